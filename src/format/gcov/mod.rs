@@ -1,0 +1,1 @@
+//! gcda and gcno files.

@@ -1,0 +1,10 @@
+//! Bytes to records, for each format. Nothing here knows of SQL or opens a path.
+
+pub mod bytes;
+pub mod detect;
+pub mod folded;
+pub mod gcov;
+pub mod oprofile;
+pub mod perf_script;
+pub mod pprof;
+pub mod simpleperf;

@@ -1,0 +1,73 @@
+//! Tells which profile a folder holds, and which of its files belong to it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use super::input::Member;
+use crate::binary::packed;
+use crate::format::detect::{self, Format};
+use crate::model::limits;
+
+pub enum Survey {
+    Profile(Format, Vec<Member>),
+    /// A wrapper around one file, as an archive of a recording is.
+    OneFile(PathBuf),
+}
+
+pub fn survey(folder: &Path) -> Result<Survey> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+        let entry = entry?;
+        let Some(metadata) = entry.path().metadata().ok().filter(|metadata| metadata.is_file()) else { continue };
+        ensure!(files.len() < limits::ARCHIVE_ENTRIES, "holds more than {} files", limits::ARCHIVE_ENTRIES);
+        let name = entry.path().strip_prefix(folder)?.to_owned();
+        files.push(Member { name, path: entry.into_path(), size: metadata.len() });
+    }
+    let threads = files.iter().find(|file| base_name(file) == "data" && format_of(file) == Some(Format::PerfData));
+    if let Some(header) = threads.map(|file| file.name.clone()) {
+        let numbered = |file: &Member| base_name(file).strip_prefix("data.").is_some_and(|n| n.parse::<u32>().is_ok());
+        files.retain(|file| file.name == header || (numbered(file) && file.name.parent() == header.parent()));
+        return Ok(Survey::Profile(Format::PerfData, files));
+    }
+    if files.iter().any(is_oprofile_samples) {
+        files.retain(|file| is_current(file) || ["abi", "operf.log"].contains(&base_name(file)));
+        return Ok(Survey::Profile(Format::Oprofile, files));
+    }
+    if files.iter().any(is_gcov) {
+        files.retain(is_gcov);
+        return Ok(Survey::Profile(Format::Gcov, files));
+    }
+    if files.len() > 1 {
+        files.retain(|file| base_name(file) == "perf.data");
+    }
+    match files.as_slice() {
+        [only] => Ok(Survey::OneFile(only.path.clone())),
+        _ => bail!("holds no profile: expected a `perf record --threads` folder, an OProfile session or gcov files"),
+    }
+}
+
+fn base_name(file: &Member) -> &str {
+    file.name.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+fn format_of(file: &Member) -> Option<Format> {
+    detect::by_content(&packed::head(&file.path, 8).ok()?)
+}
+
+/// An OProfile session keeps the run before under `previous`.
+fn is_current(file: &Member) -> bool {
+    let mut outside_images = file.name.iter().take_while(|part| !part.as_encoded_bytes().starts_with(b"{"));
+    let in_session = file.name.iter().any(|part| part == "{dep}" || part == "stats");
+    in_session && !outside_images.any(|part| part == "previous")
+}
+
+fn is_oprofile_samples(file: &Member) -> bool {
+    is_current(file) && file.name.iter().any(|part| part == "{dep}")
+}
+
+fn is_gcov(file: &Member) -> bool {
+    let name = base_name(file);
+    // macOS adds a `._` twin of each file to an archive.
+    !name.starts_with("._") && [".gcda", ".gcno", ".gcda.imports"].iter().any(|end| name.ends_with(end))
+}

@@ -1,0 +1,198 @@
+//! Turns whatever the user names into plain files of one known format, with a digest.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
+use tempfile::TempDir;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::folder;
+use crate::binary::files;
+use crate::binary::packed::{self, Archive, Compression};
+use crate::format::detect::{self, Format};
+use crate::model::{interrupt, limits};
+
+const FOREIGN: &str = "is not a profile: expected perf.data, simpleperf, perf script text, pprof, folded stacks, \
+    an OProfile session, gcov files or a pipa-db database";
+/// Pieces of a file are hashed in parallel. Changing the size would change every digest.
+const DIGEST_PIECE: u64 = 4 << 20;
+
+pub struct Input {
+    /// The start of a default run name.
+    pub stem: String,
+    /// Where it was, unless it was standard input. Side files are looked for next to it.
+    pub origin: Option<PathBuf>,
+    pub format: Format,
+    /// Never empty. A format of one file has one; a folder's are in order of name.
+    pub members: Vec<Member>,
+    /// The folder that an archive was unpacked into.
+    pub unpacked: Option<PathBuf>,
+    pub digest: String,
+    pub modified: Option<jiff::Timestamp>,
+    /// Its compression or archive ended early, and the members hold what came before that.
+    pub cut_short: bool,
+    _scratch: Option<TempDir>,
+}
+
+pub struct Member {
+    /// The path within the folder or archive; the base name for a lone file.
+    pub name: PathBuf,
+    /// An uncompressed regular file.
+    pub path: PathBuf,
+    pub size: u64,
+}
+
+impl Input {
+    /// `-` is standard input.
+    pub fn open(path: &Path) -> Result<Self> {
+        let origin = (path != "-").then(|| path.to_owned());
+        let metadata = origin.as_deref().map(Path::metadata).transpose()?;
+        let mut unpacker = Unpacker::default();
+        let stored = match &metadata {
+            Some(metadata) if metadata.is_file() || metadata.is_dir() => path.to_owned(),
+            Some(_) => unpacker.spool(File::open(path)?, u64::MAX)?,
+            None => unpacker.spool(io::stdin().lock(), u64::MAX)?,
+        };
+        let base_name =
+            origin.as_deref().and_then(|path| Some(std::path::absolute(path).ok()?.file_name()?.to_owned()));
+        let base_name = base_name.map_or("stdin".into(), PathBuf::from);
+        let (format, members) = unpacker.unpack(stored, &base_name)?;
+        let modified = metadata.and_then(|metadata| metadata.modified().ok()?.try_into().ok());
+        Ok(Self {
+            stem: stem(&base_name),
+            origin,
+            format,
+            digest: digest(&members)?,
+            members,
+            unpacked: unpacker.archive_folder,
+            modified,
+            cut_short: unpacker.cut_short,
+            _scratch: unpacker.scratch,
+        })
+    }
+
+    /// The file of a format that has only one.
+    pub fn file(&self) -> &Member {
+        &self.members[0]
+    }
+
+    pub fn size(&self) -> u64 {
+        self.members.iter().map(|member| member.size).sum()
+    }
+}
+
+fn stem(base_name: &Path) -> String {
+    let packing = ["gz", "xz", "zst", "zstd", "bz2"].map(std::ffi::OsStr::new);
+    let packed = base_name.extension().is_some_and(|extension| packing.contains(&extension));
+    let name = if packed { base_name.with_extension("") } else { base_name.to_owned() };
+    // These would read as a selector.
+    name.file_stem().unwrap_or_default().to_string_lossy().replace([',', '='], "_")
+}
+
+#[derive(Default)]
+struct Unpacker {
+    scratch: Option<TempDir>,
+    layers: usize,
+    archive_folder: Option<PathBuf>,
+    cut_short: bool,
+}
+
+impl Unpacker {
+    fn unpack(&mut self, mut path: PathBuf, base_name: &Path) -> Result<(Format, Vec<Member>)> {
+        let budget = limits::unpacked(path.metadata()?.len());
+        for _ in 0..=limits::NESTING {
+            if path.is_dir() {
+                match folder::survey(&path)? {
+                    folder::Survey::Profile(format, members) => return Ok((format, members)),
+                    folder::Survey::OneFile(inner) => path = inner,
+                }
+            }
+            let head = packed::head(&path, detect::HEAD)?;
+            ensure!(!head.is_empty(), "is empty");
+            if let Some(compression) = Compression::of(&head) {
+                path = self.spool(compression.decoder(File::open(&path)?)?, budget)?;
+            } else if Archive::of(&head).is_some() {
+                let folder = self.next_path()?;
+                std::fs::create_dir(&folder)?;
+                packed::extract(&path, &folder, budget)?;
+                path = self.archive_folder.insert(folder).clone();
+            } else {
+                let format = detect::by_content(&head).context(FOREIGN)?;
+                let size = path.metadata()?.len();
+                return Ok((format, vec![Member { name: base_name.to_owned(), path, size }]));
+            }
+        }
+        bail!("is packed more than {} layers deep", limits::NESTING)
+    }
+
+    fn next_path(&mut self) -> Result<PathBuf> {
+        let scratch = match &mut self.scratch {
+            Some(scratch) => scratch,
+            None => self.scratch.insert(TempDir::with_prefix("pipa-db-")?),
+        };
+        self.layers += 1;
+        Ok(scratch.path().join(self.layers.to_string()))
+    }
+
+    /// Copies a stream to a file. Its start is looked at first, so that an endless foreign one is refused at once.
+    fn spool(&mut self, mut stream: impl Read, budget: u64) -> Result<PathBuf> {
+        let path = self.next_path()?;
+        let mut file = File::create(&path)?;
+        let mut piece = Vec::new();
+        let mut written = 0;
+        loop {
+            interrupt::check()?;
+            piece.clear();
+            let outcome = stream.by_ref().take(detect::HEAD).read_to_end(&mut piece);
+            match outcome {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.cut_short = true,
+                Err(error) => return Err(error).context("cannot be unpacked"),
+                Ok(_) => {}
+            }
+            if written == 0 && !piece.is_empty() {
+                let packed = Compression::of(&piece).is_some() || Archive::of(&piece).is_some();
+                ensure!(packed || detect::by_content(&piece).is_some(), FOREIGN);
+            }
+            written += piece.len() as u64;
+            ensure!(written <= budget, "unpacks to something {}", files::too_large(budget));
+            ensure!(written > 0 || !self.cut_short, "is cut short before any content");
+            file.write_all(&piece).context("cannot write a temporary copy")?;
+            if (piece.len() as u64) < detect::HEAD {
+                return Ok(path);
+            }
+        }
+    }
+}
+
+fn digest(members: &[Member]) -> Result<String> {
+    let mut whole = Xxh3::new();
+    let hashes = members.par_iter().map(piece_hashes).collect::<io::Result<Vec<_>>>()?;
+    for (member, hashes) in members.iter().zip(hashes) {
+        if members.len() > 1 {
+            whole.update(member.name.as_os_str().as_encoded_bytes());
+        }
+        hashes.iter().for_each(|hash| whole.update(&hash.to_le_bytes()));
+    }
+    Ok(format!("{:032x}", whole.digest128()))
+}
+
+fn piece_hashes(member: &Member) -> io::Result<Vec<u128>> {
+    // Small enough to stay in the processor's cache between the copy and the hash.
+    const BUFFER: u64 = 128 << 10;
+    let file = File::open(&member.path)?;
+    let hash = |piece: u64| {
+        let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; BUFFER.min(member.size) as usize]);
+        let end = member.size.min((piece + 1) * DIGEST_PIECE);
+        for offset in (piece * DIGEST_PIECE..end).step_by(BUFFER as usize) {
+            let part = &mut buffer[..BUFFER.min(end - offset) as usize];
+            file.read_exact_at(part, offset)?;
+            hasher.update(part);
+        }
+        Ok(hasher.digest128())
+    };
+    (0..member.size.div_ceil(DIGEST_PIECE)).into_par_iter().map(hash).collect()
+}

@@ -1,0 +1,35 @@
+//! Replays a recording's records into the profile model.
+
+mod folded;
+mod folder;
+pub mod input;
+mod oprofile;
+mod perf_script;
+mod pprof;
+pub mod simpleperf;
+
+use anyhow::{Result, bail};
+
+use crate::binary::SearchPaths;
+use crate::format::detect::Format;
+use crate::model::ProfileBuilder;
+use input::Input;
+
+/// What an importer has besides the bytes.
+pub struct Context<'a> {
+    pub search: &'a SearchPaths,
+    pub simpleperf: &'a simpleperf::Options,
+    /// Takes the number of further input bytes that were read.
+    pub progress: &'a (dyn Fn(u64) + Sync),
+}
+
+pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+    match input.format {
+        Format::PerfData => bail!("not built yet"),
+        Format::PerfScript => perf_script::read(input, context, builder),
+        Format::Pprof => pprof::read(input, context, builder),
+        Format::Folded => folded::read(input, context, builder),
+        Format::Oprofile => oprofile::read(input, context, builder),
+        Format::Gcov | Format::Database => bail!("holds no samples"),
+    }
+}

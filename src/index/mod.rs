@@ -1,0 +1,7 @@
+//! The jobs that write runs: each is one transaction over `import`, `symbolize` and `store`.
+
+pub mod coverage;
+pub mod filter;
+pub mod ingest;
+pub mod merge;
+pub mod pool;

@@ -1,0 +1,15 @@
+//! Turns CPU profiles into SQL tables.
+
+mod binary;
+mod cli;
+mod compare;
+mod export;
+mod format;
+mod import;
+mod index;
+mod model;
+mod query;
+mod report;
+mod store;
+
+pub use cli::run_command_line;

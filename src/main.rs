@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    pipa_db::run_command_line()
+}

@@ -1,0 +1,70 @@
+//! The reasons why a run says less than it might. `docs/diagnostics.md` lists them for users.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DiagnosticKind {
+    NoSamples,
+    PartialRecording,
+    LostSamples,
+    Throttled,
+    UnknownRecord,
+    MalformedRecord,
+    RejectedLine,
+    DroppedSamples,
+    UndecodedTrace,
+    TruncatedStack,
+    UnmappedAddress,
+    BinaryNotFound,
+    BadBinary,
+    BuildIdMismatch,
+    BuildIdUnverified,
+    BuildIdClash,
+    BinaryReplaced,
+    MtimeMismatch,
+    JitOverlap,
+    NoSymbol,
+    UnnamedCaller,
+    NoLines,
+    ApproximateLine,
+    BadDebugInfo,
+    SplitDwarfMissing,
+    NoSource,
+    SourceNewer,
+    NoOffCpu,
+    NoGraph,
+}
+
+impl DiagnosticKind {
+    pub fn name(self) -> String {
+        let name = serde_json::to_value(self).ok();
+        name.and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        serde_json::from_value(name.into()).ok()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnostic {
+    pub kind: DiagnosticKind,
+    /// The module's name across builds.
+    pub module: Option<String>,
+    pub count: i64,
+    pub message: String,
+}
+
+/// Something wrong with a module, before the samples that it affects are counted.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: DiagnosticKind,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn new(kind: DiagnosticKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}

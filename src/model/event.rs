@@ -1,0 +1,152 @@
+//! Events, and the plain names that match across machines.
+
+use itertools::Itertools;
+
+use super::Set;
+
+/// How a sample's callers were found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StackMethod {
+    None,
+    FramePointer,
+    Dwarf,
+    Lbr,
+    /// The profile holds finished stacks.
+    Recorder,
+}
+
+impl StackMethod {
+    pub const ALL: [Self; 5] = [Self::None, Self::FramePointer, Self::Dwarf, Self::Lbr, Self::Recorder];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::FramePointer => "frame_pointer",
+            Self::Dwarf => "dwarf",
+            Self::Lbr => "lbr",
+            Self::Recorder => "recorder",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// Unique within a run once the profile is finished.
+    pub name: String,
+    pub raw_name: String,
+    pub unit: String,
+    pub pmu: Option<String>,
+    pub precise_ip: Option<u8>,
+    pub stack_method: StackMethod,
+}
+
+impl Event {
+    /// An event whose name is taken as it stands.
+    pub fn plain(name: &str, unit: &str, stack_method: StackMethod) -> Self {
+        Self {
+            name: name.to_owned(),
+            raw_name: name.to_owned(),
+            unit: unit.to_owned(),
+            pmu: None,
+            precise_ip: None,
+            stack_method,
+        }
+    }
+
+    /// An event in perf's spelling, such as `cycles:Pu`, `cpu_core/cycles/u` or `sched:sched_switch`.
+    pub fn from_perf_name(raw_name: &str, stack_method: StackMethod) -> Self {
+        let (pmu, term) = split_pmu(raw_name);
+        let name = match without_modifiers(term) {
+            "cpu-cycles" => "cycles",
+            "branch-instructions" => "branches",
+            "faults" => "page-faults",
+            "cs" => "context-switches",
+            "migrations" => "cpu-migrations",
+            "" => raw_name,
+            other => other,
+        };
+        let unit = match name {
+            "cpu-clock" | "task-clock" => "nanoseconds",
+            "cycles" | "ref-cycles" | "bus-cycles" => "cycles",
+            "instructions" => "instructions",
+            _ => "count",
+        };
+        Self { raw_name: raw_name.to_owned(), pmu: pmu.map(str::to_owned), ..Self::plain(name, unit, stack_method) }
+    }
+}
+
+/// Splits `pmu/event,terms/modifiers`. `event/terms/` has the same shape and no PMU.
+fn split_pmu(raw: &str) -> (Option<&str>, &str) {
+    let Some((head, rest)) = raw.split_once('/') else {
+        return (None, raw);
+    };
+    let terms = rest.rsplit_once('/').map_or(rest, |(terms, _)| terms);
+    if let Some(name) = terms.split(',').find_map(|term| term.strip_prefix("name=")) {
+        return (None, name);
+    }
+    let first = terms.split(',').next().unwrap_or_default();
+    if first.starts_with("event=") || first.starts_with("config=") {
+        (Some(head), raw)
+    } else if first.is_empty() || first.contains('=') {
+        (None, head)
+    } else {
+        (Some(head), first)
+    }
+}
+
+fn without_modifiers(name: &str) -> &str {
+    let name = name.trim_end_matches(':');
+    match name.rsplit_once(':') {
+        Some((head, flags)) if flags.chars().all(|flag| "ukhIGHpPSDWebRX".contains(flag)) => head,
+        _ => name,
+    }
+}
+
+/// Qualifies the names that would collide: by PMU, else by the raw name, else by number.
+pub(super) fn make_names_unique(events: &mut [Event]) {
+    let qualifiers: [fn(&Event) -> String; 2] = [
+        |event| match &event.pmu {
+            Some(pmu) => format!("{pmu}/{}", event.name),
+            None => event.name.clone(),
+        },
+        |event| event.raw_name.clone(),
+    ];
+    for qualify in qualifiers {
+        let shared: Set<String> = events.iter().map(|event| event.name.clone()).duplicates().collect();
+        for event in events.iter_mut().filter(|event| shared.contains(&event.name)) {
+            event.name = qualify(event);
+        }
+    }
+    let mut taken = Set::default();
+    for (index, event) in events.iter_mut().enumerate() {
+        while !taken.insert(event.name.clone()) {
+            event.name = format!("{}#{}", event.name, index + 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(raw: &[&str]) -> Vec<String> {
+        let mut events: Vec<_> = raw.iter().map(|raw| Event::from_perf_name(raw, StackMethod::None)).collect();
+        make_names_unique(&mut events);
+        events.into_iter().map(|event| event.name).collect()
+    }
+
+    #[test]
+    fn plain_names_drop_pmu_and_modifiers() {
+        for raw in ["cycles:Pu", "cpu-cycles", "cpu_core/cycles:ppp/", "cpu_core/cycles/Pu", "cycles/period=10/u"] {
+            assert_eq!(names(&[raw]), ["cycles"], "{raw}");
+        }
+        assert_eq!(names(&["sched:sched_switch"]), ["sched:sched_switch"]);
+    }
+
+    #[test]
+    fn colliding_names_are_qualified() {
+        assert_eq!(names(&["cpu_atom/cycles/P", "cpu_core/cycles/P"]), ["cpu_atom/cycles", "cpu_core/cycles"]);
+        assert_eq!(names(&["cycles:u", "cycles:k", "instructions:u"]), ["cycles:u", "cycles:k", "instructions"]);
+        assert_eq!(names(&["cycles", "cycles"]), ["cycles", "cycles#2"]);
+    }
+}

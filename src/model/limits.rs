@@ -1,0 +1,34 @@
+//! Bounds on input, far above real use. `docs/limits.md` lists them for users.
+
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+/// A packed profile may unpack to this much, and to more only within `UNPACK_RATIO`.
+pub const UNPACKED_FREELY: u64 = GIB;
+pub const UNPACK_RATIO: u64 = 1000;
+/// A profile that must be held in memory whole, such as pprof.
+pub const WHOLE_PROFILE: u64 = 512 * MIB;
+/// A packed binary or debug section, unpacked.
+pub const UNPACKED_BINARY: u64 = 4 * GIB;
+/// One record or metadata section of a recording.
+pub const RECORD: u64 = 256 * MIB;
+/// One line of a text profile.
+pub const LINE: usize = 16 * MIB as usize;
+/// A function's name. Longer ones are cut.
+pub const NAME: usize = 64 << 10;
+/// Frames of one stack. Deeper ones are cut, and counted.
+pub const STACK_DEPTH: usize = 1 << 16;
+/// Inlined calls at one address.
+pub const INLINE_DEPTH: usize = 1024;
+pub const EVENTS: usize = 4096;
+pub const ARCHIVE_ENTRIES: usize = 1_000_000;
+/// Layers of compression and archives around a profile.
+pub const NESTING: usize = 4;
+pub const SOURCE_FILE: u64 = 64 * MIB;
+/// A function that is decoded whole.
+pub const FUNCTION_BYTES: u64 = 16 * MIB;
+
+/// How much `packed` bytes of a profile may unpack to.
+pub fn unpacked(packed: u64) -> u64 {
+    packed.saturating_mul(UNPACK_RATIO).max(UNPACKED_FREELY)
+}

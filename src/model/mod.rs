@@ -1,0 +1,73 @@
+//! The vocabulary of every layer: typed addresses, build-ids, and the profile that each format becomes.
+
+mod address;
+mod build_id;
+mod builder;
+mod diagnostic;
+mod event;
+pub mod facts;
+pub mod interrupt;
+pub mod limits;
+mod module;
+mod profile;
+mod suggest;
+pub mod sums;
+mod value;
+
+pub use address::{Address, FileOffset, ReturnAddress, RuntimeAddress};
+pub use build_id::{BuildId, IdSource, RecordedId};
+pub use builder::ProfileBuilder;
+pub use diagnostic::{Diagnostic, DiagnosticKind, Finding};
+pub use event::{Event, StackMethod};
+pub use module::{JitCode, JitLine, ModuleKind, ModuleRef, stable_module_name};
+pub use profile::*;
+pub use suggest::suggestion;
+pub use value::{RowSink, Table, Value};
+
+/// A hash map for keys that need no defence beyond a random seed.
+pub type Map<K, V> = foldhash::HashMap<K, V>;
+pub type Set<K> = foldhash::HashSet<K>;
+/// A set that numbers its members in order of arrival.
+pub type Interner<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
+
+/// The name of code that nothing names.
+pub const UNKNOWN: &str = "[unknown]";
+
+/// Defines a position in one particular list, so that it cannot index another.
+macro_rules! index_type {
+    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            pub fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+pub(crate) use index_type;
+
+/// A time as the relations hold it: ISO 8601 in UTC, at a fixed width so that text order is time order.
+pub fn iso_time(time: jiff::Timestamp) -> String {
+    format!("{time:.3}")
+}
+
+/// Text that is safe on a terminal: control and direction characters are escaped, and a tab is a space.
+pub fn printable(text: &str) -> std::borrow::Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let escape = |c: char| match c {
+        '\t' => " ".to_owned(),
+        c if is_unsafe(c) => c.escape_default().to_string(),
+        c => c.to_string(),
+    };
+    text.chars().map(escape).collect::<String>().into()
+}

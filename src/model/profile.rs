@@ -1,0 +1,216 @@
+//! The one shape that every sampled format becomes. Samples stream past; the rest is held here.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use super::{Address, Diagnostic, Event, FileOffset, Map, ModuleRef, index_type};
+
+index_type!(EventIndex, ModuleIndex, LocationIndex, ChainIndex, StackIndex, TaskIndex, LabelSetIndex);
+
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub meta: Metadata,
+    pub events: Vec<Event>,
+    pub modules: Vec<ModuleRef>,
+    pub locations: Vec<Location>,
+    /// What the profile itself says about some locations.
+    pub descriptions: Map<LocationIndex, Description>,
+    /// Lists of callers, innermost first.
+    pub chains: Vec<Box<[LocationIndex]>>,
+    pub stacks: Vec<Stack>,
+    /// One for each stack.
+    pub stack_costs: Vec<Cost>,
+    pub tasks: Vec<Task>,
+    /// By event, then by task. The inner lists may be shorter than `tasks`.
+    pub task_costs: Vec<Vec<Cost>>,
+    pub label_sets: Vec<Vec<SampleLabel>>,
+    /// A histogram's stand-in for samples.
+    pub buckets: Vec<(Bucket, Cost)>,
+    pub arcs: Vec<(CodeArc, ArcCost)>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Profile {
+    /// Each event's samples and weight.
+    pub fn event_costs(&self) -> Vec<Cost> {
+        let mut costs = vec![Cost::default(); self.events.len()];
+        for (stack, cost) in self.stacks.iter().zip(&self.stack_costs) {
+            costs[stack.event.index()] += *cost;
+        }
+        costs
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Metadata {
+    /// The value of `runs.format`.
+    pub format: String,
+    pub recorded_at: Option<jiff::Timestamp>,
+    pub host: Option<String>,
+    pub arch: Option<String>,
+    pub command: Option<String>,
+    pub partial: bool,
+    /// The name of the samples' clock, such as `monotonic`.
+    pub clock: Option<String>,
+    /// What that clock read at the run's start.
+    pub start_ns: Option<u64>,
+    /// Counts without samples or whole stacks.
+    pub histogram: bool,
+}
+
+/// A place in a module, as exactly as the profile gives it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Position {
+    Offset(FileOffset),
+    Address(Address),
+    /// Bytes past the start of a symbol, named raw or demangled.
+    Symbol {
+        name: Arc<str>,
+        offset: u64,
+    },
+    /// No place at all, only a description, of which this is the hash.
+    Described(u64),
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub module: ModuleIndex,
+    pub position: Position,
+}
+
+/// Names that come with the profile. A binary that is found overrules them if it says as much.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Description {
+    /// Innermost first. The last is the symbol that ran; the others were inlined into it.
+    pub frames: Vec<DescribedFrame>,
+    /// The location's ELF address, if the profile has enough to work it out.
+    pub address: Option<Address>,
+    /// The start and size of the symbol.
+    pub symbol: Option<(Address, u64)>,
+}
+
+impl Description {
+    pub fn of_symbol(name: &str) -> Self {
+        let frame = DescribedFrame { name: name.to_owned(), ..DescribedFrame::default() };
+        Self { frames: vec![frame], ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct DescribedFrame {
+    /// Raw or demangled.
+    pub name: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    pub decl_file: Option<String>,
+    pub decl_line: Option<u32>,
+}
+
+/// Why a stack has no further callers. The numbers are the ids of `_endings`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Ending {
+    Complete = 0,
+    NotRecorded = 1,
+    FrameLimit = 2,
+    StackBytes = 3,
+    UnmappedAddress = 4,
+    NoUnwindInfo = 5,
+    /// The format does not say.
+    Unknown = 6,
+}
+
+impl Ending {
+    pub const ALL: [Self; 7] = [
+        Self::Complete,
+        Self::NotRecorded,
+        Self::FrameLimit,
+        Self::StackBytes,
+        Self::UnmappedAddress,
+        Self::NoUnwindInfo,
+        Self::Unknown,
+    ];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stack {
+    pub event: EventIndex,
+    pub leaf: LocationIndex,
+    pub callers: ChainIndex,
+    pub ending: Ending,
+}
+
+/// Who ran, where: what samples share besides their stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Task {
+    pub pid: Option<i32>,
+    pub tid: Option<i32>,
+    pub comm: Option<Arc<str>>,
+    /// The name of the thread whose tid is the pid.
+    pub process: Option<Arc<str>>,
+    pub cpu: Option<u32>,
+    pub labels: Option<LabelSetIndex>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SampleLabel {
+    pub key: String,
+    pub value: Option<String>,
+    pub number: Option<i64>,
+    pub unit: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub stack: StackIndex,
+    pub task: TaskIndex,
+    /// Since the run's start.
+    pub time_ns: Option<i64>,
+    pub weight: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    pub samples: i64,
+    pub weight: i64,
+}
+
+/// The builder bounds each event's absolute weight, so no sum of its costs overflows.
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.weight += other.weight;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Bucket {
+    pub stack: StackIndex,
+    pub task: TaskIndex,
+}
+
+/// A pair of places that the recorder counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CodeArc {
+    pub kind: ArcKind,
+    pub event: EventIndex,
+    pub from: LocationIndex,
+    pub to: LocationIndex,
+    pub task: Option<TaskIndex>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ArcKind {
+    /// A histogram's caller and callee.
+    Call,
+    /// A taken branch.
+    Branch,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ArcCost {
+    pub count: i64,
+    pub weight: i64,
+    pub mispredicted: i64,
+}

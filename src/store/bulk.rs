@@ -1,0 +1,125 @@
+//! Inserts many rows in few statements, which SQLite takes twice as fast as single ones.
+
+use anyhow::Result;
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+
+use crate::model::{Address, FileOffset};
+
+const ROWS_PER_STATEMENT: usize = 64;
+
+/// What can be a cell of a row, without being copied.
+pub trait Cell<'a> {
+    fn cell(self) -> ValueRef<'a>;
+}
+
+macro_rules! integer_cells {
+    ($($type:ty),*) => {$(
+        impl<'a> Cell<'a> for $type {
+            fn cell(self) -> ValueRef<'a> {
+                ValueRef::Integer(self as i64)
+            }
+        }
+    )*};
+}
+// A u64 is stored as its bit pattern.
+integer_cells!(i64, u64, i32, u32, u8, usize, bool);
+
+impl<'a> Cell<'a> for f64 {
+    fn cell(self) -> ValueRef<'a> {
+        ValueRef::Real(self)
+    }
+}
+
+impl<'a> Cell<'a> for Address {
+    fn cell(self) -> ValueRef<'a> {
+        self.0.cell()
+    }
+}
+
+impl<'a> Cell<'a> for FileOffset {
+    fn cell(self) -> ValueRef<'a> {
+        self.0.cell()
+    }
+}
+
+impl<'a> Cell<'a> for &'a str {
+    fn cell(self) -> ValueRef<'a> {
+        ValueRef::Text(self.as_bytes())
+    }
+}
+
+impl<'a> Cell<'a> for &'a [u8] {
+    fn cell(self) -> ValueRef<'a> {
+        ValueRef::Blob(self)
+    }
+}
+
+impl<'a, T: Cell<'a>> Cell<'a> for Option<T> {
+    fn cell(self) -> ValueRef<'a> {
+        self.map_or(ValueRef::Null, Cell::cell)
+    }
+}
+
+/// A row for [`insert`], from anything that is a [`Cell`].
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => {
+        [$($crate::store::bulk::Cell::cell($cell)),*]
+    };
+}
+pub(crate) use row;
+
+/// Inserts `rows` into `target`, a table's name with or without a list of columns.
+///
+/// Any error must undo the whole transaction. `OR FAIL` says so, and spares SQLite a journal for each statement.
+pub fn insert<'a, const N: usize>(
+    connection: &Connection,
+    target: &str,
+    rows: impl IntoIterator<Item = [ValueRef<'a>; N]>,
+) -> Result<()> {
+    execute(connection, &format!("INSERT OR FAIL INTO {target}"), rows)
+}
+
+/// As [`insert`], but a row replaces one with the same key.
+pub fn replace<'a, const N: usize>(
+    connection: &Connection,
+    target: &str,
+    rows: impl IntoIterator<Item = [ValueRef<'a>; N]>,
+) -> Result<()> {
+    execute(connection, &format!("INSERT OR REPLACE INTO {target}"), rows)
+}
+
+fn execute<'a, const N: usize>(
+    connection: &Connection,
+    head: &str,
+    rows: impl IntoIterator<Item = [ValueRef<'a>; N]>,
+) -> Result<()> {
+    let prepare = |count: usize| {
+        let row = format!("({})", ["?"; N].join(","));
+        connection.prepare_cached(&format!("{head} VALUES {}", vec![row; count].join(",")))
+    };
+    let run = |statement: &mut rusqlite::Statement<'_>, rows: &[[ValueRef<'_>; N]]| {
+        for (index, cell) in rows.as_flattened().iter().enumerate() {
+            statement.raw_bind_parameter(index + 1, *cell)?;
+        }
+        statement.raw_execute()
+    };
+    let mut pending = Vec::with_capacity(ROWS_PER_STATEMENT);
+    let mut many = None;
+    for row in rows {
+        pending.push(row);
+        if pending.len() == ROWS_PER_STATEMENT {
+            let statement = match &mut many {
+                Some(statement) => statement,
+                None => many.insert(prepare(ROWS_PER_STATEMENT)?),
+            };
+            run(statement, &pending)?;
+            pending.clear();
+        }
+    }
+    if !pending.is_empty() {
+        let mut one = prepare(1)?;
+        pending.chunks(1).try_for_each(|row| run(&mut one, row).map(drop))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! Whole source files, each kept once however many builds share it.
+
+use anyhow::Result;
+use rusqlite::{Connection, OptionalExtension};
+
+const ZSTD_LEVEL: i32 = 1;
+
+/// A file's text, ready to store. Packing is the slow part, and needs no connection.
+pub struct PackedText {
+    hash: String,
+    content: Vec<u8>,
+}
+
+impl PackedText {
+    pub fn new(text: &str) -> Result<Self> {
+        let hash = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(text.as_bytes()));
+        Ok(Self { hash, content: zstd::bulk::compress(text.as_bytes(), ZSTD_LEVEL)? })
+    }
+
+    /// Returns its id in `_texts`.
+    pub fn store(&self, connection: &Connection) -> Result<i64> {
+        let mut insert = connection.prepare_cached("INSERT OR IGNORE INTO _texts (hash, content) VALUES (?, ?)")?;
+        insert.execute((&self.hash, &self.content))?;
+        let mut select = connection.prepare_cached("SELECT id FROM _texts WHERE hash = ?")?;
+        Ok(select.query_row([&self.hash], |row| row.get(0))?)
+    }
+}
+
+pub fn text(connection: &Connection, id: i64) -> Result<String> {
+    let content: Vec<u8> = connection.query_row("SELECT content FROM _texts WHERE id = ?", [id], |row| row.get(0))?;
+    Ok(String::from_utf8(zstd::decode_all(content.as_slice())?)?)
+}
+
+/// The id of the text of a binary's source file. Two builds' files are equal if their ids are.
+pub fn text_id(connection: &Connection, build_id: &str, file: &str) -> Result<Option<i64>> {
+    let mut select = connection.prepare_cached(
+        "SELECT p.text_id FROM _modules m JOIN _files p ON p.module_id = m.id WHERE m.build_id = ? AND p.path = ?",
+    )?;
+    Ok(select.query_row([build_id, file], |row| row.get(0)).optional()?.flatten())
+}

@@ -1,0 +1,12 @@
+//! The program, driven as a user drives it.
+
+mod compare;
+mod coverage;
+mod fleet;
+mod formats;
+mod ingest;
+mod query;
+mod release;
+mod storage;
+mod support;
+mod views;
