@@ -1,1 +1,147 @@
-//! folded
+//! Folded stacks: on each line the frames from the root down, joined by `;`, then a count.
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use super::detect::HEAD;
+
+/// Further decimals of a count are dropped.
+const DECIMALS: usize = 6;
+
+/// A count as it is written. Tools that fold times write fractions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Count<'a> {
+    whole: &'a str,
+    fraction: &'a str,
+}
+
+impl<'a> Count<'a> {
+    fn parse(text: &'a str) -> Option<Self> {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let digits = whole.strip_prefix('-').unwrap_or(whole);
+        let is_number = !digits.is_empty() && digits.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
+        is_number.then(|| Self { whole, fraction: fraction[..fraction.len().min(DECIMALS)].trim_end_matches('0') })
+    }
+
+    pub fn decimals(self) -> usize {
+        self.fraction.len()
+    }
+
+    /// The count times ten to the power of `decimals`.
+    pub fn scaled(self, decimals: usize) -> Result<i64> {
+        let scaled = format!("{}{:0<decimals$.decimals$}", self.whole, self.fraction).parse().ok();
+        scaled.context("the count overflows a 64-bit integer")
+    }
+}
+
+/// Splits off the count that ends `text`. What is left is a stack, and may be empty.
+pub fn split_count(text: &str) -> Option<(&str, Count<'_>)> {
+    let (stack, count) = text.rsplit_once([' ', '\t'])?;
+    Some((stack.trim(), Count::parse(count)?))
+}
+
+/// Whether a line is blank or a comment. A thread's name may start with `#` too, but frames and a count follow it.
+pub fn is_filler(line: &str) -> bool {
+    let line = line.trim_start();
+    line.is_empty() || (line.starts_with('#') && !split_count(line).is_some_and(|(stack, _)| has_callers(stack)))
+}
+
+/// A stack's frames, outermost first. The `; ` of a Rust array type separates nothing.
+pub fn frames(stack: &str) -> impl Iterator<Item = &str> {
+    let (mut start, mut open_brackets) = (0, 0_usize);
+    let marks = memchr::memchr3_iter(b';', b'[', b']', stack.as_bytes()).chain([stack.len()]);
+    marks.filter_map(move |at| {
+        match stack.as_bytes()[at..] {
+            [b'[', ..] => open_brackets += 1,
+            [b']', ..] => open_brackets = open_brackets.saturating_sub(1),
+            [b';', b' ', ..] if open_brackets > 0 => {}
+            _ => {
+                let frame = stack[start..at].trim();
+                (start, open_brackets) = (at + 1, 0);
+                return Some(frame).filter(|frame| !frame.is_empty());
+            }
+        }
+        None
+    })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place<'a> {
+    Unsaid,
+    Kernel,
+    Jit,
+    /// In the frame before it.
+    Inlined,
+    Module(&'a str),
+}
+
+/// A frame's function, and what FlameGraph's suffixes or DTrace's ``module`function`` say about it.
+pub fn annotated(frame: &str) -> (&str, Place<'_>) {
+    let suffixes = [("_[k]", Place::Kernel), ("_[j]", Place::Jit), ("_[i]", Place::Inlined)];
+    let suffixed = suffixes.into_iter().find_map(|(suffix, place)| Some((frame.strip_suffix(suffix)?, place)));
+    let prefixed = || {
+        let (module, function) = frame.split_once('`')?;
+        // .NET's generics, such as List`1, and MSVC's `anonymous namespace' have the same mark.
+        let is_name = function.starts_with(|c: char| c.is_alphabetic() || c == '_') || function.starts_with("0x");
+        let is_module = !module.is_empty() && !module.contains([' ', ':']);
+        (is_name && is_module && !function.contains('\'')).then_some((function, Place::Module(module)))
+    };
+    suffixed.or_else(prefixed).filter(|(name, _)| !name.is_empty()).unwrap_or((frame, Place::Unsaid))
+}
+
+/// In prose and logs a space follows the `;`.
+fn has_callers(stack: &str) -> bool {
+    stack.split(';').skip(1).any(|callee| !callee.is_empty() && !callee.starts_with(' '))
+}
+
+fn is_lone_function(stack: &str) -> bool {
+    let word = stack.split(' ').next().unwrap_or_default();
+    let is_signature = word.contains("::") || word.contains('<') || (word.contains('(') && stack.contains(')'));
+    let is_plain = word == stack && !word.contains([',', '\t', '=', '"', ';']) && !word.ends_with(':');
+    (is_signature || is_plain) && !word.starts_with(|c: char| c.is_ascii_digit()) && !word.is_empty()
+}
+
+/// Whether the first lines of a text are folded stacks, and no table or log whose lines end in numbers.
+pub fn recognises(lines: &[String]) -> bool {
+    let lines = lines.iter().map(String::as_str).filter(|line| !is_filler(line)).collect_vec();
+    if let [only] = lines[..]
+        && only.len() as u64 > HEAD / 2
+    {
+        return has_callers(only) && !only.contains("\":");
+    }
+    let stacks = lines.iter().filter_map(|line| Some(split_count(line)?.0)).collect_vec();
+    let has_heading = lines.first().is_some_and(|line| line.contains(';') && split_count(line).is_none());
+    if stacks.is_empty() || (has_heading && lines.iter().map(|line| line.matches(';').count()).all_equal()) {
+        return false;
+    }
+    let deep = stacks.iter().filter(|stack| has_callers(stack)).count();
+    let convincing = deep + stacks.iter().filter(|stack| !has_callers(stack) && is_lone_function(stack)).count();
+    let enough_lines = if deep > 0 { stacks.len() * 2 >= lines.len() } else { stacks.len() == lines.len() };
+    enough_lines && convincing * 2 >= stacks.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_keep_array_types_whole() {
+        let found = frames("main;<[u8; 4] as Hash>::hash;;[unknown]; leaf").collect_vec();
+        assert_eq!(found, ["main", "<[u8; 4] as Hash>::hash", "[unknown]", "leaf"]);
+    }
+
+    #[test]
+    fn counts_scale_exactly() {
+        let scaled = |text, decimals| Count::parse(text).unwrap().scaled(decimals).ok();
+        assert_eq!([scaled("12", 0), scaled("12.0", 0), scaled("-0.25", 3)], [Some(12), Some(12), Some(-250)]);
+        assert_eq!(scaled("9223372036854775808", 0), None);
+    }
+
+    #[test]
+    fn only_a_module_comes_before_a_backtick() {
+        assert_eq!(annotated("libc.so.1`malloc"), ("malloc", Place::Module("libc.so.1")));
+        for frame in ["List`1.Add", "ns::`anonymous namespace'::f", "_[k]"] {
+            assert_eq!(annotated(frame), (frame, Place::Unsaid));
+        }
+    }
+}

@@ -1,8 +1,122 @@
-use anyhow::{Result, bail};
+//! Folded stacks: each line is one sample, weighted by its count.
+
+use std::fs::File;
+
+use anyhow::{Context as _, Result, ensure};
 
 use super::{Context, Input};
-use crate::model::ProfileBuilder;
+use crate::format::detect::text::{Lines, Rejected};
+use crate::format::folded::{self, Place};
+use crate::model::{
+    DescribedFrame, Description, DiagnosticKind, Ending, Event, LocationIndex, Map, ModuleKind, ModuleRef,
+    ProfileBuilder, StackMethod, Task, UNKNOWN, limits, stable_module_name,
+};
 
-pub fn read(_input: &Input, _context: &Context<'_>, _builder: &mut ProfileBuilder<'_>) -> Result<()> {
-    bail!("not built yet")
+pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+    builder.meta().format = "folded".to_owned();
+    let Counts { decimals, differential } = Counts::survey(input)?;
+    let unit = if decimals == 0 { "count".to_owned() } else { format!("count/1{}", "0".repeat(decimals)) };
+    let names: &[&str] = if differential { &["before", "after"] } else { &["samples"] };
+    let events = names.iter().map(|name| builder.event(Event::plain(name, &unit, StackMethod::Recorder)));
+    let events = events.collect::<Result<Vec<_>>>()?;
+    let task = builder.task(Task::default());
+    let (mut frames, mut rejected) = (Frames::default(), Rejected::default());
+    let mut lines = Lines::new(File::open(&input.file().path)?)?;
+    while let Some(line) = lines.next()? {
+        (context.progress)(line.bytes.len() as u64 + 1);
+        let text = String::from_utf8_lossy(line.bytes);
+        if folded::is_filler(&text) {
+            continue;
+        }
+        // The last digits of a count may be missing where the compression ended early.
+        let Some((stack, last)) = folded::split_count(&text).filter(|_| line.ended || !input.cut_short) else {
+            rejected.add(&line);
+            continue;
+        };
+        let first = folded::split_count(stack).filter(|_| differential);
+        let locations = frames.locations(first.map_or(stack, |(stack, _)| stack), builder);
+        for (&event, count) in events.iter().zip(first.map(|(_, count)| count).into_iter().chain([last])) {
+            let weight = count.scaled(decimals).with_context(|| format!("line {}", line.number))?;
+            let stack = builder.stack_of(event, &locations, Ending::Unknown);
+            builder.sample(stack, task, None, weight)?;
+        }
+    }
+    report(&rejected, "a stack and a count", builder);
+    Ok(())
+}
+
+/// Counts the lines of a text profile that are not what was `expected`.
+pub(super) fn report(rejected: &Rejected, expected: &str, builder: &mut ProfileBuilder<'_>) {
+    if rejected.count > 0 {
+        let message = format!("lines that are not {expected} were skipped; the first is line {}", rejected.first_line);
+        builder.diagnose(DiagnosticKind::RejectedLine, None, rejected.count, message);
+    }
+    builder.meta().partial |= rejected.cut_short;
+}
+
+/// A module that is only a name: no file is looked for.
+pub(super) fn named_module(name: &str) -> ModuleRef {
+    ModuleRef { name: Some(name.to_owned()), ..ModuleRef::new(ModuleKind::Described, name) }
+}
+
+/// What must be known of all counts before the first can be stored.
+struct Counts {
+    decimals: usize,
+    /// Every line has two, as `difffolded.pl` writes them.
+    differential: bool,
+}
+
+impl Counts {
+    fn survey(input: &Input) -> Result<Self> {
+        let (mut stacks, mut pairs, mut last_decimals, mut first_decimals) = (0_u64, 0_u64, 0, 0);
+        let mut lines = Lines::new(File::open(&input.file().path)?)?;
+        while let Some(line) = lines.next()? {
+            let text = String::from_utf8_lossy(line.bytes);
+            let Some((stack, last)) = folded::split_count(&text).filter(|_| !folded::is_filler(&text)) else {
+                continue;
+            };
+            stacks += 1;
+            last_decimals = last.decimals().max(last_decimals);
+            if let Some((_, first)) = folded::split_count(stack) {
+                pairs += 1;
+                first_decimals = first.decimals().max(first_decimals);
+            }
+        }
+        ensure!(stacks > 0, "is not a profile: no line is a folded stack with a count");
+        let differential = stacks > 1 && pairs == stacks;
+        Ok(Self { decimals: last_decimals.max(if differential { first_decimals } else { 0 }), differential })
+    }
+}
+
+/// The location of each frame met so far, by its text and that of the frames inlined into it.
+#[derive(Default)]
+struct Frames(Map<String, LocationIndex>);
+
+impl Frames {
+    /// Innermost first.
+    fn locations(&mut self, stack: &str, builder: &mut ProfileBuilder<'_>) -> Vec<LocationIndex> {
+        let frames: Vec<_> = folded::frames(stack).collect();
+        let groups = frames.chunk_by(|_, callee| callee.ends_with("_[i]"));
+        groups.rev().take(limits::STACK_DEPTH + 1).map(|group| self.location(group, builder)).collect()
+    }
+
+    fn location(&mut self, group: &[&str], builder: &mut ProfileBuilder<'_>) -> LocationIndex {
+        let key: std::borrow::Cow<'_, str> = if let [only] = group { (*only).into() } else { group.join(";").into() };
+        if let Some(&known) = self.0.get(key.as_ref()) {
+            return known;
+        }
+        let module = match folded::annotated(group[0]).1 {
+            Place::Kernel => "[kernel]".to_owned(),
+            Place::Jit => "[jit]".to_owned(),
+            Place::Module(path) => stable_module_name(path),
+            Place::Unsaid | Place::Inlined => UNKNOWN.to_owned(),
+        };
+        let module = builder.module(named_module(&module));
+        let described =
+            |frame: &&str| DescribedFrame { name: folded::annotated(frame).0.to_owned(), ..DescribedFrame::default() };
+        let frames = group.iter().take(limits::INLINE_DEPTH).rev().map(described).collect();
+        let location = builder.described_location(module, Description { frames, ..Description::default() });
+        self.0.insert(key.into_owned(), location);
+        location
+    }
 }

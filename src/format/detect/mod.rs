@@ -1,0 +1,55 @@
+//! Tells a file's format from its first bytes.
+
+pub mod text;
+
+use super::{folded, perf_script, pprof};
+
+/// How much of a file [`by_content`] wants to see.
+pub const HEAD: u64 = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Linux perf's or simpleperf's.
+    PerfData,
+    PerfScript,
+    Pprof,
+    Folded,
+    Oprofile,
+    Gcov,
+    /// Another pipa-db database.
+    Database,
+}
+
+pub fn by_content(head: &[u8]) -> Option<Format> {
+    const MAGICS: [(&[u8], Format); 10] = [
+        (b"PERFILE2", Format::PerfData),
+        (b"2ELIFREP", Format::PerfData),
+        (b"PERFFILE", Format::PerfData),
+        (b"ELIFFREP", Format::PerfData),
+        (b"SQLite format 3\0", Format::Database),
+        (b"DAE\n", Format::Oprofile),
+        (b"adcg", Format::Gcov),
+        (b"gcda", Format::Gcov),
+        (b"oncg", Format::Gcov),
+        (b"gcno", Format::Gcov),
+    ];
+    // Text comes before the short magics, as a thread or a function may be called `gcda_dump`.
+    let lines = text::head_lines(head);
+    if perf_script::recognises(&lines) {
+        Some(Format::PerfScript)
+    } else if folded::recognises(&lines) {
+        Some(Format::Folded)
+    } else if let Some((_, format)) = MAGICS.iter().find(|(magic, _)| head.starts_with(magic)) {
+        Some(*format)
+    } else {
+        pprof::recognises(head).then_some(Format::Pprof)
+    }
+}
+
+/// Runs the same cases of a property every time.
+#[cfg(test)]
+pub fn seeded(cases: u32) -> proptest::test_runner::TestRunner {
+    use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
+}

@@ -1,0 +1,89 @@
+//! The lines of a text profile, however it was saved.
+
+use std::io::{BufRead, BufReader, Read};
+
+use anyhow::{Result, ensure};
+
+use super::HEAD;
+use crate::model::limits;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub struct Lines<R> {
+    reader: BufReader<R>,
+    terminator: u8,
+    buffer: Vec<u8>,
+    number: u64,
+}
+
+pub struct Line<'a> {
+    /// Without the line's end and the blanks before it.
+    pub bytes: &'a [u8],
+    /// From 1.
+    pub number: u64,
+    /// False for a last line that just stops.
+    pub ended: bool,
+}
+
+impl<R: Read> Lines<R> {
+    pub fn new(reader: R) -> Result<Self> {
+        let mut reader = BufReader::with_capacity(HEAD as usize, reader);
+        let start = reader.fill_buf()?;
+        let terminator = if start.contains(&b'\r') && !start.contains(&b'\n') { b'\r' } else { b'\n' };
+        Ok(Self { reader, terminator, buffer: Vec::new(), number: 0 })
+    }
+
+    pub fn next(&mut self) -> Result<Option<Line<'_>>> {
+        self.buffer.clear();
+        let mut bounded = self.reader.by_ref().take(limits::LINE as u64 + 1);
+        if bounded.read_until(self.terminator, &mut self.buffer)? == 0 {
+            return Ok(None);
+        }
+        self.number += 1;
+        let limit = limits::LINE >> 20;
+        ensure!(self.buffer.len() <= limits::LINE, "line {} is longer than the limit of {limit} MiB", self.number);
+        // Files that were joined have a mark at the start of each.
+        let bytes = self.buffer.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.buffer).trim_ascii_end();
+        Ok(Some(Line { bytes, number: self.number, ended: self.buffer.ends_with(&[self.terminator]) }))
+    }
+}
+
+/// The lines of a file's head, or none if it is not text. One that the head cuts is left out, unless it is all there is.
+pub fn head_lines(head: &[u8]) -> Vec<String> {
+    let mut found = Vec::new();
+    let Ok(mut lines) = Lines::new(head) else { return found };
+    while let Ok(Some(line)) = lines.next() {
+        if line.bytes.contains(&0) {
+            return Vec::new();
+        }
+        if line.ended || (head.len() as u64) < HEAD || found.is_empty() {
+            found.push(String::from_utf8_lossy(line.bytes).into_owned());
+        }
+    }
+    found
+}
+
+/// The lines that could not be read.
+#[derive(Debug, Default, PartialEq)]
+pub struct Rejected {
+    pub count: i64,
+    pub first_line: u64,
+    /// The text stops in the middle of one of them.
+    pub cut_short: bool,
+}
+
+impl Rejected {
+    pub fn add(&mut self, line: &Line<'_>) {
+        if self.count == 0 {
+            self.first_line = line.number;
+        }
+        self.count += 1;
+        self.cut_short = !line.ended;
+    }
+}
+
+/// A date as C's `ctime` writes it. That names no zone, so it is taken as UTC.
+pub fn ctime(text: &str) -> Option<jiff::Timestamp> {
+    let time = jiff::civil::DateTime::strptime("%a %b %e %T %Y", text).ok()?;
+    jiff::tz::Offset::UTC.to_timestamp(time).ok()
+}
