@@ -219,7 +219,7 @@ fn jit_symbols(path: &Path) -> Option<Vec<JitSymbol>> {
     let file = object::File::parse(&*bytes).ok()?;
     let named = file.symbols().filter_map(|symbol| Some((symbol.address(), symbol.size(), symbol.name().ok()?)));
     let named: Vec<_> = named.filter(|(_, _, name)| !name.is_empty()).sorted().collect();
-    // opjitconv gives no sizes, so a function lasts until the next one.
+    // A symbol without a size lasts until the next one, as in opreport.
     let ends = named.iter().skip(1).map(|(start, ..)| *start).chain([u64::MAX]);
     let sized = |(&(start, size, name), end): (&(u64, u64, &str), u64)| {
         (start, if size > 0 { size } else { end - start }, name.to_owned())
