@@ -1,10 +1,123 @@
-use anyhow::{Result, bail};
+//! `pipa-db export`
 
-use crate::cli::{Context, Status};
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
+use anyhow::{Context as _, Result, bail, ensure};
+use itertools::Itertools;
+use rusqlite::Connection;
+
+use crate::cli::filter_args::FilterArgs;
+use crate::cli::{Context, Status, catch_interrupts};
+use crate::export::file::Destination;
+use crate::export::rows::Selection;
+use crate::export::{csv, dot, folded, gcda, lcov, pprof};
+use crate::model::printable;
+use crate::query::selector;
+
+const EXAMPLES: &str = "Examples:
+  pipa-db export --format parquet -o s3://profiles/fleet
+  pipa-db export branch=main --format csv -o tables
+  pipa-db export before --format pprof -o before.pb.gz
+  pipa-db export --format dot | dot -Tsvg > calls.svg";
+
+/// Write runs as files for other tools
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Names or selectors [default: all runs for parquet and csv, else the latest]
+    #[arg(value_name = "RUN")]
+    runs: Vec<String>,
 
-pub fn run(_args: Args, _context: &Context) -> Result<Status> {
-    bail!("not built yet")
+    /// What to write
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Format,
+
+    /// The file or folder; for parquet also s3://BUCKET/PREFIX [default for one file: standard output]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+
+    /// In CSV, leave text that starts with =, +, - or @ as it is, though a spreadsheet would run it
+    #[arg(long)]
+    no_formula_guard: bool,
+
+    #[command(flatten)]
+    filters: FilterArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// A dataset that many databases can share: a folder for each relation
+    Parquet,
+    /// A folder with a file for each relation
+    Csv,
+    /// One run as a pprof profile
+    Pprof,
+    /// One run as folded stacks
+    Folded,
+    /// One run's call graph, for Graphviz
+    Dot,
+    /// One coverage run as gcov counters
+    Gcda,
+    /// One coverage run as an lcov tracefile
+    Lcov,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Status> {
+    let database = context.open()?;
+    let connection = database.connection();
+    let runs = args.chosen_runs(connection)?;
+    args.filters.apply(&database, &runs)?;
+    let (run, event) = (&runs[0], args.filters.event.as_deref());
+    let selections = || runs.iter().map(|run| Selection::new(connection, run, event)).collect::<Result<Vec<_>>>();
+    match args.format {
+        Format::Parquet => bail!("not built yet"),
+        Format::Csv => {
+            catch_interrupts();
+            csv::write(connection, &selections()?, args.path()?, !args.no_formula_guard)?;
+        }
+        Format::Pprof => args.write_file(|out| pprof::write(connection, run, event, out))?,
+        Format::Folded => args.write_file(|out| folded::write(connection, run, event, out))?,
+        Format::Dot => args.write_file(|out| dot::write(connection, run, event, out))?,
+        Format::Lcov => args.write_file(|out| lcov::write(connection, run, out))?,
+        Format::Gcda => gcda::write(connection, run, args.path()?)?,
+    }
+    Ok(Status::Done)
+}
+
+impl Args {
+    /// Never none.
+    fn chosen_runs(&self, connection: &Connection) -> Result<Vec<String>> {
+        let takes_many = matches!(self.format, Format::Parquet | Format::Csv);
+        if self.runs.is_empty() {
+            let latest = selector::runs(connection, None)?;
+            let mut all = connection.prepare("SELECT run FROM runs")?;
+            return Ok(if takes_many { all.query_map([], |row| row.get(0))?.try_collect()? } else { latest });
+        }
+        let matches = self.runs.iter().map(|wanted| selector::runs(connection, Some(wanted)));
+        let runs = matches.flatten_ok().process_results(|runs| runs.unique().collect_vec())?;
+        ensure!(
+            takes_many || runs.len() == 1,
+            "this format holds one run, and {} were chosen; name one, or join them with `pipa-db merge`",
+            runs.len()
+        );
+        Ok(runs)
+    }
+
+    fn path(&self) -> Result<&Path> {
+        self.output.as_deref().filter(|path| *path != Path::new("-")).context("this format needs -o PATH")
+    }
+
+    fn write_file(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        let mut out = Destination::create(self.output.as_deref())?;
+        if out.is_terminal() {
+            ensure!(self.format != Format::Pprof, "pprof is binary; give -o FILE");
+            let mut text = Vec::new();
+            write(&mut text)?;
+            String::from_utf8_lossy(&text).lines().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+        } else {
+            write(&mut out)?;
+        }
+        Ok(out.flush()?)
+    }
 }
