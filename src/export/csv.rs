@@ -24,7 +24,9 @@ pub fn write(connection: &Connection, selections: &[Selection], folder: &Path, g
         csv.row(relation.columns.iter().map(|column| column.name.into()).collect())?;
         let mut body = Body(csv);
         match Owner::of(relation) {
-            Owner::Binary => binaries.iter().try_for_each(|key| rows::stream_binary(connection, relation, key, &mut body)),
+            Owner::Binary => {
+                binaries.iter().try_for_each(|key| rows::stream_binary(connection, relation, key, &mut body))
+            }
             _ => selections.iter().try_for_each(|selection| selection.stream(connection, relation, &mut body)),
         }?;
         files.push(file);

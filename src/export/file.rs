@@ -39,7 +39,8 @@ impl Destination {
 
     fn file(path: &Path) -> Result<Self> {
         let existing = path.metadata().ok();
-        let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name));
+        let is_descriptor =
+            ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name));
         if is_descriptor || existing.as_ref().is_some_and(|found| !found.is_file()) {
             return Ok(Self { path: Some(path.to_owned()), ..Self::new(File::options().append(true).open(path)?) });
         }

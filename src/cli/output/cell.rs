@@ -30,7 +30,9 @@ impl Role {
         match *value {
             Value::Integer(number) if self == Self::Address && number < 0 => format!("-{:#x}", number.unsigned_abs()),
             Value::Integer(number) if self == Self::Address => format!("{number:#x}"),
-            Value::Real(number) if self == Self::Percentage || number == 0.0 || (0.01..1e15).contains(&number.abs()) => {
+            Value::Real(number)
+                if self == Self::Percentage || number == 0.0 || (0.01..1e15).contains(&number.abs()) =>
+            {
                 format!("{number:.2}")
             }
             Value::Real(number) => format!("{number:.2e}"),
