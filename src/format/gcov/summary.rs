@@ -1,0 +1,190 @@
+//! What a gcda says about the whole program, by which the compiler tells hot code from cold.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use super::counter;
+use super::framing::{Reader, Version, Writer};
+use super::gcda::Counts;
+use crate::model::Map;
+
+const OBJECT_TAG: u32 = 0xa100_0000;
+const PROGRAM_TAG: u32 = 0xa300_0000;
+const BITMAP_WORDS: usize = 8;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    tag: u32,
+    /// Whether it comes before the functions.
+    pub leads: bool,
+    runs: u32,
+    detail: Detail,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Detail {
+    /// From GCC 9: the sum of each run's largest counter.
+    SumMax(u32),
+    /// clang has no totals, and GCC no histogram before 4.8.
+    Program { checksum: u32, counters: u32, totals: Option<Totals>, histogram: Option<Histogram> },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Totals {
+    sum_all: i64,
+    run_max: i64,
+    sum_max: i64,
+}
+
+/// The program's arc counters by size: four buckets for each power of two.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Histogram(BTreeMap<u8, Bucket>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Bucket {
+    counters: u32,
+    least: i64,
+    sum: i64,
+}
+
+impl Summary {
+    pub const TAGS: [u32; 2] = [OBJECT_TAG, PROGRAM_TAG];
+
+    pub fn read(tag: u32, mut payload: Reader<'_>, version: Version, leads: bool) -> Result<Self> {
+        if version.major >= 9 {
+            return Ok(Self { tag, leads, runs: payload.word()?, detail: Detail::SumMax(payload.word()?) });
+        }
+        let (checksum, counters, runs) = (payload.word()?, payload.word()?, payload.word()?);
+        let mut totals = None;
+        if !payload.is_empty() {
+            totals = Some(Totals { sum_all: payload.counter()?, run_max: payload.counter()?, sum_max: payload.counter()? });
+        }
+        let histogram = (!payload.is_empty()).then(|| Histogram::read(payload)).transpose()?;
+        Ok(Self { tag, leads, runs, detail: Detail::Program { checksum, counters, totals, histogram } })
+    }
+
+    pub fn write(&self, writer: &mut Writer) {
+        writer.record(self.tag, |writer| match &self.detail {
+            Detail::SumMax(sum_max) => writer.words([self.runs, *sum_max]),
+            Detail::Program { checksum, counters, totals, histogram } => {
+                writer.words([*checksum, *counters, self.runs]);
+                totals.iter().for_each(|totals| writer.counters(&[totals.sum_all, totals.run_max, totals.sum_max]));
+                histogram.iter().for_each(|histogram| histogram.write(writer));
+            }
+        });
+    }
+
+    /// An object's own summary covers all the programs that it is part of.
+    pub fn runs(summaries: &[Self]) -> i64 {
+        let own = summaries.iter().find(|summary| summary.tag == OBJECT_TAG);
+        own.map_or_else(|| summaries.iter().map(|summary| i64::from(summary.runs)).sum(), |own| own.runs.into())
+    }
+
+    /// Equal for the summaries that a merge adds up.
+    pub fn identity(&self) -> (u32, u32) {
+        match self.detail {
+            Detail::Program { checksum, .. } if self.tag == PROGRAM_TAG => (self.tag, checksum),
+            _ => (self.tag, 0),
+        }
+    }
+
+    /// The same summary of no runs.
+    pub fn cleared(&self) -> Self {
+        let mut cleared = Self { runs: 0, ..self.clone() };
+        match &mut cleared.detail {
+            Detail::SumMax(sum_max) => *sum_max = 0,
+            Detail::Program { totals, .. } => *totals = totals.map(|_| Totals::default()),
+        }
+        cleared
+    }
+
+    /// Leaves the histogram to [`rebuild_histograms`].
+    pub fn add(&mut self, other: &Self, weight: i64) -> Result<()> {
+        let weighted = |value: i64| i128::from(value) * i128::from(weight);
+        self.runs = self.runs.checked_add(other.runs).context("the number of runs overflows 32 bits")?;
+        match (&mut self.detail, &other.detail) {
+            // Ordinary long runs exceed this one word, and it only sets a threshold.
+            (Detail::SumMax(sum), Detail::SumMax(more)) => {
+                *sum = u32::try_from(i128::from(*sum) + weighted((*more).into())).unwrap_or(u32::MAX);
+            }
+            (Detail::Program { totals: Some(sum), .. }, Detail::Program { totals: Some(more), .. }) => {
+                sum.sum_all = counter(i128::from(sum.sum_all) + weighted(more.sum_all))?;
+                sum.run_max = sum.run_max.max(counter(weighted(more.run_max))?);
+                sum.sum_max = counter(i128::from(sum.sum_max) + weighted(more.sum_max))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn histogram(&mut self) -> Option<(u32, &mut Histogram)> {
+        match &mut self.detail {
+            Detail::Program { checksum, histogram: Some(histogram), .. } => Some((*checksum, histogram)),
+            _ => None,
+        }
+    }
+}
+
+impl Histogram {
+    fn read(mut payload: Reader<'_>) -> Result<Self> {
+        let bitmap = (0..BITMAP_WORDS).map(|_| payload.word()).collect::<Result<Vec<_>, _>>()?;
+        let mut histogram = Self::default();
+        for index in (0..=u8::MAX).filter(|index| bitmap[usize::from(index / 32)] >> (index % 32) & 1 == 1) {
+            let bucket = Bucket { counters: payload.word()?, least: payload.counter()?, sum: payload.counter()? };
+            histogram.0.insert(index, bucket);
+        }
+        Ok(histogram)
+    }
+
+    fn write(&self, writer: &mut Writer) {
+        let mut bitmap = [0; BITMAP_WORDS];
+        self.0.keys().for_each(|index| bitmap[usize::from(index / 32)] |= 1 << (index % 32));
+        writer.words(bitmap);
+        for bucket in self.0.values() {
+            writer.words([bucket.counters]);
+            writer.counters(&[bucket.least, bucket.sum]);
+        }
+    }
+
+    fn of_arcs(counts: &Counts) -> Result<Self> {
+        let mut histogram = Self::default();
+        for &value in counts.functions().flat_map(|function| function.arcs().stored()) {
+            let index = match value {
+                ..4 => value.max(0),
+                _ => 4 * i64::from(value.ilog2() - 1) + (value >> (value.ilog2() - 2) & 3),
+            };
+            histogram.add(index as u8, Bucket { counters: 1, least: value, sum: value })?;
+        }
+        Ok(histogram)
+    }
+
+    fn add(&mut self, index: u8, more: Bucket) -> Result<()> {
+        let bucket = self.0.entry(index).or_insert(Bucket { counters: 0, least: more.least, sum: 0 });
+        bucket.counters = bucket.counters.saturating_add(more.counters);
+        bucket.least = bucket.least.min(more.least);
+        bucket.sum = counter(i128::from(bucket.sum) + i128::from(more.sum))?;
+        Ok(())
+    }
+}
+
+/// Gives each program's summaries the histogram of the arcs of that program's objects.
+pub fn rebuild_histograms(objects: &mut [&mut Counts]) -> Result<()> {
+    let mut programs: Map<u32, Histogram> = Map::default();
+    for counts in objects.iter_mut() {
+        let checksums: Vec<u32> = counts.summaries.iter_mut().filter_map(|summary| Some(summary.histogram()?.0)).collect();
+        if checksums.is_empty() {
+            continue;
+        }
+        let own = Histogram::of_arcs(counts)?;
+        for checksum in checksums {
+            let program = programs.entry(checksum).or_default();
+            own.0.iter().try_for_each(|(index, bucket)| program.add(*index, *bucket))?;
+        }
+    }
+    let summaries = objects.iter_mut().flat_map(|counts| &mut counts.summaries);
+    for (checksum, histogram) in summaries.filter_map(Summary::histogram) {
+        histogram.clone_from(&programs[&checksum]);
+    }
+    Ok(())
+}
