@@ -2,11 +2,13 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::format::bytes::{Cursor, Endian, Truncated};
 
 pub const FUNCTION_TAG: u32 = 0x0100_0000;
+/// How much of a file [`stamp`] needs.
+pub const HEADER_BYTES: u64 = 16;
 
 /// The GCC release whose layout a file has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +28,7 @@ impl Version {
             [tens @ b'A'..=b'J', ones @ b'0'..=b'9', minor @ b'0'..=b'9', _] => {
                 (10 * (tens - b'A') + (ones - b'0'), minor - b'0')
             }
-            _ => anyhow::bail!("has the unknown version word {word:#010x}"),
+            _ => bail!("has the unknown version word {word:#010x}"),
         };
         Ok(Self { word, major, minor })
     }
@@ -59,6 +61,11 @@ pub struct Header {
     pub stamp: u32,
     /// From GCC 12, a gcda's checksum of its functions.
     pub checksum: u32,
+}
+
+/// The stamp of a file of either kind.
+pub fn stamp(head: &[u8]) -> Option<u32> {
+    [b"gcda", b"gcno"].into_iter().find_map(|magic| Some(Reader::open(head, magic).ok()?.0.stamp))
 }
 
 /// What tells a function from the others of its object, and from other builds of itself.

@@ -122,11 +122,6 @@ impl<'a> Graph<'a> {
         Ok(graph)
     }
 
-    /// Reads no further than the header.
-    pub fn stamp(bytes: &[u8]) -> Result<u32> {
-        Ok(Reader::open(bytes, b"gcno")?.0.stamp)
-    }
-
     fn open(bytes: &'a [u8]) -> Result<(Self, Reader<'a>)> {
         let (header, mut reader) = Reader::open(bytes, b"gcno")?;
         let directory = (header.version.major >= 9).then(|| reader.string()).transpose()?;

@@ -13,9 +13,10 @@ mod summary;
 
 pub use counters::{Kind, Observation};
 pub use flow::{Flow, solve};
+pub use framing::{HEADER_BYTES, stamp};
 pub use gcda::Counts;
-pub use gcno::{Function, Graph};
-pub use lines::count_lines;
+pub use gcno::Graph;
+pub use lines::{Line, count_lines};
 pub use merge::{Weighted, merge};
 pub use summary::rebuild_histograms;
 

@@ -1,23 +1,39 @@
-//! gcov runs.
+//! gcov runs: each is made from files, from other runs, or from a run of another database.
 
-use anyhow::{Result, bail};
+mod files;
+mod fill;
+mod merge;
+mod pool;
+mod solved;
+
+use anyhow::{Context, Result};
 use rusqlite::Connection;
 
-use crate::binary::sources::SourceFinder;
-use crate::import::input::Input;
+use crate::format::gcov::{Counts, Graph};
+use crate::model::Map;
+use crate::store::coverage::read;
 use crate::store::runs::RunId;
-
-/// Fills a run that was just added, its metadata included.
-pub fn ingest(_connection: &Connection, _run: RunId, _input: &Input, _sources: &SourceFinder) -> Result<()> {
-    bail!("not built yet")
-}
-
-/// Fills a run that was just added with the weighted sum of other gcov runs, its metadata included.
-pub fn merge(_connection: &Connection, _run: RunId, _inputs: &[(RunId, i64)]) -> Result<()> {
-    bail!("not built yet")
-}
+use crate::store::texts;
+pub use files::ingest;
+use fill::Text;
+pub use merge::merge;
+use solved::Solved;
 
 /// Fills a run that was just added with the coverage rows of a run of another database.
-pub fn copy(_connection: &Connection, _run: RunId, _source: &Connection, _source_run: RunId) -> Result<()> {
-    bail!("not built yet")
+pub fn copy(connection: &Connection, run: RunId, source: &Connection, source_run: RunId) -> Result<()> {
+    let objects = read::objects(source, source_run)?.into_iter();
+    let objects = objects.map(|object| Ok((object.graph_id.map(|id| read::graph(source, id)).transpose()?, object)));
+    let filled = fill::objects(connection, run, objects.collect::<Result<_>>()?, |(packed, object)| {
+        let name = object.name.clone();
+        let solve = || {
+            let counts = object.gcda.as_deref().map(Counts::parse).transpose()?;
+            let gcno = packed.map(|packed| packed.unpack()).transpose()?;
+            let graph = gcno.as_deref().map(Graph::parse).transpose()?;
+            Solved::new(object, counts.as_ref(), graph.as_ref())?.with_new_graph(gcno.as_deref(), graph.as_ref())
+        };
+        solve().context(name)
+    })?;
+    let ids: Map<_, _> = read::files(source, source_run)?.into_iter().collect();
+    let text = |path: &str| ids.get(path).copied().flatten().map(|id| Text::new(texts::text(source, id)?)).transpose();
+    filled.finish(|paths| paths.iter().map(|path| text(path)).collect()).map(drop)
 }
