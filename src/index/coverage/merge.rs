@@ -65,7 +65,11 @@ fn parts_by_object<'a>(
     let mut objects: BTreeMap<String, Vec<Part<'_>>> = BTreeMap::new();
     for (&(_, weight), origin) in inputs.iter().zip(origins) {
         ensure!(weight >= 0, "the weight of {origin} is negative");
-        for object in read::objects(connection, read::run(connection, origin)?)? {
+        let mut own = read::objects(connection, read::run(connection, origin)?)?;
+        if !own.iter().any(|object| objects.contains_key(&object.name)) {
+            align(&mut own, objects.values().map(|parts| &parts[0].object));
+        }
+        for object in own {
             objects.entry(object.name.clone()).or_default().push(Part { origin, weight, object, graph: None });
         }
     }
@@ -78,6 +82,24 @@ fn parts_by_object<'a>(
         }
     }
     Ok(objects)
+}
+
+/// Renames objects that differ from `earlier` ones only in their first folders, as those of a zip of a
+/// folder do. A shared stamp shows that they are the same.
+fn align<'a>(objects: &mut [Object], earlier: impl Iterator<Item = &'a Object>) {
+    let key = |object: &Object| Some((object.name.rsplit('/').next()?.to_owned(), gcov::stamp(object.gcda.as_ref()?)?));
+    let earlier = earlier.filter_map(|object| Some((key(object)?, object.name.as_str()))).into_group_map();
+    let twins = objects.iter().find_map(|object| Some((object.name.clone(), earlier.get(&key(object)?)?)));
+    let Some((name, twins)) = twins else { return };
+    let shared_end = |twin: &str| {
+        let parts = name.rsplit('/').zip(twin.rsplit('/')).take_while(|(a, b)| a == b);
+        parts.map(|(part, _)| part.len() + 1).sum::<usize>() - 1
+    };
+    let Some(twin) = twins.iter().max_by_key(|twin| shared_end(twin)) else { return };
+    let [old, new] = [name.as_str(), twin].map(|name| &name[..name.len() - shared_end(twin)]);
+    if objects.iter().all(|object| object.name.starts_with(old)) {
+        objects.iter_mut().for_each(|object| object.name.replace_range(..old.len(), new));
+    }
 }
 
 /// The part whose graph the merged object gets: the first that has one.
