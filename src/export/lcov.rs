@@ -74,7 +74,11 @@ impl Record {
             for (block, (_, counts)) in forks.enumerate() {
                 let reached = counts.iter().any(|&count| count > 0);
                 for (branch, count) in counts.iter().enumerate() {
-                    writeln!(out, "BRDA:{line},{block},{branch},{}", if reached { count.to_string() } else { "-".into() })?;
+                    writeln!(
+                        out,
+                        "BRDA:{line},{block},{branch},{}",
+                        if reached { count.to_string() } else { "-".into() }
+                    )?;
                 }
             }
         }

@@ -32,7 +32,9 @@ pub fn site(kind: Kind, sites: &Sites<'_>, merged: &mut Vec<i64>) -> Result<()> 
         }
         Kind::Operand(tracking) | Kind::IndirectCall(tracking) => merged.extend(single(tracking, sites, 0)?),
         Kind::Delta(tracking) => merged.extend([first[0]].into_iter().chain(single(tracking, sites, 1)?)),
-        Kind::IndirectCallTopN => merged.extend([first[0]].into_iter().chain(padded(&tally(sites, |site| &site[1..])?, 4))),
+        Kind::IndirectCallTopN => {
+            merged.extend([first[0]].into_iter().chain(padded(&tally(sites, |site| &site[1..])?, 4)))
+        }
         Kind::DirectCall => merged.extend(direct_call(sites)?),
         Kind::ReuseDistance => merged.extend(reuse_distance(sites)?),
         Kind::Unknown => merged.extend(first),

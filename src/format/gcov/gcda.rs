@@ -79,7 +79,8 @@ impl Counts {
         let length = reader.word()?;
         if let Some(index) = counters::index_of_tag(tag) {
             let values = self.read_values(length, reader)?;
-            let function = self.functions.last_mut().and_then(Option::as_mut).context("its counters have no function")?;
+            let function =
+                self.functions.last_mut().and_then(Option::as_mut).context("its counters have no function")?;
             ensure!(function.records.last().is_none_or(|last| last.0 < index), "its counters are out of order");
             function.records.push((index, values));
             return Ok(());

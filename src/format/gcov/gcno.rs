@@ -165,7 +165,8 @@ impl<'a> Graph<'a> {
                 function.blocks =
                     if self.header.version.major >= 8 { payload.word()? } else { (payload.rest().len() / 4) as u32 };
                 let blocks = function.blocks as usize;
-                self.blocks_left = self.blocks_left.checked_sub(blocks).context("it has more blocks than fit the file")?;
+                self.blocks_left =
+                    self.blocks_left.checked_sub(blocks).context("it has more blocks than fit the file")?;
                 function.arcs.reserve(2 * blocks);
                 function.mentions.reserve(2 * blocks);
             }

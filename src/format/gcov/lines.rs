@@ -61,7 +61,8 @@ pub fn count_lines(graph: &Graph<'_>, flows: &[Flow]) -> Result<Lines> {
 fn shares(graph: &Graph<'_>, flows: &[Flow]) -> Result<Vec<Share>> {
     let written = || graph.functions.iter().enumerate().filter(|(_, function)| !function.artificial);
     let starts = written().map(|(_, function)| (function.file, function.start_line));
-    let shared_starts: Set<_> = starts.sorted_unstable().tuple_windows().filter(|(a, b)| a == b).map(|(a, _)| a).collect();
+    let shared_starts: Set<_> =
+        starts.sorted_unstable().tuple_windows().filter(|(a, b)| a == b).map(|(a, _)| a).collect();
     let arcs: usize = graph.functions.iter().map(|function| function.arcs.len()).sum();
     let mut counter = LineCounter { steps: Steps(FREE_STEPS + STEPS_PER_ARC * arcs), ..LineCounter::default() };
     let (mut shares, mut mentions) = (Vec::with_capacity(arcs), Vec::new());

@@ -60,7 +60,11 @@ fn function(held: &[(&FunctionCounts, &Weighted<'_>)], merged: &Counts) -> Resul
     let (key, origin) = (held[0].0.key, held[0].1.origin);
     for (other, input) in held {
         ensure!(other.key.ident == key.ident, "is in {origin}, but {} has another in its place", input.origin);
-        ensure!(other.key == key, "its checksums differ between {origin} and {}, which built different code", input.origin);
+        ensure!(
+            other.key == key,
+            "its checksums differ between {origin} and {}, which built different code",
+            input.origin
+        );
     }
     let indexes = held.iter().flat_map(|(function, _)| function.records.iter().map(|record| record.0));
     let records = indexes.sorted_unstable().dedup().map(|index| {

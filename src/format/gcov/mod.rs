@@ -10,6 +10,8 @@ pub mod imports;
 mod lines;
 mod merge;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 pub use counters::{Kind, Observation};
 pub use flow::{Flow, solve};

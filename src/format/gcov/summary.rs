@@ -58,7 +58,8 @@ impl Summary {
         let (checksum, counters, runs) = (payload.word()?, payload.word()?, payload.word()?);
         let mut totals = None;
         if !payload.is_empty() {
-            totals = Some(Totals { sum_all: payload.counter()?, run_max: payload.counter()?, sum_max: payload.counter()? });
+            totals =
+                Some(Totals { sum_all: payload.counter()?, run_max: payload.counter()?, sum_max: payload.counter()? });
         }
         let histogram = (!payload.is_empty()).then(|| Histogram::read(payload)).transpose()?;
         Ok(Self { tag, leads, runs, detail: Detail::Program { checksum, counters, totals, histogram } })
@@ -172,7 +173,8 @@ impl Histogram {
 pub fn rebuild_histograms(objects: &mut [&mut Counts]) -> Result<()> {
     let mut programs: Map<u32, Histogram> = Map::default();
     for counts in objects.iter_mut() {
-        let checksums: Vec<u32> = counts.summaries.iter_mut().filter_map(|summary| Some(summary.histogram()?.0)).collect();
+        let checksums: Vec<u32> =
+            counts.summaries.iter_mut().filter_map(|summary| Some(summary.histogram()?.0)).collect();
         if checksums.is_empty() {
             continue;
         }

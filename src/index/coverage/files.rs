@@ -53,7 +53,11 @@ pub fn ingest(connection: &Connection, run: RunId, input: &Input, sources: &Sour
 
     let recorded_at = counted.and_then(|time| time.try_into().ok()).or(input.modified);
     let format = read::FORMAT.to_owned();
-    runs::set_metadata(connection, run, &Metadata { format, recorded_at, partial: input.cut_short, ..Metadata::default() })
+    runs::set_metadata(
+        connection,
+        run,
+        &Metadata { format, recorded_at, partial: input.cut_short, ..Metadata::default() },
+    )
 }
 
 fn by_object(input: &Input) -> Result<BTreeMap<String, Members<'_>>> {
@@ -89,7 +93,8 @@ fn pair_across_folders(objects: &mut BTreeMap<String, Members<'_>>) {
         let stamp = gcov::stamp(&packed::head(&member.path, gcov::HEADER_BYTES).ok()?)?;
         Some((name.rsplit(['/', '#']).next()?.to_owned(), stamp))
     };
-    let graphs = objects.iter().filter_map(|(name, members)| Some((key(name, members.gcno?)?, (name.clone(), *members))));
+    let graphs =
+        objects.iter().filter_map(|(name, members)| Some((key(name, members.gcno?)?, (name.clone(), *members))));
     let graphs = graphs.into_group_map();
     let mut taken = Map::default();
     for (name, members) in objects.iter_mut().filter(|(_, members)| members.gcno.is_none()) {

@@ -20,7 +20,10 @@ const BATCH: usize = 64;
 const EXAMPLES_IN_MESSAGE: usize = 3;
 
 pub enum Text {
-    New { packed: PackedText, text: String },
+    New {
+        packed: PackedText,
+        text: String,
+    },
     /// The id of a text whose executable lines are stored too.
     Stored(i64),
 }
@@ -53,7 +56,8 @@ pub fn objects<J: Send>(
         let solve = &solve;
         scope.spawn(move || {
             let batches = jobs.into_iter().chunks(BATCH);
-            let mut solved = batches.into_iter().map(|jobs| jobs.collect_vec().into_par_iter().map(solve).collect::<Vec<_>>());
+            let mut solved =
+                batches.into_iter().map(|jobs| jobs.collect_vec().into_par_iter().map(solve).collect::<Vec<_>>());
             // This ends early if the writer has failed.
             solved.try_for_each(|batch| sender.send(batch)).ok();
         });
@@ -70,7 +74,8 @@ impl Filled<'_> {
         }
         let id = write::object(self.connection, self.run, &solved.object, &solved.version, solved.runs)?;
         let functions = self.pool.add(solved.code).with_context(|| format!("{}.gcda", solved.object.name))?;
-        let arc_counts = solved.arc_counts.iter().filter_map(|(function, counts)| Some((functions[*function]?, counts)));
+        let arc_counts =
+            solved.arc_counts.iter().filter_map(|(function, counts)| Some((functions[*function]?, counts)));
         write::arc_counts(self.connection, id, arc_counts)?;
         let values = solved.values.into_iter().map(|Seen { ident, function, kind, observation }| {
             let Observation { site, value, count, total } = observation;
@@ -97,8 +102,10 @@ impl Filled<'_> {
         }
         write::files(self.connection, self.run, &files)?;
         let textless = files.into_iter().filter(|file| file.text_id.is_none()).map(|file| file.path).collect_vec();
-        let no_graph = format!("no .gcno for {}: the counts can be merged, but have no lines", some_of(&self.without_graph));
-        let no_source = format!("no source text for {}; --source-dir or --source-map would find it", some_of(&textless));
+        let no_graph =
+            format!("no .gcno for {}: the counts can be merged, but have no lines", some_of(&self.without_graph));
+        let no_source =
+            format!("no source text for {}; --source-dir or --source-map would find it", some_of(&textless));
         let unknown = "gcda records of an unknown kind are kept as they are, and a merge does not add them".to_owned();
         let found = [
             diagnostic(DiagnosticKind::NoGraph, self.without_graph.len(), no_graph),

@@ -9,7 +9,9 @@ use rusqlite::Connection;
 
 use super::fill::{self, Text};
 use super::solved::Solved;
-use crate::binary::names::stable_name;
+fn stable_name(raw: &str) -> String {
+    raw.to_owned()
+}
 use crate::format::gcov::{self, Counts, Graph, Weighted, imports};
 use crate::model::{Map, Metadata, Set};
 use crate::store::coverage::{Object, PackedGraph, read};
@@ -35,7 +37,8 @@ struct Merged {
 pub fn merge(connection: &Connection, run: RunId, inputs: &[(RunId, i64)]) -> Result<()> {
     let origins: Vec<String> = inputs.iter().map(|(input, _)| read::run_name(connection, *input)).try_collect()?;
     let objects = parts_by_object(connection, inputs, &origins)?;
-    let merged: Vec<_> = objects.into_par_iter().map(|(name, parts)| merge_object(parts).context(name + ".gcda")).collect();
+    let merged: Vec<_> =
+        objects.into_par_iter().map(|(name, parts)| merge_object(parts).context(name + ".gcda")).collect();
     let mut merged: Vec<Merged> = merged.into_iter().try_collect()?;
     gcov::rebuild_histograms(&mut merged.iter_mut().filter_map(|merged| merged.counts.as_mut()).collect_vec())?;
     let filled = fill::objects(connection, run, merged, |merged| {
@@ -159,6 +162,7 @@ fn solve(Merged { mut object, mut counts, graph }: Merged) -> Result<Solved> {
 /// `ids` are the texts of one file in the inputs that have it. If they all agree, every line of the
 /// merged file has its text stored already.
 fn first_text(connection: &Connection, ids: &[Option<i64>]) -> Result<Option<Text>> {
-    let text = |&id: &i64| if ids.iter().all_equal() { Ok(Text::Stored(id)) } else { Text::new(texts::text(connection, id)?) };
+    let text =
+        |&id: &i64| if ids.iter().all_equal() { Ok(Text::Stored(id)) } else { Text::new(texts::text(connection, id)?) };
     ids.iter().flatten().next().map(text).transpose()
 }

@@ -32,7 +32,11 @@ impl Pool {
     pub fn add(&mut self, code: Code) -> Result<Vec<Option<i64>>> {
         let mut ids = Vec::with_capacity(code.functions.len());
         for function in code.functions {
-            ids.push(function.map(|function| self.add_function(&code.files[function.file as usize], function.row)).transpose()?);
+            ids.push(
+                function
+                    .map(|function| self.add_function(&code.files[function.file as usize], function.row))
+                    .transpose()?,
+            );
         }
         for lines in code.lines.chunk_by(|a, b| a.file == b.file) {
             let path = &code.files[lines[0].file as usize];
@@ -65,7 +69,8 @@ impl Pool {
 
     pub fn into_files(self) -> Result<Vec<File>> {
         let files = (self.first_file_id..).zip(self.files).map(|(id, (path, PooledFile { functions, lines }))| {
-            let executions = counter(lines.iter().map(|line| i128::from(line.count)).sum()).with_context(|| path.clone())?;
+            let executions =
+                counter(lines.iter().map(|line| i128::from(line.count)).sum()).with_context(|| path.clone())?;
             Ok(File { id, path, text_id: None, functions: functions.into_values().collect(), lines, executions })
         });
         files.collect()

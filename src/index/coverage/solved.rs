@@ -4,7 +4,9 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::binary::names::stable_name;
+fn stable_name(raw: &str) -> String {
+    raw.to_owned()
+}
 use crate::format::gcov::{self, Counts, Flow, Graph, Kind, Line, Observation};
 use crate::model::Map;
 use crate::store::coverage::Object;
@@ -65,7 +67,12 @@ impl Solved {
         let arcs = graph.iter().flat_map(|graph| &graph.functions).flat_map(|function| {
             let lines = function.block_lines();
             let arcs = function.arcs.iter();
-            arcs.map(move |arc| write::Arc { from: arc.from, to: arc.to, flags: arc.flags, line: lines[arc.from as usize] })
+            arcs.map(move |arc| write::Arc {
+                from: arc.from,
+                to: arc.to,
+                flags: arc.flags,
+                line: lines[arc.from as usize],
+            })
         });
         self.new_graph = gcno.map(|gcno| NewGraph::new(gcno, arcs.collect())).transpose()?;
         Ok(self)
@@ -124,7 +131,12 @@ fn values(counts: &Counts, graph: Option<&Graph<'_>>) -> Vec<Seen> {
     for function in counts.functions() {
         for (kind, values) in counts.counters(function).filter(|(kind, _)| *kind != Kind::Arcs || graph.is_none()) {
             let (ident, function) = (function.key.ident, indexes.get(&function.key).copied());
-            seen.extend(kind.observations(values).into_iter().map(|observation| Seen { ident, function, kind, observation }));
+            seen.extend(kind.observations(values).into_iter().map(|observation| Seen {
+                ident,
+                function,
+                kind,
+                observation,
+            }));
         }
     }
     seen

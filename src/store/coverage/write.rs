@@ -35,7 +35,8 @@ impl NewGraph {
         if let Some(id) = select.query_row([&self.hash], |row| row.get(0)).optional()? {
             return Ok(id);
         }
-        let mut insert = connection.prepare_cached("INSERT OR FAIL INTO _coverage_graphs (hash, gcno) VALUES (?, ?)")?;
+        let mut insert =
+            connection.prepare_cached("INSERT OR FAIL INTO _coverage_graphs (hash, gcno) VALUES (?, ?)")?;
         let id = insert.insert((&self.hash, &self.packed.0))?;
         let arcs = self.arcs.iter().enumerate();
         let rows = arcs.map(|(index, arc)| row![within(id, index), arc.from, arc.to, arc.flags, arc.line]);
@@ -77,7 +78,11 @@ impl ArcCounts {
                     field[0] = b'-';
                 }
             }
-            Self { first_arc: first_arc + row * ARCS_PER_ROW, width, digits: String::from_utf8_lossy(&digits).into_owned() }
+            Self {
+                first_arc: first_arc + row * ARCS_PER_ROW,
+                width,
+                digits: String::from_utf8_lossy(&digits).into_owned(),
+            }
         })
     }
 }
@@ -151,9 +156,20 @@ pub fn files(connection: &Connection, run: RunId, files: &[File]) -> Result<()> 
     });
     bulk::insert(connection, "_coverage_files", rows)?;
     let functions = files.iter().flat_map(|file| (within(file.id, 0)..).zip(&file.functions));
-    let rows = functions.map(|(id, Function { name, symbol, start_line, end_line, calls, line_executions, block_executions })| {
-        row![id, name.as_str(), symbol.as_str(), *start_line, *end_line, *calls, *line_executions, *block_executions]
-    });
+    let rows = functions.map(
+        |(id, Function { name, symbol, start_line, end_line, calls, line_executions, block_executions })| {
+            row![
+                id,
+                name.as_str(),
+                symbol.as_str(),
+                *start_line,
+                *end_line,
+                *calls,
+                *line_executions,
+                *block_executions
+            ]
+        },
+    );
     bulk::insert(connection, "_coverage_functions", rows)?;
     let lines = files.iter().flat_map(|file| file.lines.iter().map(|line| (within(file.id, line.line as usize), line)));
     bulk::insert(connection, "_coverage_lines", lines.map(|(id, line)| row![id, line.function_id, line.count]))
