@@ -28,12 +28,16 @@ pub fn site(kind: Kind, sites: &Sites<'_>, merged: &mut Vec<i64>) -> Result<()> 
         Kind::Operand(Tracking::Four) | Kind::IndirectCall(Tracking::Four) => {
             let counts = tally(sites, |site| &site[1..])?;
             merged.push(marked_total(sites, counts.len() > 4)?);
-            merged.extend(padded(&counts, 4));
+            match 4_usize.checked_sub(counts.len()) {
+                // GCC fills the slots from the last.
+                Some(free) => merged.extend(std::iter::repeat_n(0, 2 * free).chain(counts.into_iter().flatten())),
+                None => merged.extend(commonest(&counts, 4)),
+            }
         }
         Kind::Operand(tracking) | Kind::IndirectCall(tracking) => merged.extend(single(tracking, sites, 0)?),
         Kind::Delta(tracking) => merged.extend([first[0]].into_iter().chain(single(tracking, sites, 1)?)),
         Kind::IndirectCallTopN => {
-            merged.extend([first[0]].into_iter().chain(padded(&tally(sites, |site| &site[1..])?, 4)))
+            merged.extend([first[0]].into_iter().chain(commonest(&tally(sites, |site| &site[1..])?, 4)))
         }
         Kind::DirectCall => merged.extend(direct_call(sites)?),
         Kind::ReuseDistance => merged.extend(reuse_distance(sites)?),
@@ -50,7 +54,7 @@ fn sum(sites: &Sites<'_>, at: usize) -> Result<i64> {
     sites.iter().try_fold(0, |sum, (site, weight)| add_weighted(sum, site[at], *weight))
 }
 
-/// The weighted count of each value among the sites' pairs, largest first.
+/// The weighted count of each value among the sites' pairs, in the order first seen.
 fn tally(sites: &Sites<'_>, pairs: impl Fn(&[i64]) -> &[i64]) -> Result<Vec<[i64; 2]>> {
     let mut counts: IndexMap<i64, i64> = IndexMap::new();
     for (site, weight) in sites {
@@ -59,11 +63,13 @@ fn tally(sites: &Sites<'_>, pairs: impl Fn(&[i64]) -> &[i64]) -> Result<Vec<[i64
             *count = add_weighted(*count, pair[1], *weight)?;
         }
     }
-    Ok(counts.into_iter().map(<[i64; 2]>::from).sorted_by_key(|pair| Reverse(pair[1])).collect())
+    Ok(counts.into_iter().map(<[i64; 2]>::from).collect())
 }
 
-fn padded(pairs: &[[i64; 2]], slots: usize) -> Vec<i64> {
-    pairs.iter().chain(std::iter::repeat(&[0, 0])).take(slots).flatten().copied().collect()
+/// The pairs with the largest counts, largest first, and zeros for slots that are left.
+fn commonest(pairs: &[[i64; 2]], slots: usize) -> Vec<i64> {
+    let ranked = pairs.iter().sorted_by_key(|pair| Reverse(pair[1]));
+    ranked.chain(std::iter::repeat(&[0, 0])).take(slots).flatten().copied().collect()
 }
 
 /// A total is negative once any value has been dropped.
@@ -79,7 +85,7 @@ fn marked_total(sites: &Sites<'_>, mut dropped: bool) -> Result<i64> {
 /// The value, count and total that start at `at`.
 fn single(tracking: Tracking, sites: &Sites<'_>, at: usize) -> Result<Vec<i64>> {
     let mut merged = match tracking {
-        Tracking::Tally => padded(&tally(sites, |site| &site[at..at + 2])?, 1),
+        Tracking::Tally => commonest(&tally(sites, |site| &site[at..at + 2])?, 1),
         _ => vote(sites, at)?.to_vec(),
     };
     merged.push(sum(sites, at + 2)?);

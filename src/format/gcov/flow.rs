@@ -15,6 +15,8 @@ pub struct Flow {
     pub calls: i64,
     /// The sum of the blocks' counts, without entry and exit.
     pub block_executions: i64,
+    /// Whether the counters contradict each other, so that a real arc comes out negative.
+    pub contradictory: bool,
     pub(super) blocks: Vec<i64>,
 }
 
@@ -59,7 +61,7 @@ fn solve_function(function: &Function<'_>, counters: Option<&Values>, exit: usiz
     let found = counters.map_or(wanted, Values::len);
     ensure!(found == wanted, "the gcda has {found} arc counters, but the gcno has {wanted}");
     let (arcs, blocks) = (vec![0; function.arcs.len()], vec![0; function.blocks as usize]);
-    let mut flow = Flow { arcs, calls: 0, block_executions: 0, blocks };
+    let mut flow = Flow { arcs, calls: 0, block_executions: 0, contradictory: false, blocks };
     let counters = counters.map_or(&[][..], Values::stored);
     if counters.iter().all(|&count| count == 0) {
         return Ok(flow);
@@ -69,6 +71,7 @@ fn solve_function(function: &Function<'_>, counters: Option<&Values>, exit: usiz
     flow.calls = flow.arcs.pop().unwrap_or(0);
     flow.blocks[0] = flow.calls;
     for (arc, &count) in function.arcs.iter().zip(&flow.arcs) {
+        flow.contradictory |= count < 0 && !arc.is_fake();
         let inflow = &mut flow.blocks[arc.to as usize];
         *inflow = counter(i128::from(*inflow) + i128::from(count))?;
     }

@@ -12,6 +12,8 @@ const ARCS_TAG: u32 = 0x0143_0000;
 const LINES_TAG: u32 = 0x0145_0000;
 /// The flag of an arc on the spanning tree.
 const ON_TREE: u32 = 1;
+/// The flag of an arc that stands for a call that does not return, or returns twice.
+const FAKE: u32 = 2;
 
 pub struct Graph<'a> {
     pub header: Header,
@@ -59,6 +61,10 @@ pub struct Mention {
 impl Arc {
     pub(super) fn has_counter(self) -> bool {
         self.flags & ON_TREE == 0
+    }
+
+    pub(super) fn is_fake(self) -> bool {
+        self.flags & FAKE != 0
     }
 }
 

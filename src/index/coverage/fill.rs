@@ -39,7 +39,13 @@ pub struct Filled<'a> {
     connection: &'a Connection,
     run: RunId,
     pool: Pool,
+    gaps: Gaps,
+}
+
+#[derive(Default)]
+struct Gaps {
     without_graph: Vec<String>,
+    contradictory: Vec<String>,
     unknown_records: usize,
 }
 
@@ -50,7 +56,7 @@ pub fn objects<J: Send>(
     solve: impl Fn(J) -> Result<Solved> + Sync,
 ) -> Result<Filled<'_>> {
     let pool = Pool::new(write::next_file_id(connection)?);
-    let mut filled = Filled { connection, run, pool, without_graph: Vec::new(), unknown_records: 0 };
+    let mut filled = Filled { connection, run, pool, gaps: Gaps::default() };
     std::thread::scope(|scope| {
         let (sender, batches) = mpsc::sync_channel(1);
         let solve = &solve;
@@ -83,9 +89,10 @@ impl Filled<'_> {
             write::Value { ident, function_id, kind: kind.name(), site, value, count, total }
         });
         write::values(self.connection, id, values)?;
-        self.unknown_records += solved.unknown_records;
+        self.gaps.contradictory.extend(solved.contradictory);
+        self.gaps.unknown_records += solved.unknown_records;
         if solved.object.graph_id.is_none() {
-            self.without_graph.push(format!("{}.gcda", solved.object.name));
+            self.gaps.without_graph.push(format!("{}.gcda", solved.object.name));
         }
         Ok(())
     }
@@ -102,17 +109,27 @@ impl Filled<'_> {
         }
         write::files(self.connection, self.run, &files)?;
         let textless = files.into_iter().filter(|file| file.text_id.is_none()).map(|file| file.path).collect_vec();
+        Ok(self.gaps.diagnostics(&textless))
+    }
+}
+
+impl Gaps {
+    fn diagnostics(&self, textless: &[String]) -> Vec<Diagnostic> {
         let no_graph =
             format!("no .gcno for {}: the counts can be merged, but have no lines", some_of(&self.without_graph));
-        let no_source =
-            format!("no source text for {}; --source-dir or --source-map would find it", some_of(&textless));
+        let no_source = format!("no source text for {}; --source-dir or --source-map would find it", some_of(textless));
         let unknown = "gcda records of an unknown kind are kept as they are, and a merge does not add them".to_owned();
+        let contradiction = format!(
+            "the counters of {} contradict each other; if threads share them, build with -fprofile-update=atomic",
+            some_of(&self.contradictory)
+        );
         let found = [
             diagnostic(DiagnosticKind::NoGraph, self.without_graph.len(), no_graph),
             diagnostic(DiagnosticKind::NoSource, textless.len(), no_source),
             diagnostic(DiagnosticKind::UnknownRecord, self.unknown_records, unknown),
+            diagnostic(DiagnosticKind::MalformedRecord, self.contradictory.len(), contradiction),
         ];
-        Ok(found.into_iter().flatten().collect())
+        found.into_iter().flatten().collect()
     }
 }
 

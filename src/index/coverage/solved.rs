@@ -39,6 +39,8 @@ pub struct Solved {
     pub version: String,
     pub runs: i64,
     pub unknown_records: usize,
+    /// The names of the functions whose counters contradict each other.
+    pub contradictory: Vec<String>,
     pub new_graph: Option<NewGraph>,
     pub code: Code,
     /// With the index of their function.
@@ -50,7 +52,11 @@ impl Solved {
     pub fn new(object: Object, counts: Option<&Counts>, graph: Option<&Graph<'_>>) -> Result<Self> {
         let header = counts.map(|counts| counts.header).or(graph.map(|graph| graph.header));
         let flows = graph.map(|graph| gcov::solve(graph, counts)).transpose()?.unwrap_or_default();
+        let functions = graph.iter().flat_map(|graph| &graph.functions).zip(&flows);
+        let contradictory =
+            functions.filter(|(_, flow)| flow.contradictory).map(|(function, _)| stable_name(&function.symbol));
         Ok(Self {
+            contradictory: contradictory.collect(),
             version: header.map(|header| header.version.release()).unwrap_or_default(),
             runs: counts.map_or(0, Counts::runs),
             unknown_records: counts.map_or(0, Counts::unknown_records),

@@ -97,7 +97,15 @@ fn a_real_library_equals_gcov() {
 #[test]
 fn a_real_library_built_by_clang_equals_llvm_cov() {
     let sandbox = image_library("clang");
-    assert_same_lines(&stored_lines(&sandbox, "r"), &annotated_lines(&sandbox.sh("llvm-cov gcov --stdout *.gcda")));
+    let mut expected = annotated_lines(&sandbox.sh("llvm-cov gcov --stdout *.gcda"));
+    // clang 14 miscounts the flag's test, and llvm-cov then credits the line below it. The flag is never set.
+    let header = std::fs::read_to_string("/usr/include/stb/stb_image.h").unwrap();
+    let test = header.lines().position(|line| line.contains("if (stbi__vertically_flip_on_load)")).unwrap() as i64 + 1;
+    if expected.insert(("stb_image.h".to_owned(), test + 1), 0) != Some(0) {
+        let message = sandbox.cell("SELECT message FROM diagnostics WHERE kind = 'malformed_record'");
+        assert!(message.as_str().unwrap().contains("stbi__load_and_postprocess_8bit contradict"), "{message}");
+    }
+    assert_same_lines(&stored_lines(&sandbox, "r"), &expected);
 }
 
 #[test]
@@ -190,7 +198,7 @@ fn time_per_execution_divides_sampled_weight_by_counts() {
     record(&sandbox, "counted", "90000000 7");
     sandbox.sh(&format!(
         "mkdir other; cp -r main.c sub other; cd other; gcc -g main.c sub/divide.c -o app
-         {RECORD} --buildid-mmap ./app 90000000 7; $PIPA --db ../pipa.db ingest --run sampled"
+         {RECORD} --buildid-mmap -o perf.data ./app 90000000 7; $PIPA --db ../pipa.db ingest --run sampled"
     ));
     let weight = sandbox.number("SELECT sum(self_weight) FROM line_costs WHERE function = 'main' AND line = 7");
     let engines: &[&str] = if cfg!(feature = "datafusion") { &["sqlite", "datafusion"] } else { &["sqlite"] };
