@@ -84,6 +84,11 @@ impl Function<'_> {
         lines
     }
 
+    /// gcov still takes the highest block for the exit.
+    pub(super) fn can_be_owned(&self, block: u32) -> bool {
+        block != 0 && block + 1 != self.blocks
+    }
+
     fn read_block(&self, payload: &mut Reader<'_>) -> Result<u32> {
         let block = payload.word()?;
         ensure!(block < self.blocks, "it names block {block} of {}", self.blocks);
@@ -100,7 +105,7 @@ impl Function<'_> {
 
     fn read_lines<'a>(&mut self, mut payload: Reader<'a>, files: &mut Interner<&'a [u8]>) -> Result<()> {
         let block = self.read_block(&mut payload)?;
-        let mut file = self.file;
+        let (mut file, mut owner) = (self.file, None);
         loop {
             let stretch = self.mentions.len();
             while let line @ 1.. = payload.word()? {
@@ -108,6 +113,10 @@ impl Function<'_> {
             }
             if let Some(last) = self.mentions[stretch..].iter_mut().max_by_key(|mention| mention.line) {
                 last.highest = true;
+                owner = Some(*last);
+            } else if self.can_be_owned(block) {
+                // GCC leaves out a line's number if only the file changed, and gcov then counts the line before again.
+                self.mentions.extend(owner);
             }
             match payload.string()? {
                 [] => return Ok(()),

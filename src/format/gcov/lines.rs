@@ -69,9 +69,7 @@ fn shares(graph: &Graph<'_>, flows: &[Flow]) -> Result<Vec<Share>> {
     for (index, function) in written() {
         let own_lines = function.start_line..=function.last_line();
         let grouped = function.end_line.is_some() && shared_starts.contains(&(function.file, function.start_line));
-        let owns = |mention: &&Mention| {
-            graph.by_clang || (mention.highest && mention.block != 0 && mention.block + 1 != function.blocks)
-        };
+        let owns = |mention: &&Mention| graph.by_clang || (mention.highest && function.can_be_owned(mention.block));
         counter.start(function, &flows[index]);
         mentions.clone_from(&function.mentions);
         mentions.sort_unstable();

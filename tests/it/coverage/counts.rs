@@ -37,6 +37,30 @@ int main() {
   for (int i = 0; i < 11; i++) try { risky(a(i) + b(other(i))); } catch (const std::exception &) { twice(0.5); }
 }"#;
 
+/// The inlined function has code on line 3 of its header, and is called on line 3.
+const JUMPS: &str = r#"#include "bump.h"
+int step(int x) { if (x > 1) total++;
+  total *= 3; x = bump(x); if (x & 1) total--;
+  return x; }
+#include <setjmp.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+jmp_buf back;
+void leave(int i) { if (i % 2) longjmp(back, 1); }
+int main(void) {
+  for (volatile int i = 0; i < 9; i++) { step(i);
+    if (!setjmp(back)) leave(i);
+    else total++; }
+  if (!fork()) { total++; exit(0); }
+  wait(0);
+  static void *targets[] = {&&again, &&done}; int k = 0; again: k++; goto *targets[k > 5]; done:
+  return 0;
+}"#;
+const BUMP: &str = "volatile int total;
+static inline __attribute__((always_inline)) int bump(int x) {
+  total += x; return total; }";
+
 #[test]
 fn lines_equal_gcovs_for_every_compiler_in_the_corpus() {
     let Some(corpus) = shared("corpus/gcov") else { return };
@@ -123,6 +147,16 @@ fn templates_lambdas_and_exceptions_equal_gcov() {
         assert!(name.contains("twice<int>(int)") && twice[0][1] == 380 + 11, "{twice:?}");
         assert_eq!(sandbox.cell("SELECT count(*) FROM coverage_files WHERE file LIKE '%twice.h'"), 1);
     }
+}
+
+#[test]
+fn longjmp_fork_and_computed_goto_equal_gcov() {
+    let sandbox = Sandbox::new();
+    sandbox.write("main.c", JUMPS);
+    sandbox.write("bump.h", BUMP);
+    sandbox.sh("gcc --coverage main.c -o app; ./app; $PIPA ingest . --run r");
+    assert_same_lines(&stored_lines(&sandbox, "r"), &gcov_lines(&sandbox, "."));
+    assert_eq!(sandbox.cell("SELECT count(*) FROM diagnostics"), 0);
 }
 
 #[test]
