@@ -14,6 +14,8 @@ const LINES_TAG: u32 = 0x0145_0000;
 const ON_TREE: u32 = 1;
 /// The flag of an arc that stands for a call that does not return, or returns twice.
 const FAKE: u32 = 2;
+/// The folder is put in front of every file's name.
+const PATH_BYTES: usize = 4096;
 
 pub struct Graph<'a> {
     pub header: Header,
@@ -140,6 +142,10 @@ impl<'a> Graph<'a> {
     fn open(bytes: &'a [u8]) -> Result<(Self, Reader<'a>)> {
         let (header, mut reader) = Reader::open(bytes, b"gcno")?;
         let directory = (header.version.major >= 9).then(|| reader.string()).transpose()?;
+        ensure!(
+            directory.is_none_or(|name| name.len() <= PATH_BYTES),
+            "its folder's name is longer than a path can be"
+        );
         if header.version.major >= 8 {
             reader.word()?;
         }

@@ -159,10 +159,14 @@ impl LineCounter {
 
     /// Takes loops out of the inner arcs until none is left, each by its least count, in gcov's order.
     fn turns(&mut self) -> Result<i128> {
-        let heads = self.inner.iter().filter(|arc| arc.to <= arc.from).map(|arc| arc.to);
+        let backward = self.inner.iter().enumerate().filter(|(_, arc)| arc.to <= arc.from);
+        let mut backward = backward.map(|(index, arc)| (arc.to, index)).collect_vec();
+        backward.sort_unstable();
         let mut turns = 0;
-        for head in heads.sorted_unstable().dedup() {
-            while let Some(path) = self.find_loop(head)? {
+        // Each loop has an arc back to its lowest block.
+        for (head, closing) in backward {
+            while self.inner[closing].count > 0 {
+                let Some(path) = self.find_loop(head)? else { break };
                 let least = path.iter().map(|&index| self.inner[index].count).min().unwrap_or(0);
                 path.iter().for_each(|&index| self.inner[index].count -= least);
                 turns += i128::from(least);

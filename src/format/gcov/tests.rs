@@ -13,7 +13,7 @@ use crate::format::bytes::Endian;
 const EXIT: u32 = 1;
 const VERSIONS: [&[u8; 4]; 7] = [b"408*", b"A75*", b"A85*", b"A95*", b"B05*", b"B14*", b"B22*"];
 
-/// One function, and how often some calls of it took each arc. Its inner blocks are all on line 10.
+/// One function, and how often some calls of it took each arc. Its inner blocks are all on one line.
 #[derive(Debug)]
 struct Walked {
     header: Header,

@@ -160,6 +160,14 @@ fn longjmp_fork_and_computed_goto_equal_gcov() {
 }
 
 #[test]
+fn thousands_of_loops_on_one_line_are_counted() {
+    let sandbox = Sandbox::new();
+    sandbox.write("main.c", format!("int main(void) {{ int i;\n{}\n}}", "for (i = 0; i < 3; i++);".repeat(5000)));
+    sandbox.sh("gcc --coverage main.c -o app; ./app; $PIPA ingest . --run r");
+    assert_eq!(stored_lines(&sandbox, "r")[&("main.c".to_owned(), 2)], 1 + 3 * 5000);
+}
+
+#[test]
 fn functions_arcs_and_values_are_those_of_the_program() {
     let sandbox = built("gcc -fprofile-generate -ftest-coverage");
     record(&sandbox, "a", "30 7");
