@@ -1,1 +1,74 @@
-//! compare
+//! What changed between runs, and when.
+//!
+//! `identity` says which code of one build is which of another, `rows` sums the cost of each piece
+//! of code, and `statistics` tells change from noise.
+
+mod diff;
+mod history;
+mod identity;
+mod measured;
+mod pairing;
+mod row;
+mod rows;
+mod sets;
+mod statistics;
+mod warnings;
+
+pub use diff::{By, Diff, DiffRequest, diff};
+pub use history::{History, HistoryRequest, Series, history};
+pub use measured::{Cost, Measure, Scale};
+pub use pairing::{Operation, pair_instructions, pair_lines};
+pub use row::{DiffRow, Status, Verdict};
+pub use sets::{SetOperation, SetRequest, SetTable};
+
+/// One of the two things that are compared. It indexes pairs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Side {
+    Base,
+    Head,
+}
+
+impl Side {
+    const BOTH: [Self; 2] = [Self::Base, Self::Head];
+
+    fn other(self) -> Self {
+        match self {
+            Self::Base => Self::Head,
+            Self::Head => Self::Base,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        ["base", "head"][self]
+    }
+
+    /// A pair with `own` on this side.
+    fn pair<T>(self, own: T, other: T) -> [T; 2] {
+        match self {
+            Self::Base => [own, other],
+            Self::Head => [other, own],
+        }
+    }
+}
+
+impl<T> std::ops::Index<Side> for [T; 2] {
+    type Output = T;
+
+    fn index(&self, side: Side) -> &T {
+        &self[side as usize]
+    }
+}
+
+impl<T> std::ops::IndexMut<Side> for [T; 2] {
+    fn index_mut(&mut self, side: Side) -> &mut T {
+        &mut self[side as usize]
+    }
+}
+
+/// The rows of a query, as tuples.
+fn select<T>(connection: &rusqlite::Connection, sql: &str, parameters: impl rusqlite::Params) -> anyhow::Result<Vec<T>>
+where
+    T: for<'r> TryFrom<&'r rusqlite::Row<'r>, Error = rusqlite::Error>,
+{
+    Ok(connection.prepare_cached(sql)?.query_map(parameters, |row| row.try_into())?.collect::<Result<_, _>>()?)
+}

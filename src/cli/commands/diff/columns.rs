@@ -1,0 +1,103 @@
+//! A diff's rows as a table: all columns for programs, and fewer for people.
+
+use itertools::Itertools;
+
+use super::measure::{Readable, cell};
+use crate::compare::{By, Diff, DiffRow, Status};
+use crate::model::{Table, Value};
+
+type Cells = Vec<(&'static str, Value)>;
+
+fn table(rows: &[&DiffRow], cells: impl Fn(&DiffRow) -> Cells) -> Table {
+    let mut table = Table::new(&cells(&DiffRow::default()).iter().map(|(name, _)| *name).collect_vec());
+    table.rows = rows.iter().map(|row| cells(row).into_iter().map(|(_, value)| value).collect()).collect();
+    table
+}
+
+fn text(text: &Option<String>) -> Value {
+    text.clone().into()
+}
+
+fn judgement(row: &DiffRow, weight: impl Fn(f64) -> Value) -> Cells {
+    vec![
+        ("status", row.status.name().into()),
+        ("verdict", row.verdict.name().into()),
+        ("base_weight", weight(row.base_weight)),
+        ("head_weight", weight(row.head_weight)),
+        ("delta", weight(row.delta)),
+        ("delta_pct", row.delta_pct().into()),
+        ("delta_low", weight(row.delta_low)),
+        ("delta_high", weight(row.delta_high)),
+    ]
+}
+
+fn addresses(row: &DiffRow) -> Cells {
+    vec![("base_address", row.base_address.into()), ("head_address", row.head_address.into())]
+}
+
+pub fn for_programs(diff: &Diff, by: By, rows: &[&DiffRow]) -> Table {
+    table(rows, |row| {
+        let function = (by != By::Module).then(|| row.function.clone());
+        let mut cells = vec![("module", row.module.as_str().into()), ("function", function.into())];
+        cells.extend(judgement(row, cell));
+        if matches!(by, By::Line | By::Instruction) {
+            cells.extend([
+                ("file", text(&row.file)),
+                ("base_line", row.base_line.into()),
+                ("head_line", row.head_line.into()),
+            ]);
+            cells.extend([("source", text(&row.source)), ("base_source", text(&row.base_source))]);
+        }
+        if by == By::Instruction {
+            cells.extend(addresses(row));
+            cells.extend([("mnemonic", text(&row.mnemonic)), ("operands", text(&row.operands))]);
+        }
+        if by == By::Edge {
+            cells.extend([("caller_module", text(&row.caller_module)), ("caller", text(&row.caller))]);
+            cells.extend([("callee_module", row.module.as_str().into()), ("callee", row.function.as_str().into())]);
+        }
+        let net_share = Some(diff.percent_of_base(row.net_delta)).filter(|share| share.is_finite());
+        cells.extend([("net_delta", cell(row.net_delta)), ("net_total_pct", net_share.into())]);
+        cells.extend([("base_module", text(&row.base_module)), ("base_function", text(&row.base_function))]);
+        cells
+    })
+}
+
+pub fn for_people(readable: &Readable, by: By, rows: &[&DiffRow]) -> Table {
+    let has_renames = rows.iter().any(|row| row.status == Status::Renamed && row.base_function.is_some());
+    table(rows, |row| {
+        let (module, function) = (("module", row.module.as_str().into()), ("function", row.function.as_str().into()));
+        let mut cells = match by {
+            By::Function | By::Inline => vec![module, function],
+            By::Module => vec![module],
+            By::Edge => vec![("caller", text(&row.caller)), ("callee", function.1)],
+            By::Line => vec![function, ("place", place(row).into())],
+            By::Instruction => [vec![function], addresses(row)].concat(),
+        };
+        let shorter = |(name, value): (&'static str, Value)| {
+            (
+                name.strip_suffix("_weight")
+                    .or(name.strip_prefix("delta_").filter(|_| name != "delta_pct"))
+                    .unwrap_or(name),
+                value,
+            )
+        };
+        cells.extend(judgement(row, |weight| readable.cell(weight)).into_iter().map(shorter));
+        match by {
+            By::Line => cells.push(("source", row.source.as_deref().map(str::trim).into())),
+            By::Instruction => {
+                let instruction = row.mnemonic.iter().chain(&row.operands).join(" ");
+                cells.extend([("instruction", instruction.into()), ("place", place(row).into())]);
+            }
+            _ if has_renames => cells.push(("base_function", text(&row.base_function))),
+            _ => {}
+        }
+        cells
+    })
+}
+
+/// A line as `sort.c:12`, or as `sort.c:12→15` if it moved.
+pub fn place(row: &DiffRow) -> Option<String> {
+    let name = row.file.as_deref()?.rsplit('/').next()?;
+    Some(format!("{name}:{}", [row.base_line, row.head_line].iter().flatten().dedup().join("→")))
+}

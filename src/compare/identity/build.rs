@@ -1,0 +1,213 @@
+//! What is known of one build: its functions, their code and their source.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rusqlite::Connection;
+
+use crate::compare::{pairing, select};
+use crate::model::{Map, Set};
+use crate::store::{coverage, texts};
+
+/// Where a build is stored. Each source file of a gcov run counts as one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum BuildKey {
+    Binary(String),
+    Counted { run: String, file: String },
+}
+
+impl BuildKey {
+    /// Whether another run of the same code would have the same key.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, Self::Binary(id) if !id.starts_with("run:"))
+    }
+}
+
+pub struct Symbol {
+    pub address: Option<i64>,
+    pub size: Option<i64>,
+    pub hash: Option<i64>,
+}
+
+#[derive(Default)]
+pub struct Function {
+    pub name: String,
+    pub base_name: String,
+    pub file: Option<String>,
+    pub line: Option<usize>,
+    /// None if it exists only inlined. Clones make several.
+    pub symbols: Vec<Symbol>,
+}
+
+impl Function {
+    fn named(name: String) -> Self {
+        let base_name = name.split("::<").next().unwrap_or_default().to_owned();
+        Self { name, base_name, ..Self::default() }
+    }
+
+    pub fn hash(&self) -> Option<i64> {
+        let sum = self.symbols.iter().try_fold(0_i64, |sum, symbol| Some(sum.wrapping_add(symbol.hash?)));
+        sum.filter(|_| !self.symbols.is_empty())
+    }
+
+    pub fn size(&self) -> Option<i64> {
+        let sum = self.symbols.iter().try_fold(0_i64, |sum, symbol| sum.checked_add(symbol.size?));
+        sum.filter(|_| !self.symbols.is_empty())
+    }
+}
+
+/// A source file, in lines.
+pub struct Text {
+    pub lines: Vec<String>,
+}
+
+impl Text {
+    pub fn borrowed(&self) -> Vec<&str> {
+        self.lines.iter().map(String::as_str).collect()
+    }
+
+    /// The line with this number, from 1.
+    pub fn line(&self, number: usize) -> Option<&str> {
+        self.lines.get(number.checked_sub(1)?).map(String::as_str)
+    }
+
+    /// The lines of the function that starts at the line with this number.
+    pub fn body(&self, number: usize) -> &[String] {
+        &self.lines[pairing::body(&self.lines, number.saturating_sub(1))]
+    }
+}
+
+pub struct Build<'a> {
+    pub connection: &'a Connection,
+    pub key: BuildKey,
+    /// By their name in the relations.
+    pub functions: IndexMap<String, Function>,
+    /// Whether `functions` also has those that were never sampled.
+    pub is_complete: bool,
+    /// The names of functions that are inlined somewhere in the code that is stored.
+    pub inlined: Set<String>,
+    /// The other names of bodies that have several, and the function that each is.
+    pub aliases: Map<String, String>,
+    texts: RefCell<Map<String, Option<Rc<Text>>>>,
+    files: OnceCell<Vec<String>>,
+}
+
+impl<'a> Build<'a> {
+    pub fn load(connection: &'a Connection, key: &BuildKey) -> Result<Self> {
+        let mut build = Self {
+            connection,
+            key: key.clone(),
+            functions: IndexMap::new(),
+            is_complete: true,
+            inlined: Set::default(),
+            aliases: Map::default(),
+            texts: RefCell::default(),
+            files: OnceCell::new(),
+        };
+        match key {
+            BuildKey::Binary(id) => build.load_binary(id)?,
+            BuildKey::Counted { run, file } => build.load_counted(run, file)?,
+        }
+        Ok(build)
+    }
+
+    fn load_binary(&mut self, id: &str) -> Result<()> {
+        let sql = "SELECT function, name, base_name, decl_file, decl_line FROM source_functions WHERE build_id = ?";
+        for (function, name, base_name, file, line) in select::<(_, _, _, _, Option<u32>)>(self.connection, sql, [id])?
+        {
+            let line = line.map(|line| line as usize).filter(|line| *line > 0);
+            self.functions.insert(function, Function { name, base_name, file, line, symbols: Vec::new() });
+        }
+        let sql = "SELECT function, name, address, size, code_hash FROM functions WHERE build_id = ?";
+        for (function, name, address, size, hash) in select(self.connection, sql, [id])? {
+            let function = self.functions.entry(function).or_insert_with(|| Function::named(name));
+            function.symbols.push(Symbol { address, size, hash });
+        }
+        let sql = "SELECT DISTINCT inline_chain FROM instructions WHERE build_id = ? AND inline_chain IS NOT NULL";
+        let chains = select::<(String,)>(self.connection, sql, [id])?;
+        self.inlined = chains.iter().flat_map(|(chain,)| chain.lines()).map(str::to_owned).collect();
+        for name in self.inlined.iter().sorted() {
+            let bare = name.rsplit_once(" [").filter(|_| name.ends_with(']')).map_or(name.as_str(), |(bare, _)| bare);
+            self.functions.entry(name.clone()).or_insert_with(|| Function::named(bare.to_owned()));
+        }
+        let sql = "SELECT alias, address FROM function_aliases WHERE build_id = ?";
+        let aliases = select::<(String, i64)>(self.connection, sql, [id])?;
+        let symbols = self
+            .functions
+            .iter()
+            .flat_map(|(name, function)| function.symbols.iter().map(move |at| (at.address, name)));
+        let bodies: Map<_, _> = symbols.collect();
+        let named = |(alias, address)| Some((alias, (*bodies.get(&Some(address))?).clone()));
+        self.aliases = aliases.into_iter().filter_map(named).collect();
+        let sql = "SELECT 1 FROM modules WHERE build_id = ? AND has_symbols AND (has_code OR has_lines)";
+        self.is_complete = self.connection.prepare_cached(sql)?.exists([id])?;
+        Ok(())
+    }
+
+    fn load_counted(&mut self, run: &str, file: &str) -> Result<()> {
+        let sql = "SELECT function, start_line FROM coverage_functions WHERE run = ? AND file = ?";
+        for (name, line) in select::<(String, u32)>(self.connection, sql, [run, file])? {
+            let symbols = vec![Symbol { address: None, size: None, hash: None }];
+            let (file, line) = (Some(file.to_owned()), Some(line as usize));
+            self.functions.insert(name.clone(), Function { file, line, symbols, ..Function::named(name) });
+        }
+        Ok(())
+    }
+
+    /// Equal ids are equal texts.
+    pub fn text_id(&self, file: &str) -> Result<Option<i64>> {
+        match &self.key {
+            BuildKey::Binary(id) => texts::text_id(self.connection, id, file),
+            BuildKey::Counted { run, .. } => coverage::text_id(self.connection, run, file),
+        }
+    }
+
+    pub fn text(&self, file: &str) -> Result<Option<Rc<Text>>> {
+        if let Some(known) = self.texts.borrow().get(file) {
+            return Ok(known.clone());
+        }
+        let read = |id| -> Result<_> {
+            Ok(Rc::new(Text { lines: texts::text(self.connection, id)?.lines().map(str::to_owned).collect() }))
+        };
+        let text = self.text_id(file)?.map(read).transpose()?;
+        self.texts.borrow_mut().insert(file.to_owned(), text.clone());
+        Ok(text)
+    }
+
+    /// A function's source, without indentation and empty lines.
+    pub fn body(&self, function: &Function) -> Result<Option<Vec<String>>> {
+        let (Some(file), Some(line)) = (&function.file, function.line) else { return Ok(None) };
+        let code = |text: Rc<Text>| {
+            text.body(line).iter().map(|line| line.trim().to_owned()).filter(|line| !line.is_empty()).collect()
+        };
+        Ok(self.text(file)?.map(code))
+    }
+
+    /// This build's file that shares the most of its path's end with `path`, which another checkout has.
+    pub fn file_like(&self, path: &str) -> Result<Option<String>> {
+        if self.text_id(path)?.is_some() {
+            return Ok(Some(path.to_owned()));
+        }
+        let files = match (self.files.get(), &self.key) {
+            (Some(files), _) => files,
+            (None, BuildKey::Counted { file, .. }) => return Ok(Some(file.clone())),
+            (None, BuildKey::Binary(id)) => {
+                let with_lines =
+                    select(self.connection, "SELECT DISTINCT file FROM source_lines WHERE build_id = ?", [id])?;
+                let declaring = self.functions.values().filter_map(|function| function.file.clone());
+                self.files
+                    .get_or_init(|| with_lines.into_iter().map(|(file,)| file).chain(declaring).unique().collect())
+            }
+        };
+        let shared = |file: &&String| shared_suffix(file, path);
+        Ok(files.iter().max_by_key(shared).filter(|file| shared(file) > 0).cloned())
+    }
+}
+
+/// The number of names that two paths end in alike.
+pub fn shared_suffix(one: &str, other: &str) -> usize {
+    one.rsplit('/').zip(other.rsplit('/')).take_while(|(a, b)| a == b).count()
+}

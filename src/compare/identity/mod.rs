@@ -1,0 +1,242 @@
+//! Gives a piece of code one identity in all the builds of a comparison.
+//!
+//! Each module has a reference build, the head's latest, and every other build of it is matched
+//! with that one. Builds are read only where the sides differ.
+
+mod build;
+mod code;
+mod functions;
+mod lines;
+mod modules;
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rusqlite::Connection;
+
+use build::Build;
+pub use build::BuildKey;
+pub use code::{CodeMatching, Counterpart};
+use functions::Matching;
+pub use lines::{LineMatching, Partner, Place};
+pub use modules::Module;
+
+use super::measured::Measured;
+use super::statistics::Sides;
+use super::{DiffRow, Side, Status};
+use crate::model::{Map, UNKNOWN, index_type};
+use crate::store::coverage;
+
+index_type! {
+    /// A build among those of a comparison.
+    BuildId,
+    /// A function, in whichever build.
+    FunctionId,
+}
+
+struct Builds<'a> {
+    connection: &'a Connection,
+    known: IndexMap<BuildKey, Option<Rc<Build<'a>>>>,
+}
+
+impl<'a> Builds<'a> {
+    fn intern(&mut self, key: BuildKey) -> BuildId {
+        let entry = self.known.entry(key);
+        let id = BuildId::new(entry.index());
+        entry.or_default();
+        id
+    }
+
+    fn load(&mut self, id: BuildId) -> Result<Rc<Build<'a>>> {
+        let (key, build) = self.known.get_index_mut(id.index()).context("no such build")?;
+        Ok(Rc::clone(match build {
+            Some(build) => build,
+            None => build.insert(Rc::new(Build::load(self.connection, key)?)),
+        }))
+    }
+}
+
+/// The latest build that each side has cost of a function in, and its name there.
+type Sightings = [Option<(BuildId, String)>; 2];
+
+pub struct Identity<'a> {
+    sides: Sides<'a>,
+    builds: Builds<'a>,
+    pub modules: Vec<Module>,
+    builds_of_runs: modules::BuildsOfRuns,
+    module_of: Map<BuildId, usize>,
+    /// By the build that is matched with its module's reference.
+    matchings: Map<BuildId, Rc<Matching<'a>>>,
+    /// By module and the reference's name.
+    functions: IndexMap<(usize, String), Sightings>,
+    ids: Map<(Side, BuildId), Map<String, FunctionId>>,
+}
+
+impl<'a> Identity<'a> {
+    pub fn new(measured: &Measured<'a>, sides: Sides<'a>) -> Result<Self> {
+        let mut builds = Builds { connection: measured.connection, known: IndexMap::new() };
+        let (modules, builds_of_runs) = modules::find(measured, sides, &mut builds)?;
+        let of_module =
+            |(index, module): (usize, &Module)| module.builds.concat().into_iter().map(move |id| (id, index));
+        let module_of = modules.iter().enumerate().flat_map(of_module).collect();
+        let (matchings, functions, ids) = Default::default();
+        Ok(Self { sides, builds, modules, builds_of_runs, module_of, matchings, functions, ids })
+    }
+
+    /// The build that a run's cost relations call `key`.
+    pub fn build(&self, run: usize, key: &str) -> Result<BuildId> {
+        let build = self.builds_of_runs[run].get(key).copied();
+        build.with_context(|| {
+            format!("run {} has cost in {key}, which is not among its binaries", self.sides.runs[run].name)
+        })
+    }
+
+    pub fn module_index(&self, build: BuildId) -> usize {
+        self.module_of[&build]
+    }
+
+    /// The reference's names for a function's module and for itself.
+    pub fn names(&self, function: FunctionId) -> (String, String) {
+        (self.module(function).name.clone(), self.key(function).1.clone())
+    }
+
+    fn module(&self, function: FunctionId) -> &Module {
+        &self.modules[self.key(function).0]
+    }
+
+    fn key(&self, function: FunctionId) -> &(usize, String) {
+        self.functions.get_index(function.index()).expect("the id was given out here").0
+    }
+
+    pub fn sighting(&self, function: FunctionId, side: Side) -> Option<&(BuildId, String)> {
+        self.functions[function.index()][side].as_ref()
+    }
+
+    /// Matches a build, as the base, with its module's reference. For the reference itself, that is the
+    /// base's latest build. Also returns the side that `build` is on. `None` if there is nothing to match.
+    pub fn matching(&mut self, build: BuildId) -> Result<Option<(Rc<Matching<'a>>, Side)>> {
+        let module = &self.modules[self.module_index(build)];
+        let reference = module.reference();
+        let (old, side) = match module.latest(Side::Base) {
+            Some(old) if build == reference => (old, Side::Head),
+            _ => (build, Side::Base),
+        };
+        if old == reference || module.is_ambient() {
+            return Ok(None);
+        }
+        if !self.matchings.contains_key(&old) {
+            let matching = Matching::new([self.builds.load(old)?, self.builds.load(reference)?])?;
+            self.matchings.insert(old, Rc::new(matching));
+        }
+        Ok(Some((Rc::clone(&self.matchings[&old]), side)))
+    }
+
+    /// The function that a run's cost relations call `name`, in the build that they call `key`.
+    pub fn function(&mut self, run: usize, key: &str, name: &str) -> Result<FunctionId> {
+        let (side, build) = (self.sides.side(run), self.build(run, key)?);
+        if let Some(&id) = self.ids.get(&(side, build)).and_then(|ids| ids.get(name)) {
+            return Ok(id);
+        }
+        let matching = self.matching(build)?;
+        let matched =
+            matching.as_ref().and_then(|(matching, at)| Some(matching.name(matching.group(*at, name)?, Side::Head)));
+        let entry = self.functions.entry((self.module_of[&build], matched.unwrap_or(name).to_owned()));
+        let id = FunctionId::new(entry.index());
+        entry.or_default()[side] = Some((build, name.to_owned()));
+        self.ids.entry((side, build)).or_default().insert(name.to_owned(), id);
+        Ok(id)
+    }
+
+    /// A row with a function's names and status. `is_decisive` says that it has too many samples to
+    /// be missing from a side by luck. With `by_source`, inlining is no change.
+    pub fn describe(&mut self, id: FunctionId, is_decisive: bool, by_source: bool) -> Result<DiffRow> {
+        let module = self.module(id);
+        let mut row = DiffRow {
+            module: module.name.clone(),
+            base_module: module.base_name.clone(),
+            function: self.key(id).1.clone(),
+            ..DiffRow::default()
+        };
+        let sightings = self.functions[id.index()].clone();
+        let side = if sightings[Side::Base].is_some() { Side::Base } else { Side::Head };
+        let is_one_sided = sightings[side.other()].is_none();
+        let (build, name) = sightings[side].as_ref().context("a function comes from a run")?;
+        if module.builds[side.other()].is_empty() {
+            row.status = self.module_status(self.module_index(*build), is_decisive)?;
+            return Ok(row);
+        } else if module.builds[side.other()].contains(build) || name == UNKNOWN {
+            return Ok(row);
+        }
+        let Some((matching, at)) = self.matching(*build)? else { return Ok(row) };
+        if let Some(group) = matching.group(at, name).filter(|_| at == side) {
+            row.status = matching.status(group, by_source)?;
+            row.base_function = Some(matching.name(group, Side::Base).to_owned()).filter(|old| *old != row.function);
+        } else if is_one_sided {
+            let function = matching.builds[at].functions.get(name);
+            // An inlined function is known only where it was sampled.
+            let is_sure =
+                match function.filter(|function| function.symbols.is_empty() && matching.builds[at].is_complete) {
+                    Some(inlined) => is_decisive || matching.is_declared_opposite(at, inlined)? == Some(false),
+                    None => true,
+                };
+            row.status = if is_sure { Status::only_on(side) } else { Status::Same };
+        }
+        Ok(row)
+    }
+
+    /// A run lists only the binaries that it has samples of, so a side may lack one by luck.
+    pub fn module_status(&self, index: usize, is_decisive: bool) -> Result<Status> {
+        let module = &self.modules[index];
+        let Some(side) = Side::BOTH.into_iter().find(|side| module.builds[side.other()].is_empty()) else {
+            let is_changed = module.is_rebuilt() && !module.is_ambient() && self.contents_differ(module)?;
+            return Ok(if module.base_name.is_some() { Status::Renamed } else { Status::changed_if(is_changed) });
+        };
+        let own = || self.modules.iter().filter(|module| !module.is_ambient() && module.name != UNKNOWN);
+        let is_shared = |module: &Module| module.builds.iter().all(|builds| !builds.is_empty());
+        let lacks = |side: Side| own().any(|module| module.builds[side].is_empty());
+        let is_one_program = own().any(is_shared) && !own().any(Module::is_rebuilt) && !lacks(side);
+        let is_sure = is_decisive && !module.is_ambient() && module.name != UNKNOWN && !is_one_program;
+        Ok(if is_sure { Status::only_on(side) } else { Status::Same })
+    }
+
+    /// Keys that hold for one run differ whether or not the code does.
+    fn contents_differ(&self, module: &Module) -> Result<bool> {
+        let mut contents = Vec::new();
+        for build in Side::BOTH.into_iter().filter_map(|side| module.latest(side)) {
+            contents.push(match self.builds.known.get_index(build.index()).context("no such build")?.0 {
+                key @ BuildKey::Binary(id) => key.is_lasting().then(|| id.clone()),
+                BuildKey::Counted { run, file } => {
+                    coverage::text_id(self.builds.connection, run, file)?.map(|id| id.to_string())
+                }
+            });
+        }
+        Ok(matches!(&contents[..], [Some(base), Some(head)] if base != head))
+    }
+
+    /// A module that a side's runs have different binaries of.
+    pub fn mixed_module(&self, side: Side) -> Option<&str> {
+        let is_lasting =
+            |build: &&BuildId| self.builds.known.get_index(build.index()).is_some_and(|(key, _)| key.is_lasting());
+        let of_runs = self.sides.split(&self.builds_of_runs)[side];
+        let is_mixed = |module: &&Module| {
+            let builds: Vec<_> = module.builds[side].iter().filter(is_lasting).collect();
+            let has_all = |of_run: &Map<String, BuildId>| builds.iter().all(|build| of_run.values().contains(build));
+            builds.len() > 1 && !of_runs.iter().any(has_all)
+        };
+        self.modules.iter().filter(|module| !module.is_ambient()).find(is_mixed).map(|module| module.name.as_str())
+    }
+
+    /// What the head calls a module of the base.
+    pub fn head_name<'n>(&'n self, module: &'n str) -> &'n str {
+        self.modules.iter().find(|known| known.base_name.as_deref() == Some(module)).map_or(module, |known| &known.name)
+    }
+
+    /// Whether the functions of a rebuilt module are known only by their samples.
+    pub fn lacks_symbol_tables(&self) -> bool {
+        let has_names = |build: &Rc<Build<'_>>| build.functions.keys().any(|name| name != UNKNOWN);
+        let mut builds = self.matchings.values().flat_map(|matching| &matching.builds);
+        builds.any(|build| !build.is_complete && has_names(build))
+    }
+}
