@@ -53,3 +53,24 @@ pub fn seeded(cases: u32) -> proptest::test_runner::TestRunner {
     let config = Config { cases, failure_persistence: None, ..Config::default() };
     TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Telling the text formats apart runs their parsers.
+    #[test]
+    fn no_text_makes_a_parser_panic() {
+        let pieces = "(\t|\n|\n  | |          |[0-9a-f]{1,17}|1\\.5:|[é#;:()\\[\\]`/.-]|\\+0x| \\(/| \\(inlined\\)|_\\[i\\]|\
+            PERF_RECORD_MMAP| ABI:2|cycles:){0,40}";
+        let outcome = seeded(3000).run(&pieces, |text| {
+            let found = by_content(text.as_bytes());
+            prop_assert!(matches!(found, None | Some(Format::PerfScript | Format::Folded)), "{found:?}");
+            prop_assert!(folded::frames(&text).all(|frame| !folded::annotated(frame).0.is_empty()));
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+}

@@ -1,7 +1,7 @@
 use super::{diagnosed, ingested, resaved, stacks, weights};
 use crate::support::{Sandbox, json};
 
-const FOLDED: &str = "main;parse;read 30\nmain;draw(int, char) const 12\nmain;parse;read 5\n#pool 1;idle 2\n";
+pub const FOLDED: &str = "main;parse;read 30\nmain;draw(int, char) const 12\nmain;parse;read 5\n#pool 1;idle 2\n";
 
 #[test]
 fn each_line_is_a_weighted_stack_however_it_was_saved() {

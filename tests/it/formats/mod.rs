@@ -1,6 +1,7 @@
 //! Every format but perf.data and gcov, coming in and going out.
 
 mod corpus;
+mod damage;
 mod exports;
 mod folded;
 mod off_cpu;

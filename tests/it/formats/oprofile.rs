@@ -84,7 +84,7 @@ fn what_a_histogram_cannot_tell_is_null_or_flagged() {
 }
 
 /// A sample file with a header of 72 bytes, or of i386's 64.
-fn sample_file(big_endian: bool, header: usize, counts: &[(u64, u32)]) -> Vec<u8> {
+pub fn sample_file(big_endian: bool, header: usize, counts: &[(u64, u32)]) -> Vec<u8> {
     let mut file = Fields { big_endian, bytes: b"DAE\n".to_vec() }.u32(0x13);
     file.bytes.resize(header, 0);
     file = file.u32(128).u32(counts.len() as u32 + 1).raw(&[0; 24 + 16]);

@@ -3,7 +3,7 @@
 use super::{diagnosed, ingested, resaved, stacks, weights};
 use crate::support::{Sandbox, json};
 
-const TEXT: &str = "\
+pub const TEXT: &str = "\
 # hostname : box
 # arch : x86_64
 # captured on    : Thu Jul  7 20:48:39 2016

@@ -11,7 +11,7 @@ fn with_strings(profile: Message, strings: &[&[u8]]) -> Message {
 }
 
 /// Ids are sparse and out of order, a location has no mapping, and a name is not UTF-8.
-fn profile() -> Message {
+pub(super) fn profile() -> Message {
     let labels =
         sample(&[70, 9], &[2, -300]).bytes(3, Message::numbers(&[8, 9])).bytes(3, Message::numbers(&[10, 0, 64, 4]));
     let profile = Message::default()

@@ -57,13 +57,17 @@ impl Recording {
         self.file.record(10, misc, body.text(path));
     }
 
-    pub fn save(&mut self, sandbox: &Sandbox) {
+    pub fn bytes(&mut self) -> Vec<u8> {
         let arch = Fields::default().u32(8 + self.arch.len() as u32 / 8 * 8).text(self.arch);
         let sections =
             [(2, &self.ids.bytes[..]), (6, &arch.bytes), (129, self.meta.as_bytes()), (132, &self.files.bytes)];
         self.file.features.extend(sections.map(|(bit, bytes)| (bit, bytes.to_vec())));
         self.file.features.sort();
-        sandbox.write("perf.data", self.file.bytes());
+        self.file.bytes()
+    }
+
+    pub fn save(&mut self, sandbox: &Sandbox) {
+        sandbox.write("perf.data", self.bytes());
     }
 }
 
@@ -219,10 +223,8 @@ fn kernel_symbols_come_from_a_split_record() {
     assert_eq!(sandbox.cell("SELECT address FROM stack_frames WHERE depth = 1"), 0x520);
 }
 
-#[test]
-fn java_stacks_are_rewritten_as_simpleperf_does() {
+pub fn java_recording() -> Recording {
     let (art, dex, jit) = (START, START + 0x10_0000, START + 0x20_0000);
-    let sandbox = Sandbox::new();
     let mut recording = Recording::new("aarch64", &[CPU_CLOCK]);
     recording.embed("/apex/lib64/libart.so", ELF, (0, 0), &["Interpret", "art_jni_trampoline", "Sleep", "Collect"]);
     recording.embed("/app/base.apk!/classes.dex", DEX, (0, 0), &["a.b.c", "a.b.d"]);
@@ -234,7 +236,13 @@ fn java_stacks_are_rewritten_as_simpleperf_does() {
     recording.file.sample(&[art + 0x208, art + 0x108, jit + 0x108, art + 8, dex + 8], 2);
     recording.file.sample(&[jit + 8, art + 8, dex + 0x108, dex + 8], 4);
     recording.file.sample(&[art + 0x308, art + 8], 8);
-    recording.save(&sandbox);
+    recording
+}
+
+#[test]
+fn java_stacks_are_rewritten_as_simpleperf_does() {
+    let sandbox = Sandbox::new();
+    java_recording().save(&sandbox);
     sandbox.write("mapping.txt", "com.x.Grid -> a.b:\n    void run() -> c\n    void draw(int) -> d\n");
     sandbox.pipa("ingest --run hidden");
     sandbox.pipa("ingest --run shown --show-art-frames --proguard-mapping-file mapping.txt");
