@@ -1,1 +1,12 @@
-//! report
+//! Views of a run, all read from the public relations: rows, text for a terminal, SVG and HTML.
+
+pub mod callgraph;
+mod cost;
+pub mod flame;
+pub mod html;
+pub mod listing;
+pub mod scope;
+mod stacks;
+pub mod svg;
+pub mod text;
+pub mod top;

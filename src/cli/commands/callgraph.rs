@@ -1,10 +1,93 @@
+//! `pipa-db callgraph`
+
 use anyhow::{Result, bail};
+use itertools::Itertools;
+use regex::RegexSet;
 
-use crate::cli::{Context, Status};
+use super::top::view_args::{ViewArgs, parse_percent};
+use crate::cli::output::{OutputArgs, RowFormat};
+use crate::cli::{Context, Status, terminal};
+use crate::report::callgraph::{self, Graph, Settings};
+use crate::report::scope::{Kind, Symbol};
+use crate::report::text::{self, names};
 
+const EXAMPLES: &str = "Examples:
+  pipa-db callgraph --threshold 2
+  pipa-db callgraph before --symbols 'parse*,main' --global-percent
+  pipa-db callgraph --per-program --format csv";
+
+/// Show each function with its callers above it and its callees below
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Drop functions below this percentage of all self cost, and callers and callees below it in their block
+    #[arg(short, long, value_name = "PCT", default_value = "0", value_parser = parse_percent)]
+    threshold: f64,
 
-pub fn run(_args: Args, _context: &Context) -> Result<Status> {
-    bail!("not built yet")
+    /// Make every percentage one of the whole, not of its block
+    #[arg(long)]
+    global_percent: bool,
+
+    /// Show only the blocks of these functions: names or patterns with * and ?, separated by commas
+    #[arg(short = 'i', long, visible_alias = "include-symbols", value_name = "NAMES")]
+    symbols: Vec<String>,
+
+    /// Leave out the blocks of these functions
+    #[arg(long, value_name = "NAMES")]
+    exclude_symbols: Vec<String>,
+
+    /// Keep a library apart for each program that ran it
+    #[arg(long)]
+    per_program: bool,
+
+    /// Blocks to print, the costliest first
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+
+    #[command(flatten)]
+    view: ViewArgs,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Status> {
+    let database = context.open()?;
+    let (scope, _) = args.view.scopes(&database, None)?;
+    let measure = scope.leading_measure();
+    match (scope.kind, scope.lack_of_stacks(measure)) {
+        (Kind::Coverage, Some(why)) => bail!(why),
+        (Kind::Samples, Some(why)) => terminal::warn(&why),
+        _ => {}
+    }
+    let graph = if args.per_program { Graph::per_program(&scope, measure)? } else { Graph::merged(&scope, measure)? };
+    let (included, excluded) = (patterns(&args.symbols)?, patterns(&args.exclude_symbols)?);
+    let is_chosen =
+        |symbol: &Symbol| (included.is_empty() || matches(&included, symbol)) && !matches(&excluded, symbol);
+    let settings = Settings { threshold: args.threshold, global_percent: args.global_percent };
+    let mut blocks = callgraph::blocks(&graph, settings, is_chosen);
+    if blocks.is_empty() {
+        let lack = args.view.lack_of_samples(&scope);
+        terminal::warn(lack.as_deref().unwrap_or("no function passes --threshold, --symbols and --exclude-symbols"));
+    }
+    blocks.truncate(args.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX));
+    if args.output.format == RowFormat::Table {
+        args.view.print_text(&args.output, |page| text::callgraph::write(page, &scope, &blocks))?;
+    } else {
+        args.view.explain_rows(&scope);
+        args.output.print(&callgraph::table(&scope, &blocks, args.per_program))?;
+    }
+    Ok(Status::Done)
+}
+
+/// A C++ name may hold commas, so each list is also tried as one name.
+fn patterns(lists: &[String]) -> Result<RegexSet> {
+    let globs = lists.iter().flat_map(|list| list.split(',').map(str::trim).chain([list.as_str()])).unique();
+    Ok(RegexSet::new(
+        globs.map(|glob| format!("(?s)^{}$", regex::escape(glob).replace(r"\*", ".*").replace(r"\?", "."))),
+    )?)
+}
+
+fn matches(patterns: &RegexSet, symbol: &Symbol) -> bool {
+    !patterns.is_empty() && (patterns.is_match(&symbol.function) || patterns.is_match(&names::bare(&symbol.function)))
 }

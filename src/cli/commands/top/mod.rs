@@ -1,0 +1,58 @@
+//! `pipa-db top`
+
+pub mod view_args;
+
+use anyhow::Result;
+
+use crate::cli::output::{OutputArgs, RowFormat};
+use crate::cli::{Context, Status, terminal};
+use crate::report::text;
+use crate::report::top::{self, Grouping};
+use view_args::ViewArgs;
+
+const ROWS_FOR_READING: usize = 25;
+
+const EXAMPLES: &str = "Examples:
+  pipa-db top
+  pipa-db top before --by line -n 10
+  pipa-db top branch=main --by thread --format csv";
+
+/// List the costliest functions, lines, modules or threads
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// What each row is
+    #[arg(long, value_enum, default_value = "function", ignore_case = true)]
+    by: Grouping,
+
+    /// Rows to print, 0 for all [default: 25 as a table or markdown, else all]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+
+    #[command(flatten)]
+    view: ViewArgs,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Status> {
+    let database = context.open()?;
+    let (scope, _) = args.view.scopes(&database, None)?;
+    let rows = top::rows(&scope, args.by)?;
+    let lack = args.view.lack_of_samples(&scope).or_else(|| top::lack(args.by, &rows).map(str::to_owned));
+    lack.iter().for_each(|why| terminal::warn(why));
+    let limit = match (args.limit, args.output.format) {
+        (None, RowFormat::Table | RowFormat::Markdown) => ROWS_FOR_READING,
+        (None | Some(0), _) => rows.len(),
+        (Some(limit), _) => limit,
+    };
+    let (shown, rest) = rows.split_at(limit.min(rows.len()));
+    if args.output.format == RowFormat::Table {
+        args.view.print_text(&args.output, |page| text::top::write(page, &scope, args.by, shown, rest.len()))?;
+    } else {
+        args.view.explain_rows(&scope);
+        args.output.print(&top::table(&scope, args.by, shown))?;
+    }
+    Ok(Status::Done)
+}

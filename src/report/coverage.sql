@@ -1,0 +1,25 @@
+-- Shows a gcov run as the cost relations, to the query that follows. Weight is line executions, a function's
+-- samples are its calls, and a source file stands in for the binary.
+WITH
+covered_functions AS NOT MATERIALIZED (
+  SELECT *, substr(file, length(rtrim(file, replace(file, '/', ''))) + 1) AS module FROM coverage_functions
+),
+events AS (
+  SELECT r.run, 'executions' AS event, 'executions' AS unit, 'none' AS stack_method,
+    (SELECT coalesce(sum(calls), 0) FROM coverage_functions f WHERE f.run = r.run) AS samples,
+    (SELECT coalesce(sum(line_executions), 0) FROM coverage_files f WHERE f.run = r.run) AS weight
+  FROM runs r
+),
+function_nodes AS NOT MATERIALIZED (
+  SELECT run, 'executions' AS event, file AS build_id, module, function,
+    calls AS self_samples, line_executions AS self_weight, NULL AS total_samples, NULL AS total_weight
+  FROM covered_functions
+),
+module_costs AS NOT MATERIALIZED (SELECT * FROM function_nodes),
+line_costs AS NOT MATERIALIZED (
+  SELECT run, 'executions' AS event, file AS build_id,
+    substr(file, length(rtrim(file, replace(file, '/', ''))) + 1) AS module,
+    coalesce(function, '[unknown]') AS function, file, line, source,
+    0 AS self_samples, count AS self_weight, NULL AS total_samples, NULL AS total_weight
+  FROM coverage_lines
+)

@@ -1,0 +1,139 @@
+//! One event's functions, calls and flame graphs.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde_json::{Value as Json, json};
+
+use super::catalog::Catalog;
+use super::{number, timeline};
+use crate::report::callgraph::Graph;
+use crate::report::cost::Cost;
+use crate::report::flame::{Order, Side, Tree};
+use crate::report::listing::lookup::Candidate;
+use crate::report::scope::{Kind, Scope};
+use crate::report::stacks::{self, Frames, Stacks};
+use crate::report::svg;
+
+// Each of these is shared out among the measures, whose costliest rows are kept.
+const FUNCTIONS: usize = 20_000;
+const NAME_BYTES: usize = 2_500_000;
+const EDGES: usize = 50_000;
+const BOXES: usize = 24_000;
+
+/// `functions` have the costs of all of `all`'s measures, and `index` is this one's.
+pub fn section(
+    all: &Scope<'_>,
+    index: usize,
+    base: Option<&Scope<'_>>,
+    functions: &[Candidate],
+    catalog: &mut Catalog,
+) -> Result<Json> {
+    let (measure, sharers) = (&all.measures[index], all.measures.len());
+    let scope = &all.only(measure);
+    let met =
+        functions.iter().filter(|function| scope.kind == Kind::Coverage || function.costs[index].rank() != (0, 0));
+    let met = met.collect_vec();
+    let mut section = json!({
+        "name": measure.name,
+        "unit": measure.unit,
+        "samples": measure.total.samples,
+        "weight": number(scope.mean(measure.total.weight)),
+        "complete": complete_percent(scope)?,
+        "functionCount": met.len(),
+    });
+    section["costs"] = costs(scope, met, index, sharers, catalog).into();
+    section["edges"] = edges(scope, EDGES / sharers, catalog)?.into();
+
+    let mut frames = Frames::default();
+    let stacks =
+        if scope.kind == Kind::Samples { stacks::read(scope, measure, &mut frames)? } else { Stacks::default() };
+    section["timeline"] = timeline::section(scope, &stacks, &frames, catalog)?;
+    section["flames"] = match scope.lack_of_stacks(measure) {
+        Some(why) => why.into(),
+        None => flames(scope, base, &stacks, &mut frames, BOXES / sharers, catalog)?,
+    };
+    Ok(section)
+}
+
+fn costs(
+    scope: &Scope<'_>,
+    mut met: Vec<&Candidate>,
+    index: usize,
+    sharers: usize,
+    catalog: &mut Catalog,
+) -> Vec<Json> {
+    // A function that only calls others is as much worth keeping as a hot one.
+    met.sort_by_key(|function| Reverse(function.costs[index].total.unwrap_or(function.costs[index].own).size()));
+    let mut room = NAME_BYTES / sharers;
+    let fitting = met.into_iter().take(FUNCTIONS / sharers).take_while(|function| {
+        room = room.saturating_sub(function.target.symbol.function.len().min(super::catalog::LONGEST_TEXT));
+        room > 0
+    });
+    let row = |function: &Candidate| {
+        let (costs, mean) = (function.costs[index], |cost: Cost| number(scope.mean(cost.weight)));
+        json!([catalog.function(&function.target.symbol), costs.own.samples, mean(costs.own), costs.total.map(mean)])
+    };
+    fitting.sorted_by_key(|function| Reverse(function.costs[index].rank())).map(row).collect()
+}
+
+/// The costliest calls between functions that the report has.
+fn edges(scope: &Scope<'_>, limit: usize, catalog: &mut Catalog) -> Result<Vec<Json>> {
+    if scope.kind == Kind::Coverage {
+        return Ok(Vec::new());
+    }
+    let graph = Graph::merged(scope, scope.leading_measure())?;
+    // A histogram's callers may have no samples, and so no row among the functions.
+    let mut id =
+        |symbol| if scope.kind == Kind::Histogram { Some(catalog.function(symbol)) } else { catalog.find(symbol) };
+    let ids = graph.nodes.iter().map(|node| id(&node.symbol)).collect_vec();
+    let known = graph.edges.iter().filter_map(|(&(caller, callee), &cost)| Some((ids[caller]?, ids[callee]?, cost)));
+    let kept = known.sorted_by_key(|&(caller, callee, cost)| (Reverse(cost.size()), caller, callee)).take(limit);
+    Ok(kept.map(|(caller, callee, cost)| json!([caller, callee, number(scope.mean(cost.weight))])).collect())
+}
+
+fn flames(
+    head: &Scope<'_>,
+    base: Option<&Scope<'_>>,
+    stacks: &Stacks,
+    frames: &mut Frames,
+    limit: usize,
+    catalog: &mut Catalog,
+) -> Result<Json> {
+    let base_stacks =
+        base.map(|base| stacks::read(base, base.leading_measure(), frames)).transpose()?.unwrap_or_default();
+    let base_mean = |weight| number(base.map_or(0.0, |base| base.mean(weight)));
+    let mut flames = json!({});
+    for (name, order) in [("down", Order::CallersFirst), ("up", Order::LeavesFirst)] {
+        let mut tree = Tree::new(order, true);
+        tree.add(Side::Head, stacks, frames);
+        tree.add(Side::Base, &base_stacks, frames);
+        if tree.total(Side::Head) == 0 {
+            return Ok("No stack has a weight above zero.".into());
+        }
+        let boxes = tree.boxes(frames, 0.0, limit).into_iter().map(|drawn| {
+            let frame = frames.get(drawn.frame);
+            let (id, weight) = (catalog.function(&frame.symbol), number(head.mean(drawn.head)));
+            json!([id, drawn.depth, weight, base_mean(drawn.base), u8::from(frame.inlined)])
+        });
+        let (weight, base) = (number(head.mean(tree.total(Side::Head))), base_mean(tree.total(Side::Base)));
+        flames[name] = json!({"weight": weight, "base": base});
+        flames[name]["boxes"] = boxes.collect();
+        flames["notes"] = svg::warnings(&tree, head).into();
+    }
+    Ok(flames)
+}
+
+/// Of the stacks whose ending is known.
+fn complete_percent(scope: &Scope<'_>) -> Result<Option<f64>> {
+    let (mut complete, mut known) = (0.0, 0.0);
+    let sql = "SELECT total(samples * (ending = 'complete')), total(samples) FROM stacks
+               WHERE run = ?1 AND event = ?2 AND ending NOT IN ('unknown', 'not_recorded')";
+    scope.each_row(scope.leading_measure(), sql, &[], |row| {
+        complete += row.get::<_, f64>(0)?;
+        known += row.get::<_, f64>(1)?;
+        Ok(())
+    })?;
+    Ok((known > 0.0).then(|| 100.0 * complete / known))
+}

@@ -1,0 +1,94 @@
+//! The report: one HTML file, which holds the page of `../page` and its data. `types.d.ts` there describes the data.
+
+mod about;
+mod catalog;
+mod code;
+mod comparison;
+mod measure;
+mod timeline;
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde_json::{Value as Json, json};
+
+use super::listing::lookup;
+use super::scope::Scope;
+use catalog::Catalog;
+
+const MEASURES: usize = 8;
+/// Code is added, costliest first, while the data stays below this.
+const DATA_BYTES: usize = 8_000_000;
+
+const PAGE: &str = include_str!("../page/index.html");
+const STYLES: [&str; 3] =
+    [include_str!("../page/theme.css"), include_str!("../page/overview.css"), include_str!("../page/inspector.css")];
+/// Each comes after those that it imports.
+const SCRIPTS: [&str; 11] = [
+    include_str!("../page/dom.js"),
+    include_str!("../page/state.js"),
+    include_str!("../page/format.js"),
+    include_str!("../page/summary.js"),
+    include_str!("../page/changes.js"),
+    include_str!("../page/flame.js"),
+    include_str!("../page/timeline.js"),
+    include_str!("../page/functions.js"),
+    include_str!("../page/code.js"),
+    include_str!("../page/inspector.js"),
+    include_str!("../page/main.js"),
+];
+
+/// `filters` are those in force, in words.
+pub fn page(head: &Scope<'_>, base: Option<&Scope<'_>>, filters: Option<&str>) -> Result<String> {
+    // With no `<`, no text can end the script element that holds the data.
+    let data = data(head, base, filters)?.to_string().replace('<', "\\u003c");
+    // An inline module cannot import its neighbours, so all become one.
+    let script = regex::Regex::new(r"(?ms)^import .*?;$")?.replace_all(&SCRIPTS.concat(), "").into_owned();
+    Ok(PAGE
+        .replacen("/*STYLE*/", &STYLES.concat(), 1)
+        .replacen("/*SCRIPT*/", &script, 1)
+        .replacen("\"DATA\"", &data, 1))
+}
+
+fn data(head: &Scope<'_>, base: Option<&Scope<'_>>, filters: Option<&str>) -> Result<Json> {
+    let mut head = head.clone();
+    let left_out = head.measures.split_off(head.measures.len().min(MEASURES));
+    head.add_mixed_measure();
+    let functions = lookup::candidates(&head, false)?;
+    let mut catalog = Catalog::default();
+    let mut measures = Vec::new();
+    for (index, measure) in head.measures.iter().enumerate() {
+        let scope = head.only(measure);
+        // The base may lack any event but the leading one.
+        let base = base.and_then(|base| scope.base(base.runs.clone()).ok());
+        let mut section = measure::section(&head, index, base.as_ref(), &functions, &mut catalog)?;
+        section["diff"] = base.map(|base| comparison::diff(&base, &scope, &mut catalog)).transpose()?.into();
+        // Filters reach only the runs shown, which could not then be set beside the others.
+        section["history"] = if filters.is_none() { comparison::history(&scope, &catalog)? } else { Json::Null };
+        measures.push(section);
+    }
+    let used = measures.iter().map(json_bytes).sum::<usize>() + catalog.bytes;
+    let listings = code::listings(&head, &functions, DATA_BYTES.saturating_sub(used), &mut catalog)?;
+    let mut data = json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "title": head.title(),
+        "baseTitle": base.map(Scope::title),
+        "kind": head.kind,
+        "facts": about::facts(&head, base, filters, &left_out)?,
+        "warnings": about::warnings(&head)?,
+        "modules": catalog.modules.iter().collect_vec(),
+        "functions": catalog.function_rows(),
+        "texts": catalog.texts.iter().collect_vec(),
+    });
+    // `json!` would copy these.
+    (data["measures"], data["listings"]) = (measures.into(), listings);
+    Ok(data)
+}
+
+fn json_bytes(json: &Json) -> usize {
+    json.to_string().len()
+}
+
+/// A mean weight, with no more digits than can matter.
+fn number(weight: f64) -> Json {
+    if weight.fract() == 0.0 || weight.abs() >= 1000.0 { (weight.round() as i64).into() } else { weight.into() }
+}

@@ -1,0 +1,293 @@
+//! One function's source and instructions, with their costs.
+
+pub mod lookup;
+pub mod paired;
+pub mod rows;
+mod sources;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use itertools::Itertools;
+use rusqlite::{OptionalExtension, Row};
+
+use super::cost::{Cost, Costs};
+use super::scope::{Kind, Scope, Symbol};
+use crate::model::Set;
+pub use sources::Sources;
+
+pub const NO_LINES: &str = "no line information: build with -g, or add it with `pipa-db symbolize --debug-dir DIR`";
+
+/// A function of one build.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub symbol: Symbol,
+    pub build_id: String,
+    /// It has no code of its own, and runs only inside other functions.
+    pub only_inlined: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub file: String,
+    pub line: i64,
+}
+
+impl Place {
+    /// Reads the file at `column` and the line after it.
+    fn read(row: &Row<'_>, column: usize) -> Result<Option<Self>> {
+        let (file, line): (Option<String>, Option<i64>) = (row.get(column)?, row.get(column + 1)?);
+        Ok(file.zip(line).map(|(file, line)| Self { file, line }))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Code {
+    pub mnemonic: String,
+    pub operands: String,
+    pub length: i64,
+    pub target: Option<i64>,
+    pub target_name: Option<String>,
+    /// Innermost first.
+    pub inline_chain: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Instruction {
+    /// The symbol that holds it.
+    pub function: String,
+    pub address: Option<i64>,
+    pub file_offset: Option<i64>,
+    /// `None` without the binary's code.
+    pub code: Option<Code>,
+    pub place: Option<Place>,
+    /// It has no line of its own, and took the nearest before it.
+    pub approximate: bool,
+    /// By measure.
+    pub costs: Vec<Cost>,
+}
+
+impl Instruction {
+    pub fn is_sampled(&self) -> bool {
+        self.costs.iter().any(|cost| !cost.is_zero())
+    }
+
+    pub fn follows(&self, previous: &Self) -> bool {
+        let end = previous.address.zip(previous.code.as_ref()).and_then(|(start, code)| start.checked_add(code.length));
+        end.is_some() && end == self.address
+    }
+
+    pub fn inline_chain(&self) -> &[String] {
+        self.code.as_ref().map_or(&[], |code| &code.inline_chain)
+    }
+
+    /// Its address in hex, or `+` and its offset into the file.
+    pub fn position(&self) -> String {
+        self.address.map_or_else(|| format!("+{:x}", self.file_offset.unwrap_or(0)), |address| format!("{address:x}"))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Line {
+    pub source: Option<String>,
+    /// By measure. Empty for a line that is shown only as context.
+    pub costs: Vec<Costs>,
+    pub approximate: bool,
+}
+
+impl Line {
+    pub fn cost(&self, measure: usize) -> Costs {
+        self.costs.get(measure).copied().unwrap_or_default()
+    }
+}
+
+pub struct Listing {
+    pub target: Target,
+    pub declared: Option<Place>,
+    /// The function's own, by measure.
+    pub costs: Vec<Cost>,
+    /// By address.
+    pub instructions: Vec<Instruction>,
+    pub lines: BTreeMap<Place, Line>,
+}
+
+impl Listing {
+    pub fn read(scope: &Scope<'_>, target: Target, sources: &mut Sources) -> Result<Self> {
+        let declared = declaration(scope, &target)?;
+        let costs = vec![Cost::default(); scope.measures.len()];
+        let mut listing = Self { target, declared, costs, instructions: Vec::new(), lines: BTreeMap::new() };
+        if listing.target.only_inlined {
+            listing.read_inlined(scope)?;
+        } else {
+            listing.instructions = instructions(scope, &listing.target.build_id, &listing.target.symbol.function)?;
+            listing.read_line_costs(scope)?;
+        }
+        for instruction in &listing.instructions {
+            if let Some(place) = &instruction.place {
+                let line = listing.lines.entry(place.clone()).or_default();
+                line.costs.resize(scope.measures.len(), Costs::default());
+                line.approximate |= instruction.approximate && instruction.is_sampled();
+            }
+        }
+        sources.fill(scope, &mut listing)?;
+        Ok(listing)
+    }
+
+    /// In reading order: the function's own file, then those of what was inlined into it.
+    pub fn ordered_lines(&self) -> impl Iterator<Item = (&Place, &Line)> {
+        let home = self.declared.as_ref().map(|place| &place.file);
+        self.lines.iter().sorted_by_key(move |(place, _)| Some(&place.file) != home)
+    }
+
+    /// What is missing or doubtful, and what would help.
+    pub fn gaps(&self, kind: Kind) -> Vec<&'static str> {
+        let decoded = self.instructions.iter().filter(|instruction| instruction.code.is_some()).count();
+        let is_unbroken = self.instructions.iter().tuple_windows().all(|(first, second)| second.follows(first));
+        let is_excerpt = decoded > 0 && !is_unbroken && self.instructions.iter().all(Instruction::is_sampled);
+        let lacks_source = !self.lines.is_empty() && self.lines.values().all(|line| line.source.is_none());
+        let gaps = [
+            (self.lines.is_empty(), NO_LINES),
+            (
+                lacks_source && kind != Kind::Coverage,
+                "no source text: add it with `pipa-db symbolize --source-dir DIR`",
+            ),
+            (lacks_source && kind == Kind::Coverage, "no source text: ingest again with --source-dir DIR"),
+            (
+                decoded == 0 && !self.instructions.is_empty(),
+                "no machine code: add the binary with `pipa-db symbolize --debug-dir DIR`, and do not use --epm none",
+            ),
+            (
+                is_excerpt,
+                "only the sampled instructions of this function are stored: ingest with --epm all to see the rest",
+            ),
+            (
+                self.lines.values().any(|line| line.approximate),
+                "~ marks code with no line of its own, billed to the nearest before it",
+            ),
+        ];
+        gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text).collect()
+    }
+
+    fn bill(&mut self, measure: usize, place: Option<Place>, costs: Costs) -> Option<&mut Line> {
+        self.costs[measure] += costs.own;
+        let line = self.lines.entry(place?).or_default();
+        line.costs.resize(self.costs.len(), Costs::default());
+        line.costs[measure] += costs;
+        Some(line)
+    }
+
+    fn read_line_costs(&mut self, scope: &Scope<'_>) -> Result<()> {
+        let sql = "SELECT file, line, source, self_samples, self_weight, total_samples, total_weight FROM line_costs
+                   WHERE run = ?1 AND event = ?2 AND build_id = ?3 AND function = ?4";
+        let Target { build_id, symbol, .. } = self.target.clone();
+        for (index, measure) in scope.measures.iter().enumerate() {
+            scope.each_row(measure, sql, &[&build_id, &symbol.function], |row| {
+                if let Some(line) = self.bill(index, Place::read(row, 0)?, Costs::read(row, 3)?) {
+                    line.source = row.get(2)?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Gathers every copy of an inlined function from the symbols that hold one.
+    fn read_inlined(&mut self, scope: &Scope<'_>) -> Result<()> {
+        let Target { build_id, symbol, .. } = self.target.clone();
+        let sql = "SELECT DISTINCT function FROM instructions WHERE build_id = ?1
+                   AND instr(char(10) || inline_chain || char(10), char(10) || ?2 || char(10))";
+        let mut statement = scope.connection.prepare_cached(sql)?;
+        let hosts: Vec<String> = statement.query_map([&build_id, &symbol.function], |row| row.get(0))?.try_collect()?;
+        for host in hosts {
+            let mut copy = instructions(scope, &build_id, &host)?;
+            copy.retain(|instruction| instruction.inline_chain().contains(&symbol.function));
+            if copy.iter().any(Instruction::is_sampled) {
+                self.instructions.append(&mut copy);
+            }
+        }
+        for instruction in self.instructions.clone() {
+            for (measure, own) in instruction.costs.into_iter().enumerate() {
+                self.bill(measure, instruction.place.clone(), Costs { own, total: None });
+            }
+        }
+        if self.instructions.is_empty() { self.read_frames(scope) } else { Ok(()) }
+    }
+
+    /// Without machine code, only the stacks tell an inlined function's lines from its host's.
+    fn read_frames(&mut self, scope: &Scope<'_>) -> Result<()> {
+        let sql = "SELECT f.file, f.line, s.samples, s.weight, f.depth, s.stack_id
+                   FROM stacks s CROSS JOIN stack_frames f ON f.stack_id = s.stack_id
+                   WHERE s.run = ?1 AND s.event = ?2 AND f.build_id = ?3 AND f.function = ?4";
+        let Target { build_id, symbol, .. } = self.target.clone();
+        let mut counted: Set<(i64, Option<Place>)> = Set::default();
+        for (index, measure) in scope.measures.iter().enumerate() {
+            scope.each_row(measure, sql, &[&build_id, &symbol.function], |row| {
+                let (place, cost) = (Place::read(row, 0)?, Cost::read(row, 2)?);
+                let own = if row.get::<_, i64>(4)? == 0 { cost } else { Cost::default() };
+                let total = counted.insert((row.get(5)?, place.clone())).then_some(cost);
+                self.bill(index, place, Costs { own, total });
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn declaration(scope: &Scope<'_>, target: &Target) -> Result<Option<Place>> {
+    let (build_id, function) = (target.build_id.as_str(), target.symbol.function.as_str());
+    let (sql, parameters) = if scope.kind == Kind::Coverage {
+        let sql = "SELECT file, start_line FROM coverage_functions WHERE file = ? AND function = ? AND run = ?";
+        (sql, vec![build_id, function, scope.latest_run()])
+    } else {
+        (
+            "SELECT decl_file, decl_line FROM source_functions WHERE build_id = ? AND function = ?",
+            vec![build_id, function],
+        )
+    };
+    let mut statement = scope.connection.prepare_cached(sql)?;
+    let mut rows = statement.query(rusqlite::params_from_iter(parameters))?;
+    rows.next()?.map_or(Ok(None), |row| Place::read(row, 0))
+}
+
+fn instructions(scope: &Scope<'_>, build_id: &str, function: &str) -> Result<Vec<Instruction>> {
+    let sql = "SELECT address, file_offset, file, line, approximate, samples, weight FROM epm
+               WHERE run = ?1 AND event = ?2 AND build_id = ?3 AND function = ?4
+               AND (address IS NOT NULL OR file_offset IS NOT NULL)";
+    let mut found: BTreeMap<(Option<i64>, Option<i64>), Instruction> = BTreeMap::new();
+    for (index, measure) in scope.measures.iter().enumerate() {
+        scope.each_row(measure, sql, &[&build_id, &function], |row| {
+            let (address, file_offset): (Option<i64>, Option<i64>) = (row.get(0)?, row.get(1)?);
+            let fresh = Instruction {
+                function: function.to_owned(),
+                address,
+                file_offset,
+                code: None,
+                place: Place::read(row, 2)?,
+                approximate: row.get(4)?,
+                costs: vec![Cost::default(); scope.measures.len()],
+            };
+            let key = (address, file_offset.filter(|_| address.is_none()));
+            found.entry(key).or_insert(fresh).costs[index] += Cost::read(row, 5)?;
+            Ok(())
+        })?;
+    }
+    let sql = "SELECT mnemonic, operands, length, target, target_name, inline_chain FROM instructions
+               WHERE build_id = ? AND address = ?";
+    let mut statement = scope.connection.prepare_cached(sql)?;
+    for instruction in found.values_mut() {
+        instruction.code = statement.query_row((build_id, instruction.address), read_code).optional()?;
+    }
+    Ok(found.into_values().collect())
+}
+
+fn read_code(row: &Row<'_>) -> rusqlite::Result<Code> {
+    let chain: Option<String> = row.get(5)?;
+    Ok(Code {
+        mnemonic: row.get(0)?,
+        operands: row.get(1)?,
+        length: row.get(2)?,
+        target: row.get(3)?,
+        target_name: row.get(4)?,
+        inline_chain: chain.unwrap_or_default().lines().map(str::to_owned).collect(),
+    })
+}

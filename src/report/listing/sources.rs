@@ -1,0 +1,80 @@
+//! The text of a listing's lines, and of those around them.
+
+use std::collections::hash_map::Entry;
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::{Listing, Place};
+use crate::model::Map;
+use crate::report::scope::{Kind, Scope};
+use crate::store::{coverage, texts};
+
+const CONTEXT: i64 = 2;
+/// Stretches of code this close together are shown as one.
+const BRIDGED: i64 = 10;
+
+/// Unpacks each file once, however many listings need it.
+#[derive(Default)]
+pub struct Sources {
+    files: Map<i64, File>,
+}
+
+pub struct File {
+    text: String,
+    starts: Vec<usize>,
+}
+
+impl File {
+    fn new(text: String) -> Self {
+        let ends = memchr::memchr_iter(b'\n', text.as_bytes()).map(|end| end + 1);
+        let starts = std::iter::once(0).chain(ends).filter(|&start| start < text.len()).collect();
+        Self { text, starts }
+    }
+
+    fn line(&self, number: i64) -> Option<&str> {
+        let start = *self.starts.get(usize::try_from(number).ok()?.checked_sub(1)?)?;
+        self.text[start..].lines().next()
+    }
+}
+
+impl Sources {
+    fn file(&mut self, scope: &Scope<'_>, build_id: &str, path: &str) -> Result<Option<&File>> {
+        let id = match scope.kind {
+            Kind::Coverage => coverage::text_id(scope.connection, scope.latest_run(), path)?,
+            Kind::Samples | Kind::Histogram => texts::text_id(scope.connection, build_id, path)?,
+        };
+        let Some(id) = id else { return Ok(None) };
+        Ok(Some(match self.files.entry(id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(free) => free.insert(File::new(texts::text(scope.connection, id)?)),
+        }))
+    }
+
+    pub(super) fn fill(&mut self, scope: &Scope<'_>, listing: &mut Listing) -> Result<()> {
+        let declared = listing.declared.iter().filter(|_| !listing.lines.is_empty());
+        let wanted =
+            listing.lines.keys().chain(declared).map(|place| (place.file.clone(), place.line)).into_group_map();
+        for (path, numbers) in wanted {
+            let Some(file) = self.file(scope, &listing.target.build_id, &path)? else { continue };
+            for line in stretches(numbers).flatten() {
+                if let Some(text) = file.line(line) {
+                    listing.lines.entry(Place { file: path.clone(), line }).or_default().source = Some(text.to_owned());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn stretches(numbers: Vec<i64>) -> impl Iterator<Item = RangeInclusive<i64>> {
+    let around = numbers.into_iter().sorted().map(|line| line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT));
+    around.coalesce(|first, second| {
+        if second.start().saturating_sub(*first.end()) <= BRIDGED {
+            Ok(*first.start()..=*second.end())
+        } else {
+            Err((first, second))
+        }
+    })
+}

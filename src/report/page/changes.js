@@ -1,0 +1,71 @@
+// What changed against the base, by line and by function.
+
+import { arrowKeys, button, byId, cardHead, el, fill, item, meter, toggle } from "./dom.js";
+import { amount, fileName, functionLabel, signed } from "./format.js";
+import { choose, isFound, measure, on } from "./state.js";
+
+const FIRST_CHANGES = 5;
+
+/** @param {Change} change */
+function whereChanged({ file, baseLine, headLine, source, baseName }) {
+  if (!file) return baseName && el("span", "faint", ` was ${baseName}`);
+  const moved = baseLine !== null && headLine !== null && baseLine !== headLine ? ` (was ${baseLine})` : "";
+  const place = el("span", "place", `${fileName(file)}:${headLine ?? baseLine}${moved}`);
+  return el("div", "snippet", place, el("code", "", source?.trim()));
+}
+
+/**
+ * @param {Change} change
+ * @param {number} largest
+ */
+function changeRow(change, largest) {
+  const { id, status, verdict, base, head, low, high, file, headLine } = change;
+  const delta = el("td", `number metered ${verdict}`, meter((head - base) / largest), signed(head - base));
+  if (low !== null && high !== null) delta.title = `between ${signed(low)} and ${signed(high)}`;
+  const row = el(
+    "tr",
+    "",
+    el("td", "wide", functionLabel(id), status !== "same" && el("span", "tag", status), whereChanged(change)),
+    el("td", "number faint", amount(base)),
+    el("td", "number", amount(head)),
+    delta,
+    el("td", "verdicts", el("span", `tag ${verdict}`, verdict)),
+  );
+  return item(row, () => choose(id, { file, line: headLine }));
+}
+
+/** @type {(() => void) | undefined} */
+let redrawChanges;
+
+function drawChanges() {
+  const { diff } = measure();
+  byId("changes").hidden = !diff?.functions.length;
+  if (diff === null) return;
+  const hasLines = diff.lines.some(({ file }) => file !== null);
+  let [changes, limit] = [hasLines ? diff.lines : diff.functions, FIRST_CHANGES];
+  const body = arrowKeys(el("tbody"));
+  const draw = () => {
+    const found = changes.filter(({ id }) => isFound(id));
+    const largest = Math.max(...changes.map(({ base, head }) => Math.abs(head - base)));
+    fill(body, ...found.slice(0, limit).map((change) => changeRow(change, largest)));
+    more.hidden = found.length <= limit;
+  };
+  const showMore = () => {
+    limit *= 4;
+    draw();
+  };
+  const more = button("more", showMore, "Show more");
+  const grouping = toggle(["By line", "By function"], "By line", (label) => {
+    changes = label === "By line" ? diff.lines : diff.functions;
+    draw();
+  });
+  const titles = { Where: "wide", Base: "number", Now: "number", Change: "number metered", Verdict: "verdicts" };
+  const heads = Object.entries(titles).map(([title, classes]) => el("th", classes, title));
+  const head = cardHead("Changes", el("span", "hint", "in self cost, largest first"), hasLines && grouping);
+  fill(byId("changes"), head, el("table", "", el("thead", "", el("tr", "", ...heads)), body), more);
+  redrawChanges = draw;
+  draw();
+}
+
+on("measure", drawChanges);
+on("search", () => redrawChanges?.());

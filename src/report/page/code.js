@@ -1,0 +1,236 @@
+// A function's annotated source and instructions.
+
+import { arrowKeys, el, fill, item, toggle } from "./dom.js";
+import { amount, fileName, percent, shortName, signed } from "./format.js";
+import { choose, measure, nameOf, report, state } from "./state.js";
+
+/** In a listing longer than this, long stretches without cost are folded. */
+const SHORT_LISTING = 120;
+const KEPT_AROUND = 4;
+const TOKENS =
+  /(\/\/.*|\/\*.*?(?:\*\/|$)|^\s*\*+(?:\s.*|\/|$))|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|\b\d[\w.]*)|\b(if|else|for|while|do|loop|match|switch|case|default|return|break|continue|goto|fn|func|def|let|mut|pub|impl|struct|class|enum|static|const|inline|unsafe|template|typedef|sizeof|new|in|as)\b/g;
+
+/** @param {string} source */
+function highlighted(source) {
+  const code = el("code");
+  let end = 0;
+  for (const token of source.matchAll(TOKENS)) {
+    const kind = token[1] ? "comment" : token[2] ? "literal" : "keyword";
+    code.append(source.slice(end, token.index), el("span", kind, token[0]));
+    end = token.index + token[0].length;
+  }
+  code.append(source.slice(end));
+  return code;
+}
+
+/**
+ * @typedef {object} CodeRow
+ * @property {boolean} matters Whether it is never folded.
+ * @property {() => HTMLElement[]} draw
+ */
+
+/** @param {CodeRow[]} rows */
+function folded(rows) {
+  /** @param {number} at */
+  const isKept = (at) => rows.slice(Math.max(0, at - KEPT_AROUND), at + KEPT_AROUND + 1).some((row) => row.matters);
+  const shown = document.createDocumentFragment();
+  for (let at = 0; at < rows.length; ) {
+    let end = at;
+    while (rows.length > SHORT_LISTING && end < rows.length && !isKept(end)) end++;
+    const stretch = rows.slice(at, Math.max(end, at + 1));
+    const unfolded = () => stretch.flatMap((row) => row.draw());
+    if (stretch.length > KEPT_AROUND) {
+      const fold = item(el("div", "fold", `⋯ ${stretch.length} more without cost`), () => {
+        /** @type {HTMLElement | null} */ (fold.closest(".listing"))?.focus({ preventScroll: true });
+        fold.replaceWith(...unfolded());
+      });
+      shown.append(fold);
+    } else shown.append(...unfolded());
+    at += stretch.length;
+  }
+  return shown;
+}
+
+let codeMode = "Source";
+
+export class CodeView {
+  list = arrowKeys(el("div", "listing"));
+  /** @type {{weight: number, row: HTMLElement}[]} */
+  costly = [];
+  visited = -1;
+
+  /**
+   * @param {FunctionId} id
+   * @param {Listing} listing
+   */
+  constructor(id, listing) {
+    this.listing = listing;
+    this.whole = listing.self[state.measure];
+    const changes = measure().diff?.lines.filter((change) => change.id === id) ?? [];
+    this.changes = new Map(changes.map((change) => [`${change.file}:${change.headLine}`, change]));
+    this.modes = [listing.lines.length > 0 && "Source", listing.instructions.length > 0 && "Instructions"].filter(
+      (mode) => mode !== false,
+    );
+    this.opened = this.lineToOpen();
+    this.largest = listing.lines.reduce((most, line) => Math.max(most, Math.abs(this.cost(line[4]))), 0);
+  }
+
+  /** @param {number[]} weights */
+  cost(weights) {
+    return weights[state.measure] ?? 0;
+  }
+
+  /** The line that was asked for, or the hottest of the inlined function that was, or else the hottest. */
+  lineToOpen() {
+    const { lines, instructions } = this.listing;
+    const { inlined, file, line } = state.spot;
+    const asked = lines.findIndex((one) => report.texts[one[0]] === file && one[1] === line);
+    if (asked >= 0) return asked;
+    const copies = instructions.filter(
+      ([, , , , , chain]) => chain !== null && report.texts[chain].split("\n").includes(inlined ?? ""),
+    );
+    const within = new Set(copies.map((instruction) => instruction[4]));
+    const candidates = [...lines.keys()].filter((index) => within.size === 0 || within.has(index));
+    /** @param {number} index */
+    const heat = (index) => Math.abs(this.cost(lines[index][this.whole === 0 ? 5 : 4]));
+    return candidates.reduce((best, index) => (heat(index) > heat(best) ? index : best), candidates[0]);
+  }
+
+  controls() {
+    const switchTo = (/** @type {string} */ mode) => {
+      codeMode = mode;
+      this.draw();
+    };
+    return this.modes.length > 1 && toggle(this.modes, codeMode, switchTo);
+  }
+
+  draw() {
+    const { lines, instructions } = this.listing;
+    const isSource = (this.modes.includes(codeMode) ? codeMode : this.modes[0]) === "Source";
+    [this.costly, this.visited] = [[], -1];
+    const rows = isSource
+      ? lines.map((line, index) => ({
+          matters:
+            index === this.opened || report.kind === "coverage" || this.cost(line[4]) !== 0 || this.cost(line[5]) !== 0,
+          draw: () => this.sourceRows(index),
+        }))
+      : instructions.map((instruction, index) => ({
+          matters: this.cost(instruction[7]) !== 0,
+          draw: () => this.interleavedRows(index),
+        }));
+    this.list.classList.toggle("compared", isSource && this.changes.size > 0);
+    fill(this.list, el("div", "sheet", folded(rows)));
+    if (isSource) this.reveal(this.list.querySelector(".chosen"));
+    else this.visitHotRow(1, false);
+  }
+
+  /** @param {HTMLElement | null} row */
+  reveal(row) {
+    if (row) this.list.scrollTop = row.offsetTop - this.list.clientHeight / 3;
+  }
+
+  /**
+   * Steps through the rows from the hottest down.
+   * @param {number} step
+   * @param {boolean} takeFocus
+   */
+  visitHotRow(step, takeFocus) {
+    if (this.costly.length === 0) return;
+    this.costly.sort((a, b) => b.weight - a.weight);
+    this.visited = (Math.max(this.visited + step, -1) + this.costly.length) % this.costly.length;
+    const { row } = this.costly[this.visited];
+    if (takeFocus) row.focus({ preventScroll: true });
+    this.reveal(row);
+  }
+
+  /**
+   * @param {string} classes
+   * @param {number} weight
+   * @param {Content[]} content
+   */
+  costRow(classes, weight, ...content) {
+    const share = el("span", "share", weight !== 0 && percent(weight, this.whole));
+    const row = el("div", `row ${classes}`, share, ...content);
+    row.tabIndex = -1;
+    if (weight === 0) return row;
+    share.title = amount(weight);
+    row.style.setProperty("--heat", String(Math.min(1, Math.abs(weight / (this.largest || this.whole))) ** 0.7));
+    row.classList.toggle("hot", Math.abs(weight) >= 0.05 * Math.abs(this.whole));
+    return row;
+  }
+
+  /** @param {number} index */
+  sourceRows(index) {
+    const { lines } = this.listing;
+    const [file, number, source, approximate, self, total] = lines[index];
+    const [weight, before] = [this.cost(self), lines[index - 1]];
+    const inCalls = total.length > 0 ? this.cost(total) - weight : 0;
+    const change = this.changes.get(`${report.texts[file]}:${number}`);
+    const isCounted = report.kind === "coverage" && self.length > 0;
+    const row = this.costRow(
+      `line${isCounted && weight === 0 ? " unexecuted" : ""}`,
+      weight,
+      el(
+        "span",
+        `delta ${change?.verdict ?? ""}`,
+        change && change.head !== change.base && signed(change.head - change.base),
+      ),
+      isCounted ? el("span", "calls", amount(weight)) : el("span", "calls", inCalls !== 0 && `↳ ${amount(inCalls)}`),
+      el("span", "at", `${approximate ? "~" : ""}${number}`),
+      highlighted(source ?? ""),
+    );
+    if (weight !== 0) this.costly.push({ weight: Math.abs(weight), row });
+    if (self.length > 0) item(row, () => this.toggleInstructions(row, index));
+    row.classList.toggle("chosen", index === this.opened);
+    if (before?.[0] !== file) return [el("div", "file", report.texts[file]), row];
+    return before[1] + 1 === number ? [row] : [el("div", "gap"), row];
+  }
+
+  /**
+   * Opens or closes a line's instructions beneath it.
+   * @param {HTMLElement} row
+   * @param {number} line
+   */
+  toggleInstructions(row, line) {
+    const own = this.listing.instructions.filter((instruction) => instruction[4] === line);
+    if (own.length === 0) return;
+    if (row.ariaExpanded === "true") row.nextElementSibling?.remove();
+    else
+      row.after(
+        el("div", "drawer", ...own.flatMap((one, at) => [this.chainRow(one, own[at - 1]), this.instructionRow(one)])),
+      );
+    row.ariaExpanded = String(row.ariaExpanded !== "true");
+  }
+
+  /**
+   * @param {Instruction} instruction
+   * @param {Instruction | undefined} before
+   */
+  chainRow([, , , , , chain], before) {
+    if (chain === null || chain === before?.[5]) return null;
+    return el("div", "chain", `inlined: ${report.texts[chain].split("\n").map(shortName).join(" ← ")}`);
+  }
+
+  /** @param {Instruction} instruction */
+  instructionRow([position, mnemonic, operands, target, , , , self]) {
+    const name = typeof target === "number" ? nameOf(target) : target;
+    const goal = name !== null && el("span", typeof target === "number" ? "link" : "", ` <${shortName(name)}>`);
+    const code = el("code", "", el("span", "keyword", mnemonic.padEnd(7)), ` ${operands}`, goal);
+    const row = this.costRow("instruction", this.cost(self), el("span", "at", position), code);
+    return item(row, () => typeof target === "number" && choose(target));
+  }
+
+  /** @param {number} index */
+  interleavedRows(index) {
+    const [instruction, before] = [this.listing.instructions[index], this.listing.instructions[index - 1]];
+    const [, , , , line, , afterGap, self] = instruction;
+    const row = this.instructionRow(instruction);
+    if (this.cost(self) !== 0) this.costly.push({ weight: Math.abs(this.cost(self)), row });
+    const source = line !== null && line !== before?.[4] && this.listing.lines[line];
+    const place =
+      source && el("span", "place", `${source[3] ? "~" : ""}${fileName(report.texts[source[0]])}:${source[1]}`);
+    const heading = source && el("div", "snippet", place, el("code", "", source[2]?.trim()));
+    const rows = [afterGap === 1 && el("div", "gap"), this.chainRow(instruction, before), heading, row];
+    return rows.filter((one) => one !== false && one !== null);
+  }
+}

@@ -1,0 +1,56 @@
+// The totals, where the runs came from, and how far to trust them.
+
+import { byId, el, fill, tile } from "./dom.js";
+import { amount, count, growth, signed } from "./format.js";
+import { measure, on, report } from "./state.js";
+
+/** @param {Warning} warning */
+function warningRow({ kind, module, count: affected, message }) {
+  const subject = [module, affected ? count(affected) : null].filter(Boolean).join(" · ");
+  return el(
+    "li",
+    "",
+    el("span", "tag", kind.replaceAll("_", " ")),
+    el("span", "", subject && el("b", "", `${subject} `), message),
+  );
+}
+
+function trust() {
+  const compared = (measure().diff?.warnings ?? []).map((message) => ({
+    kind: "comparison",
+    module: null,
+    count: null,
+    message,
+  }));
+  const warnings = [...compared, ...report.warnings];
+  if (warnings.length === 0) return el("p", "trust clean", "No warnings: nothing was lost, cut or left unnamed.");
+  const kinds = [...new Set(warnings.map(({ kind }) => kind.replaceAll("_", " ")))].join(", ");
+  const title = el("b", "", warnings.length === 1 ? "1 warning" : `${warnings.length} warnings`);
+  return el(
+    "details",
+    "trust",
+    el("summary", "", title, el("span", "", kinds)),
+    el("ul", "", ...warnings.map(warningRow)),
+  );
+}
+
+function drawSummary() {
+  const { name, weight, samples, complete, functionCount, diff } = measure();
+  const tiles = el(
+    "div",
+    "tiles",
+    tile(name, amount(weight)),
+    diff && tile("against the base", signed(weight - diff.baseWeight), growth(diff.baseWeight, weight)),
+    tile(report.kind === "coverage" ? "calls" : "samples", count(samples)),
+    tile("functions", count(functionCount)),
+    complete !== null && tile("whole stacks", `${complete.toFixed(1)}%`),
+  );
+  const facts = report.facts.map(([label, value]) => {
+    const fact = el("div", "", el("dt", "", label), el("dd", "", value));
+    fact.title = value;
+    return fact;
+  });
+  fill(byId("summary"), tiles, el("dl", "facts", ...facts), trust());
+}
+
+on("measure", drawSummary);

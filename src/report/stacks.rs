@@ -1,0 +1,84 @@
+//! A measure's distinct stacks, by function.
+
+use anyhow::Result;
+
+use super::cost::Cost;
+use super::scope::{Measure, Scope, Symbol};
+use crate::model::{Interner, Map, index_type};
+
+index_type!(FrameId);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub symbol: Symbol,
+    pub inlined: bool,
+}
+
+/// Numbers frames. Several runs' stacks share one, so that equal frames have equal ids.
+#[derive(Default)]
+pub struct Frames {
+    frames: Interner<Frame>,
+    /// By text that can be put together without allocating, as there is a row for every frame of every stack.
+    ids: Map<Vec<u8>, FrameId>,
+    key: Vec<u8>,
+}
+
+impl Frames {
+    pub fn get(&self, id: FrameId) -> &Frame {
+        &self.frames[id.index()]
+    }
+
+    /// Reads module, function and `inlined`, from `column` on.
+    fn read(&mut self, row: &rusqlite::Row<'_>, column: usize) -> Result<FrameId> {
+        const NEVER_IN_UTF8: u8 = 0xff;
+        let inlined: bool = row.get(column + 2)?;
+        self.key.clear();
+        self.key.extend_from_slice(row.get_ref(column)?.as_bytes()?);
+        self.key.extend_from_slice(&[NEVER_IN_UTF8, inlined.into()]);
+        self.key.extend_from_slice(row.get_ref(column + 1)?.as_bytes()?);
+        if let Some(&id) = self.ids.get(&self.key) {
+            return Ok(id);
+        }
+        let id = FrameId::new(self.frames.insert_full(Frame { symbol: Symbol::read(row, column)?, inlined }).0);
+        self.ids.insert(self.key.clone(), id);
+        Ok(id)
+    }
+}
+
+#[derive(Default)]
+pub struct Stack {
+    /// Innermost first.
+    pub frames: Vec<FrameId>,
+    pub cost: Cost,
+}
+
+impl Stack {
+    /// The symbols that ran, innermost first: the frames that were not inlined.
+    pub fn symbols<'a>(&'a self, frames: &'a Frames) -> impl Iterator<Item = FrameId> + 'a {
+        self.frames.iter().copied().filter(|&id| !frames.get(id).inlined)
+    }
+}
+
+/// By `stack_id`.
+pub type Stacks = Map<i64, Stack>;
+
+pub fn read(scope: &Scope<'_>, measure: &Measure, frames: &mut Frames) -> Result<Stacks> {
+    let mut stacks = Stacks::default();
+    let sql = "SELECT stack_id, samples, weight FROM stacks WHERE run = ?1 AND event = ?2";
+    scope.each_row(measure, sql, &[], |row| {
+        stacks.entry(row.get(0)?).or_default().cost += Cost::read(row, 1)?;
+        Ok(())
+    })?;
+    let sql = "SELECT s.stack_id, f.depth, f.module, f.function, f.inlined
+               FROM stacks s CROSS JOIN stack_frames f ON f.stack_id = s.stack_id WHERE s.run = ?1 AND s.event = ?2";
+    scope.each_row(measure, sql, &[], |row| {
+        let (depth, frame) = (row.get::<_, u32>(1)? as usize, frames.read(row, 2)?);
+        let stack = &mut stacks.entry(row.get(0)?).or_default().frames;
+        if stack.len() <= depth {
+            stack.resize(depth + 1, frame);
+        }
+        stack[depth] = frame;
+        Ok(())
+    })?;
+    Ok(stacks)
+}

@@ -1,0 +1,192 @@
+//! Aligned columns in colour, fitted to the terminal. All text passes through here, and is made printable.
+
+use std::borrow::Cow;
+use std::io::{Result, Write};
+
+use console::{Style, measure_text_width};
+
+use super::names;
+use crate::model::printable;
+
+const GAP: &str = "  ";
+const NARROWEST: usize = 12;
+/// For names, when the output is no terminal.
+const WIDEST: usize = 120;
+
+#[derive(Clone, Copy)]
+pub struct Screen {
+    pub width: Option<usize>,
+    pub colour: bool,
+    /// Fits a function's name into so many columns.
+    pub shorten: fn(&str, usize) -> String,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Faint,
+    Strong,
+    Accent,
+    Warm,
+    Hot,
+    Good,
+}
+
+impl Tone {
+    pub const HOT_PERCENT: f64 = 5.0;
+
+    pub fn of_share(percent: Option<f64>) -> Self {
+        match percent.unwrap_or(0.0).abs() {
+            Self::HOT_PERCENT.. => Self::Hot,
+            0.5.. => Self::Warm,
+            _ => Self::Plain,
+        }
+    }
+
+    fn style(self) -> Style {
+        let style = Style::new().force_styling(true);
+        match self {
+            Self::Plain => style,
+            Self::Faint => style.dim(),
+            Self::Strong => style.bold(),
+            Self::Accent => style.cyan(),
+            Self::Warm => style.yellow(),
+            Self::Hot => style.red().bold(),
+            Self::Good => style.green(),
+        }
+    }
+}
+
+impl Screen {
+    pub fn line(self, out: &mut dyn Write, tone: Tone, text: &str) -> Result<()> {
+        writeln!(out, "{}", self.paint(tone, &printable(text)))
+    }
+
+    fn paint(self, tone: Tone, text: &str) -> Cow<'_, str> {
+        if self.colour && tone != Tone::Plain && !text.is_empty() {
+            tone.style().apply_to(text).to_string().into()
+        } else {
+            text.into()
+        }
+    }
+}
+
+/// How a column lines up, and what it gives up when the screen is too narrow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    Number,
+    Fixed,
+    Name,
+    Text,
+}
+
+#[derive(Clone, Default)]
+pub struct Cell {
+    indent: usize,
+    text: String,
+    suffix: &'static str,
+    tone: Tone,
+}
+
+impl Cell {
+    pub fn new(tone: Tone, text: impl AsRef<str>) -> Self {
+        Self { text: printable(text.as_ref()).into_owned(), tone, ..Self::default() }
+    }
+
+    pub fn plain(text: impl AsRef<str>) -> Self {
+        Self::new(Tone::Plain, text)
+    }
+
+    /// Sets it in, and adds an ASCII suffix that is never cut off.
+    pub fn between(self, indent: usize, suffix: &'static str) -> Self {
+        Self { indent, suffix, ..self }
+    }
+
+    fn width(&self) -> usize {
+        self.indent + text_width(&self.text) + self.suffix.len()
+    }
+
+    fn fitted(&self, fit: Fit, width: usize, screen: Screen) -> String {
+        let room = width.saturating_sub(self.indent + self.suffix.len());
+        let text = match fit {
+            Fit::Name if self.width() > width => (screen.shorten)(&self.text, room).into(),
+            _ => names::clip(&self.text, room),
+        };
+        [&" ".repeat(self.indent), text.as_ref(), self.suffix].concat()
+    }
+}
+
+fn text_width(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { measure_text_width(text) }
+}
+
+/// Columns that no row fills are left out.
+#[derive(Default)]
+pub struct Grid {
+    columns: Vec<(Cell, Fit)>,
+    /// An empty row is a rule.
+    rows: Vec<Vec<Cell>>,
+}
+
+impl Grid {
+    pub fn column(&mut self, title: &str, fit: Fit) -> &mut Self {
+        self.columns.push((Cell::new(Tone::Faint, title), fit));
+        self
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) {
+        self.rows.push(cells.into_iter().collect());
+    }
+
+    pub fn rule(&mut self) {
+        self.rows.push(Vec::new());
+    }
+
+    pub fn write(&self, screen: Screen, out: &mut dyn Write) -> Result<()> {
+        let widths = self.widths(screen);
+        let titles: Vec<_> = self.columns.iter().map(|(title, _)| title.clone()).collect();
+        let rule = "─".repeat(full_width(&widths));
+        for row in std::iter::once(&titles).filter(|_| !self.rows.is_empty()).chain(&self.rows) {
+            let line =
+                if row.is_empty() { screen.paint(Tone::Faint, &rule) } else { self.line(row, &widths, screen).into() };
+            writeln!(out, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+
+    fn line(&self, row: &[Cell], widths: &[usize], screen: Screen) -> String {
+        let mut line = String::new();
+        for ((cell, &(_, fit)), &width) in row.iter().zip(&self.columns).zip(widths).filter(|(_, width)| **width > 0) {
+            let text = cell.fitted(fit, width, screen);
+            let padding = " ".repeat(width.saturating_sub(text_width(&text)));
+            let text = screen.paint(cell.tone, &text);
+            line.extend(if fit == Fit::Number {
+                [&padding, text.as_ref(), GAP]
+            } else {
+                [&text, padding.as_str(), GAP]
+            });
+        }
+        line
+    }
+
+    fn widths(&self, screen: Screen) -> Vec<usize> {
+        let is_flexible = |column: usize| matches!(self.columns[column].1, Fit::Name | Fit::Text);
+        let natural = |column: usize| {
+            let widest = self.rows.iter().filter_map(|row| row.get(column)).map(Cell::width).max().unwrap_or(0);
+            let limit = screen.width.unwrap_or(if is_flexible(column) { WIDEST } else { usize::MAX });
+            if widest == 0 { 0 } else { widest.max(self.columns[column].0.width()).min(limit.max(NARROWEST * 3)) }
+        };
+        let mut widths: Vec<usize> = (0..self.columns.len()).map(natural).collect();
+        while screen.width.is_some_and(|room| full_width(&widths) > room) {
+            let shrinkable = (0..widths.len()).filter(|&column| is_flexible(column) && widths[column] > NARROWEST);
+            let Some(widest) = shrinkable.max_by_key(|&column| widths[column]) else { break };
+            widths[widest] -= 1;
+        }
+        widths
+    }
+}
+
+fn full_width(widths: &[usize]) -> usize {
+    widths.iter().filter(|&&width| width > 0).map(|width| width + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
+}
