@@ -3,6 +3,7 @@
 mod binary;
 mod cli;
 mod compare;
+mod disasm;
 mod export;
 mod format;
 mod import;
@@ -11,5 +12,7 @@ mod model;
 mod query;
 mod report;
 mod store;
+mod symbolize;
+mod unwind;
 
 pub use cli::run_command_line;

@@ -110,6 +110,30 @@ CREATE TABLE _buckets (
   PRIMARY KEY (stack_id, task_id)
 ) STRICT, WITHOUT ROWID;
 
+-- One row per run, event, task and sampled place of a histogram, which has no samples.
+CREATE VIEW histogram_counts AS SELECT
+  r.name AS run, -- TEXT: The run's name.
+  e.name AS event, -- TEXT: The event's plain name.
+  t.process AS process, -- TEXT: The program that ran.
+  t.pid AS pid, -- INTEGER: Process id, if threads were kept apart.
+  t.tid AS tid, -- INTEGER: Thread id, if threads were kept apart.
+  t.cpu AS cpu, -- INTEGER: The CPU, if CPUs were kept apart.
+  m.build_id AS build_id, -- TEXT: The binary's key.
+  m.name AS module, -- TEXT: The binary's name across builds.
+  f.function AS function, -- TEXT: The symbol that ran.
+  l.address AS address, -- INTEGER: ELF virtual address; NULL while only file_offset is known.
+  l.file_offset AS file_offset, -- INTEGER: The same place as an offset into the file.
+  b.samples AS samples, -- INTEGER: Number of samples.
+  b.weight AS weight -- INTEGER: Their weight.
+FROM _runs r
+JOIN _buckets b ON b.stack_id BETWEEN r.first_stack AND r.last_stack
+JOIN _stacks k ON k.id = b.stack_id
+JOIN _events e ON e.id = k.event_id
+JOIN _tasks t ON t.id = b.task_id
+JOIN _locations l ON l.id = k.location_id
+JOIN _modules m ON m.id = l.module_id
+JOIN _functions f ON f.id = l.function_id;
+
 -- Pairs of places that the recorder counted: a histogram's calls, or taken branches.
 CREATE TABLE _arcs (
   event_id INTEGER NOT NULL,
@@ -147,3 +171,30 @@ JOIN _functions ff ON ff.id = fl.function_id
 JOIN _locations tl ON tl.id = a.to_id
 JOIN _modules tm ON tm.id = tl.module_id
 JOIN _functions tf ON tf.id = tl.function_id;
+
+-- One row per run, event, task and pair of places that a histogram counted as a call.
+CREATE VIEW histogram_arcs AS SELECT
+  r.name AS run, -- TEXT: The run's name.
+  e.name AS event, -- TEXT: The event's plain name.
+  t.process AS process, -- TEXT: The program that ran.
+  t.pid AS pid, -- INTEGER: Process id, if threads were kept apart.
+  t.tid AS tid, -- INTEGER: Thread id, if threads were kept apart.
+  t.cpu AS cpu, -- INTEGER: The CPU, if CPUs were kept apart.
+  fm.name AS caller_module, -- TEXT: The caller's module.
+  ff.function AS caller, -- TEXT: The calling function.
+  fl.address AS caller_address, -- INTEGER: ELF virtual address inside the call instruction.
+  tm.name AS callee_module, -- TEXT: The callee's module.
+  tf.function AS callee, -- TEXT: The called function.
+  tl.address AS callee_address, -- INTEGER: Where the callee was at the time.
+  a.count AS samples, -- INTEGER: The recorder's count, in which recursion counts once per pair of frames.
+  a.weight AS weight -- INTEGER: Their weight.
+FROM _runs r
+JOIN _events e ON e.run_id = r.id
+JOIN _arcs a ON a.event_id = e.id AND a.is_branch = 0
+JOIN _locations fl ON fl.id = a.from_id
+JOIN _modules fm ON fm.id = fl.module_id
+JOIN _functions ff ON ff.id = fl.function_id
+JOIN _locations tl ON tl.id = a.to_id
+JOIN _modules tm ON tm.id = tl.module_id
+JOIN _functions tf ON tf.id = tl.function_id
+LEFT JOIN _tasks t ON t.id = a.task_id;

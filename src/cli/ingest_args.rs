@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::binary::SearchPaths;
 use crate::binary::sources::SourcePaths;
 use crate::index::ingest::Naming;
 use crate::model::BuildId;
+use crate::model::facts::EpmScope;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Naming the run")]
@@ -106,6 +108,7 @@ impl FindingArgs {
             vmlinux: self.vmlinux.clone(),
             kallsyms: self.kallsyms.clone(),
             debuginfod: self.debuginfod,
+            beside_profile: None,
         };
         let sources = SourcePaths {
             disabled: self.no_source,
@@ -126,6 +129,11 @@ fn listed_ids(text: &str) -> Result<Vec<(BuildId, String)>> {
     let ids: Vec<_> = text.trim_start_matches('\u{feff}').lines().filter_map(entry).collect();
     ensure!(!ids.is_empty(), "has no line of a build-id and a path, as `perf buildid-list` prints them");
     Ok(ids)
+}
+
+pub fn epm_scope() -> impl TypedValueParser<Value = EpmScope> {
+    let by_name = |name: String| EpmScope::ALL.into_iter().find(|scope| scope.as_str() == name).unwrap_or_default();
+    PossibleValuesParser::new(EpmScope::ALL.map(EpmScope::as_str)).map(by_name)
 }
 
 pub fn pair(text: &str) -> Result<(String, String), String> {

@@ -4,7 +4,9 @@ mod commands;
 mod filter_args;
 mod ingest_args;
 mod output;
+mod summary;
 mod terminal;
+mod view_args;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -47,6 +47,15 @@ pub fn survey(folder: &Path) -> Result<Survey> {
     }
 }
 
+/// The gcov files of the object that `path` is one of.
+pub fn gcov_partners(path: &Path) -> Vec<Member> {
+    let member = |path: PathBuf| {
+        let size = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
+        Some(Member { name: path.file_name()?.into(), path, size })
+    };
+    ["gcda", "gcda.imports", "gcno"].into_iter().filter_map(|end| member(path.with_extension(end))).collect()
+}
+
 fn base_name(file: &Member) -> &str {
     file.name.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }

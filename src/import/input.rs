@@ -122,6 +122,9 @@ impl Unpacker {
                 path = self.archive_folder.insert(folder).clone();
             } else {
                 let format = detect::by_content(&head).context(FOREIGN)?;
+                if format == Format::Gcov && path.extension().is_some_and(|end| end == "gcda" || end == "gcno") {
+                    return Ok((format, folder::gcov_partners(&path)));
+                }
                 let size = path.metadata()?.len();
                 return Ok((format, vec![Member { name: base_name.to_owned(), path, size }]));
             }

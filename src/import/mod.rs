@@ -4,20 +4,21 @@ mod folded;
 mod folder;
 pub mod input;
 mod oprofile;
+mod perf;
 mod perf_script;
 mod pprof;
 pub mod simpleperf;
 
 use anyhow::{Result, bail};
 
-use crate::binary::SearchPaths;
+use crate::binary::Locator;
 use crate::format::detect::Format;
 use crate::model::ProfileBuilder;
 use input::Input;
 
 /// What an importer has besides the bytes.
 pub struct Context<'a> {
-    pub search: &'a SearchPaths,
+    pub locator: &'a Locator,
     pub simpleperf: &'a simpleperf::Options,
     /// Takes the number of further input bytes that were read.
     pub progress: &'a (dyn Fn(u64) + Sync),
@@ -25,7 +26,7 @@ pub struct Context<'a> {
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
     match input.format {
-        Format::PerfData => bail!("not built yet"),
+        Format::PerfData => perf::read(input, context, builder),
         Format::PerfScript => perf_script::read(input, context, builder),
         Format::Pprof => pprof::read(input, context, builder),
         Format::Folded => folded::read(input, context, builder),

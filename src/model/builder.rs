@@ -16,6 +16,7 @@ type Tally<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 pub struct ProfileBuilder<'a> {
     profile: Profile,
     modules: Interner<ModuleRef>,
+    revisions: Vec<(ModuleIndex, ModuleRef)>,
     locations: Interner<Location>,
     chains: Interner<Box<[LocationIndex]>>,
     stacks: Tally<Stack, Cost>,
@@ -36,6 +37,7 @@ impl<'a> ProfileBuilder<'a> {
         Self {
             profile: Profile::default(),
             modules: Interner::default(),
+            revisions: Vec::new(),
             locations: Interner::default(),
             chains: Interner::default(),
             stacks: Tally::default(),
@@ -71,6 +73,11 @@ impl<'a> ProfileBuilder<'a> {
     /// Add only modules that a location will use: each one is looked for and stored.
     pub fn module(&mut self, module: ModuleRef) -> ModuleIndex {
         ModuleIndex::new(self.modules.insert_full(module).0)
+    }
+
+    /// Replaces a module's description with what was learnt after it was added.
+    pub fn revise_module(&mut self, index: ModuleIndex, module: ModuleRef) {
+        self.revisions.push((index, module));
     }
 
     pub fn location(&mut self, module: ModuleIndex, position: Position) -> LocationIndex {
@@ -201,6 +208,9 @@ impl<'a> ProfileBuilder<'a> {
             diagnostics: diagnostics.collect(),
             ..self.profile
         };
+        for (index, module) in self.revisions {
+            profile.modules[index.index()] = module;
+        }
         make_names_unique(&mut profile.events);
         Ok(profile)
     }

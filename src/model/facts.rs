@@ -1,1 +1,295 @@
-//! What is known about one binary.
+//! What is known about one binary: the part of the store that runs share.
+
+use std::collections::BTreeMap;
+
+use super::{Address, DescribedFrame, Description, FileOffset, IdSource, Position, UNKNOWN, index_type};
+
+index_type!(SymbolIndex, FunctionIndex, FileIndex, PlaceIndex, InlineChainIndex);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModuleId(pub i64);
+
+/// How good a source of names is. The numbers are stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Evidence {
+    #[default]
+    None = 0,
+    Exports = 1,
+    MiniDebugInfo = 2,
+    SymbolTable = 3,
+    Lines = 4,
+}
+
+impl Evidence {
+    pub const ALL: [Self; 5] = [Self::None, Self::Exports, Self::MiniDebugInfo, Self::SymbolTable, Self::Lines];
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Module {
+    pub id: ModuleId,
+    /// `modules.build_id`.
+    pub key: String,
+    pub short_id: Option<String>,
+    pub name: String,
+    pub path: Option<String>,
+    pub arch: Option<String>,
+    pub id_source: IdSource,
+    pub code_hash: Option<String>,
+    pub evidence: Evidence,
+    /// Whether every place was resolved with that evidence.
+    pub settled: bool,
+    pub has_symbols: bool,
+    pub has_lines: bool,
+    pub has_inlines: bool,
+    pub has_code: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Facts {
+    pub module: Module,
+    pub segments: Segments,
+    /// A whole symbol table comes first, in order of address. Symbols that were added one by one follow.
+    pub symbols: Vec<Symbol>,
+    pub aliases: Vec<Alias>,
+    pub functions: Vec<Function>,
+    pub files: Vec<SourceFile>,
+    pub inline_chains: Vec<InlineChain>,
+    pub instructions: BTreeMap<Address, Instruction>,
+    pub places: Vec<Place>,
+}
+
+impl Facts {
+    pub fn new(module: Module) -> Self {
+        Self {
+            module,
+            segments: Segments::default(),
+            symbols: Vec::new(),
+            aliases: Vec::new(),
+            functions: Vec::new(),
+            files: Vec::new(),
+            inline_chains: Vec::new(),
+            instructions: BTreeMap::new(),
+            places: Vec::new(),
+        }
+    }
+
+    pub fn is_named(&self, place: &Place) -> bool {
+        self.functions[place.function().index()].name != UNKNOWN
+    }
+
+    /// A place's names as a profile might give them, to carry them to where the binary is not at hand.
+    pub fn describe(&self, place: &Place) -> Description {
+        let describe = |frame: &Frame| {
+            let function = &self.functions[frame.function.index()];
+            DescribedFrame {
+                name: function.name.clone(),
+                file: frame.line.map(|line| self.files[line.file.index()].path.clone()),
+                line: frame.line.map(|line| line.number),
+                column: frame.line.and_then(|line| line.column),
+                decl_file: function.decl_file.clone(),
+                decl_line: function.decl_line,
+            }
+        };
+        Description { frames: place.frames.iter().map(describe).collect(), address: place.address, symbol: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    pub offset: FileOffset,
+    pub address: Address,
+    pub size: u64,
+}
+
+/// The executable parts of a file. The one way between its offsets and its addresses.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Segments(pub Vec<Segment>);
+
+impl Segments {
+    pub fn address(&self, offset: FileOffset) -> Option<Address> {
+        self.0.iter().find_map(|segment| {
+            let inside = offset.0.checked_sub(segment.offset.0).filter(|&inside| inside < segment.size)?;
+            Some(segment.address.plus(inside))
+        })
+    }
+
+    pub fn offset(&self, address: Address) -> Option<FileOffset> {
+        self.0.iter().find_map(|segment| {
+            let inside = address.0.checked_sub(segment.address.0).filter(|&inside| inside < segment.size)?;
+            Some(FileOffset(segment.offset.0.checked_add(inside)?))
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Symbol {
+    /// Start and size. A profile may give a name alone.
+    pub extent: Option<(Address, u64)>,
+    pub raw: Box<str>,
+    /// The name that holds across builds.
+    pub name: Box<str>,
+    /// The source file by the symbol table, where that tells it from a namesake.
+    pub origin: Option<Box<str>>,
+    pub code_hash: Option<i64>,
+    pub function: Option<FunctionIndex>,
+    /// It is no part of a whole symbol table: a profile named it, or it is the kernel's.
+    pub is_loose: bool,
+    /// All its instructions are stored.
+    pub is_decoded: bool,
+    /// All its source lines are stored.
+    pub is_listed: bool,
+}
+
+impl Symbol {
+    pub fn covers(&self, address: Address) -> bool {
+        self.extent.is_some_and(|(start, size)| start <= address && address < start.plus(size))
+    }
+
+    pub fn start(&self) -> Option<Address> {
+        self.extent.map(|(start, _)| start)
+    }
+}
+
+/// One of several names of one body.
+#[derive(Clone, Debug)]
+pub struct Alias {
+    pub address: Address,
+    pub raw: Box<str>,
+    pub name: Box<str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Function {
+    /// `name`, with a file appended if it has a namesake.
+    pub label: String,
+    pub name: String,
+    pub base_name: String,
+    /// What tells it from a namesake.
+    pub origin: Option<String>,
+    pub decl_file: Option<String>,
+    pub decl_line: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SourceFile {
+    pub path: String,
+    pub has_text: bool,
+    /// The text was newer than the binary.
+    pub is_doubtful: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Line {
+    pub file: FileIndex,
+    pub number: u32,
+    pub column: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub function: FunctionIndex,
+    pub line: Option<Line>,
+}
+
+/// A location, resolved.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub position: Position,
+    pub address: Option<Address>,
+    pub offset: Option<FileOffset>,
+    /// Innermost first, and never none. The last is the symbol that ran.
+    pub frames: Vec<Frame>,
+    /// The frames are those of the nearest address that has a line.
+    pub is_approximate: bool,
+}
+
+impl Place {
+    pub fn function(&self) -> FunctionIndex {
+        self.frames[self.frames.len() - 1].function
+    }
+
+    pub fn line(&self) -> Option<Line> {
+        self.frames[0].line
+    }
+}
+
+/// The names of the functions inlined at an instruction, innermost first, one per line.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct InlineChain(pub String);
+
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    pub decoded: Decoded,
+    pub function: FunctionIndex,
+    pub target_name: Option<Box<str>>,
+    pub line: Option<Line>,
+    pub inlined: Option<InlineChainIndex>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decoded {
+    pub size: u32,
+    pub mnemonic: Box<str>,
+    pub operands: Box<str>,
+    /// Where a direct call or jump goes.
+    pub target: Option<Address>,
+}
+
+/// What in a module's facts is not stored yet.
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// All that was stored but the source files is void.
+    pub is_reset: bool,
+    /// Runs that are stored now have different sums or diagnostics.
+    pub affects_stored_runs: bool,
+    /// How many of each were stored. The rest are new.
+    pub stored: Counts,
+    pub symbols: Vec<SymbolIndex>,
+    pub functions: Vec<FunctionIndex>,
+    pub places: Vec<PlaceIndex>,
+    pub instructions: Vec<Address>,
+    /// Source lines to keep, in order.
+    pub lines: Vec<(FileIndex, u32)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub symbols: usize,
+    pub functions: usize,
+    pub files: usize,
+    pub inline_chains: usize,
+    pub places: usize,
+}
+
+/// Which instructions get rows in `epm` besides the sampled ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EpmScope {
+    /// Nothing is disassembled.
+    None,
+    /// Those of functions with 0.1% or more of an event's weight.
+    #[default]
+    Hot,
+    /// Those of every sampled function.
+    All,
+}
+
+impl EpmScope {
+    pub const ALL: [Self; 3] = [Self::None, Self::Hot, Self::All];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Hot => "hot",
+            Self::All => "all",
+        }
+    }
+
+    /// Whether a function that has samples is listed whole.
+    pub fn lists_whole(self, self_weight: i64, event_weight: i64) -> bool {
+        match self {
+            Self::None => false,
+            Self::Hot => i128::from(self_weight).abs() * 1000 >= i128::from(event_weight).abs(),
+            Self::All => true,
+        }
+    }
+}

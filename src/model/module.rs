@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, RecordedId, UNKNOWN};
+use super::{BuildId, Finding, RecordedId, UNKNOWN};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ModuleKind {
@@ -35,6 +35,17 @@ pub struct ModuleRef {
     pub instance: u64,
     /// The mapped file's inode number and generation.
     pub inode: Option<(u64, u64)>,
+    /// Another file took its path during the recording, so what is there now is not it.
+    pub is_superseded: bool,
+    /// The recording machine's name and architecture, which tell whether a file here may be the one.
+    pub host: Option<String>,
+    pub arch: Option<String>,
+    /// For the kernel, its modules and the vDSO: the release, as `uname -r` prints it.
+    pub kernel_release: Option<String>,
+    /// For a kernel module: the id of its kernel.
+    pub kernel_id: Option<BuildId>,
+    /// A time, in seconds since 1970, by which the recording had ended.
+    pub recorded_before: Option<i64>,
     /// The file's modification time, in seconds, where that is all that identifies it.
     pub mtime: Option<i64>,
     /// For the kernel and its modules: the address that positions count from, on the recorded boot.
@@ -74,6 +85,12 @@ impl ModuleRef {
             name: None,
             instance: 0,
             inode: None,
+            is_superseded: false,
+            host: None,
+            arch: None,
+            kernel_release: None,
+            kernel_id: None,
+            recorded_before: None,
             mtime: None,
             load_address: None,
             nearest_line: false,

@@ -4,9 +4,13 @@ pub mod bulk;
 pub mod catalog;
 pub mod coverage;
 mod database;
+pub mod facts;
 mod migrations;
+pub mod modules;
+pub mod profile;
 pub mod remove;
 pub mod runs;
+pub mod sums;
 pub mod texts;
 
 pub use database::Database;

@@ -36,6 +36,11 @@ pub fn find(connection: &Connection, name: &str) -> Result<Option<(RunId, String
     Ok(connection.query_row("SELECT id, digest FROM _runs WHERE name = ?", [name], read).optional()?)
 }
 
+/// Every run's name, oldest first.
+pub fn names(connection: &Connection) -> Result<Vec<String>> {
+    Ok(connection.prepare("SELECT name FROM _runs ORDER BY id")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
 pub fn id(connection: &Connection, name: &str) -> Result<RunId> {
     Ok(find(connection, name)?.with_context(|| format!("no run named {name}"))?.0)
 }

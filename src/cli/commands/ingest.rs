@@ -1,14 +1,18 @@
 //! `pipa-db ingest`
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use crate::binary::sources::SourceFinder;
-use crate::cli::ingest_args::{FindingArgs, NamingArgs};
-use crate::cli::{Context, Status, catch_interrupts, terminal};
+use crate::cli::ingest_args::{FindingArgs, NamingArgs, epm_scope};
+use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
 use crate::import::input::Input;
-use crate::index::ingest::{self, Naming, Outcome};
+use crate::index::ingest::{self, Naming, Outcome, Progress};
+use crate::import::simpleperf;
+use crate::model::facts::EpmScope;
+use crate::model::interrupt;
 use crate::store::Database;
 
 const EXAMPLES: &str = "Examples:
@@ -36,6 +40,30 @@ pub struct Args {
 pub struct Settings {
     #[command(flatten)]
     finding: FindingArgs,
+
+    /// Which unsampled instructions `epm` lists: those of hot functions, of all sampled ones, or none, with no disassembly
+    #[arg(long, value_name = "WHICH", default_value = "hot", value_parser = epm_scope(), help_heading = "Reading")]
+    epm: EpmScope,
+
+    /// Keep the frames of Android's runtime between Java frames
+    #[arg(long, help_heading = "Reading")]
+    show_art_frames: bool,
+
+    /// Restore obfuscated Java names; may be repeated
+    #[arg(long, value_name = "FILE", help_heading = "Reading")]
+    proguard_mapping_file: Vec<PathBuf>,
+
+    /// Print no summary
+    #[arg(short, long, help_heading = "Reading")]
+    quiet: bool,
+}
+
+impl Settings {
+    fn resolve(&self) -> Result<ingest::Settings> {
+        let (search, sources) = self.finding.resolve()?;
+        let simpleperf = simpleperf::Options { show_art_frames: self.show_art_frames, proguard_mapping_files: self.proguard_mapping_file.clone() };
+        Ok(ingest::Settings { search, sources, epm: self.epm, simpleperf })
+    }
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
@@ -45,7 +73,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     );
     catch_interrupts();
     let mut status = Status::Done;
-    for profile in &args.profiles {
+    for profile in args.profiles.iter().take_while(|_| !interrupt::is_raised()) {
         if let Err(error) = ingest_one(profile, &args.naming.resolve(), &args.settings, context) {
             terminal::error(&error);
             status = Status::Failed;
@@ -56,9 +84,28 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
 
 /// Ingests a profile with a progress bar, and prints a summary of what was stored.
 pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context: &Context) -> Result<Vec<Outcome>> {
-    let in_profile = || profile.display().to_string();
-    let (_, sources) = settings.finding.resolve()?;
-    let input = Input::open(profile).with_context(in_profile)?;
+    let started = Instant::now();
+    let name = if profile == "-" { "standard input".to_owned() } else { profile.display().to_string() };
+    let resolved = settings.resolve()?;
+    let input = Input::open(profile).context(name.clone())?;
     let database = Database::open_or_create(&context.database_path)?;
-    ingest::ingest(&database, &input, naming, &SourceFinder::new(sources)).with_context(in_profile)
+    let bar = ProgressBar::with_draw_target(Some(input.size()), ProgressDrawTarget::stderr()).with_finish(ProgressFinish::AndClear);
+    bar.set_style(ProgressStyle::with_template("{msg:10} {wide_bar} {bytes}/{total_bytes}")?);
+    bar.set_message("reading");
+    let outcomes = ingest::ingest(&database, &input, naming, &resolved, &|progress| match progress {
+        Progress::Read(bytes) => bar.inc(bytes),
+        Progress::Resolving => {
+            bar.set_position(input.size());
+            bar.set_message("naming");
+        }
+    });
+    drop(bar);
+    let outcomes = outcomes.context(name)?;
+    for outcome in outcomes.iter().filter(|_| !settings.quiet) {
+        match outcome {
+            Outcome::Added(run) => summary::print(database.connection(), run, &format!("stored in {:.1} s", started.elapsed().as_secs_f64()))?,
+            Outcome::AlreadyThere(run) => terminal::note(&format!("{run}: already there")),
+        }
+    }
+    Ok(outcomes)
 }

@@ -1,0 +1,127 @@
+//! Spells out a C++ function's name as the demangler would.
+//!
+//! GCC gives no mangled name to a function that is local to its file. Without this, such a function
+//! would have one name where it is inlined and another where it is called.
+
+use gimli::DwTag;
+use itertools::Itertools;
+
+use super::entries::Entry;
+
+/// Types and scopes nest, and damaged ones may loop.
+const DEEPEST: usize = 12;
+
+pub fn is_scope(tag: DwTag) -> bool {
+    matches!(
+        tag,
+        gimli::DW_TAG_namespace
+            | gimli::DW_TAG_class_type
+            | gimli::DW_TAG_structure_type
+            | gimli::DW_TAG_union_type
+            | gimli::DW_TAG_subprogram
+    )
+}
+
+/// `chain` is a function's entry, followed by those that it refers to.
+pub fn function(chain: &[Entry<'_, '_>]) -> Option<String> {
+    Speller { budget: 256 }.function(chain, DEEPEST)
+}
+
+struct Speller {
+    /// How many more entries may be visited.
+    budget: usize,
+}
+
+impl Speller {
+    fn function(&mut self, chain: &[Entry<'_, '_>], depth: usize) -> Option<String> {
+        let declared = chain.last()?;
+        if let Some(mangled) = chain.iter().find_map(|entry| entry.text(gimli::DW_AT_linkage_name)) {
+            return Some(crate::binary::names::stable_name(&mangled));
+        }
+        let name = chain.iter().find_map(|entry| entry.text(gimli::DW_AT_name))?;
+        let scope = self.scope(declared, depth)?;
+        // An exported function with no mangled name is `extern "C"`.
+        if scope.is_empty() && declared.has(gimli::DW_AT_external) && !name.contains('<') {
+            return Some(name);
+        }
+        let is_template = name.ends_with('>') && !name.starts_with("operator");
+        let returned = if is_template { self.type_of(declared, depth)? + " " } else { String::new() };
+        Some(format!("{returned}{scope}{}{}", builtin_names(&name), self.parameters(declared, depth)?))
+    }
+
+    /// The qualifiers of an entry, each followed by `::`.
+    fn scope(&mut self, entry: &Entry<'_, '_>, depth: usize) -> Option<String> {
+        let Some(parent) = entry.parent() else { return Some(String::new()) };
+        let depth = depth.checked_sub(1)?;
+        Some(match parent.tag() {
+            gimli::DW_TAG_subprogram => self.function(&parent.chain(), depth)? + "::",
+            _ => self.qualified(&parent, depth)? + "::",
+        })
+    }
+
+    fn qualified(&mut self, entry: &Entry<'_, '_>, depth: usize) -> Option<String> {
+        self.budget = self.budget.checked_sub(1)?;
+        let declared = entry.chain().pop()?;
+        let unnamed = if entry.tag() == gimli::DW_TAG_namespace { "(anonymous namespace)" } else { "{lambda}" };
+        let name = declared.text(gimli::DW_AT_name).map_or(unnamed.to_owned(), |name| builtin_names(&name));
+        Some(self.scope(&declared, depth)? + &name)
+    }
+
+    fn parameters(&mut self, function: &Entry<'_, '_>, depth: usize) -> Option<String> {
+        let (mut types, mut qualifier) = (Vec::new(), "");
+        let unpack = |child: Entry<'_, '_>| child.tag() == gimli::DW_TAG_GNU_formal_parameter_pack;
+        let children = function.children();
+        for child in children.into_iter().flat_map(|child| if unpack(child.clone()) { child.children() } else { vec![child] }) {
+            match child.tag() {
+                gimli::DW_TAG_unspecified_parameters => types.push("...".to_owned()),
+                gimli::DW_TAG_formal_parameter if child.has(gimli::DW_AT_artificial) => {
+                    let this = std::iter::successors(child.follow(gimli::DW_AT_type), |outer| outer.follow(gimli::DW_AT_type));
+                    let mut pointee = this.take(4).skip_while(|part| part.tag() != gimli::DW_TAG_pointer_type).skip(1);
+                    if pointee.next().is_some_and(|part| part.tag() == gimli::DW_TAG_const_type) {
+                        qualifier = " const";
+                    }
+                }
+                // A parameter's own `const` and `restrict` are no part of the signature.
+                gimli::DW_TAG_formal_parameter => types.push(self.type_of(&child, depth)?.trim_end_matches(" const").to_owned()),
+                _ => {}
+            }
+        }
+        Some(format!("({}){qualifier}", types.iter().format(", ")))
+    }
+
+    fn type_of(&mut self, entry: &Entry<'_, '_>, depth: usize) -> Option<String> {
+        self.budget = self.budget.checked_sub(1)?;
+        let Some(kind) = entry.follow(gimli::DW_AT_type) else { return Some("void".to_owned()) };
+        let suffix = match kind.tag() {
+            gimli::DW_TAG_pointer_type => "*",
+            gimli::DW_TAG_reference_type => "&",
+            gimli::DW_TAG_rvalue_reference_type => "&&",
+            gimli::DW_TAG_const_type => " const",
+            gimli::DW_TAG_volatile_type => " volatile",
+            gimli::DW_TAG_array_type => " []",
+            // A type with no name of its own is known by its typedef.
+            gimli::DW_TAG_typedef if kind.follow(gimli::DW_AT_type).is_some_and(|named| is_scope(named.tag()) && !named.has(gimli::DW_AT_name)) => {
+                return self.qualified(&kind, depth);
+            }
+            gimli::DW_TAG_typedef | gimli::DW_TAG_restrict_type => "",
+            gimli::DW_TAG_subroutine_type => return Some(self.type_of(&kind, depth)? + " (@)" + &self.parameters(&kind, depth)?),
+            _ => return self.qualified(&kind, depth),
+        };
+        let inner = self.type_of(&kind, depth)?;
+        Some(if inner.contains("(@)") { inner.replacen("(@)", &format!("({suffix})"), 1) } else { inner + suffix })
+    }
+}
+
+/// GCC's names for the integer types are not the demangler's.
+fn builtin_names(name: &str) -> String {
+    const SPELLINGS: [(&str, &str); 7] = [
+        ("long long unsigned int", "unsigned long long"),
+        ("long unsigned int", "unsigned long"),
+        ("short unsigned int", "unsigned short"),
+        ("long int", "long"),
+        ("short int", "short"),
+        ("__int128 unsigned", "unsigned __int128"),
+        ("(anonymous)", "(anonymous namespace)"),
+    ];
+    SPELLINGS.iter().fold(name.to_owned(), |name, (gcc, demangled)| name.replace(gcc, demangled))
+}

@@ -1,0 +1,146 @@
+//! DWARF: the lines and inlined calls at an address, and where a function was defined.
+
+mod cpp_names;
+mod entries;
+mod sections;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use addr2line::{LookupContinuation, LookupResult};
+use anyhow::Result;
+
+use super::Binary;
+use crate::model::{Address, Map, limits};
+use entries::{Entry, Units};
+use sections::{Loader, Reader};
+pub use sections::{SplitPaths, Storage};
+
+/// One level of the inline chain at an address.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    /// The function that this level runs. `None` where only the line table covers the address.
+    pub scope: Option<Scope>,
+    pub line: Option<SourceLine<'a>>,
+}
+
+/// A function or one inlined instance of it. It means something only with an address that it covers.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Scope(gimli::UnitOffset);
+
+#[derive(Clone, Copy)]
+pub struct SourceLine<'a> {
+    pub file: &'a str,
+    pub number: u32,
+    pub column: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct Declaration {
+    /// The stable name.
+    pub name: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+pub struct DebugInfo<'a> {
+    context: addr2line::Context<Reader<'a>>,
+    loader: Loader<'a>,
+    units: Units<'a>,
+    bias: u64,
+    /// By the entry that the instances of a function have in common.
+    declarations: RefCell<Map<entries::Key, Rc<Declaration>>>,
+    lacks_split_dwarf: Cell<bool>,
+    first_error: Cell<Option<gimli::Error>>,
+}
+
+impl<'a> DebugInfo<'a> {
+    pub fn load(binary: &'a Binary, storage: &'a Storage) -> Result<Option<Self>> {
+        let Some(file) = &binary.dwarf else { return Ok(None) };
+        let loader = Loader::new(binary, file, storage);
+        let dwarf = Arc::new(loader.main(file, binary.supplement.as_deref())?);
+        let context = addr2line::Context::from_arc_dwarf(dwarf.clone())?;
+        storage.units_are_read();
+        Ok(Some(Self {
+            context,
+            loader,
+            units: Units::new(dwarf),
+            bias: binary.bias(file),
+            declarations: RefCell::default(),
+            lacks_split_dwarf: Cell::new(false),
+            first_error: Cell::new(None),
+        }))
+    }
+
+    /// The inline chain at an address, innermost first. Empty if nothing covers it.
+    pub fn calls<'s>(&'s self, address: Address, calls: &mut Vec<Call<'s>>) {
+        calls.clear();
+        let mut read = || -> gimli::Result<()> {
+            let mut frames = self.finish(self.context.find_frames(self.probe(address)))?;
+            while let Some(frame) = frames.next()? {
+                // The last level is the function that ran, and always stays.
+                calls.truncate(limits::INLINE_DEPTH);
+                calls.push(Call { scope: frame.dw_die_offset.map(Scope), line: frame.location.and_then(source_line) });
+            }
+            Ok(())
+        };
+        if let Err(error) = read() {
+            self.first_error.set(self.first_error.get().or(Some(error)));
+            let line = self.context.find_location(self.probe(address)).ok().flatten().and_then(source_line);
+            *calls = Vec::from_iter(line.map(|line| Call { scope: None, line: Some(line) }));
+        }
+    }
+
+    /// The lines that the code in a range came from.
+    pub fn lines(&self, start: Address, size: u64) -> impl Iterator<Item = SourceLine<'_>> {
+        let rows = self.context.find_location_range(self.probe(start), self.probe(start).saturating_add(size));
+        rows.into_iter().flatten().filter_map(|(_, _, location)| source_line(location))
+    }
+
+    pub fn declaration(&self, address: Address, scope: Scope) -> Rc<Declaration> {
+        let unit = self.finish(self.context.find_dwarf_and_unit(self.probe(address)));
+        let Some(entry) = unit.and_then(|unit| Entry::at(&self.units, unit, scope.0)).map(Entry::abstract_instance) else {
+            return Rc::default();
+        };
+        self.declarations.borrow_mut().entry(entry.key()).or_insert_with(|| Rc::new(entry.declaration())).clone()
+    }
+
+    /// Whether some lookup needed a `.dwo` or `.dwp` file that is not there.
+    pub fn lacks_split_dwarf(&self) -> bool {
+        self.lacks_split_dwarf.get()
+    }
+
+    pub fn first_error(&self) -> Option<gimli::Error> {
+        self.first_error.get()
+    }
+
+    /// addr2line adds one to it.
+    fn probe(&self, address: Address) -> u64 {
+        address.0.wrapping_add(self.bias).min(u64::MAX - 1)
+    }
+
+    fn finish<L: LookupContinuation<Buf = Reader<'a>>>(&self, mut lookup: LookupResult<L>) -> L::Output {
+        loop {
+            match lookup {
+                LookupResult::Output(output) => return output,
+                LookupResult::Load { load, continuation } => {
+                    let split = self.loader.split(&load);
+                    self.lacks_split_dwarf.set(self.lacks_split_dwarf.get() || split.is_none());
+                    lookup = continuation.resume(split.map(Arc::new));
+                }
+            }
+        }
+    }
+}
+
+fn source_line(location: addr2line::Location<'_>) -> Option<SourceLine<'_>> {
+    let number = location.line.filter(|&line| line > 0)?;
+    Some(SourceLine { file: location.file?, number, column: location.column.filter(|&column| column > 0) })
+}
+
+/// A path without the `.` parts that vary with how the compiler was called. `..` stays, as it may follow a link.
+pub fn tidy_path(path: &str) -> String {
+    let parts = path.split('/').enumerate().filter(|&(index, part)| part != "." && (index == 0 || !part.is_empty()));
+    itertools::join(parts.map(|(_, part)| part), "/")
+}

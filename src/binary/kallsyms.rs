@@ -1,0 +1,69 @@
+//! The kernel's own list of its symbols.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::files;
+use super::symbols::{Binding, Entry, SymbolTable};
+use crate::model::{Address, limits};
+
+/// The most that a symbol is stretched, as the list has no sizes and may be an excerpt.
+const LONGEST_FUNCTION: u64 = 1 << 20;
+pub const LIVE: &str = "/proc/kallsyms";
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub path: PathBuf,
+    /// For a module: its name in the list, and where it was loaded on the recorded boot.
+    pub module: Option<(String, Option<u64>)>,
+}
+
+pub struct Line<'a> {
+    pub address: u64,
+    pub kind: u8,
+    pub name: &'a str,
+    pub module: Option<&'a str>,
+}
+
+/// The lines of `ADDRESS KIND NAME [MODULE]`.
+pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
+    text.trim_start_matches('\u{feff}').lines().filter_map(|line| {
+        let mut words = line.split_ascii_whitespace();
+        let (address, kind) = (u64::from_str_radix(words.next()?, 16).ok()?, words.next()?.as_bytes()[0]);
+        Some(Line { address, kind, name: words.next()?, module: words.next().map(|module| module.trim_matches(['[', ']'])) })
+    })
+}
+
+impl Source {
+    /// Addresses count from `_text`, or from the module's start, and so are the same on every boot.
+    pub fn read(&self) -> Result<SymbolTable> {
+        let bytes = files::read_bounded(files::open_regular(&self.path)?, limits::RECORD)?;
+        let text = String::from_utf8_lossy(&bytes);
+        let wanted = self.module.as_ref().map(|(name, _)| name.as_str());
+        let ours: Vec<_> = lines(&text).filter(|line| line.module == wanted && line.address != 0).collect();
+        let is_code = |line: &&Line<'_>| matches!(line.kind, b't' | b'T' | b'w' | b'W');
+        let named = |name: &str| ours.iter().find(|line| line.name == name).map(|line| line.address);
+        let lowest = ours.iter().filter(is_code).map(|line| line.address).min();
+        let base = match &self.module {
+            // A module starts on a page, shortly before its first symbol, wherever this boot put it.
+            Some((_, loaded)) => lowest.map(|lowest| loaded.filter(|&at| lowest.wrapping_sub(at) < LONGEST_FUNCTION).unwrap_or(lowest & !0xfff)),
+            None => named("_text").or_else(|| named("_stext")),
+        };
+        let base = base.context("lists no addresses for it; only root may read them unless kernel.kptr_restrict is 0")?;
+        let entries = ours.iter().filter(is_code).filter(|line| line.address >= base && !line.name.starts_with('$')).map(|line| {
+            let start = Address(line.address - base);
+            let binding = match line.kind {
+                _ if matches!(line.name, "_text" | "_stext") || line.name.ends_with("_text_start") => Binding::Label,
+                b'T' => Binding::Global,
+                b't' => Binding::Local,
+                _ => Binding::Weak,
+            };
+            Entry { start, size: 0, limit: Some(start.plus(LONGEST_FUNCTION)), name: line.name.into(), binding, file: None }
+        });
+        let mut table = SymbolTable::choose(entries.collect());
+        // It ends the last function, and is none itself.
+        table.symbols.retain(|symbol| !matches!(&*symbol.raw, "_etext" | "_einittext"));
+        Ok(table)
+    }
+}

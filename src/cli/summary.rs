@@ -1,0 +1,77 @@
+//! What a run holds, how much of it has names, and what would raise that.
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use itertools::Itertools;
+use rusqlite::Connection;
+
+use super::terminal;
+
+const MOST_ADVICE: usize = 6;
+/// Doubts that are worth a warning however few samples they touch.
+const ALWAYS_SAID: &str = "'no_samples', 'partial_recording', 'lost_samples', 'dropped_samples', 'rejected_line', 'malformed_record',
+    'build_id_mismatch', 'build_id_clash', 'binary_replaced', 'bad_binary', 'bad_debug_info', 'split_dwarf_missing', 'mtime_mismatch',
+    'jit_overlap', 'no_graph', 'no_off_cpu'";
+
+/// `done` says what happened to the run.
+pub fn print(connection: &Connection, run: &str, done: &str) -> Result<()> {
+    let mut select = connection.prepare("SELECT event, samples FROM events WHERE run = ? ORDER BY samples DESC, event")?;
+    let events: Vec<(String, i64)> = select.query_map([run], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let samples: i64 = events.iter().map(|(_, samples)| samples).sum();
+    let (files, lines, executed): (i64, i64, i64) = connection.query_row(
+        "SELECT count(*), coalesce(sum(lines), 0), coalesce(sum(lines_executed), 0) FROM coverage_files WHERE run = ?",
+        [run],
+        |row| row.try_into(),
+    )?;
+    if files > 0 {
+        terminal::note(&format!("{run}: {} of {} lines executed in {} files, {done}", count(executed), count(lines), count(files)));
+    } else {
+        let listed = match events.as_slice() {
+            [] => String::new(),
+            [(only, _)] => format!(" of {only}"),
+            _ => format!(" ({})", events.iter().take(8).map(|(event, samples)| format!("{} {event}", count(*samples))).join(", ")),
+        };
+        terminal::note(&format!("{run}: {} samples{listed}, {done}", count(samples)));
+    }
+    if samples > 0 {
+        print_shares(connection, run, samples)?;
+    }
+    print_advice(connection, run, samples)
+}
+
+fn print_shares(connection: &Connection, run: &str, samples: i64) -> Result<()> {
+    let (named, with_line): (i64, i64) = connection.query_row(
+        "SELECT (SELECT coalesce(sum(self_samples), 0) FROM function_nodes WHERE run = ?1 AND function <> '[unknown]'),
+                (SELECT coalesce(sum(self_samples), 0) FROM line_costs WHERE run = ?1 AND line IS NOT NULL)",
+        [run],
+        |row| row.try_into(),
+    )?;
+    terminal::note(&format!("  {} have a function, {} a line", percent(named, samples), percent(with_line, samples)));
+    Ok(())
+}
+
+fn print_advice(connection: &Connection, run: &str, samples: i64) -> Result<()> {
+    let mut select = connection.prepare(&format!(
+        "SELECT kind, count, message, kind IN ({ALWAYS_SAID}) AS is_doubt FROM diagnostics
+         WHERE run = ? AND (is_doubt OR (count * 100 >= ? AND kind <> 'unnamed_caller')) ORDER BY is_doubt DESC, count DESC, kind, module"
+    ))?;
+    let advice: Vec<(String, i64, String, bool)> = select.query_map((run, samples), |row| row.try_into())?.collect::<Result<_, _>>()?;
+    for (kind, affected, message, is_doubt) in advice.iter().take(MOST_ADVICE) {
+        let amount = if *affected > 0 { format!(" ({})", count(*affected)) } else { String::new() };
+        let level = if *is_doubt || kind == "build_id_unverified" { "warning: " } else { "" };
+        terminal::note(&format!("  {level}{kind}{amount}: {message}"));
+    }
+    if advice.len() > MOST_ADVICE {
+        terminal::note(&format!("  {} more are in the `diagnostics` relation", advice.len() - MOST_ADVICE));
+    }
+    Ok(())
+}
+
+fn count(number: i64) -> HumanCount {
+    HumanCount(number.unsigned_abs())
+}
+
+/// Rounded down, so that 100% means all.
+fn percent(part: i64, whole: i64) -> String {
+    format!("{:.1}%", (1000.0 * part as f64 / whole as f64).floor() / 10.0)
+}

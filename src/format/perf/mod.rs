@@ -1,0 +1,16 @@
+//! perf.data: a header, then records that each CPU wrote to a buffer of its own.
+
+mod attribute;
+mod event_names;
+mod header;
+mod identity;
+mod order;
+mod record;
+mod sample;
+mod stream;
+
+pub use attribute::Attribute;
+pub use header::Header;
+pub use order::{Outcome, read};
+pub use record::{CpuMode, Mmap, Record, RecordKind, TaskChange, kind};
+pub use sample::{ChainEntry, Sample, UserState};

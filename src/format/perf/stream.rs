@@ -1,0 +1,163 @@
+//! One file's records in file order, in blocks, with zstd undone.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
+
+use super::{Header, Record, kind};
+use crate::model::limits;
+
+const BLOCK: u64 = 512 << 10;
+
+/// Bytes that hold whole records. A block lives as long as one of them waits its turn.
+pub type Block = Rc<Vec<u8>>;
+
+/// Takes a record with the block that holds it and its place there.
+pub type Visitor<'a> = dyn FnMut(&mut Header, &Record<'_>, &Block, usize) -> Result<()> + 'a;
+
+pub struct Stream<'a> {
+    file: &'a File,
+    unread: Range<u64>,
+    /// All compressed records of a file form one zstd stream, and records span its pieces.
+    decoder: Option<Decoder<'static>>,
+    unpacked_rest: Vec<u8>,
+    unpacked_budget: u64,
+    /// Why the records stopped before the file did.
+    pub damage: Option<Damage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Damage {
+    /// The last record is incomplete.
+    CutShort,
+    /// What should be a record is none.
+    Garbled,
+}
+
+impl<'a> Stream<'a> {
+    pub fn new(file: &'a File, records: Range<u64>) -> Self {
+        let unpacked_budget = limits::unpacked(records.end - records.start);
+        Self { file, unread: records, decoder: None, unpacked_rest: Vec::new(), unpacked_budget, damage: None }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.unread.is_empty() || self.damage.is_some()
+    }
+
+    /// Visits the records of the next block, and returns how many bytes of the file they took.
+    pub fn advance(&mut self, header: &mut Header, visit: &mut Visitor<'_>) -> Result<u64> {
+        let start = self.unread.start;
+        let block = Rc::new(self.read(start, BLOCK)?);
+        let mut at = 0;
+        while at < block.len() && self.damage.is_none() {
+            let (record, size) = match Record::split(&block[at..], header.endian) {
+                Ok(Some(found)) => found,
+                Ok(None) if start + (block.len() as u64) < self.unread.end => break,
+                Ok(None) => return Ok(self.stop(Damage::CutShort)),
+                // perf's last words, where its standard error went into the same pipe.
+                Err(_) if header.is_pipe && is_text(&block[at..]) => {
+                    at = block.len();
+                    break;
+                }
+                Err(_) => return Ok(self.stop(Damage::Garbled)),
+            };
+            match record.kind {
+                kind::COMPRESSED | kind::COMPRESSED2 => self.unpack(&record, header, visit)?,
+                _ => visit(header, &record, &block, at)?,
+            }
+            at += size;
+            if matches!(record.kind, kind::AUXTRACE | kind::HEADER_TRACING_DATA) {
+                match self.payload(&record, start + at as u64, header)? {
+                    Some(size) => at += size as usize,
+                    None => return Ok(self.stop(Damage::CutShort)),
+                }
+            }
+        }
+        self.unread.start = start + at as u64;
+        if self.unread.is_empty() && !self.unpacked_rest.is_empty() {
+            self.damage = Some(Damage::CutShort);
+        }
+        Ok(at as u64)
+    }
+
+    fn stop(&mut self, damage: Damage) -> u64 {
+        self.damage = Some(damage);
+        self.unread.end - self.unread.start
+    }
+
+    fn read(&self, at: u64, most: u64) -> Result<Vec<u8>> {
+        let size = most.min(self.unread.end - at);
+        let (mut file, mut bytes) = (self.file, Vec::with_capacity(size as usize));
+        file.seek(SeekFrom::Start(at))?;
+        file.take(size).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 == size, "shrank while it was read");
+        Ok(bytes)
+    }
+
+    /// The size of the data that follows a record outside its stated size. `None` if it is not all there.
+    fn payload(&self, record: &Record<'_>, at: u64, header: &mut Header) -> Result<Option<u64>> {
+        let mut body = record.body;
+        let is_trace = record.kind == kind::AUXTRACE;
+        let size = if is_trace { body.u64().ok() } else { body.u32().ok().map(u64::from) };
+        // Old simpleperf puts the tracing data inside the record.
+        if !is_trace && body.rest().len() > 8 {
+            header.add_tracing_data(body.rest());
+            return Ok(Some(0));
+        }
+        let size = size.filter(|&size| size <= self.unread.end - at);
+        if let (false, Some(size)) = (is_trace, size) {
+            header.add_tracing_data(&self.read(at, size.min(limits::RECORD))?);
+        }
+        Ok(size)
+    }
+
+    fn unpack(&mut self, record: &Record<'_>, header: &mut Header, visit: &mut Visitor<'_>) -> Result<()> {
+        let mut body = record.body;
+        // The newer record is padded, and states its data's size; some versions state too much.
+        let stated = if record.kind == kind::COMPRESSED2 { body.u64().unwrap_or(0) } else { u64::MAX };
+        let mut input = InBuffer::around(body.bytes(stated).unwrap_or(body.rest()));
+        loop {
+            let decoder = match &mut self.decoder {
+                Some(decoder) => decoder,
+                None => self.decoder.insert(Decoder::new()?),
+            };
+            let mut bytes = std::mem::take(&mut self.unpacked_rest);
+            let carried = bytes.len();
+            bytes.reserve_exact(BLOCK as usize);
+            if decoder.run(&mut input, &mut OutBuffer::around_pos(&mut bytes, carried)).is_err() {
+                self.damage = Some(Damage::Garbled);
+            }
+            let (fresh, is_full) = ((bytes.len() - carried) as u64, bytes.len() == bytes.capacity());
+            ensure!(fresh <= self.unpacked_budget, "unpacks to more than {} times its size", limits::UNPACK_RATIO);
+            self.unpacked_budget -= fresh;
+            bytes.shrink_to_fit();
+            self.visit_unpacked(&Rc::new(bytes), header, visit)?;
+            if self.damage.is_some() || (!is_full && input.pos() == input.src.len()) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn visit_unpacked(&mut self, block: &Block, header: &mut Header, visit: &mut Visitor<'_>) -> Result<()> {
+        let mut at = 0;
+        loop {
+            match Record::split(&block[at..], header.endian) {
+                Ok(Some((record, size))) => {
+                    visit(header, &record, block, at)?;
+                    at += size;
+                }
+                Ok(None) => break self.unpacked_rest = block[at..].to_vec(),
+                Err(_) => break self.damage = Some(Damage::Garbled),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+}

@@ -1,0 +1,93 @@
+//! Which events a sample record counts for, and with what weight.
+
+use anyhow::{Context, Result};
+
+use crate::format::perf::{Attribute, Header, Sample};
+use crate::model::{Event, EventIndex, Map, ProfileBuilder, StackMethod};
+
+#[derive(Default)]
+pub struct Events {
+    /// By attribute. A dummy event is left out unless it turns out to have samples.
+    indexes: Vec<Option<EventIndex>>,
+    /// The last reading of each counter, by its id and, where threads count apart, its thread.
+    readings: Map<(u64, Option<i32>), u64>,
+    weights: Vec<(EventIndex, i64)>,
+}
+
+impl Events {
+    /// With leader sampling, each member whose counter moved has a sample, and the difference is its weight.
+    #[inline]
+    pub fn weights(
+        &mut self,
+        header: &Header,
+        attribute: usize,
+        sample: &Sample<'_>,
+        builder: &mut ProfileBuilder<'_>,
+    ) -> Result<&[(EventIndex, i64)]> {
+        self.weights.clear();
+        if sample.counters.is_empty() {
+            self.add_weight(header, attribute, sample.period, builder)?;
+        }
+        let thread = sample.thread.filter(|_| header.attributes[attribute].inherits).map(|(_, tid)| tid);
+        for &(id, reading) in &sample.counters {
+            let before = self.readings.insert((id, thread), reading).unwrap_or(0);
+            // A counter that went back belongs to a new thread with an old id.
+            let moved = reading.checked_sub(before).unwrap_or(reading);
+            if let Some(member) = header.attribute_of(id).filter(|_| moved > 0) {
+                self.add_weight(header, member, moved, builder)?;
+            }
+        }
+        Ok(&self.weights)
+    }
+
+    #[inline]
+    fn add_weight(&mut self, header: &Header, attribute: usize, weight: u64, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+        self.catch_up(header, builder)?;
+        let index = match self.indexes[attribute] {
+            Some(index) => index,
+            None => *self.indexes[attribute].insert(builder.event(event(header, &header.attributes[attribute]))?),
+        };
+        self.weights.push((index, i64::try_from(weight).ok().context("a sample's period overflows a 64-bit integer")?));
+        Ok(())
+    }
+
+    /// A pipe announces its events as it goes.
+    #[inline]
+    fn catch_up(&mut self, header: &Header, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+        for attribute in &header.attributes[self.indexes.len()..] {
+            self.indexes.push((!attribute.is_dummy()).then(|| builder.event(event(header, attribute))).transpose()?);
+        }
+        Ok(())
+    }
+
+    /// A pipe may name its events last of all.
+    pub fn finish(&mut self, header: &Header, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+        self.catch_up(header, builder)?;
+        for (attribute, index) in header.attributes.iter().zip(&self.indexes) {
+            if let Some(index) = index {
+                *builder.event_mut(*index) = event(header, attribute);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn event(header: &Header, attribute: &Attribute) -> Event {
+    let method = if attribute.has_lbr_stack() {
+        StackMethod::Lbr
+    } else if attribute.copies_stack() {
+        StackMethod::Dwarf
+    } else if attribute.has_callchain() {
+        StackMethod::FramePointer
+    } else {
+        StackMethod::None
+    };
+    let mut event = Event::from_perf_name(&header.event_name(attribute), method);
+    event.precise_ip = Some(attribute.precise_ip);
+    // `name=` may hide what an event counts.
+    if event.unit == "count" {
+        let unnamed = Attribute { name: None, ..attribute.clone() };
+        event.unit = Event::from_perf_name(&header.event_name(&unnamed), method).unit;
+    }
+    event
+}

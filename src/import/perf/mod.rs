@@ -1,0 +1,140 @@
+//! Replays a perf.data file: follows processes and their mappings, and turns each sample's addresses into locations.
+
+mod events;
+mod jit;
+mod losses;
+mod memory;
+mod ranges;
+mod sources;
+mod stacks;
+mod tasks;
+
+use std::fs::File;
+
+use anyhow::{Result, ensure};
+
+use super::{Context, Input};
+use crate::format::perf::{self, Header, Record, RecordKind, Sample};
+use crate::model::{Metadata, ProfileBuilder, Stack};
+use events::Events;
+use losses::Losses;
+use memory::Memory;
+use stacks::Walker;
+use tasks::Tasks;
+
+struct Replay<'a, 'b> {
+    builder: &'a mut ProfileBuilder<'b>,
+    events: Events,
+    tasks: Tasks,
+    memory: Memory<'a>,
+    walker: Walker,
+    losses: Losses,
+}
+
+pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+    let files = input.members.iter().map(|member| File::open(&member.path)).collect::<Result<Vec<_>, _>>()?;
+    let mut header = Header::read(&files[0])?;
+    ensure!(
+        !header.is_folder_head || files.len() > 1,
+        "is only the head of a `perf record --threads` folder, and has no samples; ingest the folder"
+    );
+    let mut replay = Replay {
+        builder,
+        events: Events::default(),
+        tasks: Tasks::default(),
+        memory: Memory::new(input, context.locator),
+        walker: Walker::default(),
+        losses: Losses::default(),
+    };
+    let outcome =
+        perf::read(&mut header, &files[0], &files[1..], context.progress, &mut |header, record| replay.record(header, record))?;
+    replay.events.finish(&header, replay.builder)?;
+    describe(&header, replay.builder.meta());
+    replay.memory.finish(&header, replay.builder);
+    replay.losses.report(&header, &outcome, replay.builder)
+}
+
+impl Replay<'_, '_> {
+    #[inline]
+    fn record(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
+        match record.parse() {
+            Ok(RecordKind::Sample) => return self.sample(header, record),
+            Ok(RecordKind::Mmap(mmap)) => self.memory.map(&mmap, header),
+            Ok(RecordKind::Comm { pid, tid, name, is_exec }) => {
+                self.tasks.rename(pid, tid, &name, is_exec);
+                if is_exec {
+                    self.memory.clear(pid);
+                }
+            }
+            Ok(RecordKind::Fork { task, is_real }) => {
+                // Older versions do not mark the records that they make up, but give them no time.
+                let is_real = is_real && header.trailer(record).is_none_or(|trailer| trailer.time != Some(0));
+                self.tasks.fork(&task, is_real);
+                if is_real && task.pid != task.parent_pid {
+                    self.memory.fork(task.parent_pid, task.pid);
+                }
+            }
+            Ok(RecordKind::Exit(task)) => {
+                if let Some(gone) = self.tasks.exit(&task) {
+                    self.memory.clear(gone);
+                }
+            }
+            Ok(RecordKind::KernelSymbol { start, length, name }) => self.memory.add_kernel_symbol(start, length, &name),
+            Ok(RecordKind::LostRecords(count)) => self.losses.lost_records = self.losses.lost_records.saturating_add(count),
+            Ok(RecordKind::LostSamples(count)) => self.losses.lost_samples = self.losses.lost_samples.saturating_add(count),
+            Ok(RecordKind::Throttle) => self.losses.throttles += 1,
+            Ok(RecordKind::Trace) => self.losses.traces += 1,
+            Ok(RecordKind::Other) => {}
+            Ok(RecordKind::Unknown) => *self.losses.unknown_kinds.entry(record.kind).or_default() += 1,
+            Err(_) => self.losses.malformed += 1,
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
+        let parsed = header.attribute_for(record).and_then(|index| {
+            Some((index, Sample::parse(record, &header.attributes[index], header.endian).ok()?))
+        });
+        let Some((index, sample)) = parsed else {
+            self.losses.unreadable_samples += 1;
+            return Ok(());
+        };
+        let weights = self.events.weights(header, index, &sample, self.builder)?;
+        let Some(&(leader, _)) = weights.first() else { return Ok(()) };
+        self.losses.has_samples = true;
+        let attribute = &header.attributes[index];
+        let task = self.tasks.task(sample.thread, sample.cpu, self.builder);
+        let mut space = self.memory.space(&sample, header, self.builder);
+        let (frames, ending) = self.walker.walk(&sample, attribute, &mut space);
+        if !attribute.has_lbr_stack() {
+            stacks::count_branches(&sample, leader, &mut space)?;
+        }
+        let (leaf, callers) = (frames[0], self.builder.chain(&frames[1..]));
+        for &(event, weight) in weights {
+            let stack = self.builder.stack(Stack { event, leaf, callers, ending });
+            self.builder.sample(stack, task, sample.time, weight)?;
+            self.memory.note_sample(leaf, self.builder);
+        }
+        Ok(())
+    }
+}
+
+fn describe(header: &Header, meta: &mut Metadata) {
+    meta.format = "perf.data".to_owned();
+    meta.host.clone_from(&header.host);
+    meta.arch.clone_from(&header.arch);
+    meta.command.clone_from(&header.command);
+    let clock = match header.attributes.first().and_then(|attribute| attribute.clock_id) {
+        None => "perf",
+        Some(libc::CLOCK_REALTIME) => "realtime",
+        Some(libc::CLOCK_MONOTONIC) => "monotonic",
+        Some(libc::CLOCK_MONOTONIC_RAW) => "monotonic_raw",
+        Some(libc::CLOCK_BOOTTIME) => "boottime",
+        Some(_) => "other",
+    };
+    meta.clock = Some(clock.to_owned());
+    meta.recorded_at = header.clock_reference.and_then(|(since_1970, on_clock)| {
+        let start = i128::from(since_1970) + i128::from(meta.start_ns.unwrap_or(on_clock)) - i128::from(on_clock);
+        jiff::Timestamp::from_nanosecond(start).ok()
+    });
+}

@@ -1,0 +1,147 @@
+//! Writes all of a run that depends on its binaries: their facts, its stacks, its sums and its diagnostics.
+
+use std::sync::{Arc, mpsc};
+
+use anyhow::Result;
+use itertools::Itertools;
+use rayon::prelude::*;
+use rusqlite::Connection;
+
+use crate::binary::sources::SourceFinder;
+use crate::binary::{Binary, Locator};
+use crate::model::facts::{EpmScope, ModuleId, PlaceIndex};
+use crate::model::sums::Resolved;
+use crate::model::{Location, LocationIndex, Map, ModuleRef, Profile, interrupt};
+use crate::store::facts::{self, Depth};
+use crate::store::modules::{self, RunModule};
+use crate::store::runs::{self, RunId};
+use crate::store::{profile, sums};
+use crate::symbolize::identify::{Claim, identify};
+use crate::symbolize::{self, Request, Update, Want, diagnostics};
+
+/// One of a profile's modules, with its row in the store and the files that were found for it.
+pub struct Subject {
+    pub link: RunModule,
+    pub binary: Arc<Binary>,
+}
+
+/// The binaries whose stored facts changed under other runs, with the files that changed them.
+pub type Upgraded = Map<ModuleId, Arc<Binary>>;
+
+impl Subject {
+    /// A stored module, with no files: its stored facts are all there is.
+    pub fn stored(link: RunModule) -> Self {
+        Self { link, binary: Arc::default() }
+    }
+
+    pub fn identified(connection: &Connection, reference: &ModuleRef, binary: Binary, locator: &Locator, digest: &str) -> Result<Self> {
+        let recorded = locator.recorded_id(reference);
+        let (module, clash) = identify(connection, &Claim { reference, recorded: recorded.clone(), binary: &binary, recording_digest: digest })?;
+        let findings = binary.findings.iter().cloned().chain(clash).collect();
+        let link = RunModule { module: module.id, recorded: ModuleRef { id: recorded, ..reference.clone() }, findings };
+        Ok(Self { link, binary: Arc::new(binary) })
+    }
+}
+
+/// Looks for each module's files.
+pub fn find_all(modules: &[ModuleRef], locator: &Locator) -> Vec<Binary> {
+    let find = |module: &ModuleRef| {
+        let binary = locator.find(module);
+        // Hashed here, where it is done in parallel.
+        binary.code.iter().for_each(|code| _ = code.hash());
+        binary
+    };
+    modules.par_iter().map(find).collect()
+}
+
+/// `subjects` has one entry for each of the profile's modules. The run's recorded rows must be there, and its derived ones not.
+pub fn derive(connection: &Connection, run: RunId, profile: &Profile, subjects: &[Subject], sources: &SourceFinder, scope: EpmScope) -> Result<Upgraded> {
+    // Several modules may be one binary. The best of their files serve it.
+    let by_binary = subjects.iter().enumerate().into_group_map_by(|(_, subject)| subject.link.module);
+    let groups: Vec<_> = by_binary.into_iter().sorted_by_key(|(id, _)| *id).collect();
+    let event_weights: Vec<i64> = profile.event_costs().iter().map(|cost| cost.weight).collect();
+    let mut binary_of = vec![0; subjects.len()];
+    let mut requests = Vec::new();
+    for (binary, (_, group)) in groups.iter().enumerate() {
+        group.iter().for_each(|&(module, _)| binary_of[module] = binary);
+        let best = group.iter().rev().map(|(_, subject)| subject).max_by_key(|subject| (subject.binary.evidence(), subject.binary.code.is_some()));
+        let Some(Subject { link, binary }) = best else { continue };
+        let (wants, sampled) = Default::default();
+        requests.push(Request { reference: &link.recorded, binary, wants, sampled, event_weights: &event_weights, scope, sources });
+    }
+    let wants = share_out(profile, &binary_of, &mut requests);
+    let updates = resolve_all(connection, groups.iter().map(|(id, _)| *id), &requests)?;
+
+    let links = subjects.iter().zip(&binary_of).map(|(subject, &binary)| {
+        let findings = subject.link.findings.iter().chain(&updates[binary].findings).unique().cloned().collect();
+        RunModule { findings, ..subject.link.clone() }
+    });
+    let links: Vec<_> = links.collect();
+    modules::set_of_run(connection, run, &links)?;
+    let changed = subjects.iter().zip(&binary_of).filter(|&(subject, &binary)| {
+        updates[binary].changes.affects_stored_runs && std::ptr::eq(&*subject.binary, requests[binary].binary)
+    });
+    let upgraded = changed.map(|(subject, _)| (subject.link.module, subject.binary.clone())).collect();
+    let places: Vec<(usize, PlaceIndex)> = wants.into_iter().map(|(binary, want)| (binary, updates[binary].places[want])).collect();
+    let resolved = Resolved { binaries: updates.into_iter().map(|update| update.facts).collect(), places };
+    save_costs(connection, run, profile, &resolved, &links, scope)?;
+    // Freeing a large binary's facts takes long enough to be worth another thread.
+    rayon::spawn(move || drop(resolved));
+    Ok(upgraded)
+}
+
+/// Writes a run's stacks, sums and derived diagnostics, given its resolved locations.
+pub fn save_costs(connection: &Connection, run: RunId, profile: &Profile, resolved: &Resolved, links: &[RunModule], scope: EpmScope) -> Result<()> {
+    let (mut event_sums, mut gaps) = Default::default();
+    rayon::in_place_scope(|threads| {
+        threads.spawn(|_| event_sums = symbolize::sums::sum(profile, resolved, scope));
+        threads.spawn(|_| gaps = diagnostics::diagnose(profile, resolved, links));
+        profile::save_stacks(connection, run, profile, resolved)
+    })?;
+    interrupt::check()?;
+    let (event_sums, gaps): (Vec<_>, Vec<_>) = (event_sums, gaps);
+    sums::save(connection, run, resolved, &event_sums, !profile.meta.histogram)?;
+    profile::set_epm_scope(connection, run, scope)?;
+    runs::add_diagnostics(connection, run, &gaps, true)
+}
+
+/// Adds each location to the request of its binary. Returns where each went.
+fn share_out<'a>(profile: &'a Profile, binary_of: &[usize], requests: &mut [Request<'a>]) -> Vec<(usize, usize)> {
+    let want = |(index, location): (usize, &'a Location)| {
+        let binary = binary_of[location.module.index()];
+        let description = profile.descriptions.get(&LocationIndex::new(index));
+        requests[binary].wants.push(Want { position: &location.position, description });
+        (binary, requests[binary].wants.len() - 1)
+    };
+    let wants: Vec<_> = profile.locations.iter().enumerate().map(want).collect();
+    let mut weights: Map<_, i64> = Map::default();
+    for (stack, cost) in profile.stacks.iter().zip(&profile.stack_costs) {
+        *weights.entry((stack.leaf, stack.event)).or_default() += cost.weight;
+    }
+    for ((leaf, event), weight) in weights {
+        let (binary, want) = wants[leaf.index()];
+        requests[binary].sampled.push((want, event, weight));
+    }
+    wants
+}
+
+/// Resolves the binaries on rayon's threads, largest job first, and saves each on this one as it is done.
+fn resolve_all(connection: &Connection, ids: impl Iterator<Item = ModuleId>, requests: &[Request<'_>]) -> Result<Vec<Update>> {
+    let (sender, receiver) = mpsc::channel();
+    let jobs = ids.zip(requests).enumerate().sorted_by_key(|(_, (_, request))| std::cmp::Reverse(request.wants.len()));
+    rayon::in_place_scope_fifo(|threads| {
+        for (binary, (id, request)) in jobs {
+            let (stored, sender) = (facts::load(connection, modules::by_id(connection, id)?, Depth::Whole)?, sender.clone());
+            // The receiver is gone only after an error, which is then the one to report.
+            threads.spawn_fifo(move |_| _ = sender.send((binary, symbolize::resolve(stored, request))));
+        }
+        drop(sender);
+        let save = |(binary, update): (usize, Result<Update>)| {
+            let mut update = update?;
+            facts::save(connection, &update.facts, &update.changes, &std::mem::take(&mut update.texts))?;
+            Ok((binary, update))
+        };
+        let updates: Vec<_> = receiver.into_iter().map(save).collect::<Result<_>>()?;
+        Ok(updates.into_iter().sorted_by_key(|(binary, _)| *binary).map(|(_, update)| update).collect())
+    })
+}

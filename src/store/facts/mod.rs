@@ -1,0 +1,32 @@
+//! Reads and writes what is known about one binary.
+
+mod load;
+mod save;
+
+pub use load::{Depth, load};
+pub use save::{NewText, save};
+
+use crate::model::facts::ModuleId;
+
+/// The bits of `_symbols.flags`.
+const IS_LOOSE: u8 = 1;
+const IS_DECODED: u8 = 2;
+const IS_LISTED: u8 = 4;
+
+/// The values of `_locations.form`.
+mod form {
+    pub const OFFSET: u8 = 0;
+    pub const ADDRESS: u8 = 1;
+    pub const SYMBOL: u8 = 2;
+    pub const DESCRIBED: u8 = 3;
+    pub const UNKNOWN: u8 = 4;
+}
+
+/// The id of a module's symbol, function, file, location or inline chain.
+pub fn row_id(module: ModuleId, index: u32) -> i64 {
+    module.0 << 32 | i64::from(index)
+}
+
+pub fn split_row_id(id: i64) -> (ModuleId, u32) {
+    (ModuleId(id >> 32), id as u32)
+}

@@ -1,0 +1,109 @@
+//! A profile becomes rows.
+
+use anyhow::Result;
+use rusqlite::Connection;
+
+use super::event_ids;
+use crate::model::facts::EpmScope;
+use crate::model::sums::Resolved;
+use crate::model::{ArcKind, LocationIndex, Profile, Sample};
+use crate::store::bulk::{self, row};
+use crate::store::facts::row_id;
+use crate::store::runs::{self, RunId, RunRanges};
+
+/// Appends the samples of a run that was just added.
+pub struct SampleWriter<'a> {
+    connection: &'a Connection,
+    run: RunId,
+    ranges: RunRanges,
+}
+
+impl<'a> SampleWriter<'a> {
+    pub fn new(connection: &'a Connection, run: RunId) -> Result<Self> {
+        Ok(Self { connection, run, ranges: runs::ranges(connection, run)? })
+    }
+
+    pub fn write(&mut self, samples: &[Sample]) -> Result<()> {
+        let (stacks, tasks) = (self.ranges.stacks.start, self.ranges.tasks.start);
+        let rows = samples.iter().map(|sample| {
+            row![stacks + i64::from(sample.stack.0), tasks + i64::from(sample.task.0), sample.time_ns, sample.weight]
+        });
+        // SQLite numbers the rows on from the table's end, which is where the run's range starts.
+        bulk::insert(self.connection, "_samples (stack_id, task_id, time_ns, weight)", rows)?;
+        self.ranges.samples.end += samples.len() as i64;
+        Ok(())
+    }
+
+    /// Closes the run's ranges.
+    pub fn finish(mut self, profile: &Profile) -> Result<()> {
+        self.ranges.stacks.end += profile.stacks.len() as i64;
+        self.ranges.chains.end += profile.chains.len() as i64;
+        self.ranges.tasks.end += profile.tasks.len() as i64;
+        runs::set_ranges(self.connection, self.run, &self.ranges)
+    }
+}
+
+/// Writes the parts of a profile that no binary can change.
+pub fn save_recorded(connection: &Connection, run: RunId, profile: &Profile) -> Result<()> {
+    runs::set_metadata(connection, run, &profile.meta)?;
+    runs::add_diagnostics(connection, run, &profile.diagnostics, false)?;
+    let events = profile.events.iter().zip(profile.event_costs()).map(|(event, cost)| {
+        let (name, raw_name, unit, pmu) = (&*event.name, &*event.raw_name, &*event.unit, event.pmu.as_deref());
+        row![None::<i64>, run.0, name, raw_name, unit, pmu, event.precise_ip, event.stack_method.as_str(), cost.samples, cost.weight]
+    });
+    bulk::insert(connection, "_events", events)?;
+    let RunRanges { stacks, tasks, .. } = runs::ranges(connection, run)?;
+    let rows = tasks.clone().zip(&profile.tasks).map(|(id, task)| {
+        row![id, task.pid, task.tid, task.comm.as_deref(), task.process.as_deref(), task.cpu, task.labels.map(|set| set.0)]
+    });
+    bulk::insert(connection, "_tasks", rows)?;
+    let labels = profile.label_sets.iter().enumerate().flat_map(|(set, labels)| {
+        let labels = labels.iter().enumerate();
+        labels.map(move |(at, label)| row![run.0, set, at, &*label.key, label.value.as_deref(), label.number, label.unit.as_deref()])
+    });
+    bulk::insert(connection, "_sample_labels", labels)?;
+    for (event, costs) in event_ids(connection, run)?.into_iter().zip(&profile.task_costs) {
+        let sampled = tasks.clone().zip(costs).filter(|(_, cost)| cost.samples > 0);
+        bulk::insert(connection, "_task_costs", sampled.map(|(task, cost)| row![event, task, cost.samples, cost.weight]))?;
+    }
+    let buckets = profile.buckets.iter().map(|(bucket, cost)| {
+        row![stacks.start + i64::from(bucket.stack.0), tasks.start + i64::from(bucket.task.0), cost.samples, cost.weight]
+    });
+    bulk::insert(connection, "_buckets", buckets)
+}
+
+pub fn set_epm_scope(connection: &Connection, run: RunId, scope: EpmScope) -> Result<()> {
+    connection.execute("UPDATE _runs SET epm_scope = ? WHERE id = ?", (scope.as_str(), run.0))?;
+    Ok(())
+}
+
+/// Writes the parts of a profile that refer to locations.
+pub fn save_stacks(connection: &Connection, run: RunId, profile: &Profile, resolved: &Resolved) -> Result<()> {
+    let (ranges, events) = (runs::ranges(connection, run)?, event_ids(connection, run)?);
+    let id_and_frames = |index: usize| {
+        let (binary, place) = resolved.places[index];
+        let facts = &resolved.binaries[binary];
+        (row_id(facts.module.id, place.0), facts.places[place.index()].frames.len() as i64)
+    };
+    let locations: Vec<(i64, i64)> = (0..resolved.places.len()).map(id_and_frames).collect();
+    let location = |index: LocationIndex| locations[index.index()];
+    let stacks = ranges.stacks.zip(profile.stacks.iter().zip(&profile.stack_costs)).map(|(id, (stack, cost))| {
+        let ((leaf, frames), chain) = (location(stack.leaf), ranges.chains.start + i64::from(stack.callers.0));
+        row![id, events[stack.event.index()], leaf, frames, chain, stack.ending as u8, cost.samples, cost.weight]
+    });
+    bulk::insert(connection, "_stacks", stacks)?;
+    let links = ranges.chains.clone().zip(&profile.chains).flat_map(|(chain, callers)| {
+        let callers = callers.iter().scan(0, move |depth, &caller| {
+            let (id, frames) = location(caller);
+            Some(row![chain, std::mem::replace(depth, *depth + frames), id])
+        });
+        std::iter::once(row![chain, -1, None::<i64>]).chain(callers)
+    });
+    bulk::insert(connection, "_links", links)?;
+    let arcs = profile.arcs.iter().enumerate().map(|(position, (arc, cost))| {
+        let (event, task) = (events[arc.event.index()], arc.task.map(|task| ranges.tasks.start + i64::from(task.0)));
+        let (from, to) = (location(arc.from).0, location(arc.to).0);
+        row![event, arc.kind == ArcKind::Branch, position, from, to, task, cost.count, cost.weight, cost.mispredicted]
+    });
+    bulk::insert(connection, "_arcs", arcs)
+}

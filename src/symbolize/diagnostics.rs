@@ -1,0 +1,169 @@
+//! Counts the samples that lack a name, a line, its source or their callers, and says why.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use crate::model::facts::{Evidence, Facts, Place};
+use crate::model::sums::Resolved;
+use crate::model::{Diagnostic, DiagnosticKind as Kind, Ending, Finding, Map, ModuleKind, ModuleRef, Profile};
+use crate::store::modules::RunModule;
+
+/// Findings that explain a missing name. They count only the samples that have none.
+const CAUSES: [Kind; 3] = [Kind::BuildIdMismatch, Kind::BadBinary, Kind::BinaryNotFound];
+
+#[derive(Default)]
+struct Tally(BTreeMap<(Kind, Option<String>), (i64, String)>);
+
+impl Tally {
+    fn add(&mut self, kind: Kind, module: Option<&str>, count: i64, message: impl FnOnce() -> String) {
+        self.0.entry((kind, module.map(str::to_owned))).or_insert_with(|| (0, message())).0 += count;
+    }
+}
+
+pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -> Vec<Diagnostic> {
+    let mut tally = Tally::default();
+    let mut by_leaf = vec![0; profile.locations.len()];
+    let mut by_chain = vec![0; profile.chains.len()];
+    let mut by_ending = BTreeMap::new();
+    for (stack, cost) in profile.stacks.iter().zip(&profile.stack_costs) {
+        by_leaf[stack.leaf.index()] += cost.samples;
+        by_chain[stack.callers.index()] += cost.samples;
+        *by_ending.entry(stack.ending).or_default() += cost.samples;
+    }
+    // For each module and gap: the samples, and the place with the most of them.
+    let mut gaps: Map<(usize, Gap), (i64, (i64, usize))> = Map::default();
+    let mut by_module = vec![0; modules.len()];
+    for (index, &samples) in by_leaf.iter().enumerate().filter(|&(_, &samples)| samples > 0) {
+        let (module, (binary, place)) = (profile.locations[index].module.index(), resolved.places[index]);
+        by_module[module] += samples;
+        if let Some(gap) = Gap::at(&resolved.binaries[binary], &resolved.binaries[binary].places[place.index()]) {
+            let (sum, hottest) = gaps.entry((module, gap)).or_default();
+            (*sum, *hottest) = (*sum + samples, (samples, index).max(*hottest));
+        }
+    }
+    for ((module, gap), (samples, (_, hottest))) in gaps.into_iter().sorted_by_key(|&(key, (samples, _))| (-samples, key)) {
+        let (binary, place) = resolved.places[hottest];
+        let facts = &resolved.binaries[binary];
+        let finding = gap.explain(&modules[module], facts, &facts.places[place.index()]);
+        tally.add(finding.kind, Some(&facts.module.name), samples, || finding.message);
+    }
+    let facts_by_id: Map<_, _> = resolved.binaries.iter().map(|facts| (facts.module.id, facts)).collect();
+    for (link, samples) in modules.iter().zip(by_module) {
+        let facts = facts_by_id[&link.module];
+        let split = (facts.module.has_lines && !facts.module.has_inlines).then(|| {
+            let message = format!("a .dwo or .dwp file of {} is missing, so inlined calls are not seen; offer it with --debug-dir", link.recorded.path);
+            Finding::new(Kind::SplitDwarfMissing, message)
+        });
+        let is_counted = |finding: &&Finding| CAUSES.contains(&finding.kind) || (link.recorded.is_superseded && finding.kind == Kind::BinaryReplaced);
+        for finding in link.recorded.findings.iter().chain(&link.findings).chain(&split).filter(|finding| !is_counted(finding)) {
+            tally.add(finding.kind, Some(&facts.module.name), samples, || finding.message.clone());
+        }
+    }
+    count_unnamed_callers(profile, resolved, modules, &by_chain, &mut tally);
+    count_endings(&by_ending, &mut tally);
+    tally.0.into_iter().map(|((kind, module), (count, message))| Diagnostic { kind, module, count, message }).collect()
+}
+
+/// The first thing that a sampled place lacks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Gap {
+    Name,
+    Line,
+    ExactLine,
+    Source,
+    SoundSource,
+}
+
+impl Gap {
+    fn at(facts: &Facts, place: &Place) -> Option<Self> {
+        match place.line().map(|line| &facts.files[line.file.index()]) {
+            _ if !facts.is_named(place) => Some(Self::Name),
+            None => Some(Self::Line),
+            Some(_) if place.is_approximate => Some(Self::ExactLine),
+            Some(file) if !file.has_text => Some(Self::Source),
+            Some(file) => file.is_doubtful.then_some(Self::SoundSource),
+        }
+    }
+
+    fn explain(self, link: &RunModule, facts: &Facts, place: &Place) -> Finding {
+        let file = place.line().map_or("", |line| &facts.files[line.file.index()].path);
+        let (kind, message) = match self {
+            Self::Name => return missing_name(link, facts),
+            Self::Line => (Kind::NoLines, missing_lines(&link.recorded, facts, cause(link).is_some())),
+            Self::ExactLine => (Kind::ApproximateLine, "these addresses have no line, and took the nearest before them".to_owned()),
+            Self::Source => (Kind::NoSource, format!("source files such as {file} are not stored; offer them with --source-dir, --source-map or --source-prefix")),
+            Self::SoundSource => (Kind::SourceNewer, format!("{file} is newer than the binary, so its lines may be off; offer the built version with --source-dir")),
+        };
+        Finding::new(kind, message)
+    }
+}
+
+fn cause(link: &RunModule) -> Option<&Finding> {
+    let is_cause = |finding: &&Finding| CAUSES.contains(&finding.kind) || link.recorded.is_superseded;
+    link.recorded.findings.iter().chain(&link.findings).find(is_cause)
+}
+
+fn missing_name(link: &RunModule, facts: &Facts) -> Finding {
+    let path = &link.recorded.path;
+    let (kind, message) = match (link.recorded.kind, cause(link)) {
+        (_, Some(cause)) if facts.module.evidence < Evidence::SymbolTable => return cause.clone(),
+        (ModuleKind::Unknown, _) => (Kind::UnmappedAddress, "the sampled address lies in no recorded mapping".to_owned()),
+        (ModuleKind::Anonymous, _) => (Kind::NoSymbol, "generated code that nothing describes; have the runtime write a perf map or a jitdump file".to_owned()),
+        (ModuleKind::File | ModuleKind::KernelModule, _) if facts.module.evidence < Evidence::SymbolTable => {
+            (Kind::NoSymbol, format!("{path} is stripped; offer its debug file with --debug-dir, or use --debuginfod"))
+        }
+        _ => (Kind::NoSymbol, format!("no symbol of {path} covers these addresses")),
+    };
+    Finding::new(kind, message)
+}
+
+fn missing_lines(module: &ModuleRef, facts: &Facts, is_missing: bool) -> String {
+    let path = &module.path;
+    match module.kind {
+        ModuleKind::Kernel => "the kernel's lines need its image; offer one with --vmlinux".to_owned(),
+        ModuleKind::File | ModuleKind::KernelModule if is_missing => format!("{path} is not at hand; offer it with --debug-dir or --symfs"),
+        ModuleKind::File | ModuleKind::KernelModule if facts.module.evidence < Evidence::Lines => {
+            format!("{path} has no line information; build with -g, or offer its debug file with --debug-dir")
+        }
+        _ => format!("nothing gives lines for these addresses of {path}"),
+    }
+}
+
+fn count_unnamed_callers(profile: &Profile, resolved: &Resolved, modules: &[RunModule], by_chain: &[i64], tally: &mut Tally) {
+    let is_named = |&(binary, place): &(usize, crate::model::facts::PlaceIndex)| {
+        resolved.binaries[binary].is_named(&resolved.binaries[binary].places[place.index()])
+    };
+    let is_named: Vec<bool> = resolved.places.iter().map(is_named).collect();
+    // For each binary: the samples, the last chain that was counted, and one of the run's modules.
+    let mut counts: BTreeMap<usize, (i64, Option<usize>, usize)> = BTreeMap::new();
+    for (chain, callers) in profile.chains.iter().enumerate() {
+        for caller in callers.iter().map(|caller| caller.index()).filter(|&caller| !is_named[caller]) {
+            let (samples, last, _) = counts.entry(resolved.places[caller].0).or_insert((0, None, profile.locations[caller].module.index()));
+            if last.replace(chain) != Some(chain) {
+                *samples += by_chain[chain];
+            }
+        }
+    }
+    for (binary, (samples, _, module)) in counts {
+        let facts = &resolved.binaries[binary];
+        tally.add(Kind::UnnamedCaller, Some(&facts.module.name), samples, || missing_name(&modules[module], facts).message);
+    }
+}
+
+fn count_endings(by_ending: &BTreeMap<Ending, i64>, tally: &mut Tally) {
+    let cuts = [
+        (Ending::FrameLimit, "reached the frame limit (raise kernel.perf_event_max_stack, or use --call-graph dwarf)"),
+        (Ending::StackBytes, "ran out of copied stack (record with --call-graph dwarf,65528)"),
+        (Ending::NoUnwindInfo, "met code with no unwind tables, or whose binary was not at hand at ingest"),
+    ];
+    let cuts: Vec<_> = cuts.iter().filter_map(|(ending, why)| Some((*by_ending.get(ending)?, why))).collect();
+    if !cuts.is_empty() {
+        let reasons = cuts.iter().map(|(samples, why)| format!("{samples} {why}")).join("; ");
+        tally.add(Kind::TruncatedStack, None, cuts.iter().map(|(samples, _)| samples).sum(), || format!("stacks lack their outer callers: {reasons}"));
+    }
+    if let Some(&samples) = by_ending.get(&Ending::UnmappedAddress) {
+        let message = "stacks end at an address in no mapping; build with -fno-omit-frame-pointer, or record with --call-graph dwarf";
+        tally.add(Kind::UnmappedAddress, None, samples, || message.to_owned());
+    }
+}

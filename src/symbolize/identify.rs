@@ -1,0 +1,89 @@
+//! Gives each of a profile's modules its key, and its row in the store.
+
+use anyhow::Result;
+use rusqlite::Connection;
+
+use crate::binary::{Arch, Binary};
+use crate::model::facts::{Evidence, Module};
+use crate::model::{BuildId, DiagnosticKind, Finding, IdSource, ModuleKind, ModuleRef, RecordedId};
+use crate::store::modules;
+
+/// What is known of a module when it is given a key.
+pub struct Claim<'a> {
+    pub reference: &'a ModuleRef,
+    pub recorded: Option<RecordedId>,
+    pub binary: &'a Binary,
+    /// Makes the key of a module that has nothing else.
+    pub recording_digest: &'a str,
+}
+
+/// Finds or adds the module. A second piece of code under a stored build-id gets a key of its own, and a finding.
+pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, Option<Finding>)> {
+    let Claim { reference, recorded, binary, .. } = claim;
+    // The kernel patches its vDSO to suit the CPU.
+    let code_hash = binary.code.as_ref().map(|code| code.hash()).filter(|_| reference.kind != ModuleKind::Vdso || binary.id.is_none());
+    let mut clash = None;
+    if let Some(id) = binary.id.as_ref().or(recorded.as_ref().map(|recorded| &recorded.id)) {
+        let source = recorded.as_ref().filter(|recorded| recorded.id.matches(id)).map_or(IdSource::File, |recorded| recorded.source);
+        let mut module = match stored_with_id(connection, id, binary.id.is_some())? {
+            Some(module) => module,
+            None => Module { short_id: Some(id.short().to_string()), ..new_module(connection, claim, id.to_string(), source)? },
+        };
+        if module.code_hash.as_deref().zip(code_hash).is_none_or(|(stored, found)| stored == found) {
+            module.id_source = module.id_source.min(source);
+            return Ok((complete(connection, module, claim, code_hash)?, None));
+        }
+        let other = module.path.unwrap_or(module.name);
+        let message = format!("{} has the build-id {id} of other code, first seen as {other}, and is kept apart by a hash of its own", reference.path);
+        clash = Some(Finding::new(DiagnosticKind::BuildIdClash, message));
+    }
+    let (key, source) = match code_hash {
+        Some(hash) => (format!("code:{hash}"), IdSource::Code),
+        None => (recording_key(claim), IdSource::Recording),
+    };
+    let module = modules::by_key(connection, &key)?.map_or_else(|| new_module(connection, claim, key, source), Ok)?;
+    Ok((complete(connection, module, claim, code_hash)?, clash))
+}
+
+/// A recording may hold an id padded or cut. The module takes the whole id once a file shows it.
+fn stored_with_id(connection: &Connection, id: &BuildId, is_whole: bool) -> Result<Option<Module>> {
+    let (key, short) = (id.to_string(), id.short().to_string());
+    let mut candidates = modules::by_short_id(connection, &short)?;
+    candidates.sort_by_key(|module| module.key != key);
+    let was_abridged = |module: &Module| module.key == short && module.evidence == Evidence::None;
+    let found = candidates.into_iter().find(|module| module.key == key || if is_whole { was_abridged(module) } else { key == short });
+    Ok(found.map(|module| if is_whole { Module { key, ..module } } else { module }))
+}
+
+fn recording_key(claim: &Claim<'_>) -> String {
+    let ModuleRef { kind, path, name, instance, inode, .. } = claim.reference;
+    let identity = serde_json::json!([claim.recording_digest, kind, path, name, instance, inode]);
+    format!("run:{:032x}", xxhash_rust::xxh3::xxh3_128(identity.to_string().as_bytes()))
+}
+
+fn new_module(connection: &Connection, claim: &Claim<'_>, key: String, id_source: IdSource) -> Result<Module> {
+    Ok(Module {
+        id: modules::next_id(connection)?,
+        key,
+        short_id: None,
+        name: claim.reference.stable_name(),
+        path: Some(claim.reference.path.clone()),
+        arch: claim.reference.arch.as_deref().and_then(|machine| Arch::of_machine(machine).name()).map(str::to_owned),
+        id_source,
+        code_hash: None,
+        evidence: Evidence::None,
+        settled: true,
+        has_symbols: false,
+        has_lines: false,
+        has_inlines: false,
+        has_code: false,
+    })
+}
+
+fn complete(connection: &Connection, mut module: Module, claim: &Claim<'_>, code_hash: Option<&str>) -> Result<Module> {
+    let arch = claim.binary.any_file().map(|file| file.arch).or(claim.binary.code.as_ref().map(|code| code.arch));
+    module.arch = arch.and_then(Arch::name).map(str::to_owned).or(module.arch);
+    module.code_hash = module.code_hash.or(code_hash.map(str::to_owned));
+    modules::save(connection, &module)?;
+    Ok(module)
+}

@@ -1,0 +1,234 @@
+//! Resolves each distinct location once, to a function, an inline chain, a line and an instruction.
+
+pub mod diagnostics;
+mod functions;
+pub mod identify;
+mod instructions;
+mod places;
+mod source_lines;
+pub mod sums;
+mod symbols;
+
+use std::cell::OnceCell;
+
+use anyhow::Result;
+
+use crate::binary::debug::{DebugInfo, Scope, Storage};
+use crate::binary::sources::SourceFinder;
+use crate::binary::symbols::find as find_symbol;
+use crate::binary::{Binary, Code};
+use crate::model::facts::{Changes, Counts, EpmScope, Evidence, Facts, FileIndex, FunctionIndex, InlineChain, InlineChainIndex, PlaceIndex, SymbolIndex};
+use crate::model::{
+    Description, DiagnosticKind, EventIndex, Finding, Interner, Map, ModuleKind, ModuleRef, Position, Set, interrupt,
+};
+use crate::store::facts::NewText;
+use functions::Functions;
+use symbols::Symbols;
+
+/// What one run needs of one binary.
+pub struct Request<'a> {
+    pub reference: &'a ModuleRef,
+    pub binary: &'a Binary,
+    pub wants: Vec<Want<'a>>,
+    /// The weight that was sampled at some of `wants`.
+    pub sampled: Vec<(usize, EventIndex, i64)>,
+    pub event_weights: &'a [i64],
+    pub scope: EpmScope,
+    pub sources: &'a SourceFinder,
+}
+
+pub struct Want<'a> {
+    pub position: &'a Position,
+    pub description: Option<&'a Description>,
+}
+
+pub struct Update {
+    pub facts: Facts,
+    pub changes: Changes,
+    /// In order of file.
+    pub texts: Vec<NewText>,
+    /// One for each of the request's wants.
+    pub places: Vec<PlaceIndex>,
+    pub findings: Vec<Finding>,
+}
+
+/// The state of the work on one binary. Each step is in the file of its name.
+struct Resolver<'a> {
+    request: &'a Request<'a>,
+    facts: Facts,
+    changes: Changes,
+    symbols: Symbols,
+    functions: Functions,
+    files: Map<String, FileIndex>,
+    inlined: Map<(SymbolIndex, Scope), FunctionIndex>,
+    inline_chains: Interner<InlineChain>,
+    chains_by_functions: Map<Vec<FunctionIndex>, InlineChainIndex>,
+    lines: Set<(FileIndex, u32)>,
+    findings: Vec<Finding>,
+}
+
+/// A binary's DWARF, which is parsed only if something new must be looked up.
+struct LazyDebug<'a> {
+    binary: &'a Binary,
+    storage: &'a Storage,
+    loaded: OnceCell<Result<Option<DebugInfo<'a>>>>,
+}
+
+impl<'a> LazyDebug<'a> {
+    fn get(&self) -> Option<&DebugInfo<'a>> {
+        self.loaded.get_or_init(|| DebugInfo::load(self.binary, self.storage)).as_ref().ok()?.as_ref()
+    }
+
+    fn problem(&self) -> Option<String> {
+        match self.loaded.get()? {
+            Ok(debug) => debug.as_ref()?.first_error().map(|error| error.to_string()),
+            Err(error) => Some(format!("{error:#}")),
+        }
+    }
+}
+
+/// Adds to a binary's facts what a run needs and they lack. If the files at hand are better than
+/// those that the facts came from, all of them are worked out again.
+pub fn resolve(facts: Facts, request: &Request<'_>) -> Result<Update> {
+    let storage = Storage::default();
+    let debug = LazyDebug { binary: request.binary, storage: &storage, loaded: OnceCell::new() };
+    let mut resolver = Resolver::new(facts, request);
+    let evidence = resolver.upgrade(&debug);
+    let known = resolver.facts.places.len();
+    let places = resolver.add_places(&debug);
+    if resolver.facts.places.len() > known && evidence < resolver.facts.module.evidence {
+        resolver.facts.module.settled = false;
+    }
+    interrupt::check()?;
+    resolver.add_instructions(&places, &debug);
+    interrupt::check()?;
+    let texts = resolver.add_source_lines()?;
+    Ok(resolver.finish(places, texts, &debug))
+}
+
+impl<'a> Resolver<'a> {
+    fn new(mut facts: Facts, request: &'a Request<'a>) -> Self {
+        let stored = Counts {
+            symbols: facts.symbols.len(),
+            functions: facts.functions.len(),
+            files: facts.files.len(),
+            inline_chains: facts.inline_chains.len(),
+            places: facts.places.len(),
+        };
+        Self {
+            request,
+            changes: Changes { stored, ..Changes::default() },
+            symbols: Symbols::new(&facts.symbols),
+            functions: Functions::new(&facts.functions),
+            files: facts.files.iter().enumerate().map(|(index, file)| (file.path.clone(), FileIndex::new(index))).collect(),
+            inline_chains: std::mem::take(&mut facts.inline_chains).into_iter().collect(),
+            inlined: Map::default(),
+            chains_by_functions: Map::default(),
+            lines: Set::default(),
+            findings: Vec::new(),
+            facts,
+        }
+    }
+
+    fn code(&self) -> Option<&'a Code> {
+        self.request.binary.code.as_deref()
+    }
+
+    fn is_kernel(&self) -> bool {
+        matches!(self.request.reference.kind, ModuleKind::Kernel | ModuleKind::KernelModule)
+    }
+
+    /// Starts afresh if the files at hand add something. Returns how good they are.
+    fn upgrade(&mut self, debug: &LazyDebug<'_>) -> Evidence {
+        let stored = self.facts.module.clone();
+        let mut evidence = self.request.binary.evidence();
+        let mut table = None;
+        if evidence > stored.evidence {
+            // The two largest jobs, and neither needs the other.
+            let mut outcome = None;
+            let (binary, is_whole) = (self.request.binary, !self.is_kernel());
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| outcome = Some(symbols::read_table(binary, is_whole)));
+                if evidence == Evidence::Lines && debug.get().is_none() {
+                    evidence = Evidence::SymbolTable;
+                }
+            });
+            table = outcome.and_then(|outcome| self.keep_or_report(outcome));
+            evidence = if table.is_some() { evidence } else { Evidence::None };
+        }
+        let gains_code = self.code().is_some() && !stored.has_code;
+        let gains_inlines = || stored.has_lines && !stored.has_inlines && self.finds_split_dwarf(debug);
+        let settles = evidence == stored.evidence && evidence > Evidence::None && (!stored.settled || gains_inlines());
+        if evidence > stored.evidence || gains_code || settles {
+            let module = &mut self.facts.module;
+            module.settled = evidence >= stored.evidence;
+            module.evidence = evidence.max(stored.evidence);
+            module.has_code |= gains_code;
+            module.has_inlines |= evidence == Evidence::Lines;
+            self.start_afresh(table.filter(|_| evidence > stored.evidence), debug);
+        }
+        evidence
+    }
+
+    fn keep_or_report<T>(&mut self, table: Result<T>) -> Option<T> {
+        let file = self.request.binary.kallsyms.as_ref().map_or(self.request.reference.path.clone(), |list| list.path.display().to_string());
+        let report = |error: anyhow::Error| self.findings.push(Finding::new(DiagnosticKind::BadBinary, format!("{file}: {error:#}")));
+        table.map_err(report).ok()
+    }
+
+    fn finds_split_dwarf(&self, debug: &LazyDebug<'_>) -> bool {
+        debug.get().is_some_and(|debug| {
+            let mut calls = Vec::new();
+            self.facts.places.iter().filter_map(|place| place.address).for_each(|address| debug.calls(address, &mut calls));
+            !debug.lacks_split_dwarf()
+        })
+    }
+
+    /// Resolves the stored places and instructions again. Their old names stay wherever the files say less.
+    fn start_afresh(&mut self, table: Option<symbols::Table>, debug: &LazyDebug<'_>) {
+        let old = Facts {
+            places: std::mem::take(&mut self.facts.places),
+            functions: std::mem::take(&mut self.facts.functions),
+            instructions: std::mem::take(&mut self.facts.instructions),
+            inline_chains: std::mem::take(&mut self.inline_chains).into_iter().collect(),
+            files: self.facts.files.clone(),
+            ..Facts::new(self.facts.module.clone())
+        };
+        self.changes = Changes {
+            is_reset: true,
+            affects_stored_runs: !old.places.is_empty(),
+            stored: Counts { files: self.changes.stored.files, ..Counts::default() },
+            ..Changes::default()
+        };
+        self.functions = Functions::default();
+        if self.code().is_some() || self.facts.segments.0.is_empty() {
+            self.facts.segments = self.request.binary.segments();
+        }
+        let old_symbols = self.replace_symbols(table);
+        for place in &old.places {
+            let covering = place.address.and_then(|address| find_symbol(&old_symbols, address));
+            let description = Description { symbol: covering.and_then(|index| old_symbols[index].extent), ..old.describe(place) };
+            self.add_place(&place.position, Some(&description), true, debug);
+        }
+        self.restore_instructions(old, debug);
+    }
+
+    fn finish(mut self, places: Vec<PlaceIndex>, texts: Vec<NewText>, debug: &LazyDebug<'_>) -> Update {
+        self.changes.functions.extend(self.functions.label(&mut self.facts.functions));
+        if let Some(problem) = debug.problem() {
+            let path = self.request.binary.dwarf.as_ref().map(|file| file.path.display().to_string()).unwrap_or_default();
+            self.findings.push(Finding::new(DiagnosticKind::BadDebugInfo, format!("the debug information in {path} is damaged: {problem}")));
+        }
+        let Self { mut facts, mut changes, inline_chains, findings, .. } = self;
+        let lacks_split_dwarf = debug.loaded.get().is_some() && debug.get().is_some_and(DebugInfo::lacks_split_dwarf);
+        let module = &mut facts.module;
+        module.has_symbols = !facts.symbols.is_empty();
+        module.has_lines = module.evidence == Evidence::Lines || !facts.files.is_empty();
+        module.has_inlines = if module.evidence == Evidence::Lines { module.has_inlines && !lacks_split_dwarf } else { module.has_lines };
+        facts.inline_chains = inline_chains.into_iter().collect();
+        changes.symbols.sort_unstable();
+        changes.symbols.dedup();
+        changes.instructions.sort_unstable();
+        Update { facts, changes, texts, places, findings }
+    }
+}

@@ -1,0 +1,195 @@
+//! Sums a run's stacks by function, module, call, line and address, counting each sample once.
+
+use std::hash::Hash;
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use crate::model::facts::{EpmScope, Frame, Line, Place};
+use crate::model::sums::{AddressKey, FunctionKey, NodeCost, Resolved, Sums};
+use crate::model::{ArcKind, Cost, Interner, LocationIndex, Map, Profile, Set, UNKNOWN};
+
+/// The stacks of one event that have the same callers: those callers, and each leaf with its cost.
+struct Family<'a> {
+    callers: &'a [LocationIndex],
+    leaves: &'a [(u32, u32, LocationIndex, Cost)],
+}
+
+/// Everything that one event is summed over.
+struct Scope<'a> {
+    families: Vec<Family<'a>>,
+    /// Places that a histogram knows only as ends of calls.
+    arcs: Vec<(LocationIndex, LocationIndex, Cost)>,
+}
+
+/// The sums of each event.
+pub fn sum(profile: &Profile, resolved: &Resolved, epm: EpmScope) -> Vec<Sums> {
+    let stacks = profile.stacks.iter().zip(&profile.stack_costs).filter(|(_, cost)| cost.samples > 0);
+    let mut leaves: Vec<_> = stacks.map(|(stack, cost)| (stack.event.0, stack.callers.0, stack.leaf, *cost)).collect();
+    leaves.par_sort_unstable_by_key(|&(event, callers, ..)| (event, callers));
+    let mut scopes: Vec<_> = profile.events.iter().map(|_| Scope { families: Vec::new(), arcs: Vec::new() }).collect();
+    for leaves in leaves.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+        scopes[leaves[0].0 as usize].families.push(Family { callers: &profile.chains[leaves[0].1 as usize], leaves });
+    }
+    for (arc, cost) in profile.arcs.iter().filter(|(arc, _)| arc.kind == ArcKind::Call) {
+        scopes[arc.event.index()].arcs.push((arc.from, arc.to, Cost { samples: cost.count, weight: cost.weight }));
+    }
+    let key = |binary: usize, frame: &Frame| FunctionKey { binary, function: frame.function };
+    let ran = |binary: usize, place: &Place| FunctionKey { binary, function: place.function() };
+    let whole_line = |line: Line| Line { column: None, ..line };
+    let ((functions, inlined), (modules, lines)) = rayon::join(
+        || {
+            let functions = Axis::new(resolved, |binary, place, keys| keys.push(ran(binary, place)));
+            (functions, Axis::new(resolved, |binary, place, keys| keys.extend(place.frames.iter().map(|frame| key(binary, frame)))))
+        },
+        || {
+            let modules = Axis::new(resolved, |binary, _, keys| keys.push(resolved.binaries[binary].module.name.as_str()));
+            let lines = Axis::new(resolved, |binary, place, keys| {
+                keys.extend(place.frames.iter().map(|frame| (ran(binary, place), frame.line.map(whole_line))));
+            });
+            (modules, lines)
+        },
+    );
+    let sum_event = |(scope, event): (&Scope<'_>, Cost)| {
+        let ((functions_sum, addresses), (edges, (inlined, lines))) = rayon::join(
+            || {
+                let nodes = functions.sum(scope);
+                let addresses = addresses(scope, resolved, &nodes, epm, event);
+                (nodes, addresses)
+            },
+            || rayon::join(|| edges(scope, &functions), || (inlined.sum(scope), lines.sum(scope))),
+        );
+        let modules = modules.sum(scope).into_iter().map(|(name, cost)| (name.to_owned(), cost)).collect();
+        Sums { event, functions: functions_sum, inlined, modules, lines, edges, addresses }
+    };
+    scopes.par_iter().zip(profile.event_costs()).map(sum_event).collect()
+}
+
+/// One way to group costs. Each location has some of its keys, and the first of them takes the self cost.
+struct Axis<K> {
+    keys: Interner<K>,
+    starts: Vec<u32>,
+    of_locations: Vec<u32>,
+}
+
+impl<K: Copy + Ord + Hash> Axis<K> {
+    fn new(resolved: &Resolved, keys_of: impl Fn(usize, &Place, &mut Vec<K>)) -> Self {
+        let mut axis = Self { keys: Interner::default(), starts: vec![0], of_locations: Vec::new() };
+        let mut keys = Vec::new();
+        for location in (0..resolved.places.len()).map(LocationIndex::new) {
+            let (binary, place) = resolved.place(location);
+            keys_of(binary, place, &mut keys);
+            let start = axis.of_locations.len();
+            for key in keys.drain(..).map(|key| axis.keys.insert_full(key).0 as u32) {
+                if !axis.of_locations[start..].contains(&key) {
+                    axis.of_locations.push(key);
+                }
+            }
+            axis.starts.push(axis.of_locations.len() as u32);
+        }
+        axis
+    }
+
+    fn of(&self, location: LocationIndex) -> &[u32] {
+        &self.of_locations[self.starts[location.index()] as usize..self.starts[location.index() + 1] as usize]
+    }
+
+    fn sum(&self, scope: &Scope<'_>) -> Vec<(K, NodeCost)> {
+        if scope.families.is_empty() && scope.arcs.is_empty() {
+            return Vec::new();
+        }
+        let mut costs = vec![NodeCost::default(); self.keys.len()];
+        // The last family whose callers had each key.
+        let mut seen_in = vec![usize::MAX; self.keys.len()];
+        for (number, family) in scope.families.iter().enumerate() {
+            let cost = family.cost();
+            for &key in family.callers.iter().flat_map(|&caller| self.of(caller)) {
+                if std::mem::replace(&mut seen_in[key as usize], number) != number {
+                    costs[key as usize].total += cost;
+                }
+            }
+            for &(_, _, leaf, cost) in family.leaves {
+                costs[self.of(leaf)[0] as usize].own += cost;
+                for &key in self.of(leaf).iter().filter(|&&key| seen_in[key as usize] != number) {
+                    costs[key as usize].total += cost;
+                }
+            }
+        }
+        let in_arcs: Set<u32> = scope.arcs.iter().flat_map(|&(from, to, _)| [self.of(from)[0], self.of(to)[0]]).collect();
+        let met = self.keys.iter().zip(costs).enumerate().filter(|(key, (_, cost))| cost.total.samples > 0 || in_arcs.contains(&(*key as u32)));
+        met.map(|(_, (key, cost))| (*key, cost)).sorted_unstable_by_key(|(key, _)| *key).collect()
+    }
+}
+
+impl Family<'_> {
+    fn cost(&self) -> Cost {
+        let mut sum = Cost::default();
+        self.leaves.iter().for_each(|&(.., cost)| sum += cost);
+        sum
+    }
+}
+
+fn edges(scope: &Scope<'_>, functions: &Axis<FunctionKey>) -> Vec<((FunctionKey, FunctionKey), Cost)> {
+    let function = |location: LocationIndex| functions.of(location)[0];
+    // Each edge's cost, and the last family whose callers had it.
+    let mut edges: Map<(u32, u32), (Cost, Option<usize>)> = Map::default();
+    for (number, family) in scope.families.iter().enumerate() {
+        let cost = family.cost();
+        for (&callee, &caller) in family.callers.iter().tuple_windows() {
+            let (sum, seen_in) = edges.entry((function(caller), function(callee))).or_default();
+            if seen_in.replace(number) != Some(number) {
+                *sum += cost;
+            }
+        }
+        let Some(&caller) = family.callers.first() else { continue };
+        for &(_, _, leaf, cost) in family.leaves {
+            let (sum, seen_in) = edges.entry((function(caller), function(leaf))).or_default();
+            if *seen_in != Some(number) {
+                *sum += cost;
+            }
+        }
+    }
+    for &(caller, callee, cost) in &scope.arcs {
+        edges.entry((function(caller), function(callee))).or_default().0 += cost;
+    }
+    let key = |index: u32| functions.keys[index as usize];
+    edges.into_iter().map(|((caller, callee), (cost, _))| ((key(caller), key(callee)), cost)).sorted_unstable_by_key(|(edge, _)| *edge).collect()
+}
+
+fn addresses(scope: &Scope<'_>, resolved: &Resolved, functions: &[(FunctionKey, NodeCost)], epm: EpmScope, event: Cost) -> Vec<(AddressKey, Cost)> {
+    let mut by_location: Map<LocationIndex, Cost> = Map::default();
+    for &(_, _, leaf, cost) in scope.families.iter().flat_map(|family| family.leaves) {
+        *by_location.entry(leaf).or_default() += cost;
+    }
+    let sampled = by_location.into_iter().map(|(location, cost)| {
+        let (binary, place) = resolved.place(location);
+        let function = FunctionKey { binary, function: place.function() };
+        (AddressKey { function, address: place.address, offset: place.offset, line: place.line(), is_approximate: place.is_approximate }, cost)
+    });
+    let mut rows: Vec<_> = sampled.collect();
+    let is_listed = |(key, cost): &&(FunctionKey, NodeCost)| {
+        let is_named = resolved.binaries[key.binary].functions[key.function.index()].name != UNKNOWN;
+        is_named && cost.own.samples > 0 && epm.lists_whole(cost.own.weight, event.weight)
+    };
+    let listed: Set<FunctionKey> = functions.iter().filter(is_listed).map(|(key, _)| *key).collect();
+    for binary in listed.iter().map(|key| key.binary).unique() {
+        let facts = &resolved.binaries[binary];
+        for (&address, instruction) in &facts.instructions {
+            let function = FunctionKey { binary, function: instruction.function };
+            if listed.contains(&function) {
+                let (offset, line) = (facts.segments.offset(address), instruction.line);
+                rows.push((AddressKey { function, address: Some(address), offset, line, is_approximate: false }, Cost::default()));
+            }
+        }
+    }
+    // A sampled row sorts before the unsampled one for its address, and takes it in.
+    rows.par_sort_unstable_by_key(|(key, cost)| (key.function, key.address, cost.samples == 0, *key));
+    rows.dedup_by(|(key, cost), (kept, sum)| {
+        let is_same = key == kept || (key.function == kept.function && key.address.is_some() && key.address == kept.address);
+        if is_same {
+            *sum += *cost;
+        }
+        is_same
+    });
+    rows
+}
