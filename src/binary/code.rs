@@ -60,7 +60,9 @@ impl Arch {
 
     /// Whether a machine of this kind may run a program of that one.
     pub fn runs(self, program: Self) -> bool {
-        self == program || self == Self::Other || matches!((self, program), (Self::X86_64, Self::X86) | (Self::Arm64, Self::Arm))
+        self == program
+            || self == Self::Other
+            || matches!((self, program), (Self::X86_64, Self::X86) | (Self::Arm64, Self::Arm))
     }
 }
 
@@ -84,11 +86,14 @@ pub struct Code {
 impl Code {
     pub(super) fn of_file(file: &Elf) -> Self {
         let sections = file.code_sections.values().filter_map(|section| Some((section.start, section.bytes.clone()?)));
-        let fixed = file.object().ok().filter(|object| object.kind() == object::ObjectKind::Executable).and_then(|object| {
-            use object::ObjectSegment;
-            let ends = object.segments().flat_map(|segment| [segment.address(), segment.address().saturating_add(segment.size())]);
-            ends.minmax().into_option()
-        });
+        let fixed =
+            file.object().ok().filter(|object| object.kind() == object::ObjectKind::Executable).and_then(|object| {
+                use object::ObjectSegment;
+                let ends = object
+                    .segments()
+                    .flat_map(|segment| [segment.address(), segment.address().saturating_add(segment.size())]);
+                ends.minmax().into_option()
+            });
         Self {
             arch: file.arch,
             fixed_addresses: fixed.map_or(0..0, |(low, high)| low..high),
@@ -114,7 +119,9 @@ impl Code {
     /// Up to `size` bytes from `address`; fewer where its section ends.
     pub fn bytes(&self, address: Address, size: u64) -> &[u8] {
         let section = self.sections[..self.sections.partition_point(|(start, _)| *start <= address)].last();
-        let rest = section.and_then(|(start, bytes)| bytes.get(usize::try_from(address.0 - start.0).ok()?..)).unwrap_or_default();
+        let rest = section
+            .and_then(|(start, bytes)| bytes.get(usize::try_from(address.0 - start.0).ok()?..))
+            .unwrap_or_default();
         &rest[..rest.len().min(size as usize)]
     }
 
@@ -136,8 +143,11 @@ fn hash_of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
 impl Mode {
     /// Where ARM code changes mode, in order: by its mapping symbols, and by the low bit of a function's address.
     pub fn changes(file: &Elf) -> Vec<(Address, Mode)> {
-        let Some(object) = file.object().ok().filter(|_| matches!(file.arch, Arch::Arm | Arch::Arm64)) else { return Vec::new() };
-        let by_low_bit = |address: u64| (Address(address & !1), if address & 1 == 1 { Mode::Thumb } else { Mode::Native });
+        let Some(object) = file.object().ok().filter(|_| matches!(file.arch, Arch::Arm | Arch::Arm64)) else {
+            return Vec::new();
+        };
+        let by_low_bit =
+            |address: u64| (Address(address & !1), if address & 1 == 1 { Mode::Thumb } else { Mode::Native });
         let changes = object.symbols().chain(object.dynamic_symbols()).filter_map(|symbol| {
             let address = super::symbols::address_of(file, &symbol, file.base)?;
             match symbol.name().ok()?.split('.').next()? {

@@ -33,11 +33,13 @@ impl Client {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         let urls = variable("DEBUGINFOD_URLS").context("--debuginfod needs a server in DEBUGINFOD_URLS")?;
         let in_user_cache = || {
-            let caches = variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
+            let caches =
+                variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
             Some(caches.join("debuginfod_client"))
         };
         let cache = variable("DEBUGINFOD_CACHE_PATH").map(PathBuf::from).or_else(in_user_cache);
-        let seconds = variable("DEBUGINFOD_TIMEOUT").and_then(|seconds| seconds.parse().ok()).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        let seconds =
+            variable("DEBUGINFOD_TIMEOUT").and_then(|seconds| seconds.parse().ok()).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         let timeout = (seconds > 0).then(|| Duration::from_secs(seconds.min(u32::MAX.into())));
         let config = ureq::Agent::config_builder()
             .timeout_resolve(timeout)
@@ -47,7 +49,11 @@ impl Client {
             .user_agent(concat!("pipa-db/", env!("CARGO_PKG_VERSION")));
         Ok(Self {
             // The variable may also hold directives, such as `ima:enforcing`.
-            servers: urls.split_whitespace().filter(|url| url.contains("://")).map(|url| url.trim_end_matches('/').to_owned()).collect(),
+            servers: urls
+                .split_whitespace()
+                .filter(|url| url.contains("://"))
+                .map(|url| url.trim_end_matches('/').to_owned())
+                .collect(),
             cache: cache.context("--debuginfod needs a cache folder in DEBUGINFOD_CACHE_PATH")?,
             agent: config.build().into(),
             failed: Mutex::default(),
@@ -63,7 +69,9 @@ impl Client {
         let path_of = |id: &BuildId| self.cache.join(id.to_string()).join(name);
         let ids = id.spellings();
         // elfutils marks a miss with an empty file.
-        if let Some(cached) = ids.iter().map(path_of).find(|path| path.metadata().is_ok_and(|metadata| metadata.len() > 0)) {
+        if let Some(cached) =
+            ids.iter().map(path_of).find(|path| path.metadata().is_ok_and(|metadata| metadata.len() > 0))
+        {
             return Some(cached);
         }
         for (server, id) in self.servers.iter().flat_map(|server| ids.iter().map(move |id| (server, id))) {
@@ -80,7 +88,10 @@ impl Client {
                 Err(ureq::Error::StatusCode(404)) => {}
                 Err(error) => {
                     // A URL may hold a password.
-                    let host = url::Url::parse(server).ok().and_then(|url| Some(url.host_str()?.to_owned())).unwrap_or_default();
+                    let host = url::Url::parse(server)
+                        .ok()
+                        .and_then(|url| Some(url.host_str()?.to_owned()))
+                        .unwrap_or_default();
                     let failure = format!("the debuginfod server {host} failed: {error}");
                     self.failed.lock().ok()?.insert(server.clone(), failure.clone());
                     problems.push(failure);

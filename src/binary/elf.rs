@@ -96,7 +96,9 @@ impl Elf {
         ensure!(bytes.starts_with(b"\x7fELF"), "is no ELF file");
         let file = object::File::parse(&*bytes)?;
         let is_relocatable = file.kind() == ObjectKind::Relocatable;
-        let has_data = |name: &str| file.section_by_name(name).and_then(|section| section.file_range()).is_some_and(|(_, size)| size > 0);
+        let has_data = |name: &str| {
+            file.section_by_name(name).and_then(|section| section.file_range()).is_some_and(|(_, size)| size > 0)
+        };
         let text = file.section_by_name(".text").map(|section| section.address());
         let base = kernel_base(&file).unwrap_or(0);
         let code_sections = code_sections(&file, &bytes, base, is_relocatable);
@@ -172,7 +174,12 @@ fn kernel_base(file: &object::File<'_>) -> Option<u64> {
     is_kernel.then(|| file.symbol_by_name("_text").map_or(text.address(), |symbol| symbol.address()))
 }
 
-fn code_sections(file: &object::File<'_>, bytes: &Bytes, base: u64, is_relocatable: bool) -> Map<SectionIndex, CodeSection> {
+fn code_sections(
+    file: &object::File<'_>,
+    bytes: &Bytes,
+    base: u64,
+    is_relocatable: bool,
+) -> Map<SectionIndex, CodeSection> {
     let mut sections = Map::default();
     let mut loaded_end = 0u64;
     for section in file.sections() {
@@ -192,7 +199,10 @@ fn code_sections(file: &object::File<'_>, bytes: &Bytes, base: u64, is_relocatab
     if file.sections().next().is_none() {
         for (index, segment) in file.segments().filter(|segment| segment.permissions().executable()).enumerate() {
             let (offset, size) = segment.file_range();
-            sections.insert(SectionIndex(index), CodeSection { start: Address(segment.address()), size, bytes: bytes.part(offset, size) });
+            sections.insert(
+                SectionIndex(index),
+                CodeSection { start: Address(segment.address()), size, bytes: bytes.part(offset, size) },
+            );
         }
     }
     sections
@@ -211,7 +221,8 @@ fn segments(file: &object::File<'_>, base: u64, has_code: bool, sections: &Map<S
     for segment in file.segments() {
         // A debug file has lost its offsets. Linkers put a segment at the first offset that agrees with its address.
         let padding = segment.address().wrapping_sub(file_end) % segment.align().max(PAGE);
-        let (offset, size) = if has_code { segment.file_range() } else { (file_end.wrapping_add(padding), segment.size()) };
+        let (offset, size) =
+            if has_code { segment.file_range() } else { (file_end.wrapping_add(padding), segment.size()) };
         file_end = offset.wrapping_add(size);
         if segment.permissions().executable() {
             found.push(Segment { offset: FileOffset(offset), address: Address(segment.address()), size });

@@ -31,7 +31,12 @@ pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
     text.trim_start_matches('\u{feff}').lines().filter_map(|line| {
         let mut words = line.split_ascii_whitespace();
         let (address, kind) = (u64::from_str_radix(words.next()?, 16).ok()?, words.next()?.as_bytes()[0]);
-        Some(Line { address, kind, name: words.next()?, module: words.next().map(|module| module.trim_matches(['[', ']'])) })
+        Some(Line {
+            address,
+            kind,
+            name: words.next()?,
+            module: words.next().map(|module| module.trim_matches(['[', ']'])),
+        })
     })
 }
 
@@ -47,20 +52,35 @@ impl Source {
         let lowest = ours.iter().filter(is_code).map(|line| line.address).min();
         let base = match &self.module {
             // A module starts on a page, shortly before its first symbol, wherever this boot put it.
-            Some((_, loaded)) => lowest.map(|lowest| loaded.filter(|&at| lowest.wrapping_sub(at) < LONGEST_FUNCTION).unwrap_or(lowest & !0xfff)),
+            Some((_, loaded)) => lowest.map(|lowest| {
+                loaded.filter(|&at| lowest.wrapping_sub(at) < LONGEST_FUNCTION).unwrap_or(lowest & !0xfff)
+            }),
             None => named("_text").or_else(|| named("_stext")),
         };
-        let base = base.context("lists no addresses for it; only root may read them unless kernel.kptr_restrict is 0")?;
-        let entries = ours.iter().filter(is_code).filter(|line| line.address >= base && !line.name.starts_with('$')).map(|line| {
-            let start = Address(line.address - base);
-            let binding = match line.kind {
-                _ if matches!(line.name, "_text" | "_stext") || line.name.ends_with("_text_start") => Binding::Label,
-                b'T' => Binding::Global,
-                b't' => Binding::Local,
-                _ => Binding::Weak,
-            };
-            Entry { start, size: 0, limit: Some(start.plus(LONGEST_FUNCTION)), name: line.name.into(), binding, file: None }
-        });
+        let base =
+            base.context("lists no addresses for it; only root may read them unless kernel.kptr_restrict is 0")?;
+        let entries =
+            ours.iter().filter(is_code).filter(|line| line.address >= base && !line.name.starts_with('$')).map(
+                |line| {
+                    let start = Address(line.address - base);
+                    let binding = match line.kind {
+                        _ if matches!(line.name, "_text" | "_stext") || line.name.ends_with("_text_start") => {
+                            Binding::Label
+                        }
+                        b'T' => Binding::Global,
+                        b't' => Binding::Local,
+                        _ => Binding::Weak,
+                    };
+                    Entry {
+                        start,
+                        size: 0,
+                        limit: Some(start.plus(LONGEST_FUNCTION)),
+                        name: line.name.into(),
+                        binding,
+                        file: None,
+                    }
+                },
+            );
         let mut table = SymbolTable::choose(entries.collect());
         // It ends the last function, and is none itself.
         table.symbols.retain(|symbol| !matches!(&*symbol.raw, "_etext" | "_einittext"));

@@ -35,7 +35,9 @@ pub fn running_id(module_name: Option<&str>) -> Option<BuildId> {
     let notes = files::read_bounded(files::open_regular(&path).ok()?, NOTES_SIZE).ok()?;
     let endian = object::NativeEndian;
     let notes = NoteIterator::<object::elf::FileHeader64<_>>::new(endian, 4, &notes).ok()?;
-    let mut ids = notes.map_while(Result::ok).filter(|note| note.name() == b"GNU" && note.n_type(endian) == object::elf::NT_GNU_BUILD_ID);
+    let mut ids = notes
+        .map_while(Result::ok)
+        .filter(|note| note.name() == b"GNU" && note.n_type(endian) == object::elf::NT_GNU_BUILD_ID);
     BuildId::new(ids.next()?.desc())
 }
 

@@ -47,7 +47,8 @@ impl Locator {
         if let Some(code) = &module.code {
             return Binary { code: Some(Arc::new(Code::of_jit(code))), ..Binary::default() };
         }
-        let is_file = matches!(module.kind, ModuleKind::File | ModuleKind::Kernel | ModuleKind::KernelModule | ModuleKind::Vdso);
+        let is_file =
+            matches!(module.kind, ModuleKind::File | ModuleKind::Kernel | ModuleKind::KernelModule | ModuleKind::Vdso);
         if !is_file || module.is_superseded {
             return Binary::default();
         }
@@ -87,10 +88,14 @@ impl Search<'_> {
         self.try_own(paths.pointed_at(module));
         // A tree of another machine's files says that this machine's are not the ones, unless they prove to be.
         let is_elsewhere = !paths.symfs.is_empty() || !paths.binary_caches.is_empty();
-        let same_time = |path: &PathBuf| module.mtime.is_some() && path.metadata().ok().map(|metadata| metadata.mtime()) == module.mtime;
+        let same_time = |path: &PathBuf| {
+            module.mtime.is_some() && path.metadata().ok().map(|metadata| metadata.mtime()) == module.mtime
+        };
         let is_believed = self.wanted.is_some() || !is_elsewhere;
         self.try_own(search::own_paths(module).into_iter().filter(|path| is_believed || same_time(path)).collect());
-        if module.kind == ModuleKind::Vdso && (self.wanted.is_some() || (kernel::has_running_release(module) && module.path == "[vdso]")) {
+        if module.kind == ModuleKind::Vdso
+            && (self.wanted.is_some() || (kernel::has_running_release(module) && module.path == "[vdso]"))
+        {
             kernel::vdso().filter(|vdso| self.check(vdso).is_none()).into_iter().for_each(|vdso| self.take(vdso));
         }
         if self.wanted.is_none() && !self.binary.is_found() && module.kind == ModuleKind::File {
@@ -111,15 +116,27 @@ impl Search<'_> {
     /// perf reads the header's ids from this side of any mount, so only the inode can show that a container ran another file.
     fn check_inode(&mut self) {
         let is_doubtful = self.module.id.as_ref().is_none_or(|recorded| recorded.source == IdSource::Header);
-        let Some((inode, _)) = self.module.inode.filter(|_| is_doubtful && kernel::is_this_host(self.module)) else { return };
-        let Some(here) = Path::new(&self.module.path).metadata().ok().filter(|metadata| metadata.ino() != inode) else { return };
+        let Some((inode, _)) = self.module.inode.filter(|_| is_doubtful && kernel::is_this_host(self.module)) else {
+            return;
+        };
+        let Some(here) = Path::new(&self.module.path).metadata().ok().filter(|metadata| metadata.ino() != inode) else {
+            return;
+        };
         let id_of = |path: &Path| Elf::open(path).ok()?.id;
         // A file that came later, or has another id, is a rebuild: the header's id stands.
         let is_older = self.module.recorded_before.is_some_and(|end| here.mtime() <= end);
-        if !is_older || self.wanted.as_ref().is_some_and(|wanted| !id_of(Path::new(&self.module.path)).is_some_and(|id| wanted.matches(&id))) {
+        if !is_older
+            || self
+                .wanted
+                .as_ref()
+                .is_some_and(|wanted| !id_of(Path::new(&self.module.path)).is_some_and(|id| wanted.matches(&id)))
+        {
             return;
         }
-        let mut message = format!("the file at {} has another inode than the one that was mapped, as in a container", self.module.path);
+        let mut message = format!(
+            "the file at {} has another inode than the one that was mapped, as in a container",
+            self.module.path
+        );
         if let Some(path) = self.locator.folders.with_inode(inode) {
             (self.wanted, self.is_verified) = (None, false);
             self.try_own(vec![path.to_owned()]);
@@ -150,7 +167,9 @@ impl Search<'_> {
 
     fn try_by_id(&mut self, paths: Vec<PathBuf>) {
         for path in paths {
-            if let Some(Ok(file)) = self.open(&path).filter(|file| file.as_ref().is_ok_and(|file| self.check(file).is_none())) {
+            if let Some(Ok(file)) =
+                self.open(&path).filter(|file| file.as_ref().is_ok_and(|file| self.check(file).is_none()))
+            {
                 self.take(file);
             }
         }
@@ -162,7 +181,9 @@ impl Search<'_> {
             return None;
         }
         let is_absent = |error: &anyhow::Error| {
-            error.downcast_ref::<std::io::Error>().is_some_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
+            error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
         };
         Some(Elf::open(path)).filter(|opened| !opened.as_ref().is_err_and(is_absent))
     }
@@ -170,14 +191,21 @@ impl Search<'_> {
     /// How a file differs from the one that is wanted.
     fn check(&self, file: &Elf) -> Option<String> {
         let machine = self.module.arch.as_deref().map_or(Arch::Other, Arch::of_machine);
-        let is_other_code = || file.has_code && self.binary.code.as_ref().is_some_and(|code| code.hash() != Code::of_file(file).hash());
+        let is_other_code =
+            || file.has_code && self.binary.code.as_ref().is_some_and(|code| code.hash() != Code::of_file(file).hash());
         match (&self.wanted, &file.id) {
-            (Some(wanted), Some(id)) if !wanted.matches(id) => Some(format!("has the build-id {id}, but {wanted} was recorded")),
+            (Some(wanted), Some(id)) if !wanted.matches(id) => {
+                Some(format!("has the build-id {id}, but {wanted} was recorded"))
+            }
             (Some(wanted), None) => Some(format!("has no build-id, but {wanted} was recorded")),
             (None, _) if !machine.runs(file.arch) => Some("is for another architecture than was recorded".to_owned()),
-            (None, _) if self.binary.is_found() && !file.has_code => Some("cannot be matched without a build-id".to_owned()),
+            (None, _) if self.binary.is_found() && !file.has_code => {
+                Some("cannot be matched without a build-id".to_owned())
+            }
             // Only a file that would add something is worth the comparison.
-            _ if (file.has_symbol_table || file.has_lines) && is_other_code() => Some("has other code under the same build-id".to_owned()),
+            _ if (file.has_symbol_table || file.has_lines) && is_other_code() => {
+                Some("has other code under the same build-id".to_owned())
+            }
             _ => None,
         }
     }
@@ -189,12 +217,15 @@ impl Search<'_> {
 
     fn follow_debug_link(&mut self) {
         let Some(image) = self.binary.image.clone() else { return };
-        let Some((name, checksum)) = image.object().ok().and_then(|object| object.gnu_debuglink().ok()?) else { return };
+        let Some((name, checksum)) = image.object().ok().and_then(|object| object.gnu_debuglink().ok()?) else {
+            return;
+        };
         let name = Path::new(std::ffi::OsStr::from_bytes(name));
         let mut paths = self.locator.paths.linked(Path::new(&self.module.path), &image.path, name);
         paths.extend_from_slice(self.locator.folders.named(name));
         for path in paths {
-            let is_linked = |file: &Elf| if image.id.is_some() { file.id == image.id } else { file.checksum() == checksum };
+            let is_linked =
+                |file: &Elf| if image.id.is_some() { file.id == image.id } else { file.checksum() == checksum };
             self.open(&path).and_then(Result::ok).filter(is_linked).into_iter().for_each(|file| self.take(file));
         }
     }
@@ -219,9 +250,11 @@ impl Search<'_> {
         paths.extend(self.locator.folders.with_id(&id, name));
         let fetch = || self.locator.debuginfod.as_ref()?.fetch(&id, Artifact::DebugInfo, &mut self.problems);
         let paths = paths.into_iter().chain(std::iter::once_with(fetch).flatten());
-        self.binary.supplement = paths.filter_map(|path| Elf::open(&path).ok()).find(|file| file.id.as_ref() == Some(&id)).map(Arc::new);
+        self.binary.supplement =
+            paths.filter_map(|path| Elf::open(&path).ok()).find(|file| file.id.as_ref() == Some(&id)).map(Arc::new);
         if self.binary.supplement.is_none() {
-            self.problems.push(format!("{}, which holds the names of inlined functions, was not found", name.display()));
+            self.problems
+                .push(format!("{}, which holds the names of inlined functions, was not found", name.display()));
         }
     }
 
@@ -230,7 +263,9 @@ impl Search<'_> {
         let name = (self.module.kind == ModuleKind::KernelModule).then(|| kernel::module_name(self.module));
         let kernel_id = if name.is_some() { self.module.kernel_id.as_ref() } else { self.wanted.as_ref() };
         let archived = self.locator.folders.named("kallsyms").iter().filter(|path| {
-            kernel_id.is_some_and(|id| path.parent().and_then(Path::file_name).is_some_and(|folder| *folder == *id.to_string()))
+            kernel_id.is_some_and(|id| {
+                path.parent().and_then(Path::file_name).is_some_and(|folder| *folder == *id.to_string())
+            })
         });
         let is_list = |path: &PathBuf| packed::head(path, 4).is_ok_and(|head| !head.is_empty() && head != b"\x7fELF");
         let saved = self.locator.paths.saved_kallsyms(kernel_id).into_iter().chain(archived.cloned()).find(is_list);
@@ -243,7 +278,8 @@ impl Search<'_> {
             self.binary.id = running;
         }
         let path = saved.or_else(|| is_running.then(|| kallsyms::LIVE.into()));
-        self.binary.kallsyms = path.map(|path| kallsyms::Source { path, module: name.map(|name| (name, self.module.load_address)) });
+        self.binary.kallsyms =
+            path.map(|path| kallsyms::Source { path, module: name.map(|name| (name, self.module.load_address)) });
     }
 
     fn conclude(self) -> Binary {
@@ -255,7 +291,8 @@ impl Search<'_> {
                 ModuleKind::Kernel | ModuleKind::KernelModule => "--kallsyms or --vmlinux",
                 _ => "--debug-dir or --symfs",
             };
-            let missing = self.rejected.unwrap_or_else(|| Finding::new(Kind::BinaryNotFound, format!("{path} was not found")));
+            let missing =
+                self.rejected.unwrap_or_else(|| Finding::new(Kind::BinaryNotFound, format!("{path} was not found")));
             let message = format!("{}{problems}; point `pipa-db symbolize` at it with {remedy}", missing.message);
             binary.findings.push(Finding::new(missing.kind, message));
             return binary;
@@ -264,13 +301,19 @@ impl Search<'_> {
             binary.findings.push(Finding::new(Kind::BadDebugInfo, &problems[2..]));
         }
         if !self.is_verified {
-            let message = format!("the recording has no build-id for {path}, so the file that was found may not be the one that ran");
+            let message = format!(
+                "the recording has no build-id for {path}, so the file that was found may not be the one that ran"
+            );
             let remedy = if module.host.is_some() { "; record with --buildid-mmap" } else { "" };
             binary.findings.push(Finding::new(Kind::BuildIdUnverified, message + remedy));
         }
-        let found_time = binary.image.as_ref().and_then(|image| image.path.metadata().ok()).map(|metadata| metadata.mtime());
+        let found_time =
+            binary.image.as_ref().and_then(|image| image.path.metadata().ok()).map(|metadata| metadata.mtime());
         if module.mtime.zip(found_time).is_some_and(|(recorded, found)| recorded != found) {
-            binary.findings.push(Finding::new(Kind::MtimeMismatch, format!("{path} has another modification time than when it was recorded")));
+            binary.findings.push(Finding::new(
+                Kind::MtimeMismatch,
+                format!("{path} has another modification time than when it was recorded"),
+            ));
         }
         let found = [&binary.image, &binary.dwarf].into_iter().flatten().map(|file| file.path.clone());
         binary.split_dwarf = SplitPaths {

@@ -6,7 +6,19 @@ use crate::model::{UNKNOWN, limits};
 
 /// What compilers append to a copy or a piece of a function, each with or without a number.
 const CLONE_MARKS: [&str; 13] = [
-    "cold", "isra", "constprop", "part", "llvm", "lto_priv", "localalias", "clone", "specialized", "__uniq", "__part", "warm", "cfi",
+    "cold",
+    "isra",
+    "constprop",
+    "part",
+    "llvm",
+    "lto_priv",
+    "localalias",
+    "clone",
+    "specialized",
+    "__uniq",
+    "__part",
+    "warm",
+    "cfi",
 ];
 
 /// Demangled, with C++ parameters, and without Rust's hash, a symbol version or clone suffixes.
@@ -22,9 +34,12 @@ pub fn stable_name(raw: &str) -> String {
 }
 
 fn unversioned_name(raw: &str) -> String {
-    let is_symbol = |head: &str| !head.is_empty() && head.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
+    let is_symbol = |head: &str| {
+        !head.is_empty() && head.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte))
+    };
     let is_version = |tail: &str| tail.trim_start_matches('@').starts_with(|c: char| c.is_ascii_uppercase());
-    let raw = raw.split_once('@').filter(|(head, tail)| is_symbol(head) && is_version(tail)).map_or(raw, |(head, _)| head);
+    let raw =
+        raw.split_once('@').filter(|(head, tail)| is_symbol(head) && is_version(tail)).map_or(raw, |(head, _)| head);
     demangle(raw).unwrap_or_else(|| without_rust_hash(without_clone_marks(raw)).into_owned())
 }
 
@@ -35,7 +50,8 @@ fn demangle(raw: &str) -> Option<String> {
     }
     let symbol = raw.split('.').next().filter(|symbol| symbol.starts_with("_Z"))?;
     let mut name = Bounded(String::with_capacity(2 * symbol.len()));
-    let outcome = cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut name, &cpp_demangle::DemangleOptions::new());
+    let outcome =
+        cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut name, &cpp_demangle::DemangleOptions::new());
     (outcome.is_ok() && !name.0.is_empty()).then_some(name.0)
 }
 
@@ -80,7 +96,12 @@ fn without_clone_marks(mut name: &str) -> &str {
         name = match marked {
             Some((stem, _)) if is_number(last) => stem,
             // Go's closures are numbered too, but their names have a package in front.
-            None if is_number(last) && head.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') && !is_number(head) => head,
+            None if is_number(last)
+                && head.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                && !is_number(head) =>
+            {
+                head
+            }
             _ if matches!(last, "cold" | "localalias" | "cfi") => head,
             _ => return name,
         };
@@ -117,7 +138,13 @@ pub fn base_name(name: &str) -> String {
             taken = group_length(rest);
             let is_arguments = matches!(next, '<' | '(') && (follows_name || base.ends_with([')', ']', '>']));
             base.push_str(if is_arguments { "" } else { &rest[..taken] });
-        } else if next == ' ' && name.ends_with([')', 't', '&']) && name.contains('(') && name.contains('<') && rest.contains('(') && !rest.starts_with(" (") {
+        } else if next == ' '
+            && name.ends_with([')', 't', '&'])
+            && name.contains('(')
+            && name.contains('<')
+            && rest.contains('(')
+            && !rest.starts_with(" (")
+        {
             base.clear();
         } else {
             base.push(next);

@@ -16,7 +16,10 @@ type Jump = (u64, u64);
 pub fn stubs(file: &Elf, known: &[Entry<'_>]) -> Vec<Entry<'static>> {
     let Ok(object) = file.object() else { return Vec::new() };
     let targets = slot_targets(&object, known);
-    let got = object.section_by_name(".got.plt").or_else(|| object.section_by_name(".got")).map_or(0, |section| section.address());
+    let got = object
+        .section_by_name(".got.plt")
+        .or_else(|| object.section_by_name(".got"))
+        .map_or(0, |section| section.address());
     let mut stubs = vdso_bodies(file, &object, known).unwrap_or_default();
     for section in SECTIONS.iter().filter_map(|name| object.section_by_name(name)) {
         let (start, code) = (section.address(), section.data().unwrap_or_default());
@@ -33,7 +36,14 @@ pub fn stubs(file: &Elf, known: &[Entry<'_>]) -> Vec<Entry<'static>> {
 }
 
 fn entry(start: u64, size: u64, name: String) -> Entry<'static> {
-    Entry { start: Address(start), size, limit: Some(Address(start).plus(size)), name: name.into(), binding: Binding::Global, file: None }
+    Entry {
+        start: Address(start),
+        size,
+        limit: Some(Address(start).plus(size)),
+        name: name.into(),
+        binding: Binding::Global,
+        file: None,
+    }
 }
 
 /// A slot without a symbol is filled by a resolver function, which has the name.
@@ -45,7 +55,9 @@ fn slot_targets(object: &object::File<'_>, known: &[Entry<'_>]) -> Map<u64, Stri
         let object::RelocationFlags::Elf { r_type } = relocation.flags() else { continue };
         let is_resolved = [object::elf::R_X86_64_IRELATIVE, object::elf::R_AARCH64_IRELATIVE].contains(&r_type);
         let name = match relocation.target() {
-            RelocationTarget::Symbol(index) => table.as_ref().and_then(|table| table.symbol_by_index(index).ok()?.name().ok()),
+            RelocationTarget::Symbol(index) => {
+                table.as_ref().and_then(|table| table.symbol_by_index(index).ok()?.name().ok())
+            }
             _ if is_resolved => {
                 if resolvers.is_empty() {
                     // Exported names come last, and so win.
@@ -94,12 +106,13 @@ fn word_jumps(start: u64, code: &[u8], arch: Arch) -> Vec<Jump> {
             // adrp x16; ldr x17, [x16, #offset]
             Arch::Arm64 if first & 0x9f00_001f == 0x9000_0010 && second & 0xffc0_03ff == 0xf940_0211 => {
                 let pages = ((first >> 5 & 0x7_ffff) << 2 | first >> 29 & 3).cast_signed() << 11 >> 11;
-                (here & !0xfff).wrapping_add_signed(i64::from(pages) << 12).wrapping_add(u64::from(second >> 10 & 0xfff) * 8)
+                (here & !0xfff)
+                    .wrapping_add_signed(i64::from(pages) << 12)
+                    .wrapping_add(u64::from(second >> 10 & 0xfff) * 8)
             }
             // auipc t3; ld t3, offset(t3)
-            Arch::RiscV32 | Arch::RiscV64 if first & 0xfff == 0xe17 && second & 0xf_8fff == 0xe_0e03 => {
-                here.wrapping_add_signed(i64::from((first & !0xfff).cast_signed()) + i64::from(second.cast_signed() >> 20))
-            }
+            Arch::RiscV32 | Arch::RiscV64 if first & 0xfff == 0xe17 && second & 0xf_8fff == 0xe_0e03 => here
+                .wrapping_add_signed(i64::from((first & !0xfff).cast_signed()) + i64::from(second.cast_signed() >> 20)),
             // add ip, pc, #high; add ip, ip, #middle; ldr pc, [ip, #low]!
             Arch::Arm if first >> 12 == 0xe_28fc && second >> 12 == 0xe_28cc => {
                 here.wrapping_add(8 + rotated(first) + rotated(second) + u64::from(words.get(index + 2)? & 0xfff))
@@ -114,7 +127,8 @@ fn word_jumps(start: u64, code: &[u8], arch: Arch) -> Vec<Jump> {
 
 /// Several exports of the x86 vDSO only jump to an unnamed function, which takes the export's name.
 fn vdso_bodies(file: &Elf, object: &object::File<'_>, known: &[Entry<'_>]) -> Option<Vec<Entry<'static>>> {
-    let section = object.section_by_name(".eh_frame").filter(|_| file.arch == Arch::X86_64 && !file.has_symbol_table)?;
+    let section =
+        object.section_by_name(".eh_frame").filter(|_| file.arch == Arch::X86_64 && !file.has_symbol_table)?;
     let frames = gimli::EhFrame::new(section.data().ok()?, gimli::LittleEndian);
     let bases = gimli::BaseAddresses::default().set_eh_frame(section.address());
     let text = object.section_by_name(".text")?;

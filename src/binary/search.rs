@@ -61,7 +61,10 @@ impl SearchPaths {
     /// Where `.gnu_debuglink`'s name is looked for.
     pub(super) fn linked(&self, recorded: &Path, found: &Path, name: &Path) -> Vec<PathBuf> {
         let real = found.canonicalize().unwrap_or_default();
-        let beside = [found, &real, recorded].into_iter().filter_map(Path::parent).flat_map(|folder| [folder.to_owned(), folder.join(".debug")]);
+        let beside = [found, &real, recorded]
+            .into_iter()
+            .filter_map(Path::parent)
+            .flat_map(|folder| [folder.to_owned(), folder.join(".debug")]);
         let mirrored = self.debug_folders().filter_map(|folder| Some(under(&folder, recorded.parent()?)));
         beside.chain(mirrored).map(|folder| folder.join(name)).collect()
     }
@@ -77,7 +80,8 @@ impl SearchPaths {
 
     /// Copies of a kernel's symbol list that were made for this id, or for this cache.
     pub(super) fn saved_kallsyms(&self, id: Option<&BuildId>) -> Vec<PathBuf> {
-        let in_perf_cache = id.into_iter().flat_map(perf_cache_entries).flat_map(|entry| [entry.join("kallsyms"), entry]);
+        let in_perf_cache =
+            id.into_iter().flat_map(perf_cache_entries).flat_map(|entry| [entry.join("kallsyms"), entry]);
         let in_trees = self.trees().flat_map(|tree| [tree.join("kallsyms"), tree.join("proc/kallsyms")]);
         self.kallsyms.iter().cloned().chain(in_perf_cache).chain(in_trees).collect()
     }
@@ -92,7 +96,9 @@ pub(super) fn own_paths(module: &ModuleRef) -> Vec<PathBuf> {
     let is_path = !module.path.starts_with('[') && module.path != super::kallsyms::LIVE;
     let mut paths = Vec::from_iter(is_path.then(|| PathBuf::from(&module.path)));
     match module.kind {
-        ModuleKind::Kernel => paths.extend(module.kernel_release.iter().flat_map(|release| kernel::image_paths(release))),
+        ModuleKind::Kernel => {
+            paths.extend(module.kernel_release.iter().flat_map(|release| kernel::image_paths(release)))
+        }
         ModuleKind::KernelModule if is_path => {
             let plain = module.path.rsplit_once(".ko").map_or(&*module.path, |(stem, _)| stem);
             paths.extend([".ko", ".ko.xz", ".ko.zst", ".ko.gz"].map(|end| PathBuf::from(format!("{plain}{end}"))));
@@ -103,7 +109,8 @@ pub(super) fn own_paths(module: &ModuleRef) -> Vec<PathBuf> {
 }
 
 fn perf_cache_entries(id: &BuildId) -> Vec<PathBuf> {
-    let cache = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".debug")));
+    let cache =
+        std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".debug")));
     let ids = id.spellings().into_iter().chain([id.short()]);
     ids.filter_map(|id| Some(id_path(cache.as_ref()?, &id))).collect()
 }

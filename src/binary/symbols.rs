@@ -83,7 +83,11 @@ impl SymbolTable {
             let size = if best.size > 0 { best.size } else { stretched.unwrap_or(1).max(1) };
             covered_to = covered_to.max(best.start.plus(best.size));
             if names.iter().any(|other| other.name != best.name) {
-                let alias = |entry: &Entry<'_>| Alias { address: entry.start, raw: entry.name.as_ref().into(), name: "".into() };
+                let alias = |entry: &Entry<'_>| Alias {
+                    address: entry.start,
+                    raw: entry.name.as_ref().into(),
+                    name: "".into(),
+                };
                 table.aliases.extend(names.iter().map(alias));
             }
             table.symbols.push(Symbol {
@@ -142,7 +146,9 @@ impl Namesakes {
 
     /// A symbol, then the others of its name.
     pub fn of(&self, first: usize) -> impl Iterator<Item = usize> + Clone {
-        std::iter::successors(Some(first), move |&index| self.0.get(index).map(|&next| next as usize).filter(|&next| next != first))
+        std::iter::successors(Some(first), move |&index| {
+            self.0.get(index).map(|&next| next as usize).filter(|&next| next != first)
+        })
     }
 
     /// The names that several symbols have.
@@ -154,22 +160,40 @@ impl Namesakes {
 
 fn preference(entry: &Entry<'_>) -> impl Ord + use<> {
     let underscores = entry.name.bytes().take_while(|&byte| byte == b'_').count();
-    (entry.size == 0, entry.limit.is_none(), entry.binding, names::is_clone(&entry.name), underscores, Reverse(entry.name.len()))
+    (
+        entry.size == 0,
+        entry.limit.is_none(),
+        entry.binding,
+        names::is_clone(&entry.name),
+        underscores,
+        Reverse(entry.name.len()),
+    )
 }
 
 /// The address of a symbol that lies in code.
 pub(super) fn address_of(file: &Elf, symbol: &object::Symbol<'_, '_>, bias: u64) -> Option<Address> {
     let section = file.code_sections.get(&symbol.section_index()?)?;
-    Some(if file.is_relocatable { section.start.plus(symbol.address()) } else { Address(symbol.address().wrapping_sub(bias)) })
+    Some(if file.is_relocatable {
+        section.start.plus(symbol.address())
+    } else {
+        Address(symbol.address().wrapping_sub(bias))
+    })
 }
 
-fn add_entries<'a>(file: &Elf, symbols: object::SymbolIterator<'a, '_>, bias: u64, may_stretch: bool, entries: &mut Vec<Entry<'a>>) {
+fn add_entries<'a>(
+    file: &Elf,
+    symbols: object::SymbolIterator<'a, '_>,
+    bias: u64,
+    may_stretch: bool,
+    entries: &mut Vec<Entry<'a>>,
+) {
     let mut source_file = None;
     for symbol in symbols {
         let Ok(name) = symbol.name_bytes() else { continue };
         let binding = match symbol.kind() {
             SymbolKind::File => {
-                source_file = str::from_utf8(name).ok().and_then(|path| path.rsplit('/').next()).filter(|name| !name.is_empty());
+                source_file =
+                    str::from_utf8(name).ok().and_then(|path| path.rsplit('/').next()).filter(|name| !name.is_empty());
                 continue;
             }
             SymbolKind::Text if symbol.is_weak() => Binding::Weak,
@@ -179,7 +203,9 @@ fn add_entries<'a>(file: &Elf, symbols: object::SymbolIterator<'a, '_>, bias: u6
             _ => continue,
         };
         let section = symbol.section_index().and_then(|index| file.code_sections.get(&index));
-        let (Some(section), Some(address), false) = (section, address_of(file, &symbol, bias), name.is_empty()) else { continue };
+        let (Some(section), Some(address), false) = (section, address_of(file, &symbol, bias), name.is_empty()) else {
+            continue;
+        };
         // An odd address marks a Thumb function.
         let start = if file.arch == Arch::Arm { Address(address.0 & !1) } else { address };
         let end = Address(section.start.plus(section.size).0.wrapping_add(file.base).wrapping_sub(bias));

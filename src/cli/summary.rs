@@ -15,7 +15,8 @@ const ALWAYS_SAID: &str = "'no_samples', 'partial_recording', 'lost_samples', 'd
 
 /// `done` says what happened to the run.
 pub fn print(connection: &Connection, run: &str, done: &str) -> Result<()> {
-    let mut select = connection.prepare("SELECT event, samples FROM events WHERE run = ? ORDER BY samples DESC, event")?;
+    let mut select =
+        connection.prepare("SELECT event, samples FROM events WHERE run = ? ORDER BY samples DESC, event")?;
     let events: Vec<(String, i64)> = select.query_map([run], |row| row.try_into())?.collect::<Result<_, _>>()?;
     let samples: i64 = events.iter().map(|(_, samples)| samples).sum();
     let (files, lines, executed): (i64, i64, i64) = connection.query_row(
@@ -24,12 +25,20 @@ pub fn print(connection: &Connection, run: &str, done: &str) -> Result<()> {
         |row| row.try_into(),
     )?;
     if files > 0 {
-        terminal::note(&format!("{run}: {} of {} lines executed in {} files, {done}", count(executed), count(lines), count(files)));
+        terminal::note(&format!(
+            "{run}: {} of {} lines executed in {} files, {done}",
+            count(executed),
+            count(lines),
+            count(files)
+        ));
     } else {
         let listed = match events.as_slice() {
             [] => String::new(),
             [(only, _)] => format!(" of {only}"),
-            _ => format!(" ({})", events.iter().take(8).map(|(event, samples)| format!("{} {event}", count(*samples))).join(", ")),
+            _ => format!(
+                " ({})",
+                events.iter().take(8).map(|(event, samples)| format!("{} {event}", count(*samples))).join(", ")
+            ),
         };
         terminal::note(&format!("{run}: {} samples{listed}, {done}", count(samples)));
     }
@@ -55,7 +64,8 @@ fn print_advice(connection: &Connection, run: &str, samples: i64) -> Result<()> 
         "SELECT kind, count, message, kind IN ({ALWAYS_SAID}) AS is_doubt FROM diagnostics
          WHERE run = ? AND (is_doubt OR (count * 100 >= ? AND kind <> 'unnamed_caller')) ORDER BY is_doubt DESC, count DESC, kind, module"
     ))?;
-    let advice: Vec<(String, i64, String, bool)> = select.query_map((run, samples), |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let advice: Vec<(String, i64, String, bool)> =
+        select.query_map((run, samples), |row| row.try_into())?.collect::<Result<_, _>>()?;
     for (kind, affected, message, is_doubt) in advice.iter().take(MOST_ADVICE) {
         let amount = if *affected > 0 { format!(" ({})", count(*affected)) } else { String::new() };
         let level = if *is_doubt || kind == "build_id_unverified" { "warning: " } else { "" };

@@ -32,7 +32,11 @@ fn add_x86(instruction: &Instruction, code: &Code, shape: &mut Vec<u8>) {
             OpKind::Memory => {
                 let is_placed = instruction.is_ip_rel_memory_operand();
                 let displacement = if is_placed { 0 } else { unless_address(instruction.memory_displacement64()) };
-                shape.extend([instruction.memory_base() as u8, instruction.memory_index() as u8, instruction.memory_index_scale() as u8]);
+                shape.extend([
+                    instruction.memory_base() as u8,
+                    instruction.memory_index() as u8,
+                    instruction.memory_index_scale() as u8,
+                ]);
                 shape.push(instruction.memory_size() as u8);
                 shape.extend((displacement as u32).to_le_bytes());
             }

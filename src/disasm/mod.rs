@@ -25,8 +25,11 @@ pub struct Disassembler<'a> {
 impl<'a> Disassembler<'a> {
     /// `None` for an architecture that is not supported.
     pub fn new(code: &'a Code, modes: &'a [(Address, Mode)]) -> Option<Self> {
-        let arm = |mode| Capstone::new().arm().mode(mode).extra_mode([arch::arm::ArchExtraMode::V8].into_iter()).build();
-        let risc_v = |mode| Capstone::new().riscv().mode(mode).extra_mode([arch::riscv::ArchExtraMode::RiscVC].into_iter()).build();
+        let arm =
+            |mode| Capstone::new().arm().mode(mode).extra_mode([arch::arm::ArchExtraMode::V8].into_iter()).build();
+        let risc_v = |mode| {
+            Capstone::new().riscv().mode(mode).extra_mode([arch::riscv::ArchExtraMode::RiscVC].into_iter()).build()
+        };
         let native = match code.arch {
             Arch::X86 => Capstone::new().x86().mode(arch::x86::ArchMode::Mode32).build(),
             Arch::X86_64 => Capstone::new().x86().mode(arch::x86::ArchMode::Mode64).build(),
@@ -58,7 +61,9 @@ impl<'a> Disassembler<'a> {
         let mut at = 0;
         while at < bytes.len() {
             self.decode(start.plus(at as u64), &bytes[at..], AT_ONCE, &mut decoded);
-            at = decoded.last().map_or(bytes.len(), |(address, last)| (address.0 - start.0) as usize + last.size as usize);
+            at = decoded
+                .last()
+                .map_or(bytes.len(), |(address, last)| (address.0 - start.0) as usize + last.size as usize);
         }
         decoded
     }
@@ -67,7 +72,8 @@ impl<'a> Disassembler<'a> {
     fn decode(&self, address: Address, bytes: &[u8], most: usize, decoded: &mut Vec<(Address, Decoded)>) {
         let next_change = self.modes.partition_point(|(start, _)| *start <= address);
         let mode = self.modes[..next_change].last().map_or(Mode::Native, |(_, mode)| *mode);
-        let room = self.modes.get(next_change).map_or(bytes.len(), |(next, _)| bytes.len().min((next.0 - address.0) as usize));
+        let room =
+            self.modes.get(next_change).map_or(bytes.len(), |(next, _)| bytes.len().min((next.0 - address.0) as usize));
         let bytes = &bytes[..room];
         let engine = match mode {
             Mode::Data => return decoded.push((address, raw(".word", &bytes[..room.min(4)]))),
@@ -83,7 +89,8 @@ impl<'a> Disassembler<'a> {
                 Some(x86::Verdict::Fine { target }) => target,
                 None => branch_target(self.code.arch, found.address(), mnemonic, operands),
             };
-            let instruction = Decoded { size: found.len() as u32, mnemonic: mnemonic.into(), operands: operands.into(), target };
+            let instruction =
+                Decoded { size: found.len() as u32, mnemonic: mnemonic.into(), operands: operands.into(), target };
             decoded.push((Address(found.address()), instruction));
         }
         if decoded.len() == before {
@@ -105,7 +112,12 @@ impl<'a> Disassembler<'a> {
 
 fn raw(mnemonic: &str, bytes: &[u8]) -> Decoded {
     let digits: String = bytes.iter().rev().map(|byte| format!("{byte:02x}")).collect();
-    Decoded { size: bytes.len() as u32, mnemonic: mnemonic.into(), operands: format!("0x{digits}").into(), target: None }
+    Decoded {
+        size: bytes.len() as u32,
+        mnemonic: mnemonic.into(),
+        operands: format!("0x{digits}").into(),
+        target: None,
+    }
 }
 
 /// A direct branch's last operand is its target: absolute on ARM, and relative on RISC-V.
@@ -113,8 +125,10 @@ fn branch_target(arch: Arch, address: u64, mnemonic: &str, operands: &str) -> Op
     let mnemonic = mnemonic.trim_start_matches("c.");
     let is_branch = match arch {
         Arch::RiscV32 | Arch::RiscV64 => mnemonic.starts_with('b') || matches!(mnemonic, "j" | "jal"),
-        _ => ["b", "cb", "tb"].iter().any(|start| mnemonic.starts_with(start))
-            && !["bf", "bi", "bk", "br", "bs", "bt", "tbl", "tbx"].iter().any(|start| mnemonic.starts_with(start)),
+        _ => {
+            ["b", "cb", "tb"].iter().any(|start| mnemonic.starts_with(start))
+                && !["bf", "bi", "bk", "br", "bs", "bt", "tbl", "tbx"].iter().any(|start| mnemonic.starts_with(start))
+        }
     };
     let last = operands.rsplit(", ").next().filter(|_| is_branch)?.trim_start_matches('#');
     let digits = last.trim_start_matches('-');

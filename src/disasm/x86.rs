@@ -50,10 +50,16 @@ pub fn decode(arch: Arch, bytes: &[u8], address: Address) -> Option<Decoded> {
     let (mut mnemonic, mut operands) = (String::new(), String::new());
     formatter.format_mnemonic(&instruction, &mut mnemonic);
     formatter.format_all_operands(&instruction, &mut operands);
-    Some(Decoded { size: instruction.len() as u32, mnemonic: mnemonic.into(), operands: operands.into(), target: target(&instruction) })
+    Some(Decoded {
+        size: instruction.len() as u32,
+        mnemonic: mnemonic.into(),
+        operands: operands.into(),
+        target: target(&instruction),
+    })
 }
 
 pub fn target(instruction: &Instruction) -> Option<Address> {
     use iced_x86::OpKind::{NearBranch16, NearBranch32, NearBranch64};
-    matches!(instruction.op0_kind(), NearBranch16 | NearBranch32 | NearBranch64).then(|| Address(instruction.near_branch_target()))
+    matches!(instruction.op0_kind(), NearBranch16 | NearBranch32 | NearBranch64)
+        .then(|| Address(instruction.near_branch_target()))
 }

@@ -34,9 +34,18 @@ impl Subject {
         Self { link, binary: Arc::default() }
     }
 
-    pub fn identified(connection: &Connection, reference: &ModuleRef, binary: Binary, locator: &Locator, digest: &str) -> Result<Self> {
+    pub fn identified(
+        connection: &Connection,
+        reference: &ModuleRef,
+        binary: Binary,
+        locator: &Locator,
+        digest: &str,
+    ) -> Result<Self> {
         let recorded = locator.recorded_id(reference);
-        let (module, clash) = identify(connection, &Claim { reference, recorded: recorded.clone(), binary: &binary, recording_digest: digest })?;
+        let (module, clash) = identify(
+            connection,
+            &Claim { reference, recorded: recorded.clone(), binary: &binary, recording_digest: digest },
+        )?;
         let findings = binary.findings.iter().cloned().chain(clash).collect();
         let link = RunModule { module: module.id, recorded: ModuleRef { id: recorded, ..reference.clone() }, findings };
         Ok(Self { link, binary: Arc::new(binary) })
@@ -55,7 +64,14 @@ pub fn find_all(modules: &[ModuleRef], locator: &Locator) -> Vec<Binary> {
 }
 
 /// `subjects` has one entry for each of the profile's modules. The run's recorded rows must be there, and its derived ones not.
-pub fn derive(connection: &Connection, run: RunId, profile: &Profile, subjects: &[Subject], sources: &SourceFinder, scope: EpmScope) -> Result<Upgraded> {
+pub fn derive(
+    connection: &Connection,
+    run: RunId,
+    profile: &Profile,
+    subjects: &[Subject],
+    sources: &SourceFinder,
+    scope: EpmScope,
+) -> Result<Upgraded> {
     // Several modules may be one binary. The best of their files serve it.
     let by_binary = subjects.iter().enumerate().into_group_map_by(|(_, subject)| subject.link.module);
     let groups: Vec<_> = by_binary.into_iter().sorted_by_key(|(id, _)| *id).collect();
@@ -64,10 +80,22 @@ pub fn derive(connection: &Connection, run: RunId, profile: &Profile, subjects: 
     let mut requests = Vec::new();
     for (binary, (_, group)) in groups.iter().enumerate() {
         group.iter().for_each(|&(module, _)| binary_of[module] = binary);
-        let best = group.iter().rev().map(|(_, subject)| subject).max_by_key(|subject| (subject.binary.evidence(), subject.binary.code.is_some()));
+        let best = group
+            .iter()
+            .rev()
+            .map(|(_, subject)| subject)
+            .max_by_key(|subject| (subject.binary.evidence(), subject.binary.code.is_some()));
         let Some(Subject { link, binary }) = best else { continue };
         let (wants, sampled) = Default::default();
-        requests.push(Request { reference: &link.recorded, binary, wants, sampled, event_weights: &event_weights, scope, sources });
+        requests.push(Request {
+            reference: &link.recorded,
+            binary,
+            wants,
+            sampled,
+            event_weights: &event_weights,
+            scope,
+            sources,
+        });
     }
     let wants = share_out(profile, &binary_of, &mut requests);
     let updates = resolve_all(connection, groups.iter().map(|(id, _)| *id), &requests)?;
@@ -82,7 +110,8 @@ pub fn derive(connection: &Connection, run: RunId, profile: &Profile, subjects: 
         updates[binary].changes.affects_stored_runs && std::ptr::eq(&*subject.binary, requests[binary].binary)
     });
     let upgraded = changed.map(|(subject, _)| (subject.link.module, subject.binary.clone())).collect();
-    let places: Vec<(usize, PlaceIndex)> = wants.into_iter().map(|(binary, want)| (binary, updates[binary].places[want])).collect();
+    let places: Vec<(usize, PlaceIndex)> =
+        wants.into_iter().map(|(binary, want)| (binary, updates[binary].places[want])).collect();
     let resolved = Resolved { binaries: updates.into_iter().map(|update| update.facts).collect(), places };
     save_costs(connection, run, profile, &resolved, &links, scope)?;
     // Freeing a large binary's facts takes long enough to be worth another thread.
@@ -91,7 +120,14 @@ pub fn derive(connection: &Connection, run: RunId, profile: &Profile, subjects: 
 }
 
 /// Writes a run's stacks, sums and derived diagnostics, given its resolved locations.
-pub fn save_costs(connection: &Connection, run: RunId, profile: &Profile, resolved: &Resolved, links: &[RunModule], scope: EpmScope) -> Result<()> {
+pub fn save_costs(
+    connection: &Connection,
+    run: RunId,
+    profile: &Profile,
+    resolved: &Resolved,
+    links: &[RunModule],
+    scope: EpmScope,
+) -> Result<()> {
     let (mut event_sums, mut gaps) = Default::default();
     rayon::in_place_scope(|threads| {
         threads.spawn(|_| event_sums = symbolize::sums::sum(profile, resolved, scope));
@@ -126,12 +162,17 @@ fn share_out<'a>(profile: &'a Profile, binary_of: &[usize], requests: &mut [Requ
 }
 
 /// Resolves the binaries on rayon's threads, largest job first, and saves each on this one as it is done.
-fn resolve_all(connection: &Connection, ids: impl Iterator<Item = ModuleId>, requests: &[Request<'_>]) -> Result<Vec<Update>> {
+fn resolve_all(
+    connection: &Connection,
+    ids: impl Iterator<Item = ModuleId>,
+    requests: &[Request<'_>],
+) -> Result<Vec<Update>> {
     let (sender, receiver) = mpsc::channel();
     let jobs = ids.zip(requests).enumerate().sorted_by_key(|(_, (_, request))| std::cmp::Reverse(request.wants.len()));
     rayon::in_place_scope_fifo(|threads| {
         for (binary, (id, request)) in jobs {
-            let (stored, sender) = (facts::load(connection, modules::by_id(connection, id)?, Depth::Whole)?, sender.clone());
+            let (stored, sender) =
+                (facts::load(connection, modules::by_id(connection, id)?, Depth::Whole)?, sender.clone());
             // The receiver is gone only after an error, which is then the one to report.
             threads.spawn_fifo(move |_| _ = sender.send((binary, symbolize::resolve(stored, request))));
         }

@@ -53,7 +53,13 @@ pub enum Progress {
     Resolving,
 }
 
-pub fn ingest(database: &Database, input: &Input, naming: &Naming, settings: &Settings, progress: &(dyn Fn(Progress) + Sync)) -> Result<Vec<Outcome>> {
+pub fn ingest(
+    database: &Database,
+    input: &Input,
+    naming: &Naming,
+    settings: &Settings,
+    progress: &(dyn Fn(Progress) + Sync),
+) -> Result<Vec<Outcome>> {
     if input.format == Format::Database {
         return pool::ingest(database, input, naming);
     }
@@ -68,8 +74,10 @@ pub fn ingest(database: &Database, input: &Input, naming: &Naming, settings: &Se
         let profile = write_profile(connection, run, |builder| read(input, &context, builder))?;
         progress(Progress::Resolving);
         let found = profile.modules.iter().zip(derive::find_all(&profile.modules, &locator));
-        let subjects = found.map(|(module, binary)| Subject::identified(connection, module, binary, &locator, &input.digest));
-        let upgraded = derive::derive(connection, run, &profile, &subjects.collect::<Result<Vec<_>>>()?, &sources, settings.epm)?;
+        let subjects =
+            found.map(|(module, binary)| Subject::identified(connection, module, binary, &locator, &input.digest));
+        let upgraded =
+            derive::derive(connection, run, &profile, &subjects.collect::<Result<Vec<_>>>()?, &sources, settings.epm)?;
         refresh::runs_that_use(connection, &upgraded, run, &sources)
     })?;
     Ok(vec![outcome])
@@ -89,14 +97,23 @@ fn read(input: &Input, context: &import::Context<'_>, builder: &mut ProfileBuild
     let meta = builder.meta();
     meta.recorded_at = meta.recorded_at.or(input.modified).or_else(|| Some(jiff::Timestamp::now()));
     if input.cut_short && !std::mem::replace(&mut meta.partial, true) {
-        builder.diagnose(DiagnosticKind::PartialRecording, None, 0, "the compressed file is cut short; what came before that point was kept");
+        builder.diagnose(
+            DiagnosticKind::PartialRecording,
+            None,
+            0,
+            "the compressed file is cut short; what came before that point was kept",
+        );
     }
     Ok(())
 }
 
 /// Has `build` make a profile on another thread while this one writes its samples, then writes the
 /// rest that needs no binary. [`derive::derive`] must follow.
-pub fn write_profile(connection: &Connection, run: RunId, build: impl FnOnce(&mut ProfileBuilder<'_>) -> Result<()> + Send) -> Result<Profile> {
+pub fn write_profile(
+    connection: &Connection,
+    run: RunId,
+    build: impl FnOnce(&mut ProfileBuilder<'_>) -> Result<()> + Send,
+) -> Result<Profile> {
     let mut writer = SampleWriter::new(connection, run)?;
     let (sender, batches) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
     let mut profile = std::thread::scope(|threads| {

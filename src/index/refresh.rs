@@ -17,17 +17,26 @@ use crate::store::runs::{self, RunId};
 use crate::store::{remove, sums};
 
 /// Looks for the binaries of stored runs again. `scope` replaces the one that each was ingested with.
-pub fn symbolize(connection: &Connection, names: &[String], locator: &Locator, sources: &SourceFinder, scope: Option<EpmScope>) -> Result<()> {
+pub fn symbolize(
+    connection: &Connection,
+    names: &[String],
+    locator: &Locator,
+    sources: &SourceFinder,
+    scope: Option<EpmScope>,
+) -> Result<()> {
     for name in names {
         let (run, digest) = runs::find(connection, name)?.ok_or_else(|| anyhow::anyhow!("no run named {name}"))?;
         let stored = profile::load(connection, run)?;
         if stored.modules.is_empty() {
             continue;
         }
-        let known: Vec<Module> = stored.modules.iter().map(|link| modules::by_id(connection, link.module)).collect::<Result<_>>()?;
-        let wanted: Vec<ModuleRef> = stored.modules.iter().zip(&known).map(|(link, module)| pinned(&link.recorded, module)).collect();
+        let known: Vec<Module> =
+            stored.modules.iter().map(|link| modules::by_id(connection, link.module)).collect::<Result<_>>()?;
+        let wanted: Vec<ModuleRef> =
+            stored.modules.iter().zip(&known).map(|(link, module)| pinned(&link.recorded, module)).collect();
         let found = stored.modules.iter().zip(&known).zip(derive::find_all(&wanted, locator));
-        let subjects = found.map(|((link, module), binary)| subject(connection, link, module, binary, locator, &digest));
+        let subjects =
+            found.map(|((link, module), binary)| subject(connection, link, module, binary, locator, &digest));
         let subjects: Vec<_> = subjects.collect::<Result<_>>()?;
         let scope = scope.map_or_else(|| profile::epm_scope(connection, run), Ok)?;
         let upgraded = derive_again(connection, run, stored, &subjects, sources, scope)?;
@@ -37,8 +46,14 @@ pub fn symbolize(connection: &Connection, names: &[String], locator: &Locator, s
 }
 
 /// Brings every run but `except` in line with binaries that were upgraded.
-pub fn runs_that_use(connection: &Connection, upgraded: &Upgraded, except: RunId, sources: &SourceFinder) -> Result<()> {
-    let users: Vec<Vec<RunId>> = upgraded.keys().map(|&module| modules::runs_using(connection, module)).collect::<Result<_>>()?;
+pub fn runs_that_use(
+    connection: &Connection,
+    upgraded: &Upgraded,
+    except: RunId,
+    sources: &SourceFinder,
+) -> Result<()> {
+    let users: Vec<Vec<RunId>> =
+        upgraded.keys().map(|&module| modules::runs_using(connection, module)).collect::<Result<_>>()?;
     for run in users.into_iter().flatten().filter(|&run| run != except).sorted().dedup() {
         let stored = profile::load(connection, run)?;
         let subject = |link: &RunModule| match upgraded.get(&link.module).filter(|binary| binary.is_found()) {
@@ -51,11 +66,21 @@ pub fn runs_that_use(connection: &Connection, upgraded: &Upgraded, except: RunId
     Ok(())
 }
 
-fn derive_again(connection: &Connection, run: RunId, stored: StoredRun, subjects: &[Subject], sources: &SourceFinder, scope: EpmScope) -> Result<Upgraded> {
+fn derive_again(
+    connection: &Connection,
+    run: RunId,
+    stored: StoredRun,
+    subjects: &[Subject],
+    sources: &SourceFinder,
+    scope: EpmScope,
+) -> Result<Upgraded> {
     let StoredRun { mut profile, modules, resolved } = stored;
     // A module that gets a new key takes along the names that it had.
-    let moved: Set<usize> = (0..modules.len()).filter(|&index| modules[index].module != subjects[index].link.module).collect();
-    for (index, location) in profile.locations.iter().enumerate().filter(|(_, location)| moved.contains(&location.module.index())) {
+    let moved: Set<usize> =
+        (0..modules.len()).filter(|&index| modules[index].module != subjects[index].link.module).collect();
+    for (index, location) in
+        profile.locations.iter().enumerate().filter(|(_, location)| moved.contains(&location.module.index()))
+    {
         let (binary, place) = resolved.place(LocationIndex::new(index));
         debug_assert_eq!(location.position, place.position);
         profile.descriptions.insert(LocationIndex::new(index), resolved.binaries[binary].describe(place));
@@ -74,9 +99,19 @@ fn pinned(recorded: &ModuleRef, module: &Module) -> ModuleRef {
     }
 }
 
-fn subject(connection: &Connection, link: &RunModule, module: &Module, binary: Binary, locator: &Locator, digest: &str) -> Result<Subject> {
+fn subject(
+    connection: &Connection,
+    link: &RunModule,
+    module: &Module,
+    binary: Binary,
+    locator: &Locator,
+    digest: &str,
+) -> Result<Subject> {
     let found_hash = binary.code.as_ref().map(|code| code.hash());
-    let is_other_code = module.code_hash.as_deref().is_some_and(|stored| found_hash.map_or(module.short_id.is_none(), |found| found != stored));
+    let is_other_code = module
+        .code_hash
+        .as_deref()
+        .is_some_and(|stored| found_hash.map_or(module.short_id.is_none(), |found| found != stored));
     let is_keyed = module.id_source != IdSource::Recording;
     if is_other_code || (!binary.is_found() && (module.evidence > Evidence::None || module.has_code)) {
         Ok(Subject::stored(link.clone()))
@@ -90,7 +125,10 @@ fn subject(connection: &Connection, link: &RunModule, module: &Module, binary: B
 /// What was doubtful about a module's identity stays so. What was missing is no longer.
 fn found_again(link: &RunModule, binary: &Binary) -> RunModule {
     use DiagnosticKind::{BadDebugInfo, BinaryReplaced, BuildIdClash, BuildIdUnverified, MtimeMismatch};
-    let kept = link.findings.iter().filter(|finding| matches!(finding.kind, BuildIdUnverified | BuildIdClash | BinaryReplaced | MtimeMismatch));
+    let kept = link
+        .findings
+        .iter()
+        .filter(|finding| matches!(finding.kind, BuildIdUnverified | BuildIdClash | BinaryReplaced | MtimeMismatch));
     let fresh = binary.findings.iter().filter(|finding| finding.kind == BadDebugInfo);
     RunModule { findings: kept.chain(fresh).cloned().collect(), ..link.clone() }
 }

@@ -60,7 +60,8 @@ pub fn next_id(connection: &Connection) -> Result<ModuleId> {
 }
 
 pub fn save(connection: &Connection, module: &Module) -> Result<()> {
-    let mut statement = connection.prepare_cached("INSERT OR REPLACE INTO _modules VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
+    let mut statement =
+        connection.prepare_cached("INSERT OR REPLACE INTO _modules VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
     statement.execute(params![
         module.id.0,
         module.key,
@@ -81,10 +82,15 @@ pub fn save(connection: &Connection, module: &Module) -> Result<()> {
 }
 
 pub fn of_run(connection: &Connection, run: RunId) -> Result<Vec<RunModule>> {
-    let mut statement = connection.prepare_cached("SELECT module_id, recorded, findings FROM _run_modules WHERE run_id = ? ORDER BY position")?;
+    let mut statement = connection
+        .prepare_cached("SELECT module_id, recorded, findings FROM _run_modules WHERE run_id = ? ORDER BY position")?;
     let rows = statement.query_and_then([run.0], |row| {
         let (module, recorded, findings): (i64, String, String) = row.try_into()?;
-        Ok(RunModule { module: ModuleId(module), recorded: serde_json::from_str(&recorded)?, findings: serde_json::from_str(&findings)? })
+        Ok(RunModule {
+            module: ModuleId(module),
+            recorded: serde_json::from_str(&recorded)?,
+            findings: serde_json::from_str(&findings)?,
+        })
     })?;
     rows.collect()
 }
@@ -94,7 +100,9 @@ pub fn set_of_run(connection: &Connection, run: RunId, modules: &[RunModule]) ->
     let json = |link: &RunModule| Ok((serde_json::to_string(&link.recorded)?, serde_json::to_string(&link.findings)?));
     let texts: Vec<_> = modules.iter().map(json).collect::<Result<_>>()?;
     let rows = modules.iter().zip(&texts).enumerate();
-    let rows = rows.map(|(position, (link, (recorded, findings)))| row![run.0, position, link.module.0, recorded.as_str(), findings.as_str()]);
+    let rows = rows.map(|(position, (link, (recorded, findings)))| {
+        row![run.0, position, link.module.0, recorded.as_str(), findings.as_str()]
+    });
     bulk::insert(connection, "_run_modules", rows)
 }
 

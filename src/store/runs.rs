@@ -38,7 +38,10 @@ pub fn find(connection: &Connection, name: &str) -> Result<Option<(RunId, String
 
 /// Every run's name, oldest first.
 pub fn names(connection: &Connection) -> Result<Vec<String>> {
-    Ok(connection.prepare("SELECT name FROM _runs ORDER BY id")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    Ok(connection
+        .prepare("SELECT name FROM _runs ORDER BY id")?
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<_, _>>()?)
 }
 
 pub fn id(connection: &Connection, name: &str) -> Result<RunId> {

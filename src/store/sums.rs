@@ -13,20 +13,37 @@ use crate::model::sums::{FunctionKey, NodeCost, Resolved, Sums};
 /// `sums` has one entry for each event. A histogram has no totals.
 pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Sums], has_totals: bool) -> Result<()> {
     let id = |key: FunctionKey| row_id(resolved.binaries[key.binary].module.id, key.function.0);
-    let file = |key: FunctionKey, line: Option<Line>| line.map(|line| row_id(resolved.binaries[key.binary].module.id, line.file.0));
+    let file = |key: FunctionKey, line: Option<Line>| {
+        line.map(|line| row_id(resolved.binaries[key.binary].module.id, line.file.0))
+    };
     let totals = |cost: &NodeCost| has_totals.then_some((cost.total.samples, cost.total.weight)).unzip();
     for (event, sums) in event_ids(connection, run)?.into_iter().zip(sums) {
         let percent = |weight: i64| (sums.event.weight != 0).then(|| 100.0 * weight as f64 / sums.event.weight as f64);
         for (by_source, nodes) in [(false, &sums.functions), (true, &sums.inlined)] {
             let rows = nodes.iter().map(|(key, cost)| {
                 let (own, (samples, weight)) = (cost.own, totals(cost));
-                row![event, by_source, id(*key), own.samples, own.weight, percent(own.weight), samples, weight, weight.and_then(percent)]
+                row![
+                    event,
+                    by_source,
+                    id(*key),
+                    own.samples,
+                    own.weight,
+                    percent(own.weight),
+                    samples,
+                    weight,
+                    weight.and_then(percent)
+                ]
             });
             bulk::insert(connection, "_function_costs", rows)?;
         }
-        let rows = sums.modules.iter().map(|(name, cost)| row![event, name.as_str(), cost.own.samples, cost.own.weight, totals(cost).0, totals(cost).1]);
+        let rows = sums.modules.iter().map(|(name, cost)| {
+            row![event, name.as_str(), cost.own.samples, cost.own.weight, totals(cost).0, totals(cost).1]
+        });
         bulk::insert(connection, "_module_costs", rows)?;
-        let rows = sums.edges.iter().map(|&((caller, callee), cost)| row![event, id(caller), id(callee), cost.samples, cost.weight]);
+        let rows = sums
+            .edges
+            .iter()
+            .map(|&((caller, callee), cost)| row![event, id(caller), id(callee), cost.samples, cost.weight]);
         bulk::insert(connection, "_edge_costs", rows)?;
         let rows = sums.lines.iter().enumerate().map(|(position, &((key, line), ref cost))| {
             let (number, (samples, weight)) = (line.map(|line| line.number), totals(cost));
@@ -36,7 +53,19 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
         let rows = sums.addresses.iter().enumerate().map(|(position, (key, cost))| {
             let (function, file) = (id(key.function), file(key.function, key.line));
             let (number, column) = (key.line.map(|line| line.number), key.line.and_then(|line| line.column));
-            row![event, function, position, key.address, key.offset, file, number, column, key.is_approximate, cost.samples, cost.weight]
+            row![
+                event,
+                function,
+                position,
+                key.address,
+                key.offset,
+                file,
+                number,
+                column,
+                key.is_approximate,
+                cost.samples,
+                cost.weight
+            ]
         });
         bulk::insert(connection, "_address_costs", rows)?;
     }
@@ -46,11 +75,15 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
 /// Deletes the rows of a run that are written again when its binaries change.
 pub fn clear(connection: &Connection, run: RunId) -> Result<()> {
     for table in ["_function_costs", "_module_costs", "_edge_costs", "_line_costs", "_address_costs", "_arcs"] {
-        connection.execute(&format!("DELETE FROM {table} WHERE event_id IN (SELECT id FROM _events WHERE run_id = ?)"), [run.0])?;
+        connection.execute(
+            &format!("DELETE FROM {table} WHERE event_id IN (SELECT id FROM _events WHERE run_id = ?)"),
+            [run.0],
+        )?;
     }
     let ranges = runs::ranges(connection, run)?;
     connection.execute("DELETE FROM _stacks WHERE id >= ? AND id < ?", [ranges.stacks.start, ranges.stacks.end])?;
-    connection.execute("DELETE FROM _links WHERE chain_id >= ? AND chain_id < ?", [ranges.chains.start, ranges.chains.end])?;
+    connection
+        .execute("DELETE FROM _links WHERE chain_id >= ? AND chain_id < ?", [ranges.chains.start, ranges.chains.end])?;
     connection.execute("DELETE FROM _diagnostics WHERE run_id = ? AND derived", [run.0])?;
     Ok(())
 }

@@ -42,7 +42,9 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
             (*sum, *hottest) = (*sum + samples, (samples, index).max(*hottest));
         }
     }
-    for ((module, gap), (samples, (_, hottest))) in gaps.into_iter().sorted_by_key(|&(key, (samples, _))| (-samples, key)) {
+    for ((module, gap), (samples, (_, hottest))) in
+        gaps.into_iter().sorted_by_key(|&(key, (samples, _))| (-samples, key))
+    {
         let (binary, place) = resolved.places[hottest];
         let facts = &resolved.binaries[binary];
         let finding = gap.explain(&modules[module], facts, &facts.places[place.index()]);
@@ -52,11 +54,18 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
     for (link, samples) in modules.iter().zip(by_module) {
         let facts = facts_by_id[&link.module];
         let split = (facts.module.has_lines && !facts.module.has_inlines).then(|| {
-            let message = format!("a .dwo or .dwp file of {} is missing, so inlined calls are not seen; offer it with --debug-dir", link.recorded.path);
+            let message = format!(
+                "a .dwo or .dwp file of {} is missing, so inlined calls are not seen; offer it with --debug-dir",
+                link.recorded.path
+            );
             Finding::new(Kind::SplitDwarfMissing, message)
         });
-        let is_counted = |finding: &&Finding| CAUSES.contains(&finding.kind) || (link.recorded.is_superseded && finding.kind == Kind::BinaryReplaced);
-        for finding in link.recorded.findings.iter().chain(&link.findings).chain(&split).filter(|finding| !is_counted(finding)) {
+        let is_counted = |finding: &&Finding| {
+            CAUSES.contains(&finding.kind) || (link.recorded.is_superseded && finding.kind == Kind::BinaryReplaced)
+        };
+        for finding in
+            link.recorded.findings.iter().chain(&link.findings).chain(&split).filter(|finding| !is_counted(finding))
+        {
             tally.add(finding.kind, Some(&facts.module.name), samples, || finding.message.clone());
         }
     }
@@ -91,9 +100,21 @@ impl Gap {
         let (kind, message) = match self {
             Self::Name => return missing_name(link, facts),
             Self::Line => (Kind::NoLines, missing_lines(&link.recorded, facts, cause(link).is_some())),
-            Self::ExactLine => (Kind::ApproximateLine, "these addresses have no line, and took the nearest before them".to_owned()),
-            Self::Source => (Kind::NoSource, format!("source files such as {file} are not stored; offer them with --source-dir, --source-map or --source-prefix")),
-            Self::SoundSource => (Kind::SourceNewer, format!("{file} is newer than the binary, so its lines may be off; offer the built version with --source-dir")),
+            Self::ExactLine => {
+                (Kind::ApproximateLine, "these addresses have no line, and took the nearest before them".to_owned())
+            }
+            Self::Source => (
+                Kind::NoSource,
+                format!(
+                    "source files such as {file} are not stored; offer them with --source-dir, --source-map or --source-prefix"
+                ),
+            ),
+            Self::SoundSource => (
+                Kind::SourceNewer,
+                format!(
+                    "{file} is newer than the binary, so its lines may be off; offer the built version with --source-dir"
+                ),
+            ),
         };
         Finding::new(kind, message)
     }
@@ -108,8 +129,13 @@ fn missing_name(link: &RunModule, facts: &Facts) -> Finding {
     let path = &link.recorded.path;
     let (kind, message) = match (link.recorded.kind, cause(link)) {
         (_, Some(cause)) if facts.module.evidence < Evidence::SymbolTable => return cause.clone(),
-        (ModuleKind::Unknown, _) => (Kind::UnmappedAddress, "the sampled address lies in no recorded mapping".to_owned()),
-        (ModuleKind::Anonymous, _) => (Kind::NoSymbol, "generated code that nothing describes; have the runtime write a perf map or a jitdump file".to_owned()),
+        (ModuleKind::Unknown, _) => {
+            (Kind::UnmappedAddress, "the sampled address lies in no recorded mapping".to_owned())
+        }
+        (ModuleKind::Anonymous, _) => (
+            Kind::NoSymbol,
+            "generated code that nothing describes; have the runtime write a perf map or a jitdump file".to_owned(),
+        ),
         (ModuleKind::File | ModuleKind::KernelModule, _) if facts.module.evidence < Evidence::SymbolTable => {
             (Kind::NoSymbol, format!("{path} is stripped; offer its debug file with --debug-dir, or use --debuginfod"))
         }
@@ -122,7 +148,9 @@ fn missing_lines(module: &ModuleRef, facts: &Facts, is_missing: bool) -> String 
     let path = &module.path;
     match module.kind {
         ModuleKind::Kernel => "the kernel's lines need its image; offer one with --vmlinux".to_owned(),
-        ModuleKind::File | ModuleKind::KernelModule if is_missing => format!("{path} is not at hand; offer it with --debug-dir or --symfs"),
+        ModuleKind::File | ModuleKind::KernelModule if is_missing => {
+            format!("{path} is not at hand; offer it with --debug-dir or --symfs")
+        }
         ModuleKind::File | ModuleKind::KernelModule if facts.module.evidence < Evidence::Lines => {
             format!("{path} has no line information; build with -g, or offer its debug file with --debug-dir")
         }
@@ -130,7 +158,13 @@ fn missing_lines(module: &ModuleRef, facts: &Facts, is_missing: bool) -> String 
     }
 }
 
-fn count_unnamed_callers(profile: &Profile, resolved: &Resolved, modules: &[RunModule], by_chain: &[i64], tally: &mut Tally) {
+fn count_unnamed_callers(
+    profile: &Profile,
+    resolved: &Resolved,
+    modules: &[RunModule],
+    by_chain: &[i64],
+    tally: &mut Tally,
+) {
     let is_named = |&(binary, place): &(usize, crate::model::facts::PlaceIndex)| {
         resolved.binaries[binary].is_named(&resolved.binaries[binary].places[place.index()])
     };
@@ -139,7 +173,8 @@ fn count_unnamed_callers(profile: &Profile, resolved: &Resolved, modules: &[RunM
     let mut counts: BTreeMap<usize, (i64, Option<usize>, usize)> = BTreeMap::new();
     for (chain, callers) in profile.chains.iter().enumerate() {
         for caller in callers.iter().map(|caller| caller.index()).filter(|&caller| !is_named[caller]) {
-            let (samples, last, _) = counts.entry(resolved.places[caller].0).or_insert((0, None, profile.locations[caller].module.index()));
+            let (samples, last, _) =
+                counts.entry(resolved.places[caller].0).or_insert((0, None, profile.locations[caller].module.index()));
             if last.replace(chain) != Some(chain) {
                 *samples += by_chain[chain];
             }
@@ -147,7 +182,9 @@ fn count_unnamed_callers(profile: &Profile, resolved: &Resolved, modules: &[RunM
     }
     for (binary, (samples, _, module)) in counts {
         let facts = &resolved.binaries[binary];
-        tally.add(Kind::UnnamedCaller, Some(&facts.module.name), samples, || missing_name(&modules[module], facts).message);
+        tally.add(Kind::UnnamedCaller, Some(&facts.module.name), samples, || {
+            missing_name(&modules[module], facts).message
+        });
     }
 }
 
@@ -160,7 +197,9 @@ fn count_endings(by_ending: &BTreeMap<Ending, i64>, tally: &mut Tally) {
     let cuts: Vec<_> = cuts.iter().filter_map(|(ending, why)| Some((*by_ending.get(ending)?, why))).collect();
     if !cuts.is_empty() {
         let reasons = cuts.iter().map(|(samples, why)| format!("{samples} {why}")).join("; ");
-        tally.add(Kind::TruncatedStack, None, cuts.iter().map(|(samples, _)| samples).sum(), || format!("stacks lack their outer callers: {reasons}"));
+        tally.add(Kind::TruncatedStack, None, cuts.iter().map(|(samples, _)| samples).sum(), || {
+            format!("stacks lack their outer callers: {reasons}")
+        });
     }
     if let Some(&samples) = by_ending.get(&Ending::UnmappedAddress) {
         let message = "stacks end at an address in no mapping; build with -fno-omit-frame-pointer, or record with --call-graph dwarf";

@@ -38,7 +38,8 @@ impl Functions {
         let group = self.by_name.get(definition.name).map_or(&[][..], Vec::as_slice);
         // With no sign of a namesake, a function whose file is not known is the one of its name.
         let is_same = |known: &Function| {
-            known.origin == origin || (group.len() == 1 && definition.listed_in.is_none() && (origin.is_none() || known.origin.is_none()))
+            known.origin == origin
+                || (group.len() == 1 && definition.listed_in.is_none() && (origin.is_none() || known.origin.is_none()))
         };
         if let Some(&index) = group.iter().find(|index| is_same(&functions[index.index()])) {
             let known = &mut functions[index.index()];
@@ -67,11 +68,14 @@ impl Functions {
 
     /// Appends to namesakes as much of their paths as tells them apart. Returns the functions that changed.
     pub fn label(&self, functions: &mut [Function]) -> Vec<FunctionIndex> {
-        let groups: Vec<_> = self.touched.iter().map(|index| &self.by_name[&functions[index.index()].name]).unique().collect();
+        let groups: Vec<_> =
+            self.touched.iter().map(|index| &self.by_name[&functions[index.index()].name]).unique().collect();
         for group in groups.iter().filter(|group| group.len() > 1) {
             let origins: Vec<_> = group.iter().map(|index| functions[index.index()].origin.clone()).collect();
             let most = origins.iter().flatten().map(|origin| origin.split('/').count()).max().unwrap_or(1);
-            let ends = |parts: usize| origins.iter().map(move |origin| origin.as_deref().map(|origin| last_parts(origin, parts)));
+            let ends = |parts: usize| {
+                origins.iter().map(move |origin| origin.as_deref().map(|origin| last_parts(origin, parts)))
+            };
             let parts = (1..most).find(|&parts| ends(parts).all_unique()).unwrap_or(most);
             for (index, end) in group.iter().zip(ends(parts)) {
                 let function = &mut functions[index.index()];
@@ -92,7 +96,9 @@ fn origin_of(decl_file: &str) -> Option<String> {
     let path = Path::new(decl_file);
     match path.extension().and_then(|extension| extension.to_str()) {
         Some("rs") => None,
-        None | Some("h" | "hh" | "hpp" | "hxx" | "tcc" | "inl" | "ipp" | "inc") => Some(last_parts(decl_file, 1).to_owned()),
+        None | Some("h" | "hh" | "hpp" | "hxx" | "tcc" | "inl" | "ipp" | "inc") => {
+            Some(last_parts(decl_file, 1).to_owned())
+        }
         Some(_) => {
             let mut parts = Vec::new();
             for part in path.components() {

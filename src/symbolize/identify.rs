@@ -21,20 +21,33 @@ pub struct Claim<'a> {
 pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, Option<Finding>)> {
     let Claim { reference, recorded, binary, .. } = claim;
     // The kernel patches its vDSO to suit the CPU.
-    let code_hash = binary.code.as_ref().map(|code| code.hash()).filter(|_| reference.kind != ModuleKind::Vdso || binary.id.is_none());
+    let code_hash = binary
+        .code
+        .as_ref()
+        .map(|code| code.hash())
+        .filter(|_| reference.kind != ModuleKind::Vdso || binary.id.is_none());
     let mut clash = None;
     if let Some(id) = binary.id.as_ref().or(recorded.as_ref().map(|recorded| &recorded.id)) {
-        let source = recorded.as_ref().filter(|recorded| recorded.id.matches(id)).map_or(IdSource::File, |recorded| recorded.source);
+        let source = recorded
+            .as_ref()
+            .filter(|recorded| recorded.id.matches(id))
+            .map_or(IdSource::File, |recorded| recorded.source);
         let mut module = match stored_with_id(connection, id, binary.id.is_some())? {
             Some(module) => module,
-            None => Module { short_id: Some(id.short().to_string()), ..new_module(connection, claim, id.to_string(), source)? },
+            None => Module {
+                short_id: Some(id.short().to_string()),
+                ..new_module(connection, claim, id.to_string(), source)?
+            },
         };
         if module.code_hash.as_deref().zip(code_hash).is_none_or(|(stored, found)| stored == found) {
             module.id_source = module.id_source.min(source);
             return Ok((complete(connection, module, claim, code_hash)?, None));
         }
         let other = module.path.unwrap_or(module.name);
-        let message = format!("{} has the build-id {id} of other code, first seen as {other}, and is kept apart by a hash of its own", reference.path);
+        let message = format!(
+            "{} has the build-id {id} of other code, first seen as {other}, and is kept apart by a hash of its own",
+            reference.path
+        );
         clash = Some(Finding::new(DiagnosticKind::BuildIdClash, message));
     }
     let (key, source) = match code_hash {
@@ -51,7 +64,9 @@ fn stored_with_id(connection: &Connection, id: &BuildId, is_whole: bool) -> Resu
     let mut candidates = modules::by_short_id(connection, &short)?;
     candidates.sort_by_key(|module| module.key != key);
     let was_abridged = |module: &Module| module.key == short && module.evidence == Evidence::None;
-    let found = candidates.into_iter().find(|module| module.key == key || if is_whole { was_abridged(module) } else { key == short });
+    let found = candidates
+        .into_iter()
+        .find(|module| module.key == key || if is_whole { was_abridged(module) } else { key == short });
     Ok(found.map(|module| if is_whole { Module { key, ..module } } else { module }))
 }
 

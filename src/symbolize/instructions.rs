@@ -35,23 +35,37 @@ impl Resolver<'_> {
             self.changes.symbols.push(index);
         }
         let lone = sampled.iter().filter(|(address, _, symbol)| {
-            !symbol.is_some_and(|symbol| self.facts.symbols[symbol.index()].is_decoded) && !self.facts.instructions.contains_key(address)
+            !symbol.is_some_and(|symbol| self.facts.symbols[symbol.index()].is_decoded)
+                && !self.facts.instructions.contains_key(address)
         });
-        jobs.extend(lone.map(|(address, ..)| *address).chunks(BATCH).into_iter().map(|batch| Job::Lone(batch.collect())));
+        jobs.extend(
+            lone.map(|(address, ..)| *address).chunks(BATCH).into_iter().map(|batch| Job::Lone(batch.collect())),
+        );
         if jobs.is_empty() {
             return;
         }
-        let modes = request.binary.symbols.as_ref().or(request.binary.image.as_ref()).map(|file| Mode::changes(file)).unwrap_or_default();
+        let modes = request
+            .binary
+            .symbols
+            .as_ref()
+            .or(request.binary.image.as_ref())
+            .map(|file| Mode::changes(file))
+            .unwrap_or_default();
         let decode = |disassembler: &mut Option<Disassembler<'_>>, job: &Job| match (disassembler, job) {
             (None, _) => Vec::new(),
             (Some(disassembler), Job::Whole(start, size)) => disassembler.all(*start, *size),
-            (Some(disassembler), Job::Lone(addresses)) => addresses.iter().filter_map(|&at| Some((at, disassembler.one(at)?))).collect(),
+            (Some(disassembler), Job::Lone(addresses)) => {
+                addresses.iter().filter_map(|&at| Some((at, disassembler.one(at)?))).collect()
+            }
         };
-        let mut decoded = jobs.par_iter().map_init(|| Disassembler::new(code, &modes), decode).collect::<Vec<_>>().into_iter();
+        let mut decoded =
+            jobs.par_iter().map_init(|| Disassembler::new(code, &modes), decode).collect::<Vec<_>>().into_iter();
         for (symbol, instructions) in whole.into_iter().zip(decoded.by_ref()) {
             let function = self.function_of(symbol, debug);
             self.list_lines(symbol, debug);
-            instructions.into_iter().for_each(|(address, decoded)| self.add_instruction(address, decoded, function, Some(symbol), debug));
+            instructions
+                .into_iter()
+                .for_each(|(address, decoded)| self.add_instruction(address, decoded, function, Some(symbol), debug));
         }
         for (address, decoded) in decoded.flatten() {
             let (_, function, symbol) = sampled[sampled.partition_point(|(sampled, ..)| *sampled < address)];
@@ -65,28 +79,42 @@ impl Resolver<'_> {
         let sampled = sampled.filter_map(|(want, place)| Some((place.address?, place.function(), want)));
         let sampled: Vec<_> = sampled.sorted_unstable().dedup_by(|a, b| a.0 == b.0).collect();
         let with_symbol = |(address, function, want): (Address, FunctionIndex, usize)| {
-            let described = self.request.wants[want].description.and_then(|said| Some((said.symbol?, &said.frames.last()?.name)));
-            let symbol = self.symbol_at(address).or_else(|| described.map(|(extent, name)| self.loose_symbol(Some(extent), name)));
+            let described =
+                self.request.wants[want].description.and_then(|said| Some((said.symbol?, &said.frames.last()?.name)));
+            let symbol = self
+                .symbol_at(address)
+                .or_else(|| described.map(|(extent, name)| self.loose_symbol(Some(extent), name)));
             (address, function, symbol)
         };
         sampled.into_iter().map(with_symbol).collect()
     }
 
     /// The symbols to decode whole that are not yet.
-    fn hot_symbols(&mut self, places: &[PlaceIndex], sampled: &[(Address, FunctionIndex, Option<SymbolIndex>)]) -> Vec<SymbolIndex> {
+    fn hot_symbols(
+        &mut self,
+        places: &[PlaceIndex],
+        sampled: &[(Address, FunctionIndex, Option<SymbolIndex>)],
+    ) -> Vec<SymbolIndex> {
         let request = self.request;
         let mut weights: Map<(FunctionIndex, EventIndex), i64> = Map::default();
         for &(want, event, weight) in &request.sampled {
             *weights.entry((self.facts.places[places[want].index()].function(), event)).or_default() += weight;
         }
-        let hot = weights.into_iter().filter(|&((_, event), weight)| request.scope.lists_whole(weight, request.event_weights[event.index()]));
+        let hot = weights
+            .into_iter()
+            .filter(|&((_, event), weight)| request.scope.lists_whole(weight, request.event_weights[event.index()]));
         let hot: Set<FunctionIndex> = hot.map(|((function, _), _)| function).collect();
         let mut symbols = Vec::new();
-        for (function, symbol) in sampled.iter().filter_map(|&(_, function, symbol)| Some((function, symbol?))).dedup() {
+        for (function, symbol) in sampled.iter().filter_map(|&(_, function, symbol)| Some((function, symbol?))).dedup()
+        {
             if hot.contains(&function) {
                 let mut pieces: Vec<_> = self.namesakes(symbol).take(MOST_PIECES + 1).collect();
                 pieces.truncate(if pieces.len() > MOST_PIECES { 1 } else { MOST_PIECES });
-                symbols.extend(pieces.into_iter().filter(|piece| self.facts.symbols[piece.index()].function.is_none_or(|own| own == function)));
+                symbols.extend(
+                    pieces
+                        .into_iter()
+                        .filter(|piece| self.facts.symbols[piece.index()].function.is_none_or(|own| own == function)),
+                );
             }
         }
         let is_wanted = |index: &SymbolIndex| {
@@ -96,12 +124,20 @@ impl Resolver<'_> {
         symbols.into_iter().filter(is_wanted).sorted_unstable().dedup().collect()
     }
 
-    fn add_instruction(&mut self, address: Address, decoded: Decoded, function: FunctionIndex, symbol: Option<SymbolIndex>, debug: &LazyDebug<'_>) {
+    fn add_instruction(
+        &mut self,
+        address: Address,
+        decoded: Decoded,
+        function: FunctionIndex,
+        symbol: Option<SymbolIndex>,
+        debug: &LazyDebug<'_>,
+    ) {
         if self.facts.instructions.contains_key(&address) {
             return;
         }
         let frames = if debug.get().is_some() { self.frames_at(address, symbol, debug) } else { Vec::new() };
-        let is_inside = |target: Address| symbol.is_some_and(|symbol| self.facts.symbols[symbol.index()].covers(target));
+        let is_inside =
+            |target: Address| symbol.is_some_and(|symbol| self.facts.symbols[symbol.index()].covers(target));
         let target_name = decoded.target.filter(|&target| !is_inside(target)).and_then(|target| self.name_at(target));
         let line = frames.first().and_then(|frame| frame.line);
         self.lines.extend(line.map(|line| (line.file, line.number)));
@@ -114,7 +150,10 @@ impl Resolver<'_> {
         let (_, inlined) = frames.split_last().filter(|(_, inlined)| !inlined.is_empty())?;
         let functions: Vec<_> = inlined.iter().map(|frame| frame.function).collect();
         Some(*self.chains_by_functions.entry(functions).or_insert_with_key(|functions| {
-            let names = functions.iter().map(|function| self.facts.functions[function.index()].name.replace('\n', " ")).join("\n");
+            let names = functions
+                .iter()
+                .map(|function| self.facts.functions[function.index()].name.replace('\n', " "))
+                .join("\n");
             InlineChainIndex::new(self.inline_chains.insert_full(InlineChain(names)).0)
         }))
     }
@@ -124,11 +163,15 @@ impl Resolver<'_> {
         for (address, instruction) in old.instructions {
             let symbol = self.symbol_at(address);
             let function = self.frames_at(address, symbol, debug).last().map(|frame| frame.function);
-            let function = function.unwrap_or_else(|| self.function_named(&old.functions[instruction.function.index()].name));
+            let function =
+                function.unwrap_or_else(|| self.function_named(&old.functions[instruction.function.index()].name));
             self.add_instruction(address, instruction.decoded, function, symbol, debug);
             if let Some(new) = self.facts.instructions.get_mut(&address).filter(|new| new.line.is_none()) {
                 let chain = instruction.inlined.map(|chain| old.inline_chains[chain.index()].clone());
-                (new.line, new.inlined) = (instruction.line, chain.map(|chain| InlineChainIndex::new(self.inline_chains.insert_full(chain).0)));
+                (new.line, new.inlined) = (
+                    instruction.line,
+                    chain.map(|chain| InlineChainIndex::new(self.inline_chains.insert_full(chain).0)),
+                );
             }
         }
     }

@@ -17,7 +17,10 @@ use crate::binary::debug::{DebugInfo, Scope, Storage};
 use crate::binary::sources::SourceFinder;
 use crate::binary::symbols::find as find_symbol;
 use crate::binary::{Binary, Code};
-use crate::model::facts::{Changes, Counts, EpmScope, Evidence, Facts, FileIndex, FunctionIndex, InlineChain, InlineChainIndex, PlaceIndex, SymbolIndex};
+use crate::model::facts::{
+    Changes, Counts, EpmScope, Evidence, Facts, FileIndex, FunctionIndex, InlineChain, InlineChainIndex, PlaceIndex,
+    SymbolIndex,
+};
 use crate::model::{
     Description, DiagnosticKind, EventIndex, Finding, Interner, Map, ModuleKind, ModuleRef, Position, Set, interrupt,
 };
@@ -120,7 +123,12 @@ impl<'a> Resolver<'a> {
             changes: Changes { stored, ..Changes::default() },
             symbols: Symbols::new(&facts.symbols),
             functions: Functions::new(&facts.functions),
-            files: facts.files.iter().enumerate().map(|(index, file)| (file.path.clone(), FileIndex::new(index))).collect(),
+            files: facts
+                .files
+                .iter()
+                .enumerate()
+                .map(|(index, file)| (file.path.clone(), FileIndex::new(index)))
+                .collect(),
             inline_chains: std::mem::take(&mut facts.inline_chains).into_iter().collect(),
             inlined: Map::default(),
             chains_by_functions: Map::default(),
@@ -171,15 +179,26 @@ impl<'a> Resolver<'a> {
     }
 
     fn keep_or_report<T>(&mut self, table: Result<T>) -> Option<T> {
-        let file = self.request.binary.kallsyms.as_ref().map_or(self.request.reference.path.clone(), |list| list.path.display().to_string());
-        let report = |error: anyhow::Error| self.findings.push(Finding::new(DiagnosticKind::BadBinary, format!("{file}: {error:#}")));
+        let file = self
+            .request
+            .binary
+            .kallsyms
+            .as_ref()
+            .map_or(self.request.reference.path.clone(), |list| list.path.display().to_string());
+        let report = |error: anyhow::Error| {
+            self.findings.push(Finding::new(DiagnosticKind::BadBinary, format!("{file}: {error:#}")))
+        };
         table.map_err(report).ok()
     }
 
     fn finds_split_dwarf(&self, debug: &LazyDebug<'_>) -> bool {
         debug.get().is_some_and(|debug| {
             let mut calls = Vec::new();
-            self.facts.places.iter().filter_map(|place| place.address).for_each(|address| debug.calls(address, &mut calls));
+            self.facts
+                .places
+                .iter()
+                .filter_map(|place| place.address)
+                .for_each(|address| debug.calls(address, &mut calls));
             !debug.lacks_split_dwarf()
         })
     }
@@ -207,7 +226,8 @@ impl<'a> Resolver<'a> {
         let old_symbols = self.replace_symbols(table);
         for place in &old.places {
             let covering = place.address.and_then(|address| find_symbol(&old_symbols, address));
-            let description = Description { symbol: covering.and_then(|index| old_symbols[index].extent), ..old.describe(place) };
+            let description =
+                Description { symbol: covering.and_then(|index| old_symbols[index].extent), ..old.describe(place) };
             self.add_place(&place.position, Some(&description), true, debug);
         }
         self.restore_instructions(old, debug);
@@ -216,15 +236,23 @@ impl<'a> Resolver<'a> {
     fn finish(mut self, places: Vec<PlaceIndex>, texts: Vec<NewText>, debug: &LazyDebug<'_>) -> Update {
         self.changes.functions.extend(self.functions.label(&mut self.facts.functions));
         if let Some(problem) = debug.problem() {
-            let path = self.request.binary.dwarf.as_ref().map(|file| file.path.display().to_string()).unwrap_or_default();
-            self.findings.push(Finding::new(DiagnosticKind::BadDebugInfo, format!("the debug information in {path} is damaged: {problem}")));
+            let path =
+                self.request.binary.dwarf.as_ref().map(|file| file.path.display().to_string()).unwrap_or_default();
+            self.findings.push(Finding::new(
+                DiagnosticKind::BadDebugInfo,
+                format!("the debug information in {path} is damaged: {problem}"),
+            ));
         }
         let Self { mut facts, mut changes, inline_chains, findings, .. } = self;
         let lacks_split_dwarf = debug.loaded.get().is_some() && debug.get().is_some_and(DebugInfo::lacks_split_dwarf);
         let module = &mut facts.module;
         module.has_symbols = !facts.symbols.is_empty();
         module.has_lines = module.evidence == Evidence::Lines || !facts.files.is_empty();
-        module.has_inlines = if module.evidence == Evidence::Lines { module.has_inlines && !lacks_split_dwarf } else { module.has_lines };
+        module.has_inlines = if module.evidence == Evidence::Lines {
+            module.has_inlines && !lacks_split_dwarf
+        } else {
+            module.has_lines
+        };
         facts.inline_chains = inline_chains.into_iter().collect();
         changes.symbols.sort_unstable();
         changes.symbols.dedup();

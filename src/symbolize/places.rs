@@ -25,8 +25,10 @@ impl Resolver<'_> {
     pub(super) fn add_places(&mut self, debug: &LazyDebug<'_>) -> Vec<PlaceIndex> {
         let request = self.request;
         let stored = self.facts.places.iter().enumerate();
-        let mut known: Map<Position, PlaceIndex> = stored.map(|(index, place)| (place.position.clone(), PlaceIndex::new(index))).collect();
-        let is_verified = !request.binary.findings.iter().any(|finding| finding.kind == DiagnosticKind::BuildIdUnverified);
+        let mut known: Map<Position, PlaceIndex> =
+            stored.map(|(index, place)| (place.position.clone(), PlaceIndex::new(index))).collect();
+        let is_verified =
+            !request.binary.findings.iter().any(|finding| finding.kind == DiagnosticKind::BuildIdUnverified);
         let mut places = vec![PlaceIndex(0); request.wants.len()];
         // In order of position, so that the rows of a function lie together.
         for (index, want) in request.wants.iter().enumerate().sorted_by_key(|(_, want)| want.position) {
@@ -54,7 +56,13 @@ impl Resolver<'_> {
         index
     }
 
-    pub(super) fn add_place(&mut self, position: &Position, description: Option<&Description>, is_verified: bool, debug: &LazyDebug<'_>) -> PlaceIndex {
+    pub(super) fn add_place(
+        &mut self,
+        position: &Position,
+        description: Option<&Description>,
+        is_verified: bool,
+        debug: &LazyDebug<'_>,
+    ) -> PlaceIndex {
         let described_address = description.and_then(|description| description.address);
         let mut address = match position {
             Position::Offset(offset) => self.facts.segments.address(*offset),
@@ -67,12 +75,17 @@ impl Resolver<'_> {
         let description = description.filter(|description| described_detail(description) > Detail::Nothing);
         let (mut frames, mut is_approximate) = (Vec::new(), false);
         // A file that only its path vouches for, and that disagrees with the profile, was rebuilt.
-        if !is_verified && matches!(position, Position::Offset(_)) && symbol.zip(description).is_some_and(|(symbol, said)| self.disagrees(symbol, said)) {
+        if !is_verified
+            && matches!(position, Position::Offset(_))
+            && symbol.zip(description).is_some_and(|(symbol, said)| self.disagrees(symbol, said))
+        {
             (address, symbol) = (described_address, None);
         } else if let Some(address) = address {
             (frames, is_approximate) = self.frames_near(address, symbol, debug);
         }
-        if let Some(description) = description.filter(|description| described_detail(description) > self.detail(&frames)) {
+        if let Some(description) =
+            description.filter(|description| described_detail(description) > self.detail(&frames))
+        {
             (frames, is_approximate) = (self.described_frames(description, symbol, debug), false);
         }
         if frames.is_empty() {
@@ -92,7 +105,8 @@ impl Resolver<'_> {
     fn disagrees(&self, symbol: SymbolIndex, description: &Description) -> bool {
         let symbol = &self.facts.symbols[symbol.index()];
         let said = description.frames.last().map(|frame| names::base_name(&names::stable_name(&frame.name)));
-        let aliases = self.facts.aliases.iter().filter(|alias| Some(alias.address) == symbol.start()).map(|alias| &alias.name);
+        let aliases =
+            self.facts.aliases.iter().filter(|alias| Some(alias.address) == symbol.start()).map(|alias| &alias.name);
         !std::iter::once(&symbol.name).chain(aliases).any(|name| Some(names::base_name(name)) == said)
     }
 
@@ -106,36 +120,60 @@ impl Resolver<'_> {
     }
 
     /// The frames at an address, and whether they are those of an earlier one.
-    fn frames_near(&mut self, address: Address, symbol: Option<SymbolIndex>, debug: &LazyDebug<'_>) -> (Vec<Frame>, bool) {
+    fn frames_near(
+        &mut self,
+        address: Address,
+        symbol: Option<SymbolIndex>,
+        debug: &LazyDebug<'_>,
+    ) -> (Vec<Frame>, bool) {
         let frames = self.frames_at(address, symbol, debug);
         let lacks_line = frames.first().is_none_or(|frame| frame.line.is_none());
         let start = symbol.and_then(|symbol| self.facts.symbols[symbol.index()].start());
-        let Some(start) = start.filter(|_| lacks_line && self.request.reference.nearest_line && debug.get().is_some()) else { return (frames, false) };
+        let Some(start) = start.filter(|_| lacks_line && self.request.reference.nearest_line && debug.get().is_some())
+        else {
+            return (frames, false);
+        };
         let step = match self.request.binary.any_file().map(|file| file.arch) {
             Some(Arch::Arm64) => 4,
             Some(Arch::Arm) => 2,
             _ => 1,
         };
-        let earlier = (1..=NEAREST_LINE_STEPS).map(|steps| Address(address.0.saturating_sub(steps * step)).max(start)).dedup();
-        let nearest = earlier.map(|earlier| self.frames_at(earlier, symbol, debug)).find(|frames| frames[0].line.is_some());
+        let earlier =
+            (1..=NEAREST_LINE_STEPS).map(|steps| Address(address.0.saturating_sub(steps * step)).max(start)).dedup();
+        let nearest =
+            earlier.map(|earlier| self.frames_at(earlier, symbol, debug)).find(|frames| frames[0].line.is_some());
         nearest.map_or((frames, false), |frames| (frames, true))
     }
 
     /// The symbol names the outermost frame. DWARF names those inlined into it, and stands in for a missing symbol.
-    pub(super) fn frames_at(&mut self, address: Address, symbol: Option<SymbolIndex>, debug: &LazyDebug<'_>) -> Vec<Frame> {
+    pub(super) fn frames_at(
+        &mut self,
+        address: Address,
+        symbol: Option<SymbolIndex>,
+        debug: &LazyDebug<'_>,
+    ) -> Vec<Frame> {
         let outer = symbol.map(|symbol| self.function_of(symbol, debug));
         let mut calls = Vec::new();
-        let Some(debug) = debug.get().inspect(|debug| debug.calls(address, &mut calls)).filter(|_| !calls.is_empty()) else {
+        let Some(debug) = debug.get().inspect(|debug| debug.calls(address, &mut calls)).filter(|_| !calls.is_empty())
+        else {
             return Vec::from_iter(outer.map(|function| Frame { function, line: None }));
         };
         let frame = |(level, call): (usize, &Call<'_>)| {
-            let function = outer.filter(|_| level + 1 == calls.len()).unwrap_or_else(|| self.function_of_call(address, symbol, call, debug));
+            let function = outer
+                .filter(|_| level + 1 == calls.len())
+                .unwrap_or_else(|| self.function_of_call(address, symbol, call, debug));
             Frame { function, line: call.line.map(|line| self.line(line)) }
         };
         calls.iter().enumerate().map(frame).collect()
     }
 
-    fn function_of_call(&mut self, address: Address, symbol: Option<SymbolIndex>, call: &Call<'_>, debug: &DebugInfo<'_>) -> FunctionIndex {
+    fn function_of_call(
+        &mut self,
+        address: Address,
+        symbol: Option<SymbolIndex>,
+        call: &Call<'_>,
+        debug: &DebugInfo<'_>,
+    ) -> FunctionIndex {
         let key = symbol.zip(call.scope);
         if let Some(&function) = key.and_then(|key| self.inlined.get(&key)) {
             return function;
@@ -143,7 +181,8 @@ impl Resolver<'_> {
         let declared = call.scope.map(|scope| debug.declaration(address, scope)).unwrap_or_default();
         let function = match &declared.name {
             Some(name) => {
-                let definition = Definition { name, decl_file: declared.file.as_deref(), decl_line: declared.line, listed_in: None };
+                let definition =
+                    Definition { name, decl_file: declared.file.as_deref(), decl_line: declared.line, listed_in: None };
                 self.functions.intern(&definition, &mut self.facts.functions)
             }
             None => self.function_named(UNKNOWN),
@@ -152,9 +191,15 @@ impl Resolver<'_> {
         function
     }
 
-    fn described_frames(&mut self, description: &Description, symbol: Option<SymbolIndex>, debug: &LazyDebug<'_>) -> Vec<Frame> {
+    fn described_frames(
+        &mut self,
+        description: &Description,
+        symbol: Option<SymbolIndex>,
+        debug: &LazyDebug<'_>,
+    ) -> Vec<Frame> {
         let Some((outer, inlined)) = description.frames.split_last() else { return Vec::new() };
-        let mut frames: Vec<_> = inlined.iter().take(limits::INLINE_DEPTH).chain([outer]).map(|frame| self.described_frame(frame)).collect();
+        let mut frames: Vec<_> =
+            inlined.iter().take(limits::INLINE_DEPTH).chain([outer]).map(|frame| self.described_frame(frame)).collect();
         let last = frames.len() - 1;
         match symbol {
             Some(symbol) => frames[last].function = self.function_of(symbol, debug),
@@ -172,7 +217,12 @@ impl Resolver<'_> {
 
     fn described_frame(&mut self, frame: &DescribedFrame) -> Frame {
         let name = names::stable_name(&frame.name);
-        let definition = Definition { name: &name, decl_file: frame.decl_file.as_deref(), decl_line: frame.decl_line, listed_in: None };
+        let definition = Definition {
+            name: &name,
+            decl_file: frame.decl_file.as_deref(),
+            decl_line: frame.decl_line,
+            listed_in: None,
+        };
         let line = frame.file.as_deref().zip(frame.line.filter(|&line| line > 0));
         Frame {
             function: self.functions.intern(&definition, &mut self.facts.functions),

@@ -16,7 +16,9 @@ impl Resolver<'_> {
     /// Keeps every line that a symbol's code came from, and those between them in its own body.
     pub(super) fn list_lines(&mut self, index: SymbolIndex, debug: &LazyDebug<'_>) {
         let symbol = &mut self.facts.symbols[index.index()];
-        let (Some((start, size)), Some(function), false) = (symbol.extent, symbol.function, symbol.is_listed) else { return };
+        let (Some((start, size)), Some(function), false) = (symbol.extent, symbol.function, symbol.is_listed) else {
+            return;
+        };
         let Some(debug) = debug.get() else { return };
         symbol.is_listed = true;
         self.changes.symbols.push(index);
@@ -25,7 +27,9 @@ impl Resolver<'_> {
         let function = &self.facts.functions[function.index()];
         if let Some((file, mut reached)) = function.decl_file.clone().zip(function.decl_line) {
             let file = self.file(&file);
-            for &(_, next) in lines.iter().skip_while(move |&&line| line < (file, reached)).take_while(|line| line.0 == file) {
+            for &(_, next) in
+                lines.iter().skip_while(move |&&line| line < (file, reached)).take_while(|line| line.0 == file)
+            {
                 if next - reached > LONGEST_GAP {
                     break;
                 }
@@ -43,13 +47,18 @@ impl Resolver<'_> {
         let built = binary.dwarf.as_ref().or(binary.image.as_ref()).and_then(|file| file.modified);
         let stored_files = self.changes.stored.files;
         let read = |(index, file): (usize, &mut SourceFile)| {
-            let found = (!file.has_text || (file.is_doubtful && built.is_some())).then(|| sources.find(&file.path))??;
+            let found =
+                (!file.has_text || (file.is_doubtful && built.is_some())).then(|| sources.find(&file.path))??;
             let is_doubtful = found.modified.zip(built).is_some_and(|(edited, built)| edited > built);
             if file.has_text && is_doubtful {
                 return None;
             }
             (file.has_text, file.is_doubtful) = (true, is_doubtful);
-            Some(PackedText::new(&found.text).map(|packed| NewText { file: FileIndex::new(index), text: found.text, packed }))
+            Some(PackedText::new(&found.text).map(|packed| NewText {
+                file: FileIndex::new(index),
+                text: found.text,
+                packed,
+            }))
         };
         let texts: Vec<_> = self.facts.files.par_iter_mut().enumerate().filter_map(read).collect::<Result<_>>()?;
         self.changes.affects_stored_runs |= texts.iter().any(|text| text.file.index() < stored_files);

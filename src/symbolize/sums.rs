@@ -40,10 +40,16 @@ pub fn sum(profile: &Profile, resolved: &Resolved, epm: EpmScope) -> Vec<Sums> {
     let ((functions, inlined), (modules, lines)) = rayon::join(
         || {
             let functions = Axis::new(resolved, |binary, place, keys| keys.push(ran(binary, place)));
-            (functions, Axis::new(resolved, |binary, place, keys| keys.extend(place.frames.iter().map(|frame| key(binary, frame)))))
+            (
+                functions,
+                Axis::new(resolved, |binary, place, keys| {
+                    keys.extend(place.frames.iter().map(|frame| key(binary, frame)))
+                }),
+            )
         },
         || {
-            let modules = Axis::new(resolved, |binary, _, keys| keys.push(resolved.binaries[binary].module.name.as_str()));
+            let modules =
+                Axis::new(resolved, |binary, _, keys| keys.push(resolved.binaries[binary].module.name.as_str()));
             let lines = Axis::new(resolved, |binary, place, keys| {
                 keys.extend(place.frames.iter().map(|frame| (ran(binary, place), frame.line.map(whole_line))));
             });
@@ -115,8 +121,14 @@ impl<K: Copy + Ord + Hash> Axis<K> {
                 }
             }
         }
-        let in_arcs: Set<u32> = scope.arcs.iter().flat_map(|&(from, to, _)| [self.of(from)[0], self.of(to)[0]]).collect();
-        let met = self.keys.iter().zip(costs).enumerate().filter(|(key, (_, cost))| cost.total.samples > 0 || in_arcs.contains(&(*key as u32)));
+        let in_arcs: Set<u32> =
+            scope.arcs.iter().flat_map(|&(from, to, _)| [self.of(from)[0], self.of(to)[0]]).collect();
+        let met = self
+            .keys
+            .iter()
+            .zip(costs)
+            .enumerate()
+            .filter(|(key, (_, cost))| cost.total.samples > 0 || in_arcs.contains(&(*key as u32)));
         met.map(|(_, (key, cost))| (*key, cost)).sorted_unstable_by_key(|(key, _)| *key).collect()
     }
 }
@@ -153,10 +165,20 @@ fn edges(scope: &Scope<'_>, functions: &Axis<FunctionKey>) -> Vec<((FunctionKey,
         edges.entry((function(caller), function(callee))).or_default().0 += cost;
     }
     let key = |index: u32| functions.keys[index as usize];
-    edges.into_iter().map(|((caller, callee), (cost, _))| ((key(caller), key(callee)), cost)).sorted_unstable_by_key(|(edge, _)| *edge).collect()
+    edges
+        .into_iter()
+        .map(|((caller, callee), (cost, _))| ((key(caller), key(callee)), cost))
+        .sorted_unstable_by_key(|(edge, _)| *edge)
+        .collect()
 }
 
-fn addresses(scope: &Scope<'_>, resolved: &Resolved, functions: &[(FunctionKey, NodeCost)], epm: EpmScope, event: Cost) -> Vec<(AddressKey, Cost)> {
+fn addresses(
+    scope: &Scope<'_>,
+    resolved: &Resolved,
+    functions: &[(FunctionKey, NodeCost)],
+    epm: EpmScope,
+    event: Cost,
+) -> Vec<(AddressKey, Cost)> {
     let mut by_location: Map<LocationIndex, Cost> = Map::default();
     for &(_, _, leaf, cost) in scope.families.iter().flat_map(|family| family.leaves) {
         *by_location.entry(leaf).or_default() += cost;
@@ -164,7 +186,16 @@ fn addresses(scope: &Scope<'_>, resolved: &Resolved, functions: &[(FunctionKey, 
     let sampled = by_location.into_iter().map(|(location, cost)| {
         let (binary, place) = resolved.place(location);
         let function = FunctionKey { binary, function: place.function() };
-        (AddressKey { function, address: place.address, offset: place.offset, line: place.line(), is_approximate: place.is_approximate }, cost)
+        (
+            AddressKey {
+                function,
+                address: place.address,
+                offset: place.offset,
+                line: place.line(),
+                is_approximate: place.is_approximate,
+            },
+            cost,
+        )
     });
     let mut rows: Vec<_> = sampled.collect();
     let is_listed = |(key, cost): &&(FunctionKey, NodeCost)| {
@@ -178,14 +209,18 @@ fn addresses(scope: &Scope<'_>, resolved: &Resolved, functions: &[(FunctionKey, 
             let function = FunctionKey { binary, function: instruction.function };
             if listed.contains(&function) {
                 let (offset, line) = (facts.segments.offset(address), instruction.line);
-                rows.push((AddressKey { function, address: Some(address), offset, line, is_approximate: false }, Cost::default()));
+                rows.push((
+                    AddressKey { function, address: Some(address), offset, line, is_approximate: false },
+                    Cost::default(),
+                ));
             }
         }
     }
     // A sampled row sorts before the unsampled one for its address, and takes it in.
     rows.par_sort_unstable_by_key(|(key, cost)| (key.function, key.address, cost.samples == 0, *key));
     rows.dedup_by(|(key, cost), (kept, sum)| {
-        let is_same = key == kept || (key.function == kept.function && key.address.is_some() && key.address == kept.address);
+        let is_same =
+            key == kept || (key.function == kept.function && key.address.is_some() && key.address == kept.address);
         if is_same {
             *sum += *cost;
         }

@@ -39,7 +39,8 @@ impl Symbols {
     pub fn new(symbols: &[Symbol]) -> Self {
         let whole = symbols.iter().take_while(|symbol| !symbol.is_loose).count();
         let loose = symbols.iter().enumerate().skip(whole);
-        let loose = loose.map(|(index, symbol)| ((symbol.start(), symbol.raw.clone()), SymbolIndex::new(index))).collect();
+        let loose =
+            loose.map(|(index, symbol)| ((symbol.start(), symbol.raw.clone()), SymbolIndex::new(index))).collect();
         Self { whole, loose, ..Self::default() }
     }
 }
@@ -75,7 +76,8 @@ impl Resolver<'_> {
         self.symbols = Symbols::default();
         match table {
             Some(Table::Whole(table, namesakes)) => {
-                (facts.symbols, facts.aliases, self.symbols.namesakes) = (table.symbols, table.aliases, Some(namesakes));
+                (facts.symbols, facts.aliases, self.symbols.namesakes) =
+                    (table.symbols, table.aliases, Some(namesakes));
             }
             Some(Table::Apart(table)) => self.set_apart(table),
             None => {
@@ -98,7 +100,10 @@ impl Resolver<'_> {
             let read = self.request.binary.is_found().then(|| read_table(self.request.binary, false));
             match read.and_then(|table| self.keep_or_report(table)) {
                 Some(Table::Apart(table)) => self.set_apart(table),
-                _ => self.symbols.apart = Some(self.facts.symbols.iter().cloned().sorted_by_key(|symbol| symbol.extent).collect()),
+                _ => {
+                    self.symbols.apart =
+                        Some(self.facts.symbols.iter().cloned().sorted_by_key(|symbol| symbol.extent).collect())
+                }
             }
         }
         self.symbols.apart.as_deref().unwrap_or(&self.facts.symbols[..self.symbols.whole])
@@ -110,7 +115,9 @@ impl Resolver<'_> {
 
     pub(super) fn symbol_at(&mut self, address: Address) -> Option<SymbolIndex> {
         let index = find(self.table(), address)?;
-        let Some(symbol) = self.symbols.apart.as_ref().map(|apart| &apart[index]) else { return Some(SymbolIndex::new(index)) };
+        let Some(symbol) = self.symbols.apart.as_ref().map(|apart| &apart[index]) else {
+            return Some(SymbolIndex::new(index));
+        };
         let (extent, raw) = (symbol.extent, symbol.raw.clone());
         Some(self.loose_symbol(extent, &raw))
     }
@@ -127,7 +134,14 @@ impl Resolver<'_> {
         *self.symbols.loose.entry((extent.map(|(start, _)| start), raw.into())).or_insert_with(|| {
             let code_hash = code.zip(extent).and_then(|(code, (start, size))| disasm::fingerprint(code, start, size));
             let name = names::stable_name(raw).into();
-            self.facts.symbols.push(Symbol { extent, raw: raw.into(), name, code_hash, is_loose: true, ..Symbol::default() });
+            self.facts.symbols.push(Symbol {
+                extent,
+                raw: raw.into(),
+                name,
+                code_hash,
+                is_loose: true,
+                ..Symbol::default()
+            });
             SymbolIndex::new(self.facts.symbols.len() - 1)
         })
     }
@@ -138,7 +152,10 @@ impl Resolver<'_> {
             self.symbols.by_name = Some(self.spellings());
         }
         let by_name = self.symbols.by_name.as_ref()?;
-        let candidates = by_name.get(name).or_else(|| by_name.get(&names::stable_name(name))).or_else(|| by_name.get(&names::base_name(name)))?;
+        let candidates = by_name
+            .get(name)
+            .or_else(|| by_name.get(&names::stable_name(name)))
+            .or_else(|| by_name.get(&names::base_name(name)))?;
         let is_anchor = self.is_kernel() && matches!(name, "_text" | "_stext");
         let fitting = candidates.iter().filter(|&&(_, size)| is_anchor || offset <= size).map(|&(start, _)| start);
         fitting.unique().exactly_one().ok().map(|start| start.plus(offset))
@@ -147,7 +164,9 @@ impl Resolver<'_> {
     fn spellings(&mut self) -> Map<String, Vec<(Address, u64)>> {
         self.table();
         let table = self.symbols.apart.as_deref().unwrap_or(&self.facts.symbols[..self.symbols.whole]);
-        let extent_at = |address: Address| table[find(table, address)?].extent.map(|(start, size)| (address, size - (address.0 - start.0)));
+        let extent_at = |address: Address| {
+            table[find(table, address)?].extent.map(|(start, size)| (address, size - (address.0 - start.0)))
+        };
         let own = table.iter().map(|symbol| (&symbol.raw, &*symbol.name, symbol.extent));
         let aliases = self.facts.aliases.iter().map(|alias| (&alias.raw, &*alias.name, extent_at(alias.address)));
         let anchors = self.symbols.anchors.iter().map(|(raw, address)| (raw, "", extent_at(*address)));
@@ -176,7 +195,9 @@ impl Resolver<'_> {
         }
         let mut group: Vec<_> = self.namesakes(symbol).take(MOST_NAMESAKES_LOOKED_UP + 1).collect();
         let has_namesakes = group.iter().any(|member| self.facts.symbols[member.index()].origin.is_some());
-        if group.len() > MOST_NAMESAKES_LOOKED_UP || names::rust_symbol(&self.facts.symbols[symbol.index()].raw).is_some() {
+        if group.len() > MOST_NAMESAKES_LOOKED_UP
+            || names::rust_symbol(&self.facts.symbols[symbol.index()].raw).is_some()
+        {
             group.truncate(1);
         }
         let functions: Vec<_> = group.into_iter().map(|member| self.link(member, has_namesakes, debug)).collect();

@@ -55,7 +55,10 @@ const X86: Convention = Convention {
 
 const ARM64: Convention = Convention {
     word: 8,
-    perf_numbers: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31],
+    perf_numbers: &[
+        0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29,
+        30, 31,
+    ],
     perf_pc: 32,
     dwarf_pc: Some(32),
     stack_pointer: 31,
@@ -66,7 +69,10 @@ const ARM64: Convention = Convention {
         trampoline: &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4],
         // Past the siginfo, the head of the ucontext, and the fault address.
         context_offset: 128 + 176 + 8,
-        register_words: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31],
+        register_words: &[
+            0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
+            29, 30, 31,
+        ],
         pc_word: 32,
     }),
 };

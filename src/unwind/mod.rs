@@ -33,13 +33,24 @@ pub struct Unwinder<'a> {
 
 impl<'a> Unwinder<'a> {
     /// `register` gives a value by perf's numbering.
-    pub fn new(convention: &'static Convention, register: impl Fn(u32) -> Option<u64>, stack: &'a [u8]) -> Option<Self> {
+    pub fn new(
+        convention: &'static Convention,
+        register: impl Fn(u32) -> Option<u64>,
+        stack: &'a [u8],
+    ) -> Option<Self> {
         let mut registers = [None; REGISTERS];
         for (slot, &number) in registers.iter_mut().zip(convention.perf_numbers) {
             *slot = register(number);
         }
         let stack_start = registers[convention.stack_pointer]?;
-        Some(Self { convention, registers, pc: register(convention.perf_pc)?, is_interrupted: true, stack, stack_start })
+        Some(Self {
+            convention,
+            registers,
+            pc: register(convention.perf_pc)?,
+            is_interrupted: true,
+            stack,
+            stack_start,
+        })
     }
 
     /// A place inside the instruction that the current frame is executing.
@@ -62,7 +73,9 @@ impl<'a> Unwinder<'a> {
             Err(ending) => Step::End(ending),
             Ok(()) if self.pc == 0 => Step::End(Ending::Complete),
             // Only a signal's own stack may lie above the one that it interrupted.
-            Ok(()) if after == before || (after.1 < before.1 && !self.is_interrupted) => Step::End(Ending::NoUnwindInfo),
+            Ok(()) if after == before || (after.1 < before.1 && !self.is_interrupted) => {
+                Step::End(Ending::NoUnwindInfo)
+            }
             Ok(()) => Step::Caller,
         }
     }
@@ -90,19 +103,23 @@ impl<'a> Unwinder<'a> {
                 return_address = value;
             }
             // In an epilogue, a register's saved copy is below the copied stack once it has been restored.
-            let is_popped = matches!(rule, RegisterRule::Offset(offset) if frame.wrapping_add_signed(*offset) < self.stack_start);
+            let is_popped =
+                matches!(rule, RegisterRule::Offset(offset) if frame.wrapping_add_signed(*offset) < self.stack_start);
             if let Some(slot) = restored.get_mut(usize::from(register.0)).filter(|_| !is_popped) {
                 *slot = value.ok();
             }
         }
-        (self.registers, self.pc, self.is_interrupted) = (restored, return_address? & self.convention.address_mask, row.is_signal_frame);
+        (self.registers, self.pc, self.is_interrupted) =
+            (restored, return_address? & self.convention.address_mask, row.is_signal_frame);
         Ok(())
     }
 
     /// The kernel saved the interrupted registers at fixed places above the stack pointer.
     fn leave_signal_frame(&mut self) -> Result<(), Ending> {
         let signal = self.convention.signal.as_ref().ok_or(Ending::NoUnwindInfo)?;
-        let context = self.registers[self.convention.stack_pointer].ok_or(Ending::NoUnwindInfo)?.wrapping_add(signal.context_offset);
+        let context = self.registers[self.convention.stack_pointer]
+            .ok_or(Ending::NoUnwindInfo)?
+            .wrapping_add(signal.context_offset);
         let saved = |word: u64| self.read(context.wrapping_add(8 * word));
         let mut restored = [None; REGISTERS];
         restored.iter_mut().zip(signal.register_words).for_each(|(slot, &word)| *slot = saved(word).ok());
@@ -113,7 +130,8 @@ impl<'a> Unwinder<'a> {
     /// For code with no tables, such as a JIT's, which usually keeps a frame pointer.
     fn follow_frame_pointer(&mut self) -> Result<(), Ending> {
         let Convention { stack_pointer, frame_pointer, word, address_mask, .. } = *self.convention;
-        let frame = self.registers[frame_pointer].filter(|&frame| Some(frame) >= self.registers[stack_pointer] && frame % word == 0);
+        let frame = self.registers[frame_pointer]
+            .filter(|&frame| Some(frame) >= self.registers[stack_pointer] && frame % word == 0);
         let frame = frame.ok_or(Ending::NoUnwindInfo)?;
         let read = |at: u64| self.read(at).map_err(|_| Ending::NoUnwindInfo);
         let (outer, return_address) = (read(frame)?, read(frame.wrapping_add(word))?);
@@ -125,7 +143,13 @@ impl<'a> Unwinder<'a> {
         Ok(())
     }
 
-    fn evaluate(&self, row: &Row, table: &FrameTable, expression: &UnwindExpression<usize>, frame: Option<u64>) -> Result<u64, Ending> {
+    fn evaluate(
+        &self,
+        row: &Row,
+        table: &FrameTable,
+        expression: &UnwindExpression<usize>,
+        frame: Option<u64>,
+    ) -> Result<u64, Ending> {
         let broken = |_| Ending::NoUnwindInfo;
         let mut evaluation = table.expression(row, expression).ok_or(Ending::NoUnwindInfo)?.evaluation(row.encoding);
         evaluation.set_max_iterations(EXPRESSION_STEPS);
@@ -134,7 +158,9 @@ impl<'a> Unwinder<'a> {
         loop {
             state = match state {
                 EvaluationResult::Complete => break,
-                EvaluationResult::RequiresMemory { address, .. } => evaluation.resume_with_memory(gimli::Value::Generic(self.read(address)?)),
+                EvaluationResult::RequiresMemory { address, .. } => {
+                    evaluation.resume_with_memory(gimli::Value::Generic(self.read(address)?))
+                }
                 EvaluationResult::RequiresRegister { register, .. } => {
                     evaluation.resume_with_register(gimli::Value::Generic(self.register(register)?))
                 }
@@ -159,7 +185,8 @@ impl<'a> Unwinder<'a> {
 
     fn read(&self, address: u64) -> Result<u64, Ending> {
         let at = usize::try_from(address.wrapping_sub(self.stack_start)).ok();
-        let bytes = at.and_then(|at| self.stack.get(at..)?.get(..self.convention.word as usize)).ok_or(Ending::StackBytes)?;
+        let bytes =
+            at.and_then(|at| self.stack.get(at..)?.get(..self.convention.word as usize)).ok_or(Ending::StackBytes)?;
         let mut word = [0; 8];
         word[..bytes.len()].copy_from_slice(bytes);
         Ok(u64::from_le_bytes(word))

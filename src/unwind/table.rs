@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, Register, RegisterRule, UnwindContext,
-    UnwindExpression, UnwindSection,
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, Register, RegisterRule,
+    UnwindContext, UnwindExpression, UnwindSection,
 };
 use object::{Object, ObjectSection};
 
@@ -77,18 +77,32 @@ impl FrameTable {
             let address = self.segments.address(offset)?;
             let next_instruction = address.plus((!is_interrupted).into());
             let is_trampoline = |code: &Code, bytes: &[u8]| code.bytes(next_instruction, bytes.len() as u64) == bytes;
-            if self.code.as_ref().zip(convention.signal.as_ref()).is_some_and(|(code, signal)| is_trampoline(code, signal.trampoline)) {
+            if self
+                .code
+                .as_ref()
+                .zip(convention.signal.as_ref())
+                .is_some_and(|(code, signal)| is_trampoline(code, signal.trampoline))
+            {
                 return Some(Rule::SignalReturn);
             }
             let scratch = &mut self.scratch.borrow_mut();
-            let row = self.sections.iter().enumerate().find_map(|(index, section)| section.row(index, address, scratch));
+            let row =
+                self.sections.iter().enumerate().find_map(|(index, section)| section.row(index, address, scratch));
             let is_entry = self.entry.is_some_and(|entry| (entry..entry.plus(ENTRY_CODE)).contains(&address));
             row.map(Rule::Row).or(is_entry.then_some(Rule::Outermost))
         };
-        self.rules.borrow_mut().entry((offset, is_interrupted)).or_insert_with(|| Rc::new(work_out().unwrap_or(Rule::Unknown))).clone()
+        self.rules
+            .borrow_mut()
+            .entry((offset, is_interrupted))
+            .or_insert_with(|| Rc::new(work_out().unwrap_or(Rule::Unknown)))
+            .clone()
     }
 
-    pub(super) fn expression(&self, row: &Row, expression: &UnwindExpression<usize>) -> Option<gimli::Expression<Slice<'_>>> {
+    pub(super) fn expression(
+        &self,
+        row: &Row,
+        expression: &UnwindExpression<usize>,
+    ) -> Option<gimli::Expression<Slice<'_>>> {
         let bytes = self.sections[row.section].bytes.get(expression.offset..)?.get(..expression.length)?;
         Some(gimli::Expression(EndianSlice::new(bytes, LittleEndian)))
     }

@@ -71,18 +71,23 @@ impl Speller {
         let (mut types, mut qualifier) = (Vec::new(), "");
         let unpack = |child: Entry<'_, '_>| child.tag() == gimli::DW_TAG_GNU_formal_parameter_pack;
         let children = function.children();
-        for child in children.into_iter().flat_map(|child| if unpack(child.clone()) { child.children() } else { vec![child] }) {
+        for child in
+            children.into_iter().flat_map(|child| if unpack(child.clone()) { child.children() } else { vec![child] })
+        {
             match child.tag() {
                 gimli::DW_TAG_unspecified_parameters => types.push("...".to_owned()),
                 gimli::DW_TAG_formal_parameter if child.has(gimli::DW_AT_artificial) => {
-                    let this = std::iter::successors(child.follow(gimli::DW_AT_type), |outer| outer.follow(gimli::DW_AT_type));
+                    let this =
+                        std::iter::successors(child.follow(gimli::DW_AT_type), |outer| outer.follow(gimli::DW_AT_type));
                     let mut pointee = this.take(4).skip_while(|part| part.tag() != gimli::DW_TAG_pointer_type).skip(1);
                     if pointee.next().is_some_and(|part| part.tag() == gimli::DW_TAG_const_type) {
                         qualifier = " const";
                     }
                 }
                 // A parameter's own `const` and `restrict` are no part of the signature.
-                gimli::DW_TAG_formal_parameter => types.push(self.type_of(&child, depth)?.trim_end_matches(" const").to_owned()),
+                gimli::DW_TAG_formal_parameter => {
+                    types.push(self.type_of(&child, depth)?.trim_end_matches(" const").to_owned())
+                }
                 _ => {}
             }
         }
@@ -100,11 +105,17 @@ impl Speller {
             gimli::DW_TAG_volatile_type => " volatile",
             gimli::DW_TAG_array_type => " []",
             // A type with no name of its own is known by its typedef.
-            gimli::DW_TAG_typedef if kind.follow(gimli::DW_AT_type).is_some_and(|named| is_scope(named.tag()) && !named.has(gimli::DW_AT_name)) => {
+            gimli::DW_TAG_typedef
+                if kind
+                    .follow(gimli::DW_AT_type)
+                    .is_some_and(|named| is_scope(named.tag()) && !named.has(gimli::DW_AT_name)) =>
+            {
                 return self.qualified(&kind, depth);
             }
             gimli::DW_TAG_typedef | gimli::DW_TAG_restrict_type => "",
-            gimli::DW_TAG_subroutine_type => return Some(self.type_of(&kind, depth)? + " (@)" + &self.parameters(&kind, depth)?),
+            gimli::DW_TAG_subroutine_type => {
+                return Some(self.type_of(&kind, depth)? + " (@)" + &self.parameters(&kind, depth)?);
+            }
             _ => return self.qualified(&kind, depth),
         };
         let inner = self.type_of(&kind, depth)?;

@@ -45,17 +45,25 @@ pub struct Units<'a> {
 
 impl<'a> Units<'a> {
     pub fn new(dwarf: Arc<Dwarf<Reader<'a>>>) -> Self {
-        Self { dwarf, main: OnceCell::new(), supplement: OnceCell::new(), skeletons: OnceCell::new(), scopes: RefCell::default() }
+        Self {
+            dwarf,
+            main: OnceCell::new(),
+            supplement: OnceCell::new(),
+            skeletons: OnceCell::new(),
+            scopes: RefCell::default(),
+        }
     }
 
     fn list(&self, in_supplement: bool) -> Option<(&Dwarf<Reader<'a>>, &UnitList<'a>)> {
-        let (dwarf, list) = if in_supplement { (self.dwarf.sup()?, &self.supplement) } else { (&*self.dwarf, &self.main) };
+        let (dwarf, list) =
+            if in_supplement { (self.dwarf.sup()?, &self.supplement) } else { (&*self.dwarf, &self.main) };
         Some((dwarf, list.get_or_init(|| UnitList::new(dwarf))))
     }
 
     fn entry(&self, in_supplement: bool, offset: gimli::DebugInfoOffset) -> Option<Entry<'_, 'a>> {
         let (dwarf, list) = self.list(in_supplement)?;
-        let unit = list.get(dwarf, list.0.partition_point(|(header, _)| header.offset().0 <= offset.0).checked_sub(1)?)?;
+        let unit =
+            list.get(dwarf, list.0.partition_point(|(header, _)| header.offset().0 <= offset.0).checked_sub(1)?)?;
         Entry::at(self, unit, offset.to_unit_offset(&unit.header)?)
     }
 
@@ -98,7 +106,8 @@ impl<'s, 'a> Entry<'s, 'a> {
     }
 
     pub fn follow(&self, attribute: DwAt) -> Option<Self> {
-        let is_in_supplement = || self.units.dwarf.sup().is_some_and(|supplement| std::ptr::eq(supplement, self.unit.dwarf));
+        let is_in_supplement =
+            || self.units.dwarf.sup().is_some_and(|supplement| std::ptr::eq(supplement, self.unit.dwarf));
         match self.entry.attr_value(attribute)? {
             AttributeValue::UnitRef(offset) => Self::at(self.units, self.unit, offset),
             AttributeValue::DebugInfoRef(offset) if self.unit.dwarf.file_type == gimli::DwarfFileType::Main => {
@@ -116,7 +125,9 @@ impl<'s, 'a> Entry<'s, 'a> {
 
     /// This entry, then those that it leaves its other attributes to.
     pub fn chain(&self) -> Vec<Self> {
-        let next = |entry: &Self| entry.follow(gimli::DW_AT_abstract_origin).or_else(|| entry.follow(gimli::DW_AT_specification));
+        let next = |entry: &Self| {
+            entry.follow(gimli::DW_AT_abstract_origin).or_else(|| entry.follow(gimli::DW_AT_specification))
+        };
         std::iter::successors(Some(self.clone()), next).take(LONGEST_CHAIN).collect()
     }
 
@@ -132,7 +143,8 @@ impl<'s, 'a> Entry<'s, 'a> {
 
     /// The namespace, class or function that holds this entry.
     pub fn parent(&self) -> Option<Self> {
-        let scopes = self.units.scopes.borrow_mut().entry(self.key().0).or_insert_with(|| Rc::new(self.scopes())).clone();
+        let scopes =
+            self.units.scopes.borrow_mut().entry(self.key().0).or_insert_with(|| Rc::new(self.scopes())).clone();
         let offset = self.entry.offset();
         let before = scopes.partition_point(|(start, ..)| *start < offset).checked_sub(1);
         let around = std::iter::successors(before, |&index| scopes[index].2).find(|&index| offset < scopes[index].1)?;
@@ -169,13 +181,18 @@ impl<'s, 'a> Entry<'s, 'a> {
         Declaration {
             name: name.map(|name| names::stable_name(&name)),
             file: chain.iter().find(|entry| entry.has(gimli::DW_AT_decl_file)).and_then(Self::decl_file),
-            line: chain.iter().find_map(|entry| entry.entry.attr_value(gimli::DW_AT_decl_line)?.udata_value()?.try_into().ok()),
+            line: chain
+                .iter()
+                .find_map(|entry| entry.entry.attr_value(gimli::DW_AT_decl_line)?.udata_value()?.try_into().ok()),
         }
     }
 
     fn is_cpp(&self) -> bool {
         let root = self.unit.entry(self.unit.header.root_offset()).ok();
-        let Some(AttributeValue::Language(language)) = root.and_then(|root| root.attr_value(gimli::DW_AT_language)) else { return false };
+        let Some(AttributeValue::Language(language)) = root.and_then(|root| root.attr_value(gimli::DW_AT_language))
+        else {
+            return false;
+        };
         language.static_string().is_some_and(|name| name.contains("C_plus_plus"))
     }
 

@@ -100,7 +100,8 @@ impl<'a> DebugInfo<'a> {
 
     pub fn declaration(&self, address: Address, scope: Scope) -> Rc<Declaration> {
         let unit = self.finish(self.context.find_dwarf_and_unit(self.probe(address)));
-        let Some(entry) = unit.and_then(|unit| Entry::at(&self.units, unit, scope.0)).map(Entry::abstract_instance) else {
+        let Some(entry) = unit.and_then(|unit| Entry::at(&self.units, unit, scope.0)).map(Entry::abstract_instance)
+        else {
             return Rc::default();
         };
         self.declarations.borrow_mut().entry(entry.key()).or_insert_with(|| Rc::new(entry.declaration())).clone()

@@ -110,7 +110,8 @@ impl<'a> Loader<'a> {
     }
 
     fn sections(&self, file: &'a Elf, name_of: fn(SectionId) -> Option<&'static str>) -> Result<Dwarf<Reader<'a>>> {
-        let read = |&id: &SectionId| Ok((id, name_of(id).map(|name| relocated(file, name)).transpose()?.unwrap_or_default()));
+        let read =
+            |&id: &SectionId| Ok((id, name_of(id).map(|name| relocated(file, name)).transpose()?.unwrap_or_default()));
         let mut contents: Map<SectionId, Cow<'a, [u8]>> = NEEDED.par_iter().map(read).collect::<Result<_>>()?;
         Dwarf::load(|id| Ok(self.reader(id, contents.remove(&id).unwrap_or_default())))
     }
@@ -129,7 +130,8 @@ impl<'a> Loader<'a> {
     pub fn split(&self, load: &addr2line::SplitDwarfLoad<Reader<'a>>) -> Option<Dwarf<Reader<'a>>> {
         let packages = self.packages.get_or_init(|| {
             let beside = self.paths.binaries.iter().map(|binary| binary.with_added_extension("dwp"));
-            let offered = self.paths.offered.iter().filter(|path| path.extension().is_some_and(|end| end == "dwp")).cloned();
+            let offered =
+                self.paths.offered.iter().filter(|path| path.extension().is_some_and(|end| end == "dwp")).cloned();
             beside.chain(offered).filter_map(|path| self.package(&path).ok()).collect()
         });
         if let Some(unit) = packages.iter().find_map(|package| package.find_cu(load.dwo_id, &load.parent).ok()?) {
@@ -143,7 +145,8 @@ impl<'a> Loader<'a> {
         let beside = folders.flat_map(|folder| [folder.join(name), folder.join(name.file_name().unwrap_or_default())]);
         let offered = self.paths.offered.iter().filter(|path| path.file_name() == name.file_name()).cloned();
         in_trees.chain([recorded.clone()]).chain(beside).chain(offered).find_map(|path| {
-            let mut dwarf = self.sections(self.storage.files.alloc(Elf::open(&path).ok()?), SectionId::dwo_name).ok()?;
+            let mut dwarf =
+                self.sections(self.storage.files.alloc(Elf::open(&path).ok()?), SectionId::dwo_name).ok()?;
             let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
             dwarf.make_dwo(&load.parent);
             (unit.dwo_id == Some(load.dwo_id)).then_some(dwarf)
@@ -165,20 +168,28 @@ fn relocated<'a>(file: &'a Elf, name: &str) -> Result<Cow<'a, [u8]>> {
     let object = file.object()?;
     let section = object.section_by_name(name).filter(|_| file.is_relocatable && object.is_little_endian());
     for (offset, relocation) in section.iter().flat_map(|section| section.relocations()) {
-        let (RelocationKind::Absolute, RelocationTarget::Symbol(index)) = (relocation.kind(), relocation.target()) else { continue };
+        let (RelocationKind::Absolute, RelocationTarget::Symbol(index)) = (relocation.kind(), relocation.target())
+        else {
+            continue;
+        };
         let symbol = object.symbol_by_index(index)?;
-        let is_offset = symbol.section_index().and_then(|index| object.section_by_index(index).ok()).is_some_and(|target| {
-            target.name().is_ok_and(|name| name.starts_with(".debug"))
-        });
+        let is_offset = symbol
+            .section_index()
+            .and_then(|index| object.section_by_index(index).ok())
+            .is_some_and(|target| target.name().is_ok_and(|name| name.starts_with(".debug")));
         // Data and freed code go where no sample can be.
         let elsewhere = if is_offset { symbol.address() } else { 1 << 30 };
         let base = symbols::address_of(file, &symbol, 0).map_or(elsewhere, |address| address.0);
         let size = usize::from(relocation.size() / 8).min(8);
-        let Some(field) = bytes.to_mut().get_mut(offset as usize..).and_then(|rest| rest.get_mut(..size)) else { continue };
+        let Some(field) = bytes.to_mut().get_mut(offset as usize..).and_then(|rest| rest.get_mut(..size)) else {
+            continue;
+        };
         let mut stored = [0; 8];
         stored[..size].copy_from_slice(field);
         let implicit = if relocation.has_implicit_addend() { u64::from_le_bytes(stored) } else { 0 };
-        field.copy_from_slice(&base.wrapping_add(implicit).wrapping_add_signed(relocation.addend()).to_le_bytes()[..size]);
+        field.copy_from_slice(
+            &base.wrapping_add(implicit).wrapping_add_signed(relocation.addend()).to_le_bytes()[..size],
+        );
     }
     Ok(bytes)
 }

@@ -9,8 +9,8 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use crate::cli::ingest_args::{FindingArgs, NamingArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
 use crate::import::input::Input;
-use crate::index::ingest::{self, Naming, Outcome, Progress};
 use crate::import::simpleperf;
+use crate::index::ingest::{self, Naming, Outcome, Progress};
 use crate::model::facts::EpmScope;
 use crate::model::interrupt;
 use crate::store::Database;
@@ -61,7 +61,10 @@ pub struct Settings {
 impl Settings {
     fn resolve(&self) -> Result<ingest::Settings> {
         let (search, sources) = self.finding.resolve()?;
-        let simpleperf = simpleperf::Options { show_art_frames: self.show_art_frames, proguard_mapping_files: self.proguard_mapping_file.clone() };
+        let simpleperf = simpleperf::Options {
+            show_art_frames: self.show_art_frames,
+            proguard_mapping_files: self.proguard_mapping_file.clone(),
+        };
         Ok(ingest::Settings { search, sources, epm: self.epm, simpleperf })
     }
 }
@@ -89,7 +92,8 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
     let resolved = settings.resolve()?;
     let input = Input::open(profile).context(name.clone())?;
     let database = Database::open_or_create(&context.database_path)?;
-    let bar = ProgressBar::with_draw_target(Some(input.size()), ProgressDrawTarget::stderr()).with_finish(ProgressFinish::AndClear);
+    let bar = ProgressBar::with_draw_target(Some(input.size()), ProgressDrawTarget::stderr())
+        .with_finish(ProgressFinish::AndClear);
     bar.set_style(ProgressStyle::with_template("{msg:10} {wide_bar} {bytes}/{total_bytes}")?);
     bar.set_message("reading");
     let outcomes = ingest::ingest(&database, &input, naming, &resolved, &|progress| match progress {
@@ -103,7 +107,11 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
     let outcomes = outcomes.context(name)?;
     for outcome in outcomes.iter().filter(|_| !settings.quiet) {
         match outcome {
-            Outcome::Added(run) => summary::print(database.connection(), run, &format!("stored in {:.1} s", started.elapsed().as_secs_f64()))?,
+            Outcome::Added(run) => summary::print(
+                database.connection(),
+                run,
+                &format!("stored in {:.1} s", started.elapsed().as_secs_f64()),
+            )?,
             Outcome::AlreadyThere(run) => terminal::note(&format!("{run}: already there")),
         }
     }

@@ -37,7 +37,8 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let database = context.open()?;
     let connection = database.connection();
     let chosen: Vec<_> = args.runs.iter().map(|run| selector::runs(connection, Some(run))).collect::<Result<_>>()?;
-    let names = if chosen.is_empty() { runs::names(connection)? } else { chosen.into_iter().flatten().unique().collect() };
+    let names =
+        if chosen.is_empty() { runs::names(connection)? } else { chosen.into_iter().flatten().unique().collect() };
     let (search, sources) = args.finding.resolve()?;
     let (locator, sources) = (Locator::new(search)?, SourceFinder::new(sources));
     database.write(|connection| refresh::symbolize(connection, &names, &locator, &sources, args.epm))?;

@@ -80,7 +80,10 @@ impl Header {
                 header.is_pipe = false;
                 let table = section(file, attributes_at, attributes_size).context("its list of events is damaged")?;
                 header.read_attributes(file, &table, entry_size).context("its list of events is damaged")?;
-                ensure!((PIPE_HEADER_SIZE..=size).contains(&data_at), "its header is damaged: the records lie outside the file");
+                ensure!(
+                    (PIPE_HEADER_SIZE..=size).contains(&data_at),
+                    "its header is damaged: the records lie outside the file"
+                );
                 // A recorder that was killed leaves the size at 0, and no sections after the records.
                 let data_end = data_at.saturating_add(data_size);
                 header.is_unfinished = data_end > size || (data_size == 0 && data_at < size);
@@ -142,7 +145,8 @@ impl Header {
         const HOST_NAME: u64 = 1 << 3;
         // A 32-bit big-endian recorder wrote 32-bit words. The host name's bit is always set, and tells.
         let first = bitmap.first().copied().unwrap_or_default();
-        let rotation = if self.endian == Endian::Big && first & HOST_NAME == 0 && first >> 32 & HOST_NAME != 0 { 32 } else { 0 };
+        let rotation =
+            if self.endian == Endian::Big && first & HOST_NAME == 0 && first >> 32 & HOST_NAME != 0 { 32 } else { 0 };
         let bits = (0..64 * bitmap.len()).filter(|bit| bitmap[bit / 64].rotate_left(rotation) >> (bit % 64) & 1 == 1);
         let endian = self.endian;
         let mut budget = file.metadata().map_or(0, |metadata| metadata.len());
@@ -196,7 +200,11 @@ impl Header {
         let (_pid, field) = (body.u32()?, body.bytes(24)?);
         let length = if misc & MISC_BUILD_ID_SIZE != 0 { usize::from(field[20]).min(20) } else { 20 };
         let path = body.string().into_owned();
-        self.build_ids.extend(BuildId::new(&field[..length]).map(|id| ListedBinary { path, id, mode: CpuMode::of(misc) }));
+        self.build_ids.extend(BuildId::new(&field[..length]).map(|id| ListedBinary {
+            path,
+            id,
+            mode: CpuMode::of(misc),
+        }));
         Ok(())
     }
 

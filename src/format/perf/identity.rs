@@ -22,7 +22,9 @@ impl Header {
             (true, true) => 0,
             (true, false) => first.size_of(field::IP | field::TID | field::TIME | field::ADDR),
             (false, true) => record.body.rest().len().checked_sub(8)?,
-            (false, false) => record.body.rest().len().checked_sub(first.size_of(field::ID | field::STREAM_ID | field::CPU))?,
+            (false, false) => {
+                record.body.rest().len().checked_sub(first.size_of(field::ID | field::STREAM_ID | field::CPU))?
+            }
         };
         // What perf makes up itself has the id 0.
         let id = record.word_at(id_at)?;
@@ -32,7 +34,8 @@ impl Header {
     /// The thread and time at the end of a record other than a sample.
     pub fn trailer(&self, record: &Record<'_>) -> Option<Trailer> {
         let attribute = self.attributes.get(self.attribute_for(record)?).filter(|attribute| attribute.sample_id_all)?;
-        let size = attribute.size_of(field::TID | field::TIME | field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER);
+        let size =
+            attribute.size_of(field::TID | field::TIME | field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER);
         let body = record.body.rest();
         let mut trailer = Cursor::new(&body[body.len().checked_sub(size)?..], self.endian);
         let thread = if attribute.has(field::TID) { Some((trailer.i32().ok()?, trailer.i32().ok()?)) } else { None };

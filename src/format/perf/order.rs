@@ -55,7 +55,9 @@ pub fn read(
     let mut queue = Queue::default();
     let mut outcome = Outcome::default();
     // The file that is furthest behind in time goes next.
-    while let Some((reached, stream)) = streams.iter_mut().filter(|(_, stream)| !stream.is_done()).min_by_key(|(time, _)| *time) {
+    while let Some((reached, stream)) =
+        streams.iter_mut().filter(|(_, stream)| !stream.is_done()).min_by_key(|(time, _)| *time)
+    {
         interrupt::check()?;
         let read = stream.advance(header, &mut |header, record, block, at| {
             if record.kind == kind::FINISHED_ROUND && further.is_empty() {
@@ -95,7 +97,12 @@ impl Queue {
     }
 
     /// Passes on the oldest `count` records. Those of equal time keep their order in the file.
-    fn release(&mut self, count: impl Fn(&[Waiting]) -> usize, header: &Header, consume: &mut Consumer<'_>) -> Result<()> {
+    fn release(
+        &mut self,
+        count: impl Fn(&[Waiting]) -> usize,
+        header: &Header,
+        consume: &mut Consumer<'_>,
+    ) -> Result<()> {
         self.waiting.sort_by_key(|waiting| waiting.time);
         for waiting in self.waiting.drain(..count(&self.waiting)) {
             self.bytes -= waiting.size as usize;

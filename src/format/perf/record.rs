@@ -70,9 +70,17 @@ pub struct Record<'a> {
 pub enum RecordKind<'a> {
     Sample,
     Mmap(Mmap<'a>),
-    Comm { pid: i32, tid: i32, name: Cow<'a, str>, is_exec: bool },
+    Comm {
+        pid: i32,
+        tid: i32,
+        name: Cow<'a, str>,
+        is_exec: bool,
+    },
     /// `is_real` is false for a task that was there before the recording.
-    Fork { task: TaskChange, is_real: bool },
+    Fork {
+        task: TaskChange,
+        is_real: bool,
+    },
     Exit(TaskChange),
     /// Records that did not fit in the buffer.
     LostRecords(u64),
@@ -80,7 +88,11 @@ pub enum RecordKind<'a> {
     LostSamples(u64),
     Throttle,
     /// Code that the kernel generated, such as a BPF program.
-    KernelSymbol { start: RuntimeAddress, length: u64, name: Cow<'a, str> },
+    KernelSymbol {
+        start: RuntimeAddress,
+        length: u64,
+        name: Cow<'a, str>,
+    },
     /// A hardware trace, such as Intel PT.
     Trace,
     /// Known, and of no concern to a profile.
@@ -141,7 +153,9 @@ impl<'a> Record<'a> {
         Ok(match self.kind {
             kind::SAMPLE => RecordKind::Sample,
             kind::MMAP | kind::MMAP2 => RecordKind::Mmap(self.mmap()?),
-            kind::COMM => RecordKind::Comm { pid: body.i32()?, tid: body.i32()?, name: body.string(), is_exec: variant },
+            kind::COMM => {
+                RecordKind::Comm { pid: body.i32()?, tid: body.i32()?, name: body.string(), is_exec: variant }
+            }
             kind::FORK => RecordKind::Fork { task: task_change(body)?, is_real: !variant },
             kind::EXIT => RecordKind::Exit(task_change(body)?),
             kind::LOST => RecordKind::LostRecords(self.word_at(8).ok_or(Truncated)?),
@@ -181,7 +195,17 @@ impl<'a> Record<'a> {
             protection |= body.u32()?;
             let _flags = body.u32()?;
         }
-        Ok(Mmap { pid, start, length, offset, path: body.string(), id, inode, protection, mode: CpuMode::of(self.misc) })
+        Ok(Mmap {
+            pid,
+            start,
+            length,
+            offset,
+            path: body.string(),
+            id,
+            inode,
+            protection,
+            mode: CpuMode::of(self.misc),
+        })
     }
 }
 

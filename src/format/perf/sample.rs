@@ -69,7 +69,9 @@ impl<'a> Sample<'a> {
     pub fn parse(record: &Record<'a>, attribute: &Attribute, endian: Endian) -> Result<Self, Truncated> {
         let mut body = record.body;
         let word = |body: &mut Cursor<'a>, field: u64| attribute.has(field).then(|| body.u64()).transpose();
-        let pair = |body: &mut Cursor<'a>, field: u64| attribute.has(field).then(|| Ok((body.i32()?, body.i32()?))).transpose();
+        let pair = |body: &mut Cursor<'a>, field: u64| {
+            attribute.has(field).then(|| Ok((body.i32()?, body.i32()?))).transpose()
+        };
         word(&mut body, field::IDENTIFIER)?;
         let ip = word(&mut body, field::IP)?.map(RuntimeAddress);
         let thread = pair(&mut body, field::TID)?;
@@ -78,7 +80,8 @@ impl<'a> Sample<'a> {
         let cpu = pair(&mut body, field::CPU)?.and_then(|(cpu, _)| u32::try_from(cpu).ok());
         let fixed_period = if attribute.is_frequency { 1 } else { attribute.period };
         let period = word(&mut body, field::PERIOD)?.unwrap_or(fixed_period);
-        let counters = if attribute.has(field::READ) { counters(&mut body, attribute.read_format)? } else { Vec::new() };
+        let counters =
+            if attribute.has(field::READ) { counters(&mut body, attribute.read_format)? } else { Vec::new() };
         let chain_length = word(&mut body, field::CALLCHAIN)?.unwrap_or(0);
         let chain = body.take_array(chain_length, 8)?;
         if attribute.has(field::RAW) {
@@ -87,7 +90,19 @@ impl<'a> Sample<'a> {
         }
         let branches = branches(&mut body, attribute)?;
         let user = if attribute.copies_stack() { user_state(&mut body, attribute.user_registers)? } else { None };
-        Ok(Self { ip, mode: CpuMode::of(record.misc), thread, time, cpu, period, counters, user, chain, branches, endian })
+        Ok(Self {
+            ip,
+            mode: CpuMode::of(record.misc),
+            thread,
+            time,
+            cpu,
+            period,
+            counters,
+            user,
+            chain,
+            branches,
+            endian,
+        })
     }
 
     #[inline]

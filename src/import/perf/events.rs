@@ -41,7 +41,13 @@ impl Events {
     }
 
     #[inline]
-    fn add_weight(&mut self, header: &Header, attribute: usize, weight: u64, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+    fn add_weight(
+        &mut self,
+        header: &Header,
+        attribute: usize,
+        weight: u64,
+        builder: &mut ProfileBuilder<'_>,
+    ) -> Result<()> {
         self.catch_up(header, builder)?;
         let index = match self.indexes[attribute] {
             Some(index) => index,

@@ -101,7 +101,13 @@ impl JitSpace {
         self.overlapping.contains(&mapping.source)
     }
 
-    fn read_map(&mut self, pid: i32, side_files: &SideFiles, sources: &mut Sources, builder: &mut ProfileBuilder<'_>) -> RangeMap<Mapping> {
+    fn read_map(
+        &mut self,
+        pid: i32,
+        side_files: &SideFiles,
+        sources: &mut Sources,
+        builder: &mut ProfileBuilder<'_>,
+    ) -> RangeMap<Mapping> {
         let path = format!("/tmp/perf-{pid}.map");
         let bytes = side_files.read(Path::new(&path)).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
@@ -109,7 +115,12 @@ impl JitSpace {
         let (mut listed, mut names) = (RangeMap::default(), RangeMap::default());
         for entry in jit::map(&text) {
             let Some(entry) = entry else {
-                builder.diagnose(DiagnosticKind::RejectedLine, Some("[jit]"), 1, format!("lines of {path} are not START SIZE NAME"));
+                builder.diagnose(
+                    DiagnosticKind::RejectedLine,
+                    Some("[jit]"),
+                    1,
+                    format!("lines of {path} are not START SIZE NAME"),
+                );
                 continue;
             };
             let range = entry.start.0..entry.start.0.saturating_add(entry.size);

@@ -38,10 +38,22 @@ impl Losses {
         let lost = i64::try_from(self.lost_records.max(self.lost_samples)).unwrap_or(i64::MAX);
         let unknown = format!("records of unknown type {} were skipped", self.unknown_kinds.keys().take(10).join(", "));
         for (kind, count, message) in [
-            (Kind::LostSamples, lost, "the recorder fell behind, so shares may be skewed; record with a larger -m or a lower -F"),
+            (
+                Kind::LostSamples,
+                lost,
+                "the recorder fell behind, so shares may be skewed; record with a larger -m or a lower -F",
+            ),
             (Kind::Throttled, self.throttles, "the kernel paused sampling this many times; record with a lower -F"),
-            (Kind::UndecodedTrace, self.traces, "pieces of a hardware trace were skipped; `perf inject --itrace` turns them into samples"),
-            (Kind::DroppedSamples, self.unreadable_samples, "samples were too short for their layout, or of no listed event"),
+            (
+                Kind::UndecodedTrace,
+                self.traces,
+                "pieces of a hardware trace were skipped; `perf inject --itrace` turns them into samples",
+            ),
+            (
+                Kind::DroppedSamples,
+                self.unreadable_samples,
+                "samples were too short for their layout, or of no listed event",
+            ),
             (Kind::UnknownRecord, self.unknown_kinds.values().sum(), &unknown),
             (
                 Kind::MalformedRecord,

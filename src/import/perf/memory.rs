@@ -56,7 +56,8 @@ pub struct Space<'s, 'a, 'b> {
 impl<'a> Memory<'a> {
     pub fn new(input: &Input, locator: &'a Locator) -> Self {
         let beside = input.origin.as_deref().and_then(Path::parent).map(Path::to_owned);
-        let folders = beside.into_iter().chain(input.unpacked.clone()).chain(locator.paths().debug_dirs.clone()).collect();
+        let folders =
+            beside.into_iter().chain(input.unpacked.clone()).chain(locator.paths().debug_dirs.clone()).collect();
         let mut sources = Sources::new(input.modified);
         let common = Common {
             kernel: RangeMap::default(),
@@ -102,14 +103,16 @@ impl<'a> Memory<'a> {
         let process = self.processes.entry(mmap.pid).or_default();
         process.locations = Map::default();
         if JitSpace::is_dump(&mmap.path) {
-            let is_monotonic = header.attributes.iter().any(|attribute| attribute.clock_id == Some(libc::CLOCK_MONOTONIC));
+            let is_monotonic =
+                header.attributes.iter().any(|attribute| attribute.clock_id == Some(libc::CLOCK_MONOTONIC));
             return process.jit.add_dump(&mmap.path, is_monotonic, side_files, sources);
         }
         if !mmap.is_executable() {
             return;
         }
         let mapping = sources.user_mapping(mmap);
-        let is_executable = |address: u64| process.mappings.get(address).is_some_and(|old| Some(old.source) == process.executable);
+        let is_executable =
+            |address: u64| process.mappings.get(address).is_some_and(|old| Some(old.source) == process.executable);
         match sources.kind(&mapping) {
             ModuleKind::File if stable_module_name(&mmap.path) == "[jit]" => return process.jit.add(range, mapping),
             // A program that moves its own code to huge pages.
@@ -122,7 +125,8 @@ impl<'a> Memory<'a> {
 
     pub fn add_kernel_symbol(&mut self, start: RuntimeAddress, length: u64, name: &str) {
         let module = if name.starts_with("bpf_") { "[bpf]" } else { "[kernel]" };
-        let mapping = self.common.sources.named_mapping(&ModuleRef::new(ModuleKind::Described, module), start, length, name);
+        let mapping =
+            self.common.sources.named_mapping(&ModuleRef::new(ModuleKind::Described, module), start, length, name);
         self.common.kernel.insert(start.0..start.0.saturating_add(length), mapping);
         self.common.kernel_locations = Map::default();
     }
@@ -142,7 +146,12 @@ impl<'a> Memory<'a> {
     }
 
     #[inline]
-    pub fn space<'s, 'b>(&'s mut self, sample: &Sample<'_>, header: &'s Header, builder: &'s mut ProfileBuilder<'b>) -> Space<'s, 'a, 'b> {
+    pub fn space<'s, 'b>(
+        &'s mut self,
+        sample: &Sample<'_>,
+        header: &'s Header,
+        builder: &'s mut ProfileBuilder<'b>,
+    ) -> Space<'s, 'a, 'b> {
         let pid = sample.thread.map_or(-1, |(pid, _)| pid);
         let process = self.processes.entry(pid).or_default();
         if process.jit.advance(sample.time.unwrap_or(u64::MAX)) {
@@ -179,7 +188,8 @@ impl Space<'_, '_, '_> {
     /// For a branch, which does not say which address space it is in.
     pub fn location_anywhere(&mut self, address: RuntimeAddress) -> Option<LocationIndex> {
         let may_be_kernel = address.0 >> 63 == 1 || self.common.unplaced_kernel.is_none();
-        self.location(CpuMode::User, address).or_else(|| may_be_kernel.then(|| self.location(CpuMode::Kernel, address))?)
+        self.location(CpuMode::User, address)
+            .or_else(|| may_be_kernel.then(|| self.location(CpuMode::Kernel, address))?)
     }
 
     /// The unwind tables for a user address, and its place in their file.
@@ -208,9 +218,10 @@ impl Space<'_, '_, '_> {
         let jit = &mut self.process.jit;
         match mapped.map(|mapping| sources.kind(&mapping)) {
             None => jit.loaded(address),
-            Some(ModuleKind::Anonymous | ModuleKind::Unknown) => {
-                jit.loaded(address).or_else(|| jit.listed(self.pid, address, side_files, sources, self.builder)).or(mapped)
-            }
+            Some(ModuleKind::Anonymous | ModuleKind::Unknown) => jit
+                .loaded(address)
+                .or_else(|| jit.listed(self.pid, address, side_files, sources, self.builder))
+                .or(mapped),
             Some(_) => mapped,
         }
     }

@@ -46,8 +46,9 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         walker: Walker::default(),
         losses: Losses::default(),
     };
-    let outcome =
-        perf::read(&mut header, &files[0], &files[1..], context.progress, &mut |header, record| replay.record(header, record))?;
+    let outcome = perf::read(&mut header, &files[0], &files[1..], context.progress, &mut |header, record| {
+        replay.record(header, record)
+    })?;
     replay.events.finish(&header, replay.builder)?;
     describe(&header, replay.builder.meta());
     replay.memory.finish(&header, replay.builder);
@@ -80,8 +81,12 @@ impl Replay<'_, '_> {
                 }
             }
             Ok(RecordKind::KernelSymbol { start, length, name }) => self.memory.add_kernel_symbol(start, length, &name),
-            Ok(RecordKind::LostRecords(count)) => self.losses.lost_records = self.losses.lost_records.saturating_add(count),
-            Ok(RecordKind::LostSamples(count)) => self.losses.lost_samples = self.losses.lost_samples.saturating_add(count),
+            Ok(RecordKind::LostRecords(count)) => {
+                self.losses.lost_records = self.losses.lost_records.saturating_add(count)
+            }
+            Ok(RecordKind::LostSamples(count)) => {
+                self.losses.lost_samples = self.losses.lost_samples.saturating_add(count)
+            }
             Ok(RecordKind::Throttle) => self.losses.throttles += 1,
             Ok(RecordKind::Trace) => self.losses.traces += 1,
             Ok(RecordKind::Other) => {}
@@ -92,9 +97,9 @@ impl Replay<'_, '_> {
     }
 
     fn sample(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
-        let parsed = header.attribute_for(record).and_then(|index| {
-            Some((index, Sample::parse(record, &header.attributes[index], header.endian).ok()?))
-        });
+        let parsed = header
+            .attribute_for(record)
+            .and_then(|index| Some((index, Sample::parse(record, &header.attributes[index], header.endian).ok()?)));
         let Some((index, sample)) = parsed else {
             self.losses.unreadable_samples += 1;
             return Ok(());

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use crate::binary::Locator;
 use crate::format::perf::{CpuMode, Header, Mmap};
 use crate::model::{
-    Address, BuildId, DescribedFrame, Description, DiagnosticKind, FileOffset, Finding, IdSource, JitCode, LocationIndex, Map,
-    ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, RecordedId, RuntimeAddress, index_type,
+    Address, BuildId, DescribedFrame, Description, DiagnosticKind, FileOffset, Finding, IdSource, JitCode,
+    LocationIndex, Map, ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, RecordedId, RuntimeAddress,
+    index_type,
 };
 use crate::unwind::FrameTable;
 
@@ -99,7 +100,10 @@ impl Sources {
         let (layout, origin) = if reference.kind == ModuleKind::Kernel {
             let anchor = mmap.path.split_once(']').map(|(_, anchor)| anchor).filter(|anchor| !anchor.is_empty());
             reference.path = mmap.path.split_inclusive(']').next().unwrap_or_default().to_owned();
-            (Layout::Kernel(anchor.unwrap_or("_text").into()), if mmap.offset.0 == 0 { mmap.start.0 } else { mmap.offset.0 })
+            (
+                Layout::Kernel(anchor.unwrap_or("_text").into()),
+                if mmap.offset.0 == 0 { mmap.start.0 } else { mmap.offset.0 },
+            )
         } else {
             reference.kind = ModuleKind::KernelModule;
             // perf writes `[name]` for a module whose file it did not find.
@@ -127,7 +131,12 @@ impl Sources {
         Mapping { source: self.add(reference.clone(), Layout::Named(name.to_owned(), size)), origin: start.0 }
     }
 
-    pub fn location(&mut self, mapping: Mapping, address: RuntimeAddress, builder: &mut ProfileBuilder<'_>) -> LocationIndex {
+    pub fn location(
+        &mut self,
+        mapping: Mapping,
+        address: RuntimeAddress,
+        builder: &mut ProfileBuilder<'_>,
+    ) -> LocationIndex {
         let source = &mut self.sources[mapping.source.index()];
         let module = *source.module.get_or_insert_with(|| builder.module(source.reference.clone()));
         let offset = mapping.offset(address);
@@ -191,7 +200,9 @@ impl Sources {
         if same_path.len() > 1 && reference.inode.is_some() {
             let (kind, fate) = (DiagnosticKind::BinaryReplaced, if is_last { "the last" } else { "an earlier one" });
             let (count, path) = (same_path.len(), &reference.path);
-            let message = format!("{count} files took turns at {path}, and this is {fate}; record with --buildid-mmap to tell them apart");
+            let message = format!(
+                "{count} files took turns at {path}, and this is {fate}; record with --buildid-mmap to tell them apart"
+            );
             reference.findings.push(Finding::new(kind, message));
             reference.is_superseded = !is_last;
         }

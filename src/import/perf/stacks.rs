@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use super::memory::Space;
 use crate::format::perf::{Attribute, ChainEntry, CpuMode, Sample, UserState};
-use crate::model::{ArcCost, ArcKind, CodeArc, Ending, EventIndex, LocationIndex, ReturnAddress, RuntimeAddress, limits};
+use crate::model::{
+    ArcCost, ArcKind, CodeArc, Ending, EventIndex, LocationIndex, ReturnAddress, RuntimeAddress, limits,
+};
 use crate::unwind::{Convention, Step, Unwinder};
 
 /// The bits of an arm64 user address. A return address may have a signature above them.
@@ -18,7 +20,12 @@ pub struct Walker {
 impl Walker {
     /// The frames, innermost first and never none, and why there are no more.
     #[inline]
-    pub fn walk(&mut self, sample: &Sample<'_>, attribute: &Attribute, space: &mut Space<'_, '_, '_>) -> (&[LocationIndex], Ending) {
+    pub fn walk(
+        &mut self,
+        sample: &Sample<'_>,
+        attribute: &Attribute,
+        space: &mut Space<'_, '_, '_>,
+    ) -> (&[LocationIndex], Ending) {
         self.frames.clear();
         let leaf = sample.ip.and_then(|ip| space.location(sample.mode, ip));
         self.frames.push(leaf.unwrap_or_else(|| space.builder.unknown_location()));
@@ -74,7 +81,8 @@ impl Walker {
 
     /// In call-stack mode the hardware keeps the calls that have not returned, each at its own instruction.
     fn follow_branches(&mut self, sample: &Sample<'_>, space: &mut Space<'_, '_, '_>) -> Ending {
-        let user_entries = sample.chain().skip_while(|entry| !matches!(entry, ChainEntry::Context(CpuMode::User))).skip(2);
+        let user_entries =
+            sample.chain().skip_while(|entry| !matches!(entry, ChainEntry::Context(CpuMode::User))).skip(2);
         // Some kernels walk the frame pointers as well.
         if user_entries.count() > 0 && sample.branches().next().is_some() {
             let in_kernel = sample.chain().take_while(|entry| !matches!(entry, ChainEntry::Context(CpuMode::User)));
@@ -91,7 +99,8 @@ impl Walker {
 
     fn unwind(&mut self, sample: &Sample<'_>, user: &UserState<'_>, space: &mut Space<'_, '_, '_>) -> Ending {
         let convention = Convention::of_recording(space.header.arch.as_deref(), user.is_32_bit);
-        let unwinder = convention.and_then(|convention| Unwinder::new(convention, |number| user.register(number), user.stack));
+        let unwinder =
+            convention.and_then(|convention| Unwinder::new(convention, |number| user.register(number), user.stack));
         let Some(mut unwinder) = unwinder else { return Ending::NoUnwindInfo };
         // In a user sample the registers are those of the leaf.
         let mut is_leaf = sample.mode == CpuMode::User;

@@ -54,13 +54,19 @@ impl Tasks {
     }
 
     #[inline]
-    pub fn task(&mut self, thread: Option<(i32, i32)>, cpu: Option<u32>, builder: &mut ProfileBuilder<'_>) -> TaskIndex {
+    pub fn task(
+        &mut self,
+        thread: Option<(i32, i32)>,
+        cpu: Option<u32>,
+        builder: &mut ProfileBuilder<'_>,
+    ) -> TaskIndex {
         if let Some((_, index)) = self.last.filter(|(place, _)| *place == (thread, cpu)) {
             return index;
         }
         let index = *self.indexes.entry((thread, cpu)).or_insert_with(|| {
             let (pid, tid) = thread.unzip();
-            let name = |id: Option<i32>| self.names.get(&id?).cloned().or_else(|| (id == Some(0)).then(|| "swapper".into()));
+            let name =
+                |id: Option<i32>| self.names.get(&id?).cloned().or_else(|| (id == Some(0)).then(|| "swapper".into()));
             builder.task(Task { pid, tid, comm: name(tid), process: name(pid), cpu, labels: None })
         });
         self.last = Some(((thread, cpu), index));

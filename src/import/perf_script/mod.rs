@@ -22,7 +22,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     let path = &input.file().path;
     let layout = Layout::of(&text::head_lines(&packed::head(path, HEAD)?));
     let mut replay =
-        Replay { stacks: Stacks::new(context.search), events: Map::default(), threads: Threads::default() };
+        Replay { stacks: Stacks::new(context.locator.paths()), events: Map::default(), threads: Threads::default() };
     let mut parser = Parser::new(layout, |text: &Text, sample: Sample<'_>| replay.sample(text, &sample, builder));
     let mut lines = Lines::new(File::open(path)?)?;
     let mut unreported = 0;

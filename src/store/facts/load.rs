@@ -21,25 +21,35 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
         Ok(Segment { offset: FileOffset(bits(row, 0)?), address: Address(bits(row, 1)?), size: bits(row, 2)? })
     })?;
     if depth == Depth::Whole {
-        facts.symbols = reader.numbered("address, size, symbol, name, origin, code_hash, function_id, flags FROM _symbols", "id", symbol)?;
+        facts.symbols = reader.numbered(
+            "address, size, symbol, name, origin, code_hash, function_id, flags FROM _symbols",
+            "id",
+            symbol,
+        )?;
         facts.aliases = reader.owned("address, symbol, name FROM _aliases", |row| {
             Ok(Alias { address: Address(bits(row, 0)?), raw: row.get(1)?, name: row.get(2)? })
         })?;
     }
-    facts.functions = reader.numbered("function, name, base_name, origin, decl_file, decl_line FROM _functions", "id", |row| {
-        let (label, name, base_name, origin, decl_file, decl_line) = row.try_into()?;
-        Ok(Function { label, name, base_name, origin, decl_file, decl_line })
-    })?;
+    facts.functions =
+        reader.numbered("function, name, base_name, origin, decl_file, decl_line FROM _functions", "id", |row| {
+            let (label, name, base_name, origin, decl_file, decl_line) = row.try_into()?;
+            Ok(Function { label, name, base_name, origin, decl_file, decl_line })
+        })?;
     facts.files = reader.numbered("path, text_id IS NOT NULL, doubtful FROM _files", "id", |row| {
         Ok(SourceFile { path: row.get(0)?, has_text: row.get(1)?, is_doubtful: row.get(2)? })
     })?;
     facts.inline_chains = reader.numbered("chain FROM _inline_chains", "id", |row| Ok(InlineChain(row.get(0)?)))?;
     let columns = "address, size, mnemonic, operands, target, function_id, target_name, chain_id, file_id, line, col FROM _instructions";
     facts.instructions = reader.owned(columns, instruction)?.into_iter().collect();
-    facts.places = reader.numbered("form, position, anchor, address, file_offset, approximate FROM _locations", "id", place)?;
-    let frames = reader.numbered("location_id, function_id, file_id, line, col FROM _frames", "location_id", |row| {
-        Ok((split_row_id(row.get(0)?).1, Frame { function: FunctionIndex(split_row_id(row.get(1)?).1), line: line(row, 2)? }))
-    })?;
+    facts.places =
+        reader.numbered("form, position, anchor, address, file_offset, approximate FROM _locations", "id", place)?;
+    let frames =
+        reader.numbered("location_id, function_id, file_id, line, col FROM _frames", "location_id", |row| {
+            Ok((
+                split_row_id(row.get(0)?).1,
+                Frame { function: FunctionIndex(split_row_id(row.get(1)?).1), line: line(row, 2)? },
+            ))
+        })?;
     for (place, frame) in frames {
         facts.places.get_mut(place as usize).into_iter().for_each(|place| place.frames.push(frame));
     }
@@ -53,7 +63,9 @@ fn is_consistent(facts: &Facts) -> bool {
     let has_file = |line: Option<Line>| line.is_none_or(|line| line.file.index() < facts.files.len());
     let has_frame = |frame: &Frame| has_function(frame.function) && has_file(frame.line);
     let has_instruction = |instruction: &Instruction| {
-        has_function(instruction.function) && has_file(instruction.line) && instruction.inlined.is_none_or(|chain| chain.index() < facts.inline_chains.len())
+        has_function(instruction.function)
+            && has_file(instruction.line)
+            && instruction.inlined.is_none_or(|chain| chain.index() < facts.inline_chains.len())
     };
     facts.places.iter().all(|place| !place.frames.is_empty() && place.frames.iter().all(has_frame))
         && facts.symbols.iter().filter_map(|symbol| symbol.function).all(has_function)
@@ -74,8 +86,11 @@ impl Reader<'_> {
 
     /// The rows of a table whose key starts with an id in the module's range.
     fn numbered<T>(&self, columns: &str, id: &str, read: impl Fn(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
-        let mut statement = self.connection.prepare_cached(&format!("SELECT {columns} WHERE {id} BETWEEN ? AND ? ORDER BY {id}"))?;
-        Ok(statement.query_map([row_id(self.module, 0), row_id(self.module, u32::MAX)], read)?.collect::<Result<_, _>>()?)
+        let mut statement =
+            self.connection.prepare_cached(&format!("SELECT {columns} WHERE {id} BETWEEN ? AND ? ORDER BY {id}"))?;
+        Ok(statement
+            .query_map([row_id(self.module, 0), row_id(self.module, u32::MAX)], read)?
+            .collect::<Result<_, _>>()?)
     }
 }
 
@@ -114,7 +129,12 @@ fn symbol(row: &Row<'_>) -> rusqlite::Result<Symbol> {
 
 fn instruction(row: &Row<'_>) -> rusqlite::Result<(Address, Instruction)> {
     let instruction = Instruction {
-        decoded: Decoded { size: row.get(1)?, mnemonic: row.get(2)?, operands: row.get(3)?, target: optional_bits(row, 4)?.map(Address) },
+        decoded: Decoded {
+            size: row.get(1)?,
+            mnemonic: row.get(2)?,
+            operands: row.get(3)?,
+            target: optional_bits(row, 4)?.map(Address),
+        },
         function: FunctionIndex(split_row_id(row.get(5)?).1),
         target_name: row.get(6)?,
         inlined: index(row, 7)?.map(InlineChainIndex),

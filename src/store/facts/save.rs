@@ -50,7 +50,11 @@ impl Writer<'_> {
         let (facts, module) = (self.facts, self.facts.module.id.0);
         if self.changes.is_reset {
             let segments = facts.segments.0.iter().enumerate();
-            bulk::insert(self.connection, "_segments", segments.map(|(at, part)| row![module, at, part.offset, part.address, part.size]))?;
+            bulk::insert(
+                self.connection,
+                "_segments",
+                segments.map(|(at, part)| row![module, at, part.offset, part.address, part.size]),
+            )?;
             let aliases = facts.aliases.iter().map(|alias| row![module, alias.address, &*alias.raw, &*alias.name]);
             bulk::replace(self.connection, "_aliases", aliases)?;
         }
@@ -58,8 +62,19 @@ impl Writer<'_> {
             let symbol = &facts.symbols[index];
             let flags = [(symbol.is_loose, IS_LOOSE), (symbol.is_decoded, IS_DECODED), (symbol.is_listed, IS_LISTED)];
             let flags: u8 = flags.into_iter().map(|(is_set, bit)| if is_set { bit } else { 0 }).sum();
-            let ((address, size), function) = (symbol.extent.unzip(), symbol.function.map(|function| self.id(function.0)));
-            row![self.id(index), address, size, &*symbol.raw, &*symbol.name, symbol.origin.as_deref(), symbol.code_hash, function, flags]
+            let ((address, size), function) =
+                (symbol.extent.unzip(), symbol.function.map(|function| self.id(function.0)));
+            row![
+                self.id(index),
+                address,
+                size,
+                &*symbol.raw,
+                &*symbol.name,
+                symbol.origin.as_deref(),
+                symbol.code_hash,
+                function,
+                flags
+            ]
         };
         let stored = self.changes.stored.symbols;
         let changed = self.changes.symbols.iter().map(|symbol| symbol.index()).filter(|&index| index < stored);
@@ -97,13 +112,31 @@ impl Writer<'_> {
                 Position::Unknown => (form::UNKNOWN, 0, None),
             };
             let (module, function) = (self.facts.module.id.0, self.id(place.function().0));
-            row![self.id(index), module, form, number, anchor, place.address, place.offset, function, place.is_approximate]
+            row![
+                self.id(index),
+                module,
+                form,
+                number,
+                anchor,
+                place.address,
+                place.offset,
+                function,
+                place.is_approximate
+            ]
         });
         bulk::insert(self.connection, "_locations", locations)?;
         let frames = new.flat_map(|(index, place)| {
             place.frames.iter().enumerate().map(move |(level, frame)| {
                 let (file, line, column) = self.line(frame.line);
-                row![self.id(index), level, self.id(frame.function.0), file, line, column, level + 1 < place.frames.len()]
+                row![
+                    self.id(index),
+                    level,
+                    self.id(frame.function.0),
+                    file,
+                    line,
+                    column,
+                    level + 1 < place.frames.len()
+                ]
             })
         });
         bulk::insert(self.connection, "_frames", frames)
@@ -111,7 +144,8 @@ impl Writer<'_> {
 
     fn instructions(&self) -> Result<()> {
         let chains = self.facts.inline_chains.iter().enumerate().skip(self.changes.stored.inline_chains);
-        let chains = chains.map(|(index, chain)| row![self.id(index), chain.0.lines().next().unwrap_or_default(), &*chain.0]);
+        let chains =
+            chains.map(|(index, chain)| row![self.id(index), chain.0.lines().next().unwrap_or_default(), &*chain.0]);
         bulk::insert(self.connection, "_inline_chains", chains)?;
         let rows = self.changes.instructions.iter().map(|address| {
             let instruction = &self.facts.instructions[address];
@@ -136,19 +170,27 @@ impl Writer<'_> {
 
     fn sources(&self, texts: &[NewText]) -> Result<()> {
         let new = self.facts.files.iter().enumerate().skip(self.changes.stored.files);
-        let rows = new.map(|(index, file)| row![self.id(index), self.facts.module.id.0, &*file.path, None::<i64>, false]);
+        let rows =
+            new.map(|(index, file)| row![self.id(index), self.facts.module.id.0, &*file.path, None::<i64>, false]);
         bulk::insert(self.connection, "_files", rows)?;
         for new in texts {
-            let mut update = self.connection.prepare_cached("UPDATE _files SET text_id = ?, doubtful = ? WHERE id = ?")?;
-            update.execute((new.packed.store(self.connection)?, self.facts.files[new.file.index()].is_doubtful, self.id(new.file.0)))?;
+            let mut update =
+                self.connection.prepare_cached("UPDATE _files SET text_id = ?, doubtful = ? WHERE id = ?")?;
+            update.execute((
+                new.packed.store(self.connection)?,
+                self.facts.files[new.file.index()].is_doubtful,
+                self.id(new.file.0),
+            ))?;
             let mut select = self.connection.prepare_cached("SELECT line FROM _source_lines WHERE file_id = ?")?;
-            let waiting: Vec<u32> = select.query_map([self.id(new.file.0)], |row| row.get(0))?.collect::<Result<_, _>>()?;
+            let waiting: Vec<u32> =
+                select.query_map([self.id(new.file.0)], |row| row.get(0))?.collect::<Result<_, _>>()?;
             self.source_lines(new.file, waiting.into_iter(), Some(&new.text))?;
         }
         for lines in self.changes.lines.chunk_by(|a, b| a.0 == b.0) {
             let file = lines[0].0;
             let found = texts.binary_search_by_key(&file, |new| new.file).ok().map(|at| texts[at].text.as_str());
-            let stored = if found.is_none() && self.facts.files[file.index()].has_text { self.stored_text(file)? } else { None };
+            let stored =
+                if found.is_none() && self.facts.files[file.index()].has_text { self.stored_text(file)? } else { None };
             self.source_lines(file, lines.iter().map(|&(_, line)| line), found.or(stored.as_deref()))?;
         }
         Ok(())

@@ -46,7 +46,11 @@ pub fn load(connection: &Connection, run: RunId) -> Result<StoredRun> {
     for (index, link) in modules.iter().enumerate() {
         if let std::collections::hash_map::Entry::Vacant(slot) = slots.entry(link.module) {
             slot.insert((ModuleIndex::new(index), resolved.binaries.len()));
-            resolved.binaries.push(facts::load(connection, modules::by_id(connection, link.module)?, Depth::WithoutSymbols)?);
+            resolved.binaries.push(facts::load(
+                connection,
+                modules::by_id(connection, link.module)?,
+                Depth::WithoutSymbols,
+            )?);
         }
     }
     for (module, place) in locations.into_iter().map(split_row_id) {
@@ -66,13 +70,24 @@ pub fn epm_scope(connection: &Connection, run: RunId) -> Result<EpmScope> {
 /// Passes on a run's samples in order. Their indexes are those of the profile that [`load`] gives.
 pub fn for_each_sample(connection: &Connection, run: RunId, mut visit: impl FnMut(Sample) -> Result<()>) -> Result<()> {
     let RunRanges { samples, stacks, tasks, .. } = runs::ranges(connection, run)?;
-    each(connection, "stack_id, task_id, time_ns, weight FROM _samples WHERE id >= ? AND id < ?", [samples.start, samples.end], |row| {
-        let (stack, task) = (StackIndex(index_in(&stacks, row.get(0)?)?), TaskIndex(index_in(&tasks, row.get(1)?)?));
-        visit(Sample { stack, task, time_ns: row.get(2)?, weight: row.get(3)? })
-    })
+    each(
+        connection,
+        "stack_id, task_id, time_ns, weight FROM _samples WHERE id >= ? AND id < ?",
+        [samples.start, samples.end],
+        |row| {
+            let (stack, task) =
+                (StackIndex(index_in(&stacks, row.get(0)?)?), TaskIndex(index_in(&tasks, row.get(1)?)?));
+            visit(Sample { stack, task, time_ns: row.get(2)?, weight: row.get(3)? })
+        },
+    )
 }
 
-fn each(connection: &Connection, select: &str, parameters: impl rusqlite::Params, mut visit: impl FnMut(&Row<'_>) -> Result<()>) -> Result<()> {
+fn each(
+    connection: &Connection,
+    select: &str,
+    parameters: impl rusqlite::Params,
+    mut visit: impl FnMut(&Row<'_>) -> Result<()>,
+) -> Result<()> {
     let mut statement = connection.prepare(&format!("SELECT {select}"))?;
     let mut rows = statement.query(parameters)?;
     while let Some(row) = rows.next()? {
@@ -101,17 +116,33 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn events(&mut self) -> Result<()> {
         let Self { connection, run, profile, .. } = self;
-        each(connection, "name, raw_name, unit, pmu, precise_ip, stack_method FROM _events WHERE run_id = ? ORDER BY id", [run.0], |row| {
-            let (name, raw_name, unit, pmu, precise_ip, method): (_, _, _, _, _, String) = row.try_into()?;
-            let stack_method = StackMethod::ALL.into_iter().find(|known| known.as_str() == method).context(DAMAGED)?;
-            profile.events.push(Event { name, raw_name, unit, pmu, precise_ip, stack_method });
-            Ok(())
-        })?;
-        each(connection, "kind, module, count, message FROM _diagnostics WHERE run_id = ? AND NOT derived ORDER BY rowid", [run.0], |row| {
-            let (kind, module, count, message): (String, _, _, _) = row.try_into()?;
-            profile.diagnostics.push(Diagnostic { kind: DiagnosticKind::from_name(&kind).context(DAMAGED)?, module, count, message });
-            Ok(())
-        })
+        each(
+            connection,
+            "name, raw_name, unit, pmu, precise_ip, stack_method FROM _events WHERE run_id = ? ORDER BY id",
+            [run.0],
+            |row| {
+                let (name, raw_name, unit, pmu, precise_ip, method): (_, _, _, _, _, String) = row.try_into()?;
+                let stack_method =
+                    StackMethod::ALL.into_iter().find(|known| known.as_str() == method).context(DAMAGED)?;
+                profile.events.push(Event { name, raw_name, unit, pmu, precise_ip, stack_method });
+                Ok(())
+            },
+        )?;
+        each(
+            connection,
+            "kind, module, count, message FROM _diagnostics WHERE run_id = ? AND NOT derived ORDER BY rowid",
+            [run.0],
+            |row| {
+                let (kind, module, count, message): (String, _, _, _) = row.try_into()?;
+                profile.diagnostics.push(Diagnostic {
+                    kind: DiagnosticKind::from_name(&kind).context(DAMAGED)?,
+                    module,
+                    count,
+                    message,
+                });
+                Ok(())
+            },
+        )
     }
 
     fn tasks(&mut self) -> Result<()> {
@@ -124,12 +155,17 @@ impl Reader<'_> {
             profile.label_sets.get_mut(set as usize).context(DAMAGED)?.push(SampleLabel { key, value, number, unit });
             Ok(())
         })?;
-        each(connection, "pid, tid, comm, process, cpu, label_set FROM _tasks WHERE id >= ? AND id < ?", [tasks.start, tasks.end], |row| {
-            let (pid, tid, comm, process, cpu, labels): (_, _, _, _, _, Option<u32>) = row.try_into()?;
-            anyhow::ensure!(labels.is_none_or(|set| (set as usize) < profile.label_sets.len()), DAMAGED);
-            profile.tasks.push(Task { pid, tid, comm, process, cpu, labels: labels.map(LabelSetIndex) });
-            Ok(())
-        })?;
+        each(
+            connection,
+            "pid, tid, comm, process, cpu, label_set FROM _tasks WHERE id >= ? AND id < ?",
+            [tasks.start, tasks.end],
+            |row| {
+                let (pid, tid, comm, process, cpu, labels): (_, _, _, _, _, Option<u32>) = row.try_into()?;
+                anyhow::ensure!(labels.is_none_or(|set| (set as usize) < profile.label_sets.len()), DAMAGED);
+                profile.tasks.push(Task { pid, tid, comm, process, cpu, labels: labels.map(LabelSetIndex) });
+                Ok(())
+            },
+        )?;
         anyhow::ensure!(tasks.start.checked_add(profile.tasks.len() as i64) == Some(tasks.end), DAMAGED);
         for event in events {
             let mut costs = vec![Cost::default(); profile.tasks.len()];
@@ -146,13 +182,18 @@ impl Reader<'_> {
         let Self { connection, profile, ranges: RunRanges { stacks, chains, tasks, .. }, events, locations, .. } = self;
         let mut location = |id: i64| LocationIndex::new(locations.insert_full(id).0);
         let mut callers: Vec<Vec<LocationIndex>> = Vec::new();
-        each(connection, "location_id FROM _links WHERE chain_id >= ? AND chain_id < ?", [chains.start, chains.end], |row| {
-            match row.get(0)? {
-                None => callers.push(Vec::new()),
-                Some(id) => callers.last_mut().context(DAMAGED)?.push(location(id)),
-            }
-            Ok(())
-        })?;
+        each(
+            connection,
+            "location_id FROM _links WHERE chain_id >= ? AND chain_id < ?",
+            [chains.start, chains.end],
+            |row| {
+                match row.get(0)? {
+                    None => callers.push(Vec::new()),
+                    Some(id) => callers.last_mut().context(DAMAGED)?.push(location(id)),
+                }
+                Ok(())
+            },
+        )?;
         profile.chains = callers.into_iter().map(Vec::into_boxed_slice).collect();
         let select = "event_id, location_id, chain_id, ending, samples, weight FROM _stacks WHERE id >= ? AND id < ?";
         each(connection, select, [stacks.start, stacks.end], |row| {
@@ -169,7 +210,10 @@ impl Reader<'_> {
         anyhow::ensure!(is_whole(stacks, profile.stacks.len()) && is_whole(chains, profile.chains.len()), DAMAGED);
         let select = "stack_id, task_id, samples, weight FROM _buckets WHERE stack_id >= ? AND stack_id < ?";
         each(connection, select, [stacks.start, stacks.end], |row| {
-            let bucket = Bucket { stack: StackIndex(index_in(stacks, row.get(0)?)?), task: TaskIndex(index_in(tasks, row.get(1)?)?) };
+            let bucket = Bucket {
+                stack: StackIndex(index_in(stacks, row.get(0)?)?),
+                task: TaskIndex(index_in(tasks, row.get(1)?)?),
+            };
             profile.buckets.push((bucket, cost(row, 2)?));
             Ok(())
         })
@@ -179,14 +223,21 @@ impl Reader<'_> {
         let Self { connection, profile, ranges, events, locations, .. } = self;
         let mut location = |id: i64| LocationIndex::new(locations.insert_full(id).0);
         for (index, event) in events.iter().enumerate() {
-            each(connection, "is_branch, from_id, to_id, task_id, count, weight, mispredicted FROM _arcs WHERE event_id = ?", [*event], |row| {
-                let (is_branch, from, to, task, count, weight, mispredicted): (bool, _, _, Option<i64>, _, _, _) = row.try_into()?;
-                let kind = if is_branch { ArcKind::Branch } else { ArcKind::Call };
-                let task = task.map(|id| index_in(&ranges.tasks, id).map(TaskIndex)).transpose()?;
-                let arc = CodeArc { kind, event: EventIndex::new(index), from: location(from), to: location(to), task };
-                profile.arcs.push((arc, ArcCost { count, weight, mispredicted }));
-                Ok(())
-            })?;
+            each(
+                connection,
+                "is_branch, from_id, to_id, task_id, count, weight, mispredicted FROM _arcs WHERE event_id = ?",
+                [*event],
+                |row| {
+                    let (is_branch, from, to, task, count, weight, mispredicted): (bool, _, _, Option<i64>, _, _, _) =
+                        row.try_into()?;
+                    let kind = if is_branch { ArcKind::Branch } else { ArcKind::Call };
+                    let task = task.map(|id| index_in(&ranges.tasks, id).map(TaskIndex)).transpose()?;
+                    let arc =
+                        CodeArc { kind, event: EventIndex::new(index), from: location(from), to: location(to), task };
+                    profile.arcs.push((arc, ArcCost { count, weight, mispredicted }));
+                    Ok(())
+                },
+            )?;
         }
         Ok(())
     }

@@ -49,25 +49,55 @@ pub fn save_recorded(connection: &Connection, run: RunId, profile: &Profile) -> 
     runs::add_diagnostics(connection, run, &profile.diagnostics, false)?;
     let events = profile.events.iter().zip(profile.event_costs()).map(|(event, cost)| {
         let (name, raw_name, unit, pmu) = (&*event.name, &*event.raw_name, &*event.unit, event.pmu.as_deref());
-        row![None::<i64>, run.0, name, raw_name, unit, pmu, event.precise_ip, event.stack_method.as_str(), cost.samples, cost.weight]
+        row![
+            None::<i64>,
+            run.0,
+            name,
+            raw_name,
+            unit,
+            pmu,
+            event.precise_ip,
+            event.stack_method.as_str(),
+            cost.samples,
+            cost.weight
+        ]
     });
     bulk::insert(connection, "_events", events)?;
     let RunRanges { stacks, tasks, .. } = runs::ranges(connection, run)?;
     let rows = tasks.clone().zip(&profile.tasks).map(|(id, task)| {
-        row![id, task.pid, task.tid, task.comm.as_deref(), task.process.as_deref(), task.cpu, task.labels.map(|set| set.0)]
+        row![
+            id,
+            task.pid,
+            task.tid,
+            task.comm.as_deref(),
+            task.process.as_deref(),
+            task.cpu,
+            task.labels.map(|set| set.0)
+        ]
     });
     bulk::insert(connection, "_tasks", rows)?;
     let labels = profile.label_sets.iter().enumerate().flat_map(|(set, labels)| {
         let labels = labels.iter().enumerate();
-        labels.map(move |(at, label)| row![run.0, set, at, &*label.key, label.value.as_deref(), label.number, label.unit.as_deref()])
+        labels.map(move |(at, label)| {
+            row![run.0, set, at, &*label.key, label.value.as_deref(), label.number, label.unit.as_deref()]
+        })
     });
     bulk::insert(connection, "_sample_labels", labels)?;
     for (event, costs) in event_ids(connection, run)?.into_iter().zip(&profile.task_costs) {
         let sampled = tasks.clone().zip(costs).filter(|(_, cost)| cost.samples > 0);
-        bulk::insert(connection, "_task_costs", sampled.map(|(task, cost)| row![event, task, cost.samples, cost.weight]))?;
+        bulk::insert(
+            connection,
+            "_task_costs",
+            sampled.map(|(task, cost)| row![event, task, cost.samples, cost.weight]),
+        )?;
     }
     let buckets = profile.buckets.iter().map(|(bucket, cost)| {
-        row![stacks.start + i64::from(bucket.stack.0), tasks.start + i64::from(bucket.task.0), cost.samples, cost.weight]
+        row![
+            stacks.start + i64::from(bucket.stack.0),
+            tasks.start + i64::from(bucket.task.0),
+            cost.samples,
+            cost.weight
+        ]
     });
     bulk::insert(connection, "_buckets", buckets)
 }
