@@ -98,7 +98,8 @@ fn arc_counts(function: &Function<'_>, counters: &[i64], exit: usize) -> Result<
             }
         }
     }
-    for mut block in 0..balances.len() {
+    for leaf in 0..balances.len() {
+        let mut block = leaf;
         while let Balance { surplus, open: 1, open_indexes: index } = balances[block] {
             let [from, to] = ends(index);
             counts[index] = counter(if block == from { surplus } else { -surplus })?;
