@@ -9,9 +9,7 @@ use rusqlite::Connection;
 
 use super::fill::{self, Text};
 use super::solved::Solved;
-fn stable_name(raw: &str) -> String {
-    raw.to_owned()
-}
+use crate::binary::names::stable_name;
 use crate::format::gcov::{self, Counts, Graph, Weighted, imports};
 use crate::model::{Map, Metadata, Set};
 use crate::store::coverage::{Object, PackedGraph, read};

@@ -4,9 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 
-fn stable_name(raw: &str) -> String {
-    raw.to_owned()
-}
+use crate::binary::names::stable_name;
 use crate::format::gcov::{self, Counts, Flow, Graph, Kind, Line, Observation};
 use crate::model::Map;
 use crate::store::coverage::Object;
