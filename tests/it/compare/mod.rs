@@ -1,1 +1,11 @@
-//! compare
+//! `diff`, `history`, `set` and `record`.
+
+mod builds;
+mod counts;
+mod fixture;
+mod history;
+mod names;
+mod noise;
+mod record;
+mod selectors;
+mod sets;

@@ -1,0 +1,38 @@
+//! Runs that are not samples: gcov's counts and OProfile's histograms.
+
+use super::fixture::{columns, sorted};
+use crate::support::Sandbox;
+
+const SOURCE: &str = "volatile int sink;
+void step(int n) {
+    sink += n;
+}
+void spare(void) {
+    sink = 0;
+}
+int main(void) {
+    for (int i = 0; i < 100; i++)
+        step(i);
+    return 0;
+}
+";
+
+#[test]
+fn gcov_counts_are_exact_and_follow_moved_lines() {
+    let sandbox = Sandbox::new();
+    sandbox.write("old/app.c", SOURCE);
+    sandbox.write("new/app.c", format!("\n\n{}", SOURCE.replace("100", "101").replace("return 0", "spare();\n    return 0")));
+    sandbox.sh("for side in old new; do (cd $side && gcc --coverage app.c -o app && ./app); $PIPA ingest $side --run $side; done");
+    let lines = sandbox.objects("diff old new --by line");
+    let described = columns(&lines, "base_line head_line status verdict base_weight head_weight");
+    for expected in ["3 5 same slower 100 101", "9 11 changed slower 101 102", "null 13 added slower 0 1", "11 14 same noise 1 1"] {
+        assert!(described.iter().any(|row| row == expected), "{expected}: {described:?}");
+    }
+    let functions = sorted(columns(&sandbox.objects("diff old new"), "module function status delta"));
+    assert_eq!(functions, ["app.c main changed 3", "app.c spare same 3", "app.c step same 3"]);
+    assert_eq!(columns(&sandbox.objects("diff old new --by module"), "module status delta"), ["app.c changed 9"]);
+    assert_eq!(columns(&sandbox.objects("set except new old"), "function"), ["spare"]);
+    assert_eq!(columns(&sandbox.objects("set compare old new"), "relation"), ["subset"]);
+    assert!(sandbox.refusal("diff old new --by edge").contains("gcov runs have no"));
+    assert!(sandbox.refusal("diff old new --cost total").contains("no total cost"));
+}

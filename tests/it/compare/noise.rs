@@ -1,0 +1,81 @@
+//! Verdicts, bounds and the gate.
+
+use super::fixture::{UNSTEADY, columns, folded, folded_repeats};
+use crate::support::Sandbox;
+
+const PROFILE: [(&str, f64); 4] = [("main;a", 4000.0), ("main;b", 3000.0), ("main;c", 2000.0), ("main;d", 1000.0)];
+
+fn gate(sandbox: &Sandbox, arguments: &str) -> Option<i32> {
+    sandbox.try_pipa(&format!("diff {arguments} --fail-above 2")).status
+}
+
+#[test]
+fn drift_is_noise_but_twice_the_work_is_not() {
+    let sandbox = Sandbox::new();
+    folded_repeats(&sandbox, "base", &[1.0, 1.01, 0.99], &PROFILE);
+    folded_repeats(&sandbox, "drifted", &[1.25, 1.26, 1.24], &PROFILE);
+    folded_repeats(&sandbox, "doubled", &[2.0, 2.02, 1.98], &PROFILE);
+    let rows = sandbox.objects("diff side=base side=drifted");
+    assert_eq!(columns(&rows[..1], "function base_weight head_weight delta delta_pct verdict"), ["a 4000 5000 1000 25.0 noise"]);
+    for row in &rows {
+        let [low, delta, high] = ["delta_low", "delta", "delta_high"].map(|name| row[name].as_f64().unwrap());
+        assert!(low < 0.0 && delta <= high, "{row}");
+    }
+    assert_eq!(gate(&sandbox, "side=base side=drifted"), Some(0));
+    assert_eq!(gate(&sandbox, "side=base side=drifted --max-drift 0"), Some(1));
+    assert_eq!(columns(&sandbox.objects("diff side=base side=doubled"), "verdict"), ["slower"; 4]);
+    assert_eq!(columns(&sandbox.objects("diff side=doubled side=base"), "verdict"), ["faster"; 4]);
+    assert_eq!(gate(&sandbox, "side=base side=doubled --normalize"), Some(0));
+}
+
+#[test]
+fn a_function_that_dominates_is_not_its_own_yardstick() {
+    let sandbox = Sandbox::new();
+    folded_repeats(&sandbox, "base", &UNSTEADY, &[("main;hot", 19000.0), ("main;rest", 1000.0)]);
+    folded_repeats(&sandbox, "head", &UNSTEADY, &[("main;hot", 19000.0 * 1.15), ("main;rest", 1000.0)]);
+    assert_eq!(columns(&sandbox.objects("diff side=base side=head"), "function verdict"), ["hot slower", "rest noise"]);
+    assert_eq!(gate(&sandbox, "side=base side=head"), Some(1));
+}
+
+#[test]
+fn a_verdict_allows_for_the_number_of_rows() {
+    let sandbox = Sandbox::new();
+    let names: Vec<String> = (0..2000).map(|index| format!("f{index}")).collect();
+    // 100 against 160 is 3.7 standard errors: rare in two rows, but not in two thousand.
+    for (run, first) in [("base", 100.0), ("head", 160.0)] {
+        folded(&sandbox, &format!("few-{run}"), &[("first", first), ("rest", 200_000.0)], "");
+        let many = names.iter().map(|name| (name.as_str(), 100.0)).chain([("first", first)]);
+        folded(&sandbox, &format!("many-{run}"), &many.collect::<Vec<_>>(), "");
+    }
+    assert_eq!(columns(&sandbox.objects("diff few-base few-head -n 1"), "function verdict"), ["first slower"]);
+    assert_eq!(columns(&sandbox.objects("diff many-base many-head -n 1"), "function verdict"), ["first noise"]);
+}
+
+#[test]
+fn weights_can_be_shares_or_per_unit_of_a_label() {
+    let sandbox = Sandbox::new();
+    folded(&sandbox, "base", &[("a", 300.0), ("b", 100.0)], "--label requests=10 --label size=large");
+    folded(&sandbox, "head", &[("a", 1200.0), ("b", 1200.0)], "--label requests=40");
+    let weights = |flag: &str| columns(&sandbox.objects(&format!("diff {flag}")), "function base_weight head_weight");
+    assert_eq!(weights("--normalize base head"), ["a 75 50", "b 25 50"]);
+    assert_eq!(weights("base head --normalize=requests"), ["b 10 30", "a 30 30"]);
+    assert_eq!(weights("base head --normalize requests"), ["b 10 30", "a 30 30"]);
+    assert!(sandbox.refusal("diff base head --normalize=size").contains("is large, not a positive number"));
+    assert!(sandbox.refusal("diff base head --normalize=bytes").contains("run base has no label bytes"));
+}
+
+#[test]
+fn names_stay_text_and_a_closed_pipe_keeps_the_gate_shut() {
+    let sandbox = Sandbox::new();
+    let name = "<img src=x>|`\u{1b}[31m";
+    folded(&sandbox, "base", &[(name, 1000.0), ("b", 1000.0)], "");
+    folded(&sandbox, "head", &[(name, 3000.0), ("b", 1000.0)], "");
+    let comment = sandbox.pipa("diff base head --format markdown").stdout;
+    assert!(comment.starts_with("### Slower: &lt;img") && !comment.contains(['<', '\u{1b}']), "{comment}");
+    assert!(!sandbox.pipa("diff base head").stdout.contains('\u{1b}'));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = sandbox.command(crate::support::PIPA);
+    let ran = command.args(["diff", "base", "head", "--fail-above", "2"]).stdout(writer).output().unwrap();
+    assert_eq!(ran.status.code(), Some(1));
+}

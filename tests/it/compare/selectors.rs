@@ -1,0 +1,56 @@
+//! Choosing runs and events.
+
+use super::fixture::{columns, folded, repository};
+use crate::support::Sandbox;
+use crate::support::perf_file::{CPU_CLOCK, CYCLES, INSTRUCTIONS, PerfFile};
+
+#[test]
+fn selectors_choose_runs_by_revision_prefix_branch_and_label() {
+    let sandbox = Sandbox::new();
+    let commits = repository(&sandbox, 3);
+    folded(&sandbox, "a", &[("a", 1.0)], &format!("--commit {} --branch trunk --label size=big", commits[1]));
+    folded(&sandbox, "b", &[("b", 1.0)], &format!("--commit {} --branch trunk", &commits[1][..8]));
+    folded(&sandbox, "c", &[("c", 1.0)], &format!("--commit {} --label size=big", commits[2]));
+    folded(&sandbox, "d", &[("d", 1.0)], "--commit release1");
+    folded(&sandbox, "e", &[("e", 1.0)], "--commit release10");
+    folded(&sandbox, "f", &[("f", 1.0)], "--commit release2");
+    let chosen = |selector: &str| columns(&sandbox.objects(&format!("set union {selector} {selector}")), "function").concat();
+    assert_eq!(chosen("commit=HEAD~1"), "ab");
+    assert_eq!(chosen("commit=trunk"), "c");
+    assert_eq!(chosen(&format!("commit={}", commits[1][..7].to_uppercase())), "ab");
+    assert_eq!(chosen("branch=trunk,size=big"), "a");
+    assert_eq!(chosen("commit=release1"), "d");
+    assert_eq!(chosen("a,c"), "ac");
+    for (selector, cause) in [
+        ("commit=HEAD~2", "which was not measured"),
+        ("commit=release", "ambiguous"),
+        ("commit=--all", "git knows no such revision"),
+        ("commit=", "cannot be empty"),
+        ("branch=trunc", "did you mean trunk?"),
+        ("sise=big", "the keys are size, commit, branch"),
+        ("b,size=big", "no run matches all of"),
+        ("z", "no run named z"),
+    ] {
+        let refusal = sandbox.refusal(&format!("diff a {selector}"));
+        assert!(refusal.contains(cause), "{selector}: {refusal}");
+    }
+}
+
+#[test]
+fn the_event_is_the_best_that_all_runs_have() {
+    let sandbox = Sandbox::new();
+    for (run, events) in [("both", &[CYCLES, INSTRUCTIONS][..]), ("counted", &[INSTRUCTIONS]), ("timed", &[CPU_CLOCK])] {
+        let mut file = PerfFile::new(events);
+        file.sample(&[0x1000], 700);
+        file.event = events.len() as u64 - 1;
+        file.sample(&[0x1000], 10).sample(&[0x1000], 10);
+        sandbox.write("perf.data", file.bytes());
+        sandbox.pipa(&format!("ingest --run {run}"));
+    }
+    assert_eq!(columns(&sandbox.objects("diff both both"), "base_weight"), ["700"]);
+    assert_eq!(columns(&sandbox.objects("diff both counted"), "base_weight head_weight"), ["20 720"]);
+    assert!(sandbox.pipa("diff both counted").stderr.contains("the sides differ in event"));
+    for command in ["diff", "set union"] {
+        assert!(sandbox.refusal(&format!("{command} both timed")).contains("no event in common"));
+    }
+}
