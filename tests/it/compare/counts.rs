@@ -36,3 +36,22 @@ fn gcov_counts_are_exact_and_follow_moved_lines() {
     assert!(sandbox.refusal("diff old new --by edge").contains("gcov runs have no"));
     assert!(sandbox.refusal("diff old new --cost total").contains("no total cost"));
 }
+
+#[test]
+fn histograms_are_compared_by_their_own_cost() {
+    let Some(folder) = crate::support::shared("corpus/oprofile") else { return };
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "for name in user full; do tar xf '{0}'/session-$name.tar.gz; $PIPA ingest session-$name --run $name --symfs '{0}/root'; done",
+        folder.display()
+    ));
+    let total = sandbox.number("SELECT max(weight) FROM events WHERE run = 'full'");
+    for level in ["function", "inline", "line", "instruction", "module"] {
+        let rows = sandbox.objects(&format!("diff full full --by {level}"));
+        assert_eq!(rows.iter().map(|row| row["head_weight"].as_f64().unwrap()).sum::<f64>(), total, "{level}");
+    }
+    let rows = sandbox.objects("diff user full");
+    assert!(columns(&rows, "status").iter().all(|status| status == "same"), "{rows:?}");
+    assert!(!sandbox.objects("set intersect user full").is_empty());
+    assert!(sandbox.refusal("diff user full --cost total").contains("no total cost"));
+}

@@ -3,6 +3,7 @@
 mod builds;
 mod counts;
 mod fixture;
+mod gate;
 mod history;
 mod names;
 mod noise;
