@@ -66,7 +66,7 @@ pub struct Run {
     /// The weight of one sample; 0 where counts are exact.
     pub quantum: f64,
     /// Turns a stored weight into one on the comparison's scale, which `total` and `quantum` are on.
-    factor: f64,
+    pub factor: f64,
 }
 
 pub struct Measured<'a> {

@@ -142,7 +142,8 @@ impl<'a> Build<'a> {
         let bodies: Map<_, _> = symbols.collect();
         let named = |(alias, address)| Some((alias, (*bodies.get(&Some(address))?).clone()));
         self.aliases = aliases.into_iter().filter_map(named).collect();
-        let sql = "SELECT 1 FROM modules WHERE build_id = ? AND has_symbols AND (has_code OR has_lines)";
+        let sql = "SELECT 1 FROM modules WHERE build_id = ? AND has_symbols AND (has_code OR has_lines)
+                   AND module <> '[kernel]' AND module NOT LIKE '%.ko'";
         self.is_complete = self.connection.prepare_cached(sql)?.exists([id])?;
         Ok(())
     }

@@ -49,7 +49,9 @@ impl<'a> Builds<'a> {
         id
     }
 
-    fn load(&mut self, id: BuildId) -> Result<Rc<Build<'a>>> {
+    fn key(&self, id: BuildId) -> &BuildKey { self.known.get_index(id.index()).expect("the id was given out here").0 }
+
+fn load(&mut self, id: BuildId) -> Result<Rc<Build<'a>>> {
         let (key, build) = self.known.get_index_mut(id.index()).context("no such build")?;
         Ok(Rc::clone(match build {
             Some(build) => build,
@@ -123,7 +125,8 @@ impl<'a> Identity<'a> {
             Some(old) if build == reference => (old, Side::Head),
             _ => (build, Side::Base),
         };
-        if old == reference || module.is_ambient() {
+        let are_known = || [old, reference].iter().all(|&build| self.builds.key(build).is_lasting());
+if old == reference || module.is_generated() || module.is_ambient() && !are_known() {
             return Ok(None);
         }
         if !self.matchings.contains_key(&old) {
@@ -169,18 +172,18 @@ impl<'a> Identity<'a> {
         } else if module.builds[side.other()].contains(build) || name == UNKNOWN {
             return Ok(row);
         }
-        let Some((matching, at)) = self.matching(*build)? else { return Ok(row) };
-        if let Some(group) = matching.group(at, name).filter(|_| at == side) {
+        let (is_ambient, build) = (module.is_ambient(), if side == Side::Head { module.reference() } else { *build });
+        let Some((matching, at)) = self.matching(build)? else { return Ok(row) };
+        if let Some(group) = matching.group(at, name) {
             row.status = matching.status(group, by_source)?;
             row.base_function = Some(matching.name(group, Side::Base).to_owned()).filter(|old| *old != row.function);
         } else if is_one_sided {
-            let function = matching.builds[at].functions.get(name);
-            // An inlined function is known only where it was sampled.
-            let is_sure =
-                match function.filter(|function| function.symbols.is_empty() && matching.builds[at].is_complete) {
-                    Some(inlined) => is_decisive || matching.is_declared_opposite(at, inlined)? == Some(false),
-                    None => true,
-                };
+            // The kernel's functions, and inlined ones, are known only where they were sampled.
+            let function = matching.builds[at].functions.get(name).filter(|_| matching.builds[at].is_complete);
+            let is_sure = match function.filter(|function| function.symbols.is_empty()) {
+                Some(inlined) => is_decisive || matching.is_declared_opposite(at, inlined)? == Some(false),
+                None => is_decisive || !is_ambient,
+            };
             row.status = if is_sure { Status::only_on(side) } else { Status::Same };
         }
         Ok(row)
@@ -190,7 +193,7 @@ impl<'a> Identity<'a> {
     pub fn module_status(&self, index: usize, is_decisive: bool) -> Result<Status> {
         let module = &self.modules[index];
         let Some(side) = Side::BOTH.into_iter().find(|side| module.builds[side.other()].is_empty()) else {
-            let is_changed = module.is_rebuilt() && !module.is_ambient() && self.contents_differ(module)?;
+            let is_changed = module.is_rebuilt() && !module.is_generated() && self.contents_differ(module)?;
             return Ok(if module.base_name.is_some() { Status::Renamed } else { Status::changed_if(is_changed) });
         };
         let own = || self.modules.iter().filter(|module| !module.is_ambient() && module.name != UNKNOWN);
@@ -205,7 +208,7 @@ impl<'a> Identity<'a> {
     fn contents_differ(&self, module: &Module) -> Result<bool> {
         let mut contents = Vec::new();
         for build in Side::BOTH.into_iter().filter_map(|side| module.latest(side)) {
-            contents.push(match self.builds.known.get_index(build.index()).context("no such build")?.0 {
+            contents.push(match self.builds.key(build) {
                 key @ BuildKey::Binary(id) => key.is_lasting().then(|| id.clone()),
                 BuildKey::Counted { run, file } => {
                     coverage::text_id(self.builds.connection, run, file)?.map(|id| id.to_string())
@@ -218,7 +221,7 @@ impl<'a> Identity<'a> {
     /// A module that a side's runs have different binaries of.
     pub fn mixed_module(&self, side: Side) -> Option<&str> {
         let is_lasting =
-            |build: &&BuildId| self.builds.known.get_index(build.index()).is_some_and(|(key, _)| key.is_lasting());
+            |build: &&BuildId| self.builds.key(**build).is_lasting();
         let of_runs = self.sides.split(&self.builds_of_runs)[side];
         let is_mixed = |module: &&Module| {
             let builds: Vec<_> = module.builds[side].iter().filter(is_lasting).collect();

@@ -4,6 +4,8 @@
 //! two are mostly the machine's speed, which unchanged code measures (`yardstick`). Weights are
 //! divided by that, and the rest is left to a t-test.
 
+#[cfg(test)]
+mod tests;
 mod yardstick;
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};

@@ -59,7 +59,10 @@ fn a_planted_slowdown_is_named_at_every_level() {
     let by = |level: &str| sandbox.objects(&format!("diff side=base side=head --by {level}"));
 
     let functions = by("function");
-    assert_eq!(columns(&functions[..1], "function base_weight head_weight delta"), ["encode 300000000 550000000 250000000"]);
+    assert_eq!(
+        columns(&functions[..1], "function base_weight head_weight delta"),
+        ["encode 300000000 550000000 250000000"]
+    );
     assert!((functions[0]["net_delta"].as_f64().unwrap() / PERIOD as f64 - 200.0).abs() < 2.0, "{}", functions[0]);
     let expected = [
         "dropped removed noise null",
@@ -154,10 +157,17 @@ fn inlining_is_no_saving_and_no_slowdown() {
 #[test]
 fn a_function_that_was_renamed_edited_and_moved_is_found_by_its_source() {
     let body = |name: &str, last: u32| {
-        format!("KEEP void {name}(long n) {{\n  sink += n * 5;\n  sink ^= n + 9;\n  sink -= n / 7;\n  sink |= 12;\n  sink *= {last};\n}}\n")
+        format!(
+            "KEEP void {name}(long n) {{\n  sink += n * 5;\n  sink ^= n + 9;\n  sink -= n / 7;\n  sink |= 12;\n  sink *= {last};\n}}\n"
+        )
     };
     let sandbox = Sandbox::new();
-    let base = Program::build(&sandbox, "app-old", &BASE.replace("KEEP void encode", &(body("first", 3) + "KEEP void encode")), "-O1");
+    let base = Program::build(
+        &sandbox,
+        "app-old",
+        &BASE.replace("KEEP void encode", &(body("first", 3) + "KEEP void encode")),
+        "-O1",
+    );
     let head = Program::build(&sandbox, "app-new", &(BASE.to_owned() + &body("second", 1001)), "-O1");
     base.ingest(&sandbox, "base", &[1.0], &[("n / 7", 50), ("n << 2", 60)], "");
     head.ingest(&sandbox, "head", &[1.0], &[("n / 7", 52), ("n << 2", 60)], "");
@@ -173,7 +183,10 @@ fn a_function_that_was_renamed_edited_and_moved_is_found_by_its_source() {
 fn a_namesake_may_come_and_go() {
     let sandbox = Sandbox::new();
     let source = BASE.replace("KEEP void scan", "static KEEP void scan");
-    sandbox.write("other.c", "static __attribute__((noipa)) int scan(int n) { return n * 9; }\nint other(int n) { return scan(n) + 1; }");
+    sandbox.write(
+        "other.c",
+        "static __attribute__((noipa)) int scan(int n) { return n * 9; }\nint other(int n) { return scan(n) + 1; }",
+    );
     Program::build(&sandbox, "app", &source, "-O1").ingest(&sandbox, "alone", &[1.0], &[("n << 2", 50)], "");
     sandbox.sh("gcc -O1 -c other.c");
     Program::build(&sandbox, "app", &source, "-O1 other.o").ingest(&sandbox, "both", &[1.0], &[("n << 2", 50)], "");

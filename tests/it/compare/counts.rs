@@ -21,11 +21,16 @@ int main(void) {
 fn gcov_counts_are_exact_and_follow_moved_lines() {
     let sandbox = Sandbox::new();
     sandbox.write("old/app.c", SOURCE);
-    sandbox.write("new/app.c", format!("\n\n{}", SOURCE.replace("100", "101").replace("return 0", "spare();\n    return 0")));
+    sandbox.write(
+        "new/app.c",
+        format!("\n\n{}", SOURCE.replace("100", "101").replace("return 0", "spare();\n    return 0")),
+    );
     sandbox.sh("for side in old new; do (cd $side && gcc --coverage app.c -o app && ./app); $PIPA ingest $side --run $side; done");
     let lines = sandbox.objects("diff old new --by line");
     let described = columns(&lines, "base_line head_line status verdict base_weight head_weight");
-    for expected in ["3 5 same slower 100 101", "9 11 changed slower 101 102", "null 13 added slower 0 1", "11 14 same noise 1 1"] {
+    for expected in
+        ["3 5 same slower 100 101", "9 11 changed slower 101 102", "null 13 added slower 0 1", "11 14 same noise 1 1"]
+    {
         assert!(described.iter().any(|row| row == expected), "{expected}: {described:?}");
     }
     let functions = sorted(columns(&sandbox.objects("diff old new"), "module function status delta"));

@@ -55,7 +55,8 @@ impl Program {
             file.comm("app").mmap(IMAGE_START, 0x10_0000, 0, &self.path);
             for (stack, samples) in costs {
                 // A return address lies past its call.
-                let frames = stack.split(" < ").enumerate().map(|(depth, text)| self.address(text) + u64::from(depth > 0));
+                let frames =
+                    stack.split(" < ").enumerate().map(|(depth, text)| self.address(text) + u64::from(depth > 0));
                 let frames: Vec<u64> = frames.collect();
                 for _ in 0..(f64::from(*samples) * speed).round() as u32 {
                     file.sample(&frames, PERIOD);
@@ -85,7 +86,8 @@ pub fn folded_repeats(sandbox: &Sandbox, side: &str, speeds: &[f64], costs: &[(&
 /// Some columns of each row, joined by spaces.
 pub fn columns(rows: &[Value], names: &str) -> Vec<String> {
     let cell = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let cells = |row: &Value| names.split(' ').map(|name| cell(row.get(name).expect(name))).collect::<Vec<_>>().join(" ");
+    let cells =
+        |row: &Value| names.split(' ').map(|name| cell(row.get(name).expect(name))).collect::<Vec<_>>().join(" ");
     rows.iter().map(cells).collect()
 }
 

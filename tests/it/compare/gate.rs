@@ -22,12 +22,10 @@ fn the_documented_script_stops_a_slow_commit() {
     sandbox.write("ci/profile", script);
     sandbox.write("bench.c", BENCH);
     sandbox.write("Makefile", "CFLAGS = -g\nbench: bench.c\n");
-    let status = sandbox.sh(
-        "export PATH=$(dirname $PIPA):$PATH
+    let status = sandbox.sh("export PATH=$(dirname $PIPA):$PATH
          git add . && git commit -qm fast && git checkout -qb topic
          sed -i 's/SPIN(10)/SPIN(50)/' bench.c && git commit -qam slow
-         sh ci/profile trunk >&2 || echo $?",
-    );
+         sh ci/profile trunk >&2 || echo $?");
     assert_eq!(status, "1\n");
     let comment = sandbox.read("comment.md");
     assert!(comment.starts_with("### Slower: guilty") && comment.contains("- SPIN(10);\n+ SPIN(50);"), "{comment}");

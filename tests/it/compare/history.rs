@@ -6,7 +6,13 @@ use crate::support::Sandbox;
 const SPEEDS: [f64; 12] = [1.0, 1.15, 0.85, 1.1, 0.9, 1.2, 0.8, 1.05, 1.0, 1.18, 0.9, 1.1];
 
 fn ingest(sandbox: &Sandbox, index: usize, commit: &str, [parse, emit]: [f64; 2]) {
-    let costs = [("main;ns::parse(int)", parse), ("main;emit", emit), ("main;a", 3000.0), ("main;b", 2000.0), ("main;c", 900.0)];
+    let costs = [
+        ("main;ns::parse(int)", parse),
+        ("main;emit", emit),
+        ("main;a", 3000.0),
+        ("main;b", 2000.0),
+        ("main;c", 900.0),
+    ];
     let costs = costs.map(|(stack, samples)| (stack, samples * SPEEDS[index]));
     folded(sandbox, &format!("run{index}"), &costs, &format!("--commit {commit}"));
 }
@@ -34,8 +40,13 @@ fn without_a_repository_the_order_is_that_of_recording_and_repeats_are_one_point
     let sandbox = Sandbox::new();
     for (index, (commit, day)) in [("bbb", 3), ("aaa", 1), ("bbb", 4), ("ccc", 2)].into_iter().enumerate() {
         sandbox.write("run.folded", format!("work {}\n", 100 * day));
-        sandbox.sh(&format!("touch -d 2024-01-0{day} run.folded && $PIPA ingest run.folded --run r{index} --commit {commit}"));
+        sandbox.sh(&format!(
+            "touch -d 2024-01-0{day} run.folded && $PIPA ingest run.folded --run r{index} --commit {commit}"
+        ));
     }
-    assert_eq!(columns(&sandbox.objects("history work"), "commit_sha runs weight"), ["aaa 1 100", "ccc 1 200", "bbb 2 350"]);
+    assert_eq!(
+        columns(&sandbox.objects("history work"), "commit_sha runs weight"),
+        ["aaa 1 100", "ccc 1 200", "bbb 2 350"]
+    );
     assert!(sandbox.pipa("history --runs commit=aaa").stdout.contains("nothing can have stepped"));
 }

@@ -7,7 +7,10 @@ use crate::support::{Sandbox, shared};
 fn clones_twins_and_manglings_are_one_function() {
     let Some(make) = shared("cases/names-across-builds/make.sh") else { return };
     let sandbox = Sandbox::new();
-    sandbox.sh(&format!("bash {} . && for data in *.data; do $PIPA ingest $data --run ${{data%.data}}; done", make.display()));
+    sandbox.sh(&format!(
+        "bash {} . && for data in *.data; do $PIPA ingest $data --run ${{data%.data}}; done",
+        make.display()
+    ));
     // The functions that have a fifth of each side.
     let shared_functions = |sides: &str| {
         let mut rows = sandbox.objects(&format!("diff {sides} --normalize"));

@@ -16,7 +16,10 @@ fn drift_is_noise_but_twice_the_work_is_not() {
     folded_repeats(&sandbox, "drifted", &[1.25, 1.26, 1.24], &PROFILE);
     folded_repeats(&sandbox, "doubled", &[2.0, 2.02, 1.98], &PROFILE);
     let rows = sandbox.objects("diff side=base side=drifted");
-    assert_eq!(columns(&rows[..1], "function base_weight head_weight delta delta_pct verdict"), ["a 4000 5000 1000 25.0 noise"]);
+    assert_eq!(
+        columns(&rows[..1], "function base_weight head_weight delta delta_pct verdict"),
+        ["a 4000 5000 1000 25.0 noise"]
+    );
     for row in &rows {
         let [low, delta, high] = ["delta_low", "delta", "delta_high"].map(|name| row[name].as_f64().unwrap());
         assert!(low < 0.0 && delta <= high, "{row}");

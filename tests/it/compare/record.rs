@@ -19,15 +19,24 @@ fn repeats_are_stored_under_the_commit_with_stacks_and_build_ids() {
     let commits = repository(&sandbox, 1);
     sandbox.pipa("record --repeat 2 --run first -- ./spin");
     let expected = ["first-1", "first-2"].map(|run| json!([run, commits[0], "trunk", "frame_pointer"]));
-    assert_eq!(sandbox.rows("SELECT run, commit_sha, branch, stack_method FROM runs JOIN events USING (run) ORDER BY run"), expected);
+    assert_eq!(
+        sandbox.rows("SELECT run, commit_sha, branch, stack_method FROM runs JOIN events USING (run) ORDER BY run"),
+        expected
+    );
     assert_eq!(sandbox.cell("SELECT build_id_source FROM modules WHERE module = 'spin'"), "mapping");
     assert!(sandbox.pipa("diff first commit=HEAD").stdout.contains("in first (2 runs)"));
     assert!(sandbox.refusal("record --run first -- ./spin").contains("add --replace"));
 
     sandbox.sh("git add spin.c");
     sandbox.pipa("record -c 2000000 --run first --replace -e cpu-clock:u --label k=v -o kept.data -- ./spin --run x");
-    assert_eq!(sandbox.rows("SELECT run, raw_event, weight / samples FROM events"), [json!(["first", "cpu-clock:u", 2_000_000])]);
-    assert_eq!(sandbox.rows("SELECT key, value FROM run_labels ORDER BY key"), [json!(["dirty", "yes"]), json!(["k", "v"])]);
+    assert_eq!(
+        sandbox.rows("SELECT run, raw_event, weight / samples FROM events"),
+        [json!(["first", "cpu-clock:u", 2_000_000])]
+    );
+    assert_eq!(
+        sandbox.rows("SELECT key, value FROM run_labels ORDER BY key"),
+        [json!(["dirty", "yes"]), json!(["k", "v"])]
+    );
     assert!(sandbox.path("kept.data").exists());
 }
 
@@ -43,7 +52,8 @@ fn a_failure_says_what_to_do_and_stores_nothing() {
         sandbox.command(PIPA).args(["record", "--", "true"]).env("PATH", sandbox.path(folder)).output().unwrap().into()
     };
     assert!(with_path("empty").stderr.contains("perf is not installed"));
-    sandbox.write("bin/perf", "#!/bin/sh\necho 'Consider adjusting /proc/sys/kernel/perf_event_paranoid' >&2\nexit 255\n");
+    sandbox
+        .write("bin/perf", "#!/bin/sh\necho 'Consider adjusting /proc/sys/kernel/perf_event_paranoid' >&2\nexit 255\n");
     sandbox.sh("chmod +x bin/perf");
     assert!(with_path("bin").stderr.contains("sysctl kernel.perf_event_paranoid"));
     assert!(!sandbox.path("pipa.db").exists());

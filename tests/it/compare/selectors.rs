@@ -14,7 +14,8 @@ fn selectors_choose_runs_by_revision_prefix_branch_and_label() {
     folded(&sandbox, "d", &[("d", 1.0)], "--commit release1");
     folded(&sandbox, "e", &[("e", 1.0)], "--commit release10");
     folded(&sandbox, "f", &[("f", 1.0)], "--commit release2");
-    let chosen = |selector: &str| columns(&sandbox.objects(&format!("set union {selector} {selector}")), "function").concat();
+    let chosen =
+        |selector: &str| columns(&sandbox.objects(&format!("set union {selector} {selector}")), "function").concat();
     assert_eq!(chosen("commit=HEAD~1"), "ab");
     assert_eq!(chosen("commit=trunk"), "c");
     assert_eq!(chosen(&format!("commit={}", commits[1][..7].to_uppercase())), "ab");
@@ -39,7 +40,8 @@ fn selectors_choose_runs_by_revision_prefix_branch_and_label() {
 #[test]
 fn the_event_is_the_best_that_all_runs_have() {
     let sandbox = Sandbox::new();
-    for (run, events) in [("both", &[CYCLES, INSTRUCTIONS][..]), ("counted", &[INSTRUCTIONS]), ("timed", &[CPU_CLOCK])] {
+    for (run, events) in [("both", &[CYCLES, INSTRUCTIONS][..]), ("counted", &[INSTRUCTIONS]), ("timed", &[CPU_CLOCK])]
+    {
         let mut file = PerfFile::new(events);
         file.sample(&[0x1000], 700);
         file.event = events.len() as u64 - 1;
