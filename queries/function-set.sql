@@ -1,4 +1,4 @@
--- A set operation on the functions that two sets of runs met. For gcov runs, those that were called, with the file as module.
+-- A set operation on the functions that two sets of runs met. For gcov runs, those that were called, with the file's name as module.
 -- :a runs  The first runs.
 -- :b runs  The second runs.
 -- :event event  The event.
@@ -9,7 +9,8 @@ WITH members AS (
     THEN max(c.function) OVER (PARTITION BY c.module, f.name, f.decl_file) ELSE c.function END AS function
   FROM function_nodes c JOIN source_functions f ON f.build_id = c.build_id AND f.function = c.function
   WHERE c.run IN (:a, :b) AND c.event = :event
-  UNION ALL SELECT run, file, function FROM coverage_functions WHERE run IN (:a, :b) AND calls + line_executions > 0
+  UNION ALL SELECT run, substr(file, length(rtrim(file, replace(file, '/', ''))) + 1), function
+  FROM coverage_functions WHERE run IN (:a, :b) AND calls + line_executions > 0
 ),
 a AS (SELECT module, function FROM members WHERE run IN (:a)),
 b AS (SELECT module, function FROM members WHERE run IN (:b))

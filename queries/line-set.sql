@@ -5,7 +5,11 @@
 -- :operation text = union  union, intersect, except (only in the first) or xor (only in one).
 WITH members AS (
   SELECT run, module, function, file, line FROM line_costs WHERE run IN (:a, :b) AND event = :event AND line IS NOT NULL
-  UNION ALL SELECT run, file, function, file, line FROM coverage_lines WHERE run IN (:a, :b) AND count > 0
+  -- Two checkouts have one file under two paths.
+  UNION ALL SELECT run, module, function, max(file) OVER (PARTITION BY module, function), line FROM (
+    SELECT run, substr(file, length(rtrim(file, replace(file, '/', ''))) + 1) AS module, function, file, line
+    FROM coverage_lines WHERE run IN (:a, :b) AND count > 0
+  ) counted
 ),
 a AS (SELECT module, function, file, line FROM members WHERE run IN (:a)),
 b AS (SELECT module, function, file, line FROM members WHERE run IN (:b))

@@ -51,10 +51,10 @@ impl<'a> CodeMatching<'a> {
     /// What the other side has for an address of `side`.
     pub fn counterpart(&mut self, side: Side, function: &str, address: i64) -> Counterpart {
         let functions = Rc::clone(&self.functions);
-if functions.builds.iter().all(|build| !build.key.is_lasting()) {
-// Nothing is known of either binary, and so nothing says that they differ.
-return Counterpart { address: Some(address), status: Status::Same, is_guess: true };
-}
+        if functions.builds.iter().all(|build| !build.key.is_lasting()) {
+            // Nothing is known of either binary, and so nothing says that they differ.
+            return Counterpart { address: Some(address), status: Status::Same, is_guess: true };
+        }
         let unknown = Counterpart { address: None, status: Status::Changed, is_guess: true };
         let Some(group) = functions.group(side, function) else { return Counterpart { is_guess: false, ..unknown } };
         if let Some(address) = same_code(&functions, group, side, address) {

@@ -38,7 +38,7 @@ impl<'a> Matching<'a> {
         matching.match_aliases();
         matching.match_base_names();
         // Stubs are all alike but for where they jump.
-for members in matching.unmatched_by(|function| function.hash().filter(|_| !function.name.ends_with("@plt"))) {
+        for members in matching.unmatched_by(|function| function.hash().filter(|_| !function.name.ends_with("@plt"))) {
             if let [&[base], &[head]] = members.each_ref().map(Vec::as_slice) {
                 matching.join([vec![base], vec![head]], true);
             }

@@ -49,9 +49,11 @@ impl<'a> Builds<'a> {
         id
     }
 
-    fn key(&self, id: BuildId) -> &BuildKey { self.known.get_index(id.index()).expect("the id was given out here").0 }
+    fn key(&self, id: BuildId) -> &BuildKey {
+        self.known.get_index(id.index()).expect("the id was given out here").0
+    }
 
-fn load(&mut self, id: BuildId) -> Result<Rc<Build<'a>>> {
+    fn load(&mut self, id: BuildId) -> Result<Rc<Build<'a>>> {
         let (key, build) = self.known.get_index_mut(id.index()).context("no such build")?;
         Ok(Rc::clone(match build {
             Some(build) => build,
@@ -126,7 +128,7 @@ impl<'a> Identity<'a> {
             _ => (build, Side::Base),
         };
         let are_known = || [old, reference].iter().all(|&build| self.builds.key(build).is_lasting());
-if old == reference || module.is_generated() || module.is_ambient() && !are_known() {
+        if old == reference || module.is_generated() || module.is_ambient() && !are_known() {
             return Ok(None);
         }
         if !self.matchings.contains_key(&old) {
@@ -220,8 +222,7 @@ if old == reference || module.is_generated() || module.is_ambient() && !are_know
 
     /// A module that a side's runs have different binaries of.
     pub fn mixed_module(&self, side: Side) -> Option<&str> {
-        let is_lasting =
-            |build: &&BuildId| self.builds.key(**build).is_lasting();
+        let is_lasting = |build: &&BuildId| self.builds.key(**build).is_lasting();
         let of_runs = self.sides.split(&self.builds_of_runs)[side];
         let is_mixed = |module: &&Module| {
             let builds: Vec<_> = module.builds[side].iter().filter(is_lasting).collect();

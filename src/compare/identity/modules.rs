@@ -41,10 +41,13 @@ impl Module {
 
     /// The kernel, generated code and the like: every process may meet them, and only their sampled part is known.
     pub fn is_ambient(&self) -> bool {
-        self.name.ends_with(".ko") || matches!(self.name.as_str(), "[kernel]" | "[vdso]") || self.is_generated() }
+        self.name.ends_with(".ko") || matches!(self.name.as_str(), "[kernel]" | "[vdso]") || self.is_generated()
+    }
 
-/// Code that is made as the program runs has no builds to match, only names.
-pub fn is_generated(&self) -> bool { matches!(self.name.as_str(), "[jit]" | "[anon]") }
+    /// Code that is made as the program runs has no builds to match, only names.
+    pub fn is_generated(&self) -> bool {
+        matches!(self.name.as_str(), "[jit]" | "[anon]")
+    }
 }
 
 /// For each run, its builds by the key that its cost relations have: a build-id, or gcov's source file.

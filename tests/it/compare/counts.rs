@@ -38,6 +38,10 @@ fn gcov_counts_are_exact_and_follow_moved_lines() {
     assert_eq!(columns(&sandbox.objects("diff old new --by module"), "module status delta"), ["app.c changed 9"]);
     assert_eq!(columns(&sandbox.objects("set except new old"), "function"), ["spare"]);
     assert_eq!(columns(&sandbox.objects("set compare old new"), "relation"), ["subset"]);
+    assert_eq!(
+        columns(&sandbox.objects("set intersect old new --by line"), "function line"),
+        ["main 10", "main 11", "step 4"]
+    );
     assert!(sandbox.refusal("diff old new --by edge").contains("gcov runs have no"));
     assert!(sandbox.refusal("diff old new --cost total").contains("no total cost"));
 }

@@ -28,7 +28,7 @@ fn selectors_choose_runs_by_revision_prefix_branch_and_label() {
         ("commit=--all", "git knows no such revision"),
         ("commit=", "cannot be empty"),
         ("branch=trunc", "did you mean trunk?"),
-        ("sise=big", "the keys are size, commit, branch"),
+        ("sise=big", "did you mean size?"),
         ("b,size=big", "no run matches all of"),
         ("z", "no run named z"),
     ] {
