@@ -70,7 +70,7 @@ impl Checker<'_, '_> {
                 .warnings
                 .push(format!("the {} has one run, so its noise is taken to be like the other side's", side.name())),
             [_, _] => self.warnings.push(
-                "with one run a side, the bounds are sampling error alone, which understates the noise; \
+                "with one run a side, the bounds rest on sampling error, which understates the noise; \
                  `pipa-db record --repeat 5` records more"
                     .into(),
             ),

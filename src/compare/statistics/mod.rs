@@ -16,7 +16,7 @@ use super::measured::Run;
 use super::{Side, Verdict};
 
 /// The chance that any row of a comparison gets a verdict by luck.
-const FALSE_ALARMS: f64 = 0.01;
+const FALSE_ALARMS: f64 = 0.05;
 /// A row with fewer samples than this can get no verdict, so it does not count as a test.
 pub const DECISIVE_SAMPLES: f64 = 10.0;
 /// A few repeats say little about their spread, so it is blended with a usual one, given this many degrees of freedom.
@@ -127,7 +127,15 @@ impl<'a> Judge<'a> {
 
     /// `reference` is the weight, in each run, of unchanged code other than the row's own.
     pub fn estimate(&self, weights: &[f64], reference: Option<&[f64]>) -> Estimate {
-        let blind = self.without_reference(weights);
+        // Single runs are held to sampling error, unless the reference shows that the machine's speed differs.
+        let has_moved = |reference: &[f64]| {
+            let [base, head] = self.sides.means(reference);
+            (head - base).abs() > 2.0 * (mean(&self.sides.quanta()) * (base + head)).sqrt()
+        };
+        if self.sides.freedom() == 0.0 && !reference.is_some_and(has_moved) {
+            return self.without_reference(weights, 0.0);
+        }
+        let blind = self.without_reference(weights, self.max_drift);
         let width = |estimate: &Estimate| estimate.high - estimate.low;
         let informed = reference.and_then(|reference| self.against(weights, reference));
         informed.filter(|informed| width(informed) < width(&blind)).unwrap_or(blind).with_means(blind.means)
@@ -139,11 +147,12 @@ impl<'a> Judge<'a> {
         (measured == believed).then_some(measured)
     }
 
-    /// The machine may have drifted as far as it ever does, either way.
-    fn without_reference(&self, weights: &[f64]) -> Estimate {
+    /// The machine may have drifted by `drift` either way.
+    fn without_reference(&self, weights: &[f64], drift: f64) -> Estimate {
         let means @ [base, head] = self.sides.means(weights);
-        let (margin, most) = (self.margin(weights, 0.0), 1.0 + self.max_drift);
-        Estimate { means, net: head - base, low: head / most - base - margin, high: head * most - base + margin }
+        let (net, margin) = (head - base, self.margin(weights, 0.0));
+        let [below, above] = [head * drift / (1.0 + drift), head * drift].map(|slack| margin.hypot(slack));
+        Estimate { means, net, low: net - below, high: net + above }
     }
 
     fn against(&self, weights: &[f64], reference: &[f64]) -> Option<Estimate> {
@@ -184,8 +193,8 @@ impl<'a> Judge<'a> {
         let usual = if quantum > 0.0 { sampling + (USUAL_SPREAD * level).powi(2) } else { 0.0 };
         let spread = (self.sides.squares(weights) + PRIOR_FREEDOM * usual) / (freedom + PRIOR_FREEDOM);
         let by_repeats = if freedom > 0.0 { self.student_quantile * spread.sqrt() } else { 0.0 };
-        // Counts are whole numbers, and the smallest are far from normal.
-        (by_sampling.max(by_repeats) + quantum / 2.0 * self.sides.variance_factor().sqrt())
-            * self.sides.variance_factor().sqrt()
+        let factor = self.sides.variance_factor();
+        // Half a sample more, as counts are whole numbers and the smallest are far from normal.
+        by_sampling.max(by_repeats) * factor.sqrt() + quantum / 2.0 * factor
     }
 }

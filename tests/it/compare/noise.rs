@@ -82,3 +82,17 @@ fn names_stay_text_and_a_closed_pipe_keeps_the_gate_shut() {
     let ran = command.args(["diff", "base", "head", "--fail-above", "2"]).stdout(writer).output().unwrap();
     assert_eq!(ran.status.code(), Some(1));
 }
+
+#[test]
+fn with_nothing_to_measure_the_machine_by_a_slowdown_must_exceed_its_drift() {
+    let sandbox = Sandbox::new();
+    for (side, samples) in [("base", 5000.0), ("drifted", 6000.0), ("slow", 8000.0)] {
+        folded_repeats(&sandbox, side, &[0.9, 1.1, 1.0, 0.95, 1.05], &[("only", samples)]);
+    }
+    assert_eq!(gate(&sandbox, "side=base side=drifted"), Some(0));
+    assert_eq!(gate(&sandbox, "side=base side=slow"), Some(1));
+
+    // One run a side has Poisson's error: the root of 5,000 + 6,000, by the normal quantile for two tests.
+    let row = &sandbox.objects("diff base-2 drifted-2")[0];
+    assert!((row["delta_low"].as_f64().unwrap() - (1000.0 - 2.241 * 104.88)).abs() < 2.0, "{row}");
+}
