@@ -1,8 +1,9 @@
 //! The lines of a text profile, however it was saved.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Chain, Cursor, Read};
 
 use anyhow::{Result, ensure};
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use super::HEAD;
 use crate::model::limits;
@@ -10,7 +11,7 @@ use crate::model::limits;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Lines<R> {
-    reader: BufReader<R>,
+    reader: BufReader<Chain<Cursor<Vec<u8>>, DecodeReaderBytes<R, Vec<u8>>>>,
     terminator: u8,
     buffer: Vec<u8>,
     number: u64,
@@ -27,9 +28,11 @@ pub struct Line<'a> {
 
 impl<R: Read> Lines<R> {
     pub fn new(reader: R) -> Result<Self> {
-        let mut reader = BufReader::with_capacity(HEAD as usize, reader);
-        let start = reader.fill_buf()?;
+        let mut decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(reader);
+        let mut start = Vec::new();
+        decoded.by_ref().take(HEAD).read_to_end(&mut start)?;
         let terminator = if start.contains(&b'\r') && !start.contains(&b'\n') { b'\r' } else { b'\n' };
+        let reader = BufReader::with_capacity(HEAD as usize, Cursor::new(start).chain(decoded));
         Ok(Self { reader, terminator, buffer: Vec::new(), number: 0 })
     }
 

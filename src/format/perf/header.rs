@@ -41,6 +41,8 @@ pub struct Header {
     /// The `data` file of a folder, whose samples are in the files beside it.
     pub is_folder_head: bool,
     pub is_pipe: bool,
+    /// The recorder has turned its copies of the stack into call chains, as simpleperf does.
+    pub is_unwound: bool,
     /// The recorder never finished the file, or its end is missing.
     pub is_unfinished: bool,
     pub damaged_sections: i64,
@@ -67,6 +69,7 @@ impl Header {
             extensions: Map::default(),
             is_folder_head: false,
             is_pipe: true,
+            is_unwound: false,
             is_unfinished: false,
             damaged_sections: 0,
             data: PIPE_HEADER_SIZE..size,

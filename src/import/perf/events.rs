@@ -81,6 +81,8 @@ impl Events {
 fn event(header: &Header, attribute: &Attribute) -> Event {
     let method = if attribute.has_lbr_stack() {
         StackMethod::Lbr
+    } else if attribute.copies_stack() && header.is_unwound {
+        StackMethod::Recorder
     } else if attribute.copies_stack() {
         StackMethod::Dwarf
     } else if attribute.has_callchain() {

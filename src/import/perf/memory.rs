@@ -8,8 +8,9 @@ use super::jit::{JitSpace, SideFiles};
 use super::ranges::RangeMap;
 use super::sources::{Mapping, SourceIndex, Sources};
 use crate::binary::Locator;
-use crate::format::perf::{CpuMode, Header, Mmap, Sample};
+use crate::format::perf::{CpuMode, Header, Mmap, Record, Sample};
 use crate::import::Input;
+use crate::import::simpleperf::{Device, Image};
 use crate::model::{
     DiagnosticKind, FileOffset, LocationIndex, Map, ModuleKind, ModuleRef, ProfileBuilder, RuntimeAddress, Set,
     stable_module_name,
@@ -54,11 +55,11 @@ pub struct Space<'s, 'a, 'b> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(input: &Input, locator: &'a Locator) -> Self {
+    pub fn new(input: &Input, locator: &'a Locator, device: Option<Device>) -> Self {
         let beside = input.origin.as_deref().and_then(Path::parent).map(Path::to_owned);
         let folders =
             beside.into_iter().chain(input.unpacked.clone()).chain(locator.paths().debug_dirs.clone()).collect();
-        let mut sources = Sources::new(input.modified);
+        let mut sources = Sources::new(input.modified, device);
         let common = Common {
             kernel: RangeMap::default(),
             unplaced_kernel: Some(sources.unplaced_kernel()),
@@ -74,10 +75,35 @@ impl<'a> Memory<'a> {
     pub fn map(&mut self, mmap: &Mmap<'_>, header: &Header) {
         let range = mmap.start.0..mmap.start.0.saturating_add(mmap.length);
         match mmap.mode {
+            _ if self.common.sources.device.is_some() => self.map_on_device(mmap, range),
             CpuMode::Kernel => self.map_kernel(mmap, range),
             CpuMode::Other if mmap.pid == -1 && !mmap.path.starts_with("[guest") => self.map_kernel(mmap, range),
             _ => self.map_user(mmap, range, header),
         }
+    }
+
+    fn map_on_device(&mut self, mmap: &Mmap<'_>, range: Range<u64>) {
+        let (common, image) = (&mut self.common, Image::of(mmap));
+        if image.is_kernel() {
+            common.unplaced_kernel = common.sources.device_mapping(image, 0);
+            common.kernel_locations = Map::default();
+        } else if mmap.mode == CpuMode::Kernel {
+            // Hidden addresses are recorded as 0.
+            if let Some(mapping) = common.sources.device_mapping(image, range.start).filter(|_| range.start != 0) {
+                common.kernel.insert(range, mapping);
+                common.kernel_locations = Map::default();
+            }
+        } else if common.sources.device.as_ref().is_some_and(|device| device.holds_code(mmap))
+            && let Some(mapping) = common.sources.device_mapping(image, range.start.wrapping_sub(mmap.offset.0))
+        {
+            let process = self.processes.entry(mmap.pid).or_default();
+            process.locations = Map::default();
+            Rc::make_mut(&mut process.mappings).insert(range, mapping);
+        }
+    }
+
+    pub fn device_record(&mut self, record: &Record<'_>, header: &Header) {
+        self.common.sources.device.iter_mut().for_each(|device| device.record(record, header));
     }
 
     fn map_kernel(&mut self, mmap: &Mmap<'_>, mut range: Range<u64>) {
@@ -174,6 +200,12 @@ impl<'a> Memory<'a> {
 }
 
 impl Space<'_, '_, '_> {
+    /// Present in simpleperf's recordings.
+    #[inline]
+    pub fn device(&self) -> Option<&Device> {
+        self.common.sources.device.as_ref()
+    }
+
     /// `None` for an address in no mapping.
     #[inline]
     pub fn location(&mut self, mode: CpuMode, address: RuntimeAddress) -> Option<LocationIndex> {
@@ -217,6 +249,8 @@ impl Space<'_, '_, '_> {
         let mapped = self.process.mappings.get(address.0).copied();
         let jit = &mut self.process.jit;
         match mapped.map(|mapping| sources.kind(&mapping)) {
+            // This machine's perf maps say nothing of a device's processes.
+            _ if sources.device.is_some() => mapped,
             None => jit.loaded(address),
             Some(ModuleKind::Anonymous | ModuleKind::Unknown) => jit
                 .loaded(address)

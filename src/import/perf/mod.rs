@@ -4,6 +4,7 @@ mod events;
 mod jit;
 mod losses;
 mod memory;
+mod off_cpu;
 mod ranges;
 mod sources;
 mod stacks;
@@ -13,12 +14,14 @@ use std::fs::File;
 
 use anyhow::{Result, ensure};
 
+use super::simpleperf::Device;
 use super::{Context, Input};
 use crate::format::perf::{self, Header, Record, RecordKind, Sample};
 use crate::model::{Metadata, ProfileBuilder, Stack};
 use events::Events;
 use losses::Losses;
 use memory::Memory;
+use off_cpu::{OffCpu, Switch};
 use stacks::Walker;
 use tasks::Tasks;
 
@@ -29,6 +32,7 @@ struct Replay<'a, 'b> {
     memory: Memory<'a>,
     walker: Walker,
     losses: Losses,
+    off_cpu: OffCpu,
 }
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
@@ -38,20 +42,29 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         !header.is_folder_head || files.len() > 1,
         "is only the head of a `perf record --threads` folder, and has no samples; ingest the folder"
     );
+    let mut device = Device::new(&mut header, context.simpleperf)?;
+    let initial_records = device.as_mut().map(Device::take_initial_records).unwrap_or_default();
     let mut replay = Replay {
+        off_cpu: OffCpu::new(&header, device.as_ref().map(Device::traces_off_cpu), builder),
         builder,
         events: Events::default(),
         tasks: Tasks::default(),
-        memory: Memory::new(input, context.locator),
+        memory: Memory::new(input, context.locator, device),
         walker: Walker::default(),
         losses: Losses::default(),
     };
+    let mut rest = &initial_records[..];
+    while let Ok(Some((record, size))) = Record::split(rest, header.endian) {
+        replay.record(&header, &record)?;
+        rest = &rest[size..];
+    }
     let outcome = perf::read(&mut header, &files[0], &files[1..], context.progress, &mut |header, record| {
         replay.record(header, record)
     })?;
     replay.events.finish(&header, replay.builder)?;
     describe(&header, replay.builder.meta());
     replay.memory.finish(&header, replay.builder);
+    replay.off_cpu.finish(replay.builder);
     replay.losses.report(&header, &outcome, replay.builder)
 }
 
@@ -76,6 +89,7 @@ impl Replay<'_, '_> {
                 }
             }
             Ok(RecordKind::Exit(task)) => {
+                self.off_cpu.forget(task.tid);
                 if let Some(gone) = self.tasks.exit(&task) {
                     self.memory.clear(gone);
                 }
@@ -89,7 +103,13 @@ impl Replay<'_, '_> {
             }
             Ok(RecordKind::Throttle) => self.losses.throttles += 1,
             Ok(RecordKind::Trace) => self.losses.traces += 1,
-            Ok(RecordKind::Other) => {}
+            Ok(RecordKind::Other) => match Switch::of(record, header) {
+                Some(switch) => {
+                    let task = self.tasks.task(Some(switch.thread), None, self.builder);
+                    return self.off_cpu.switch(&switch, task, self.builder);
+                }
+                None => self.memory.device_record(record, header),
+            },
             Ok(RecordKind::Unknown) => *self.losses.unknown_kinds.entry(record.kind).or_default() += 1,
             Err(_) => self.losses.malformed += 1,
         }
@@ -119,6 +139,10 @@ impl Replay<'_, '_> {
             let stack = self.builder.stack(Stack { event, leaf, callers, ending });
             self.builder.sample(stack, task, sample.time, weight)?;
             self.memory.note_sample(leaf, self.builder);
+        }
+        if let Some(((_, tid), time)) = sample.thread.zip(sample.time) {
+            let stack = Stack { event: leader, leaf, callers, ending };
+            self.off_cpu.sample(header, index, (tid, time), (stack, task), self.builder)?;
         }
         Ok(())
     }

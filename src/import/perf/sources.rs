@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::binary::Locator;
 use crate::format::perf::{CpuMode, Header, Mmap};
+use crate::import::simpleperf::{Device, Image};
 use crate::model::{
     Address, BuildId, DescribedFrame, Description, DiagnosticKind, FileOffset, Finding, IdSource, JitCode,
     LocationIndex, Map, ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, RecordedId, RuntimeAddress,
@@ -38,6 +39,8 @@ enum Layout {
     Jit(Arc<JitCode>),
     /// A name and a size are all that is known.
     Named(String, u64),
+    /// simpleperf's own symbols say.
+    Device(Image),
 }
 
 struct Source {
@@ -51,11 +54,19 @@ pub struct Sources {
     recorded_before: Option<i64>,
     sources: Vec<Source>,
     by_path: Map<String, Vec<SourceIndex>>,
+    pub device: Option<Device>,
+    by_image: Map<Image, SourceIndex>,
 }
 
 impl Sources {
-    pub fn new(written_at: Option<jiff::Timestamp>) -> Self {
-        Self { recorded_before: written_at.map(|time| time.as_second()), sources: Vec::new(), by_path: Map::default() }
+    pub fn new(written_at: Option<jiff::Timestamp>, device: Option<Device>) -> Self {
+        Self {
+            recorded_before: written_at.map(|time| time.as_second()),
+            sources: Vec::new(),
+            by_path: Map::default(),
+            device,
+            by_image: Map::default(),
+        }
     }
 
     pub fn kind(&self, mapping: &Mapping) -> ModuleKind {
@@ -114,8 +125,21 @@ impl Sources {
         Mapping { source: self.add(reference, layout), origin }
     }
 
+    /// `None` unless the recording is simpleperf's.
+    pub fn device_mapping(&mut self, image: Image, origin: u64) -> Option<Mapping> {
+        let source = match self.by_image.get(&image) {
+            Some(&known) => known,
+            None => self.add(self.device.as_ref()?.module(&image), Layout::Device(image.clone())),
+        };
+        self.by_image.insert(image, source);
+        Some(Mapping { source, origin })
+    }
+
     /// For kernel addresses that no record explains.
     pub fn unplaced_kernel(&mut self) -> Mapping {
+        if let Some(mapping) = self.device_mapping(Image::kernel(None), 0) {
+            return mapping;
+        }
         let mut reference = ModuleRef::new(ModuleKind::Described, "[kernel]");
         let message = "the recording does not say where the kernel was; record as root, or with kernel.kptr_restrict=0";
         reference.findings.push(Finding::new(DiagnosticKind::BinaryNotFound, message));
@@ -138,12 +162,15 @@ impl Sources {
         builder: &mut ProfileBuilder<'_>,
     ) -> LocationIndex {
         let source = &mut self.sources[mapping.source.index()];
+        if let (Layout::Device(image), Some(device)) = (&source.layout, &mut self.device) {
+            return device.location(image, address, mapping.offset(address), builder);
+        }
         let module = *source.module.get_or_insert_with(|| builder.module(source.reference.clone()));
         let offset = mapping.offset(address);
         // Browsers round numbers above 2^53, and a kernel address is one.
         let small = |address: u64| if address >> 53 == 0 { address } else { address & KERNEL_REGION };
         let (position, description) = match &source.layout {
-            Layout::File => (Position::Offset(FileOffset(small(offset.0))), None),
+            Layout::File | Layout::Device(_) => (Position::Offset(FileOffset(small(offset.0))), None),
             Layout::Kernel(anchor) if &**anchor == "_text" => (Position::Address(Address(small(offset.0))), None),
             Layout::Kernel(anchor) => (Position::Symbol { name: anchor.clone(), offset: small(offset.0) }, None),
             Layout::Jit(code) => (Position::Address(Address(offset.0)), Some(describe_jit(code, offset.0))),
@@ -172,6 +199,7 @@ impl Sources {
 
     /// Gives each used module what only the whole recording tells about it.
     pub fn finish(&self, header: &Header, builder: &mut ProfileBuilder<'_>) {
+        self.device.iter().for_each(|device| device.finish(builder));
         let listed = listed_ids(header);
         for (index, source) in self.sources.iter().enumerate() {
             if let Some(module) = source.module {

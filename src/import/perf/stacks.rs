@@ -36,6 +36,9 @@ impl Walker {
             _ if attribute.has_callchain() => chain.ending,
             _ => Ending::NotRecorded,
         };
+        if let Some(device) = space.device() {
+            device.rewrite(&mut self.frames);
+        }
         (&self.frames, ending)
     }
 
@@ -45,6 +48,7 @@ impl Walker {
         let mut chain = Chain { ending: Ending::Complete, user_frames: 0 };
         let (mut mode, mut is_interrupted, mut is_lost) = (sample.mode, true, false);
         let mut addresses = 0;
+        let has_call_sites = space.device().is_some_and(|device| device.has_call_sites());
         for entry in sample.chain() {
             let word = match entry {
                 ChainEntry::Address(word) => word,
@@ -67,13 +71,17 @@ impl Walker {
             if is_leaf || is_lost {
                 continue;
             }
-            let address = if was_interrupted { RuntimeAddress(word) } else { ReturnAddress(word).call_site() };
+            let address =
+                if was_interrupted || has_call_sites { RuntimeAddress(word) } else { ReturnAddress(word).call_site() };
             match space.location(mode, address).or_else(|| without_signature(mode, address, space)) {
                 Some(location) => self.frames.push(location),
                 None => (chain.ending, is_lost) = (Ending::UnmappedAddress, true),
             }
         }
-        if addresses >= attribute.max_stack && !is_lost {
+        if space.header.is_unwound && attribute.copies_stack() && !is_lost {
+            // simpleperf has unwound the stack, and does not say why it stopped.
+            chain.ending = Ending::Unknown;
+        } else if addresses >= attribute.max_stack && !is_lost {
             chain.ending = Ending::FrameLimit;
         }
         chain

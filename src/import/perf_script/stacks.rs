@@ -153,7 +153,11 @@ impl<'a> Stacks<'a> {
             _ => ModuleRef::from_path(path),
         });
         let mapped_id = text.notes.mappings.get(path).and_then(|mappings| mappings.last()?.id.clone());
-        ModuleRef { id: mapped_id.map(|id| RecordedId { id, source: IdSource::Mapping }), ..module.clone() }
+        ModuleRef {
+            id: mapped_id.map(|id| RecordedId { id, source: IdSource::Mapping }),
+            arch: text.notes.arch.clone(),
+            ..module.clone()
+        }
     }
 
     fn position(&self, text: &Text, frame: &Frame, module: &ModuleRef, role: Role) -> Position {

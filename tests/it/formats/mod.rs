@@ -56,7 +56,8 @@ fn resaved(text: &str) -> Vec<Vec<u8>> {
         text.replace('\n', "  \n# a remark\n"),
         text.trim_end().to_owned(),
     ];
-    variants.map(String::into_bytes).into()
+    let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    variants.map(String::into_bytes).into_iter().chain([utf16]).collect()
 }
 
 /// The fields of a protobuf message.

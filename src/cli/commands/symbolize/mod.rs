@@ -1,0 +1,82 @@
+//! `pipa-db symbolize`
+
+mod adb;
+
+use anyhow::{Context as _, Result};
+use itertools::Itertools;
+use rusqlite::Connection;
+
+use crate::binary::Locator;
+use crate::binary::sources::SourceFinder;
+use crate::cli::ingest_args::{FindingArgs, epm_scope};
+use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
+use crate::index::refresh;
+use crate::model::facts::EpmScope;
+use crate::model::{ModuleKind, ModuleRef};
+use crate::query::selector;
+use crate::store::{modules, runs};
+
+const EXAMPLES: &str = "Examples:
+  pipa-db symbolize --debug-dir ./debug-files
+  pipa-db symbolize before --source-dir ./checkout --epm all
+  pipa-db symbolize --adb --binary-cache binary_cache";
+
+/// Add binaries, debug information or sources that came later to stored runs
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Names or selectors [default: every run]
+    #[arg(value_name = "RUN")]
+    runs: Vec<String>,
+
+    /// Which unsampled instructions `epm` lists [default: as at ingest]
+    #[arg(long, value_name = "WHICH", value_parser = epm_scope())]
+    epm: Option<EpmScope>,
+
+    /// Pull what simpleperf runs lack from an Android device into --binary-cache [default: ./binary_cache]
+    #[arg(long, value_name = "SERIAL")]
+    adb: Option<Option<String>>,
+
+    #[command(flatten)]
+    finding: FindingArgs,
+}
+
+pub fn run(mut args: Args, context: &Context) -> Result<Status> {
+    catch_interrupts();
+    let database = context.open()?;
+    let connection = database.connection();
+    let chosen: Vec<_> = args.runs.iter().map(|run| selector::runs(connection, Some(run))).collect::<Result<_>>()?;
+    let names =
+        if chosen.is_empty() { runs::names(connection)? } else { chosen.into_iter().flatten().unique().collect() };
+    if let Some(serial) = &args.adb {
+        let device = adb::Device::connect(serial.as_deref())?;
+        let cache = args.finding.binary_cache.get_or_insert_with(|| "binary_cache".into()).clone();
+        std::fs::create_dir_all(&cache).with_context(|| cache.display().to_string())?;
+        let missing = missing_binaries(connection, &names, &Locator::new(args.finding.resolve()?.0)?)?;
+        device.pull(&missing, &cache)?.iter().for_each(|failure| terminal::warn(&format!("{failure:#}")));
+    }
+    let (search, sources) = args.finding.resolve()?;
+    let (locator, sources) = (Locator::new(search)?, SourceFinder::new(sources));
+    database.write(|connection| refresh::symbolize(connection, &names, &locator, &sources, args.epm))?;
+    names.iter().try_for_each(|name| summary::print(connection, name, "symbolized"))?;
+    Ok(Status::Done)
+}
+
+/// The files of simpleperf's runs whose code is neither stored nor to be found on this machine.
+fn missing_binaries(connection: &Connection, names: &[String], locator: &Locator) -> Result<Vec<ModuleRef>> {
+    let mut is_android = connection.prepare("SELECT 1 FROM runs WHERE run = ? AND format = 'simpleperf'")?;
+    let mut missing = Vec::new();
+    for name in names {
+        let (true, Some((run, _))) = (is_android.exists([name])?, runs::find(connection, name)?) else { continue };
+        for link in modules::of_run(connection, run)? {
+            let is_file = matches!(link.recorded.kind, ModuleKind::File | ModuleKind::KernelModule);
+            if is_file
+                && !modules::by_id(connection, link.module)?.has_code
+                && locator.find(&link.recorded).image.is_none()
+            {
+                missing.push(link.recorded);
+            }
+        }
+    }
+    Ok(missing)
+}

@@ -1,0 +1,135 @@
+//! The derived event `off-cpu`: how long each thread stayed off its CPU, billed to the stack that it left with.
+
+use anyhow::Result;
+
+use crate::format::perf::{Attribute, Header, Record};
+use crate::model::{DiagnosticKind, Ending, Event, EventIndex, Map, ProfileBuilder, Stack, StackMethod, TaskIndex};
+
+const SWITCH: u32 = 14;
+const SWITCH_CPU_WIDE: u32 = 15;
+const MISC_SWITCH_OUT: u16 = 1 << 13;
+const SOFTWARE: u32 = 1;
+const CPU_CLOCK: u64 = 0;
+const TASK_CLOCK: u64 = 1;
+const CONTEXT_SWITCHES: u64 = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rule {
+    /// Switch records bound each wait. A sample of the switch, if there is one, gives the stack.
+    Perf,
+    /// A sample of the switch starts a wait, and any sign of life from the thread ends it.
+    Simpleperf,
+    Nothing,
+}
+
+struct Wait {
+    since: u64,
+    task: TaskIndex,
+    stack: Option<Stack>,
+}
+
+pub struct OffCpu {
+    rule: Rule,
+    /// By attribute: whether its samples are taken as a thread leaves its CPU.
+    is_switch: Vec<bool>,
+    /// By thread id.
+    waits: Map<i32, Wait>,
+    event: Option<EventIndex>,
+}
+
+/// A record of a thread that leaves or gets a CPU.
+pub struct Switch {
+    pub thread: (i32, i32),
+    time: u64,
+    is_out: bool,
+}
+
+impl Switch {
+    pub fn of(record: &Record<'_>, header: &Header) -> Option<Self> {
+        let trailer = matches!(record.kind, SWITCH | SWITCH_CPU_WIDE).then(|| header.trailer(record))??;
+        Some(Self { thread: trailer.thread?, time: trailer.time?, is_out: record.misc & MISC_SWITCH_OUT != 0 })
+    }
+}
+
+impl OffCpu {
+    /// `simpleperf` is whether such a recording was made with `--trace-offcpu`.
+    pub fn new(header: &Header, simpleperf: Option<bool>, builder: &mut ProfileBuilder<'_>) -> Self {
+        let is_clock = |first: &Attribute| first.kind == SOFTWARE && [CPU_CLOCK, TASK_CLOCK].contains(&first.config);
+        let rule = match simpleperf {
+            None => Rule::Perf,
+            Some(false) => Rule::Nothing,
+            Some(true) if header.attributes.first().is_some_and(is_clock) => Rule::Simpleperf,
+            Some(true) => {
+                let message = "--trace-offcpu was used without cpu-clock or task-clock, so there is no off-cpu event";
+                builder.diagnose(DiagnosticKind::NoOffCpu, None, 0, message);
+                Rule::Nothing
+            }
+        };
+        Self { rule, is_switch: Vec::new(), waits: Map::default(), event: None }
+    }
+
+    pub fn switch(&mut self, switch: &Switch, task: TaskIndex, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+        let (_, tid) = switch.thread;
+        if !switch.is_out {
+            return self.end(tid, switch.time, builder);
+        }
+        // Thread 0 is every CPU's idle loop.
+        if self.rule == Rule::Perf && tid > 0 {
+            self.waits.entry(tid).or_insert(Wait { since: switch.time, task, stack: None });
+        }
+        Ok(())
+    }
+
+    /// Takes a sample of `attribute`, from thread `tid` at `time`.
+    #[inline]
+    pub fn sample(
+        &mut self,
+        header: &Header,
+        attribute: usize,
+        (tid, time): (i32, u64),
+        (stack, task): (Stack, TaskIndex),
+        builder: &mut ProfileBuilder<'_>,
+    ) -> Result<()> {
+        if self.rule == Rule::Simpleperf {
+            self.end(tid, time, builder)?;
+        }
+        // A pipe announces its events as it goes.
+        self.is_switch.extend(header.attributes[self.is_switch.len()..].iter().map(|attribute| {
+            let is_counter = (attribute.kind, attribute.config) == (SOFTWARE, CONTEXT_SWITCHES);
+            header.event_name(attribute).starts_with("sched:sched_switch") || (is_counter && self.rule == Rule::Perf)
+        }));
+        if self.is_switch[attribute] && self.rule != Rule::Nothing && tid > 0 {
+            self.waits.insert(tid, Wait { since: time, task, stack: Some(stack) });
+        }
+        Ok(())
+    }
+
+    /// A thread's last switch has no return, and its id may be given to another.
+    pub fn forget(&mut self, tid: i32) {
+        self.waits.remove(&tid);
+    }
+
+    fn end(&mut self, tid: i32, time: u64, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+        let Some(Wait { since, task, stack }) = self.waits.remove(&tid) else { return Ok(()) };
+        let event = match self.event {
+            Some(event) => event,
+            None => *self.event.insert(builder.event(Event::plain("off-cpu", "nanoseconds", StackMethod::None))?),
+        };
+        let stack = match stack {
+            Some(stack) => {
+                builder.event_mut(event).stack_method = builder.event_mut(stack.event).stack_method;
+                builder.stack(Stack { event, ..stack })
+            }
+            None => builder.stack_of(event, &[], Ending::NotRecorded),
+        };
+        let waited = i64::try_from(time.saturating_sub(since)).unwrap_or(i64::MAX);
+        builder.sample(stack, task, Some(since), waited.max(1))
+    }
+
+    pub fn finish(&self, builder: &mut ProfileBuilder<'_>) {
+        if self.rule == Rule::Simpleperf && !self.waits.is_empty() {
+            let message = "waits that outlasted the recording have no off-cpu sample";
+            builder.diagnose(DiagnosticKind::NoOffCpu, None, self.waits.len() as i64, message);
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! From an address in a mapping to a position, and to the stored symbol that covers it.
+
+use super::{Device, module_at};
+use crate::format::perf::{CpuMode, Mmap};
+use crate::format::simpleperf::{FileKind, KERNEL, Symbol};
+use crate::model::{
+    Address, Description, FileOffset, IdSource, LocationIndex, ModuleKind, ModuleRef, Position, ProfileBuilder,
+    RecordedId, RuntimeAddress,
+};
+
+/// simpleperf's mark, among a mapping's protection bits, for code that a JIT compiler made.
+const PROT_JIT: u32 = 0x4000;
+/// Browsers round larger numbers.
+const ADDRESS_LIMIT: u64 = 1 << 53;
+
+/// A file as some mappings show it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Image {
+    /// The key of its symbols and its id.
+    path: String,
+    kind: ImageKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum ImageKind {
+    /// Mapped from this offset on.
+    File(u64),
+    /// Its symbols have run-time addresses.
+    Generated,
+    /// With the address of `_stext`, unless that was hidden.
+    Kernel(Option<u64>),
+    KernelModule,
+}
+
+impl Image {
+    pub fn of(mmap: &Mmap<'_>) -> Self {
+        let kind = if mmap.protection & PROT_JIT != 0 {
+            ImageKind::Generated
+        } else if mmap.mode != CpuMode::Kernel {
+            ImageKind::File(mmap.offset.0)
+        } else if mmap.path.starts_with(KERNEL) {
+            let is_text = mmap.path.ends_with("]_text");
+            return Self::kernel(Some(mmap.start.0).filter(|&start| start != 0 && !is_text));
+        } else {
+            ImageKind::KernelModule
+        };
+        Self { path: mmap.path.to_string(), kind }
+    }
+
+    pub fn kernel(start: Option<u64>) -> Self {
+        Self { path: KERNEL.to_owned(), kind: ImageKind::Kernel(start) }
+    }
+
+    pub fn is_kernel(&self) -> bool {
+        matches!(self.kind, ImageKind::Kernel(_))
+    }
+}
+
+impl Device {
+    /// Whether samples may lie in a mapping. The interpreter runs dex files that are mapped as data.
+    pub fn holds_code(&self, mmap: &Mmap<'_>) -> bool {
+        mmap.is_executable() || self.extensions.files.contains_key(&*mmap.path)
+    }
+
+    pub fn module(&self, image: &Image) -> ModuleRef {
+        let path = &image.path;
+        let mut module = module_at(path);
+        let is_renamed = self.java.renames(path);
+        module.kind = match (image.kind, self.extensions.files.get(path).map(|file| file.kind)) {
+            (ImageKind::Kernel(_), _) => ModuleKind::Kernel,
+            (ImageKind::KernelModule, _) => ModuleKind::KernelModule,
+            (ImageKind::Generated, _) | (_, Some(FileKind::SymbolMap)) => ModuleKind::Jit,
+            (_, Some(FileKind::Dex)) => ModuleKind::Described,
+            // The file's own names would overrule the restored ones.
+            _ if is_renamed => ModuleKind::Described,
+            _ if matches!(module.kind, ModuleKind::Kernel | ModuleKind::KernelModule) => ModuleKind::File,
+            _ => module.kind,
+        };
+        if module.kind == ModuleKind::KernelModule {
+            module.name = path.strip_prefix('[').map(|name| format!("{}.ko", name.trim_end_matches(']')));
+        }
+        let id = self.ids.get(path).filter(|_| !is_renamed);
+        module.id = id.map(|id| RecordedId { id: id.clone(), source: IdSource::Header });
+        ModuleRef { host: self.host.clone(), arch: self.arch.clone(), ..module }
+    }
+
+    /// `offset` counts from the file's start, or from a kernel module's.
+    pub fn location(
+        &mut self,
+        image: &Image,
+        address: RuntimeAddress,
+        offset: FileOffset,
+        builder: &mut ProfileBuilder<'_>,
+    ) -> LocationIndex {
+        let place = self.place(image, address.0, offset.0);
+        let compiled = place.symbol.as_ref().filter(|_| image.kind == ImageKind::Generated);
+        let Some((dex, start)) = compiled.and_then(|symbol| self.java.bytecode_of(symbol)) else {
+            return self.add(image, place, false, builder);
+        };
+        let dex = Image { path: dex.to_owned(), kind: ImageKind::File(0) };
+        let place = self.place(&dex, start, start);
+        self.add(&dex, place, true, builder)
+    }
+
+    fn add(&mut self, image: &Image, place: Place, is_twin: bool, builder: &mut ProfileBuilder<'_>) -> LocationIndex {
+        let module = builder.module(self.module(image));
+        let location = builder.location(module, place.position);
+        let is_dex = self.extensions.files.get(&image.path).is_some_and(|file| file.kind == FileKind::Dex);
+        let is_java = is_dex || image.kind == ImageKind::Generated;
+        let stored = place.symbol.as_ref().map(|symbol| symbol.name.clone());
+        if is_java {
+            self.java.note_method(location, stored.clone(), is_twin);
+        } else {
+            self.java.note_native(location, &image.path, stored.as_deref());
+        }
+        let original = stored.as_ref().filter(|_| is_java || self.java.renames(&image.path));
+        let original = original.and_then(|name| self.java.original(name));
+        let name = original.as_deref().or(stored.as_deref());
+        let mut description = name.map(Description::of_symbol).unwrap_or_default();
+        description.address = place.address.filter(|&address| address < ADDRESS_LIMIT).map(Address);
+        let symbol_start = |symbol: &Symbol| description.address?.0.checked_sub(place.looked_up - symbol.start);
+        description.symbol = place.symbol.and_then(|symbol| Some((Address(symbol_start(&symbol)?), symbol.size)));
+        if description != Description::default() {
+            builder.describe(location, || description);
+        }
+        location
+    }
+
+    fn place(&mut self, image: &Image, running: u64, offset: u64) -> Place {
+        if let ImageKind::Kernel(start) = image.kind {
+            return self.kernel_place(running, start);
+        }
+        let file = self.extensions.files.get(&image.path);
+        let in_file = |base: u64| {
+            file.map(|file| offset.wrapping_sub(file.min_offset.unwrap_or(base)).wrapping_add(file.min_address))
+        };
+        let small = |number: u64, position: Position| if number < ADDRESS_LIMIT { position } else { Position::Unknown };
+        let by_offset = small(offset, Position::Offset(FileOffset(offset)));
+        let (position, address) = match (image.kind, file.map(|file| file.kind)) {
+            (ImageKind::Generated, _) | (_, Some(FileKind::SymbolMap)) => {
+                (small(running, Position::Address(Address(running))), Some(running))
+            }
+            (_, Some(FileKind::Dex)) => (by_offset, Some(offset)),
+            (ImageKind::KernelModule, _) => (by_offset, in_file(0)),
+            (ImageKind::File(mapped_from), Some(FileKind::Elf)) => (by_offset, in_file(mapped_from)),
+            _ => (by_offset, None),
+        };
+        let symbol = file.zip(address).and_then(|(file, address)| file.symbols.at(address));
+        if symbol.is_none() && image.kind == ImageKind::KernelModule {
+            // Without the module's file, the device had only the kernel's list, at run-time addresses.
+            let listed = file.and_then(|file| file.symbols.at(running)).or(self.kernel_symbol(running));
+            return Place { position, address: None, looked_up: running, symbol: listed.cloned() };
+        }
+        Place { position, address, looked_up: address.unwrap_or(0), symbol: symbol.cloned() }
+    }
+
+    /// Positions must hold from boot to boot, so they count from the best anchor that the recording has.
+    fn kernel_place(&mut self, running: u64, start: Option<u64>) -> Place {
+        let kernel = self.extensions.files.get(KERNEL);
+        let find_text = || Some(kernel?.symbols.iter().find(|symbol| &*symbol.name == "_text")?.start);
+        let past = |anchor: Option<u64>| running.checked_sub(anchor?).filter(|&offset| offset <= u32::MAX.into());
+        let address = past(*self.kernel_text.get_or_insert_with(find_text));
+        let symbol = self.kernel_symbol(running).cloned();
+        let position = match (address, past(start), &symbol) {
+            (Some(address), ..) => Position::Address(Address(address)),
+            (_, Some(offset), _) => Position::Symbol { name: "_stext".into(), offset },
+            (.., Some(symbol)) => Position::Symbol { name: symbol.name.clone(), offset: running - symbol.start },
+            _ => Position::Unknown,
+        };
+        Place { position, address, looked_up: running, symbol }
+    }
+
+    fn kernel_symbol(&self, running: u64) -> Option<&Symbol> {
+        self.extensions.files.get(KERNEL)?.symbols.at(running)
+    }
+}
+
+struct Place {
+    position: Position,
+    /// As the binary counts it.
+    address: Option<u64>,
+    /// As the stored symbols count it.
+    looked_up: u64,
+    symbol: Option<Symbol>,
+}
