@@ -116,7 +116,8 @@ pub fn recognises(lines: &[String]) -> bool {
     }
     let deep = stacks.iter().filter(|stack| has_callers(stack)).count();
     let convincing = deep + stacks.iter().filter(|stack| !has_callers(stack) && is_lone_function(stack)).count();
-    let enough_lines = if deep > 0 { stacks.len() * 2 >= lines.len() } else { stacks.len() == lines.len() };
+    let is_flat_profile = stacks.len() == lines.len() && !lines.iter().any(|line| line.contains('\t'));
+    let enough_lines = if deep > 0 { stacks.len() * 2 >= lines.len() } else { is_flat_profile };
     enough_lines && convincing * 2 >= stacks.len()
 }
 

@@ -217,7 +217,10 @@ impl<'a> Images<'a> {
 fn jit_symbols(path: &Path) -> Option<Vec<JitSymbol>> {
     let bytes = files::read_regular(path, limits::WHOLE_PROFILE).ok()?;
     let file = object::File::parse(&*bytes).ok()?;
-    let named = file.symbols().filter_map(|symbol| Some((symbol.address(), symbol.size(), symbol.name().ok()?)));
+    let named = file
+        .symbols()
+        .filter(|symbol| symbol.section_index().is_some())
+        .filter_map(|symbol| Some((symbol.address(), symbol.size(), symbol.name().ok()?)));
     let named: Vec<_> = named.filter(|(_, _, name)| !name.is_empty()).sorted().collect();
     // A symbol without a size lasts until the next one, as in opreport.
     let ends = named.iter().skip(1).map(|(start, ..)| *start).chain([u64::MAX]);

@@ -9,9 +9,13 @@ use crate::model::Map;
 
 const SYNTHESIZED: &str = "com.android.tools.r8.synthesized";
 
-/// By obfuscated name.
 #[derive(Debug, Default)]
-pub struct Renamings(Map<String, Class>);
+pub struct Renamings {
+    /// By obfuscated name.
+    classes: Map<String, Class>,
+    /// Of all that was read; 0 for nothing.
+    pub hash: u64,
+}
 
 #[derive(Debug, Default)]
 struct Class {
@@ -22,7 +26,7 @@ struct Class {
 
 impl Renamings {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.classes.is_empty()
     }
 
     pub fn read(&mut self, file: impl Read) -> Result<()> {
@@ -31,8 +35,9 @@ impl Renamings {
         // The last line's method, and the one that it displaced.
         let mut displaced = None::<(String, String)>;
         while let Some(line) = lines.next()? {
+            self.hash = xxhash_rust::xxh3::xxh3_64_with_seed(line.bytes, self.hash);
             let text = String::from_utf8_lossy(line.bytes);
-            let class = class_name.as_ref().and_then(|name| self.0.get_mut(name));
+            let class = class_name.as_ref().and_then(|name| self.classes.get_mut(name));
             if text.trim_start().starts_with('#') {
                 if let Some(class) = class.filter(|_| text.contains(SYNTHESIZED)) {
                     class.methods.extend(displaced.take());
@@ -43,7 +48,7 @@ impl Renamings {
             displaced = None;
             if let Some(obfuscated) = obfuscated.strip_suffix(':') {
                 let class = Class { original: original.trim().to_owned(), ..Class::default() };
-                self.0.insert(class_name.insert(obfuscated.to_owned()).clone(), class);
+                self.classes.insert(class_name.insert(obfuscated.to_owned()).clone(), class);
             } else if let (Some(class), Some((method, _))) = (class, original.split_once('(')) {
                 let method = method.rsplit(' ').next().unwrap_or(method);
                 let whole =
@@ -59,7 +64,7 @@ impl Renamings {
     pub fn original(&self, name: &str) -> Option<String> {
         let name = name.split('(').next()?.rsplit(' ').next()?;
         let (class, method) = name.rsplit_once('.')?;
-        let class = self.0.get(class)?;
+        let class = self.classes.get(class)?;
         Some(class.methods.get(method).cloned().unwrap_or_else(|| format!("{}.{method}", class.original)))
     }
 }

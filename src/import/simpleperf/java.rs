@@ -47,6 +47,11 @@ impl Java {
         !self.renamings.is_empty() && [".odex", ".oat", ".dex"].iter().any(|end| path.ends_with(end))
     }
 
+    /// Differs with the mapping, so that one recording can be stored under several.
+    pub fn naming(&self) -> u64 {
+        self.renamings.hash
+    }
+
     pub fn original(&self, name: &str) -> Option<String> {
         self.renamings.original(name)
     }

@@ -99,12 +99,15 @@ impl Device {
 
 /// The module at a device's path. Bytecode is no ELF file, and only the profile can name its methods.
 pub fn module_at(path: &str) -> ModuleRef {
-    let is_bytecode = [".dex", ".vdex", ".jar", ".apk"].iter().any(|end| path.ends_with(end));
     let is_generated = ["_jit_app_cache:", "_jit_zygote_cache:", "[JIT "].iter().any(|mark| path.contains(mark));
     let module = match path {
         _ if is_generated => ModuleRef::new(ModuleKind::Jit, path),
-        _ if is_bytecode => ModuleRef::new(ModuleKind::Described, path),
+        _ if is_bytecode(path) || path.ends_with(".apk") => ModuleRef::new(ModuleKind::Described, path),
         _ => ModuleRef::from_path(path),
     };
     ModuleRef { nearest_line: true, ..module }
+}
+
+fn is_bytecode(path: &str) -> bool {
+    [".dex", ".vdex", ".jar"].iter().any(|end| path.ends_with(end))
 }

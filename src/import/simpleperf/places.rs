@@ -1,6 +1,6 @@
 //! From an address in a mapping to a position, and to the stored symbol that covers it.
 
-use super::{Device, module_at};
+use super::{Device, is_bytecode, module_at};
 use crate::format::perf::{CpuMode, Mmap};
 use crate::format::simpleperf::{FileKind, KERNEL, Symbol};
 use crate::model::{
@@ -79,6 +79,9 @@ impl Device {
         if module.kind == ModuleKind::KernelModule {
             module.name = path.strip_prefix('[').map(|name| format!("{}.ko", name.trim_end_matches(']')));
         }
+        if matches!(module.kind, ModuleKind::Described | ModuleKind::Jit) {
+            module.instance = self.java.naming();
+        }
         let id = self.ids.get(path).filter(|_| !is_renamed);
         module.id = id.map(|id| RecordedId { id: id.clone(), source: IdSource::Header });
         ModuleRef { host: self.host.clone(), arch: self.arch.clone(), ..module }
@@ -106,7 +109,7 @@ impl Device {
         let module = builder.module(self.module(image));
         let location = builder.location(module, place.position);
         let is_dex = self.extensions.files.get(&image.path).is_some_and(|file| file.kind == FileKind::Dex);
-        let is_java = is_dex || image.kind == ImageKind::Generated;
+        let is_java = is_dex || is_bytecode(&image.path) || image.kind == ImageKind::Generated;
         let stored = place.symbol.as_ref().map(|symbol| symbol.name.clone());
         if is_java {
             self.java.note_method(location, stored.clone(), is_twin);

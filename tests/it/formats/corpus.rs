@@ -95,8 +95,12 @@ fn simpleperf_gives_the_stacks_of_its_own_report() {
 fn simpleperf_gives_the_java_frames_of_its_own_folded_stacks() {
     let Some(folded) = shared("corpus/simpleperf/perf_with_jit_symbol.foldedstack") else { return };
     let (sandbox, _) = ingest("simpleperf/perf_with_jit_symbol.data");
-    let found = stacks(&sandbox, "1", "replace(function, '[unknown]', 'unknown') || iif(module = '[jit]', '_[j]', '')");
-    let found = found.into_iter().map(|(stack, weight)| format!("BusyThread;{stack} {weight}"));
+    let frame = "replace(function, '[unknown]', 'unknown') || iif(module = '[jit]', '_[j]', '')";
+    // The script that wrote the file leaves out each sample's own frame.
+    let found = stacks(&sandbox, "1", frame)
+        .into_iter()
+        .map(|(stack, weight)| format!("BusyThread;{} {weight}", stack.rsplit_once(';').unwrap().0))
+        .sorted();
     assert_eq!(found.collect_vec(), std::fs::read_to_string(folded).unwrap().lines().collect_vec());
 }
 

@@ -12,7 +12,7 @@ int main(void) { descend(3); }
 fn recorded() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("p.c", PROGRAM);
-    sandbox.sh(&format!("gcc -O0 -g p.c -o p && {RECORD} -e task-clock:u -g ./p && $PIPA ingest --run r"));
+    sandbox.sh(&format!("gcc -O0 -g p.c -o p && {RECORD} -o perf.data -e task-clock:u -g ./p && $PIPA ingest --run r"));
     sandbox
 }
 
@@ -57,7 +57,9 @@ fn a_name_cannot_break_a_folded_line() {
 
 #[test]
 fn graphviz_draws_clusters_and_names_stay_text() {
-    let sandbox = ingested("app`main;lib.so`say \"\\N\" &lt; <b> 3\napp`main;app`main 1\n");
+    let sandbox = ingested(
+        "a 1 1.0: 3 cycles:\n\t1 say \"\\N\" &lt; <b> (/lib.so)\n\t2 main (/app)\na 1 2.0: 1 cycles:\n\t2 main (/app)\n\t2 main (/app)\n",
+    );
     let svg = sandbox.sh("$PIPA export --format dot | dot -Tsvg");
     assert_eq!(
         ["class=\"cluster\"", "class=\"node\"", "class=\"edge\""].map(|class| svg.matches(class).count()),

@@ -96,12 +96,12 @@ impl AsRef<[u8]> for Message {
     }
 }
 
-/// The address and size of a symbol by `llvm-nm`, without Thumb's mode bit.
+/// The address and size of a symbol by `llvm-nm`.
 fn symbol(sandbox: &Sandbox, program: &str, name: &str) -> (u64, u64) {
     let listing = sandbox.sh(&format!("llvm-nm -S {program}"));
     let line = listing.lines().find(|line| line.ends_with(&format!(" {name}"))).unwrap();
     let mut numbers = line.split(' ').map(|word| u64::from_str_radix(word, 16).unwrap());
-    (numbers.next().unwrap() & !1, numbers.next().unwrap())
+    (numbers.next().unwrap(), numbers.next().unwrap())
 }
 
 /// The file offset and address of the executable segment.

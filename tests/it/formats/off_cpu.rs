@@ -80,6 +80,6 @@ fn perfs_switch_records_bound_a_wait_and_a_switch_sample_places_it() {
 #[test]
 fn a_real_sleep_is_off_cpu() {
     let sandbox = Sandbox::new();
-    sandbox.sh(&format!("{RECORD} --switch-events sleep 0.3 && $PIPA ingest"));
+    sandbox.sh(&format!("{RECORD} -o perf.data --switch-events sleep 0.3 && $PIPA ingest"));
     assert!(sandbox.number("SELECT max(weight) FROM samples WHERE event = 'off-cpu' AND comm = 'sleep'") > 0.25e9);
 }

@@ -19,13 +19,13 @@ int main(int count, char **names) {
 fn recorded(flags: &str, names: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("p.c", PROGRAM);
-    sandbox.sh(&format!("gcc -O0 -g -no-pie p.c -o p && {RECORD} {flags} ./p {names}"));
+    sandbox.sh(&format!("gcc -O0 -g -no-pie p.c -o p && {RECORD} -o perf.data {flags} ./p {names}"));
     sandbox
 }
 
 /// The samples of the whole recording, and of `leaf`.
 fn reported(sandbox: &Sandbox) -> (i64, i64) {
-    let report = sandbox.sh("perf report -q -n --no-children -g none --sort sym");
+    let report = sandbox.sh("perf report -i perf.data -q -n --no-children -g none --sort sym");
     let rows = report.lines().filter_map(|line| Some((line.split_whitespace().nth(1)?.parse::<i64>().ok()?, line)));
     let rows: Vec<_> = rows.collect();
     (rows.iter().map(|(count, _)| count).sum(), rows.iter().find(|(_, line)| line.contains("] leaf")).unwrap().0)
@@ -57,7 +57,7 @@ fn every_choice_of_columns_gives_the_same_samples(flags: &str) {
         recorded(&format!("{flags} --sample-cpu -k mono --switch-events"), "'x 1 [2] y' '#1: 2.000000:' '' dd");
     let (all, in_leaf) = reported(&sandbox);
     for (run, columns) in COLUMNS.iter().enumerate() {
-        sandbox.sh(&format!("perf script {columns} | $PIPA ingest - --run {run} --no-source --epm none"));
+        sandbox.sh(&format!("perf script -i perf.data {columns} | $PIPA ingest - --run {run} --no-source --epm none"));
         let has = |column| !columns.starts_with("-F") || columns.contains('+') || columns.contains(column);
         let weight = if has("period") { all * 1_000_000 } else { all };
         let totals = sandbox.rows(&format!("SELECT samples, weight FROM events WHERE run = '{run}'"));
@@ -92,14 +92,16 @@ fn text_gives_the_instructions_and_call_sites_of_its_recording() {
         ("--call-graph dwarf", ["", "--header -F +srcline,+uregs", "--no-inline"]),
     ] {
         let sandbox = recorded(flags, "p");
-        sandbox.sh("perf buildid-list > ids && $PIPA ingest perf.data --run data");
+        sandbox.sh("perf buildid-list -i perf.data > ids && $PIPA ingest perf.data --run data");
         let epm = |run: &str| {
             let columns = "build_id, address, mnemonic, line, source, weight";
             sandbox.rows(&format!("SELECT {columns} FROM epm WHERE run = '{run}' AND function = 'leaf' ORDER BY 2"))
         };
         assert!(epm("data").len() > 5);
         for form in forms {
-            sandbox.sh(&format!("perf script {form} | $PIPA ingest - --run text --replace --buildid-list ids"));
+            sandbox.sh(&format!(
+                "perf script -i perf.data {form} | $PIPA ingest - --run text --replace --buildid-list ids"
+            ));
             assert_eq!(epm("text"), epm("data"), "{flags} {form}");
             let callers = sandbox.rows(
                 "SELECT DISTINCT f.line, i.mnemonic FROM samples s JOIN stack_frames f USING (stack_id)
@@ -114,7 +116,7 @@ fn text_gives_the_instructions_and_call_sites_of_its_recording() {
 #[test]
 fn without_the_binary_the_text_keeps_its_lines_and_inlined_frames() {
     let sandbox = recorded("--call-graph dwarf", "p");
-    sandbox.sh("perf script -F +srcline > text && rm p && $PIPA ingest text");
+    sandbox.sh("perf script -i perf.data -F +srcline > text && rm p && $PIPA ingest text");
     let found = stacks(&sandbox, "function = 'leaf'", "function || ':' || coalesce(line, '') || iif(inlined, '*', '')");
     let (heaviest, _) = found.iter().max_by_key(|(_, weight)| **weight).unwrap();
     assert!(heaviest.ends_with("main:10;caller:6;leaf:4;inner:3*"), "{heaviest}");

@@ -164,7 +164,7 @@ fn adb_pulls_what_is_missing_into_the_cache() {
         assert!(refusal.contains("device 'tablet' not found") && refusal.ends_with("status 2\n"), "{refusal}");
         sandbox.sh(&format!("{symbolize} phone && {symbolize}"));
         assert_eq!(sandbox.rows("SELECT function, line FROM epm WHERE samples = 1"), [json!(["work", 2])]);
-        assert_eq!(sandbox.read("adb.log").matches("pull").count(), 1);
+        assert_eq!(sandbox.read("adb.log").matches("pull /").count(), 1);
         sandbox.pipa("--db other.db ingest --binary-cache cache");
         assert_eq!(
             sandbox.pipa("--db other.db query --format csv 'SELECT function FROM samples'").stdout.trim(),
@@ -178,7 +178,7 @@ fn another_build_on_the_device_is_not_kept() {
     let sandbox = Sandbox::new();
     record(&sandbox, "aarch64", ARM64, DEVICE_PATH, ("work", 0));
     sandbox.write("bin/adb", ADB);
-    sandbox.sh(&format!("chmod +x bin/adb && install -D /bin/true device{DEVICE_PATH} && $PIPA ingest"));
+    sandbox.sh(&format!("chmod +x bin/adb && install -D /bin/true device{DEVICE_PATH} && rm libw.so && $PIPA ingest"));
     let said = sandbox.sh("PATH=$PWD/bin:$PATH $PIPA symbolize --binary-cache cache --adb 2>&1; find cache -type f");
     assert!(said.contains("another build") && !said.contains("cache/"), "{said}");
 }
