@@ -30,10 +30,14 @@ impl Layout {
         let lines = lines.iter().map(String::as_str);
         let starts = lines.clone().filter(|line| !line.is_empty() && !line.starts_with('\t'));
         let timed: Vec<_> = starts.clone().filter_map(Header::with_time).collect();
-        let uncommented = starts.clone().filter(|line| !line.starts_with("# ") && !frame::is_detail(line));
+        let uncommented = starts
+            .clone()
+            .filter(|line| !line.starts_with("# ") && !line.starts_with("PERF_RECORD_") && !frame::is_detail(line));
         let named: Vec<_> = uncommented.clone().filter_map(with_event).collect();
         let could_start = uncommented.filter(|line| !is_loose_frame(line) && !is_source(line)).count();
-        let (anchor, headers) = if !timed.is_empty() && timed.len() * 2 >= named.len() {
+        // A thread's name has room for a time or an event, but not for both and an id.
+        let is_whole = |header: &Header<'_>| header.tid.is_some() && header.event.is_some();
+        let (anchor, headers) = if timed.iter().any(is_whole) || (!timed.is_empty() && timed.len() * 2 >= could_start) {
             (Anchor::Time, timed)
         } else if !named.is_empty() && named.len() * 2 >= could_start {
             (Anchor::Event, named)

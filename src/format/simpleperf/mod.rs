@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::bytes::{Cursor, Endian, Truncated};
 use crate::model::{Map, limits};
-pub use files::{FileKind, FileSymbols, Symbol, Symbols};
+pub use files::{FileKind, FileSymbols, Symbol};
 
 mod feature {
     pub const FILE: u64 = 128;

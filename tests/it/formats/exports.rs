@@ -28,7 +28,7 @@ fn pprof_comes_back_whole_and_pprof_reads_it() {
     let sandbox = recorded();
     sandbox.sh("$PIPA export r --format pprof -o r.pb.gz && $PIPA ingest r.pb.gz --run again && $PIPA check");
     let [first, again] = ["run = 'r'", "run = 'again'"].map(|run| {
-        let sql = format!("SELECT event, tid, comm, address, sum(weight) FROM samples WHERE {run} AND module = 'p' GROUP BY 1, 2, 3, 4");
+        let sql = format!("SELECT event, tid, comm, address, sum(weight) FROM samples WHERE {run} AND module = 'p' AND weight > 0 GROUP BY 1, 2, 3, 4");
         (costs(&sandbox, "event, module, function", run), sandbox.rows(&sql))
     });
     assert_eq!(first, again);

@@ -98,17 +98,17 @@ fn text_gives_the_instructions_and_call_sites_of_its_recording() {
             sandbox.rows(&format!("SELECT {columns} FROM epm WHERE run = '{run}' AND function = 'leaf' ORDER BY 2"))
         };
         assert!(epm("data").len() > 5);
+        let call = sandbox.sh("objdump -d p | sed -n 's/ *\\(.*\\):.*call.*<leaf>/0x\\1/p'");
         for form in forms {
             sandbox.sh(&format!(
                 "perf script -i perf.data {form} | $PIPA ingest - --run text --replace --buildid-list ids"
             ));
             assert_eq!(epm("text"), epm("data"), "{flags} {form}");
-            let callers = sandbox.rows(
-                "SELECT DISTINCT f.line, i.mnemonic FROM samples s JOIN stack_frames f USING (stack_id)
-                 JOIN instructions i ON i.build_id = f.build_id AND f.address BETWEEN i.address AND i.address + i.length - 1
-                 WHERE s.run = 'text' AND s.function = 'leaf' AND f.function = 'caller'",
-            );
-            assert_eq!(callers, if flags.is_empty() { vec![] } else { vec![json!([6, "call"])] }, "{flags} {form}");
+            let callers = sandbox.rows(&format!(
+                "SELECT DISTINCT f.line, f.address - {call} BETWEEN 0 AND 4 FROM samples s JOIN stack_frames f USING (stack_id)
+                 WHERE s.run = 'text' AND s.function = 'leaf' AND f.function = 'caller'"
+            ));
+            assert_eq!(callers, if flags.is_empty() { vec![] } else { vec![json!([6, 1])] }, "{flags} {form}");
         }
     }
 }
