@@ -1,6 +1,7 @@
 //! Runs as files for other tools.
 
 pub mod csv;
+pub mod datasette;
 pub mod delimited;
 pub mod dot;
 pub mod file;

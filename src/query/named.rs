@@ -2,33 +2,112 @@
 //!
 //! A file starts with a comment: a description, then a line for each parameter,
 //! `-- :NAME KIND [= DEFAULT]  Description.` KIND is `run` (one run), `runs` (a list, for `IN (:NAME)`),
-//! `event`, `text` or `integer`.
+//! `event`, `text` or `integer`. The default `''` is empty text.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 
-use crate::model::Value;
+use super::text;
+use crate::model::{Value, suggestion};
 
 static QUERIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/queries");
 
-/// The SQL of a named query, with each `:parameter` replaced by its values as literals.
-pub fn sql(name: &str, arguments: &[(&str, &[Value])]) -> Result<String> {
-    let file = QUERIES.get_file(format!("{name}.sql")).and_then(|file| file.contents_utf8());
-    let text = file.with_context(|| format!("no query named {name}"))?;
-    let body = text.lines().filter(|line| !line.starts_with("--")).join("\n");
-    let parameter = regex::Regex::new(r":([a-z_]+)")?;
-    let bound = parameter.replace_all(&body, |found: &regex::Captures<'_>| {
-        let values = arguments.iter().find(|(name, _)| *name == &found[1]);
-        values.map_or(found[0].to_owned(), |(_, values)| values.iter().map(literal).join(", "))
-    });
-    Ok(bound.into_owned())
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Run,
+    Runs,
+    Event,
+    Text,
+    Integer,
 }
 
-fn literal(value: &Value) -> String {
-    match value {
-        Value::Null => "NULL".to_owned(),
-        Value::Text(text) => format!("'{}'", text.replace('\'', "''")),
-        number => number.to_string(),
+impl Kind {
+    const ALL: [Self; 5] = [Self::Run, Self::Runs, Self::Event, Self::Text, Self::Integer];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Run => "run",
+            Self::Runs => "runs",
+            Self::Event => "event",
+            Self::Text => "text",
+            Self::Integer => "integer",
+        }
     }
+
+    pub fn names_runs(self) -> bool {
+        matches!(self, Self::Run | Self::Runs)
+    }
+}
+
+#[derive(Debug)]
+pub struct Parameter<'a> {
+    pub name: &'a str,
+    pub kind: Kind,
+    pub default: Option<&'a str>,
+    pub description: &'a str,
+}
+
+/// SQL with its header read: a named query, or a user's own.
+#[derive(Debug)]
+pub struct Query<'a> {
+    pub description: String,
+    pub parameters: Vec<Parameter<'a>>,
+    pub body: &'a str,
+}
+
+impl<'a> Query<'a> {
+    pub fn parse(text: &'a str) -> Result<Self> {
+        let (mut description, mut parameters) = (Vec::new(), Vec::new());
+        let mut body = text.trim_start_matches('\u{feff}').trim();
+        while let Some(comment) = body.strip_prefix("--") {
+            let (line, rest) = comment.split_once(['\n', '\r']).unwrap_or((comment, ""));
+            match line.trim().strip_prefix(':') {
+                Some(declaration) => parameters.push(parameter(declaration)?),
+                None => description.push(line.trim()),
+            }
+            body = rest.trim_start();
+        }
+        Ok(Self { description: description.join(" "), parameters, body })
+    }
+
+    /// The SQL with each `:parameter` replaced by its values as literals.
+    pub fn bind(&self, arguments: &[(&str, impl AsRef<[Value]>)]) -> String {
+        text::bind(self.body, |wanted| {
+            let (_, values) = arguments.iter().find(|(name, _)| *name == wanted)?;
+            Some(values.as_ref().iter().map(text::literal).join(", "))
+        })
+    }
+}
+
+fn parameter(declaration: &str) -> Result<Parameter<'_>> {
+    let (name, rest) = first_word(declaration);
+    let (kind, rest) = first_word(rest);
+    let Some(kind) = Kind::ALL.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(kind)) else {
+        bail!("parameter {name} has no kind {kind}; {}", suggestion(kind, "kinds", &Kind::ALL.map(Kind::as_str)));
+    };
+    let (default, description) = match rest.strip_prefix('=').map(first_word) {
+        Some((default, description)) => (Some(default.trim_matches('\'')), description),
+        None => (None, rest),
+    };
+    Ok(Parameter { name, kind, default, description })
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    let (word, rest) = text.trim_start().split_once(char::is_whitespace).unwrap_or((text.trim_start(), ""));
+    (word, rest.trim_start())
+}
+
+pub fn names() -> Vec<&'static str> {
+    QUERIES.files().filter_map(|file| file.path().to_str()?.strip_suffix(".sql")).sorted().collect()
+}
+
+pub fn find(name: &str) -> Result<Query<'static>> {
+    let file = QUERIES.get_file(format!("{name}.sql")).and_then(|file| file.contents_utf8());
+    Query::parse(file.with_context(|| format!("no query named {name}; {}", suggestion(name, "queries", &names())))?)
+}
+
+/// The SQL of a named query, with each `:parameter` replaced by its values as literals.
+pub fn sql(name: &str, arguments: &[(&str, &[Value])]) -> Result<String> {
+    Ok(find(name)?.bind(arguments))
 }

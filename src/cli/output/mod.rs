@@ -103,7 +103,7 @@ impl OutputArgs {
         self.output.as_deref().is_none_or(|path| path == Path::new("-") || path == Path::new("/dev/stdout"))
     }
 
-    fn is_terminal(&self) -> bool {
+    pub fn is_terminal(&self) -> bool {
         self.is_stdout() && std::io::stdout().is_terminal()
     }
 }

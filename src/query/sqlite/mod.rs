@@ -1,6 +1,10 @@
 //! The SQLite engine.
 
+mod engine;
+mod functions;
+
 use anyhow::Result;
+pub use engine::SqliteEngine;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
