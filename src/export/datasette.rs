@@ -14,7 +14,8 @@ const LATEST_RUN: &str = "(SELECT run FROM runs ORDER BY ingested_at DESC LIMIT 
 pub fn metadata(database: &Database) -> Result<Json> {
     let mut tables = Map::new();
     for relation in catalog::relations() {
-        let columns: Map<_, _> = relation.columns.iter().map(|it| (it.name.to_owned(), it.description.into())).collect();
+        let columns: Map<_, _> =
+            relation.columns.iter().map(|it| (it.name.to_owned(), it.description.into())).collect();
         tables.insert(relation.name.to_owned(), json!({"description": relation.description, "columns": columns}));
     }
     for private in sqlite::table(database.connection(), PRIVATE, [])?.rows.concat() {

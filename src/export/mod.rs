@@ -1,6 +1,8 @@
 //! Runs as files for other tools.
 
 pub mod csv;
+#[cfg(feature = "datafusion")]
+pub mod dataset;
 pub mod datasette;
 pub mod delimited;
 pub mod dot;

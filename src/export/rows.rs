@@ -1,12 +1,11 @@
 //! The rows of each relation that belong to some runs.
 
 use anyhow::Result;
-use itertools::Itertools;
 use rusqlite::Connection;
 
 use crate::model::RowSink;
 use crate::query::owner::Owner;
-use crate::query::{selector, sqlite};
+use crate::query::{selector, sqlite, text};
 use crate::store::catalog::Relation;
 
 /// A run to export, whole or one event of it.
@@ -21,17 +20,22 @@ impl Selection {
         Ok(Self { run: run.to_owned(), event })
     }
 
-    /// Streams the run's rows of a relation that runs or their stacks own.
-    pub fn stream(&self, connection: &Connection, relation: &Relation, sink: &mut dyn RowSink) -> Result<()> {
+    /// SQL to follow FROM, for the run's rows of a relation that runs or their stacks own.
+    pub fn source(&self, relation: &Relation) -> String {
         let by_stack = Owner::of(relation) == Owner::Stack;
         let has_event = by_stack || relation.columns.iter().any(|column| column.name == "event");
-        let event = self.event.iter().filter(|_| has_event);
-        let mut condition = format!("run = ?{}", event.clone().map(|_| " AND event = ?").format(""));
+        let mut condition = format!("run = {}", text::quoted(&self.run));
+        if let Some(event) = self.event.as_ref().filter(|_| has_event) {
+            condition = format!("{condition} AND event = {}", text::quoted(event));
+        }
         if by_stack {
             condition = format!("stack_id IN (SELECT stack_id FROM stacks WHERE {condition})");
         }
-        let sql = format!("SELECT * FROM {} WHERE {condition}", relation.name);
-        sqlite::stream(connection, &sql, rusqlite::params_from_iter([&self.run].into_iter().chain(event)), sink)
+        format!("{} WHERE {condition}", relation.name)
+    }
+
+    pub fn stream(&self, connection: &Connection, relation: &Relation, sink: &mut dyn RowSink) -> Result<()> {
+        sqlite::stream(connection, &format!("SELECT * FROM {}", self.source(relation)), [], sink)
     }
 }
 

@@ -77,9 +77,8 @@ fn typed(parameter: &Parameter<'_>, text: &str) -> Result<Value> {
 
 /// A number only if it prints back the same, so that `007` and a commit such as `12e4` stay text.
 fn undeclared(text: &str) -> Value {
-    let numbers = [text.parse().ok().map(Value::Integer), text.parse().ok().map(Value::Real)];
     let is_exact = |number: &Value| number.as_f64().is_some_and(f64::is_finite) && number.to_string() == text;
-    numbers.into_iter().flatten().find(is_exact).unwrap_or_else(|| text.into())
+    text::number(text).filter(is_exact).unwrap_or_else(|| text.into())
 }
 
 /// `selector::runs` on any engine.

@@ -11,20 +11,71 @@ use crate::model::Value;
 pub const READ_ONLY: &str = "queries are read-only, and this statement could change something";
 
 const WRITING: [&str; 32] = [
-    "alter", "analyze", "attach", "begin", "call", "comment", "commit", "copy", "create", "deallocate", "delete",
-    "deny", "detach", "drop", "end", "execute", "grant", "insert", "merge", "prepare", "refresh", "reindex",
-    "release", "replace", "reset", "revoke", "rollback", "savepoint", "set", "truncate", "update", "vacuum",
+    "alter",
+    "analyze",
+    "attach",
+    "begin",
+    "call",
+    "comment",
+    "commit",
+    "copy",
+    "create",
+    "deallocate",
+    "delete",
+    "deny",
+    "detach",
+    "drop",
+    "end",
+    "execute",
+    "grant",
+    "insert",
+    "merge",
+    "prepare",
+    "refresh",
+    "reindex",
+    "release",
+    "replace",
+    "reset",
+    "revoke",
+    "rollback",
+    "savepoint",
+    "set",
+    "truncate",
+    "update",
+    "vacuum",
 ];
 const READING: [&str; 7] = ["select", "with", "values", "table", "show", "describe", "desc"];
 const READING_PRAGMAS: [&str; 8] = [
-    "table_info", "table_xinfo", "table_list", "index_list", "function_list", "integrity_check", "quick_check",
+    "table_info",
+    "table_xinfo",
+    "table_list",
+    "index_list",
+    "function_list",
+    "integrity_check",
+    "quick_check",
     "compile_options",
 ];
 /// Pragmas that only read while they have no argument.
 const SETTING_PRAGMAS: [&str; 5] = ["user_version", "application_id", "journal_mode", "page_size", "page_count"];
 const EXPLAIN_OPTIONS: [&str; 18] = [
-    "explain", "analyze", "verbose", "query", "plan", "format", "type", "text", "json", "graphviz", "indent", "tree",
-    "logical", "distributed", "validate", "io", ",", ")",
+    "explain",
+    "analyze",
+    "verbose",
+    "query",
+    "plan",
+    "format",
+    "type",
+    "text",
+    "json",
+    "graphviz",
+    "indent",
+    "tree",
+    "logical",
+    "distributed",
+    "validate",
+    "io",
+    ",",
+    ")",
 ];
 
 /// A quoted string or name, a comment, a cast, a word or parameter, or any other character. What is left open runs to the end.
@@ -81,6 +132,11 @@ pub fn literal(value: &Value) -> String {
         number if number.as_f64().is_some_and(f64::is_sign_negative) => format!("({number})"),
         number => number.to_string(),
     }
+}
+
+/// A number as an engine printed it.
+pub fn number(text: &str) -> Option<Value> {
+    text.parse().map(Value::Integer).ok().or_else(|| text.parse().map(Value::Real).ok())
 }
 
 pub fn quoted(text: &str) -> String {

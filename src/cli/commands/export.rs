@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use itertools::Itertools;
 use rusqlite::Connection;
 
@@ -71,7 +71,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let (run, event) = (&runs[0], args.filters.event.as_deref());
     let selections = || runs.iter().map(|run| Selection::new(connection, run, event)).collect::<Result<Vec<_>>>();
     match args.format {
-        Format::Parquet => bail!("not built yet"),
+        Format::Parquet => return args.write_dataset(connection, &selections()?),
         Format::Csv => {
             catch_interrupts();
             csv::write(connection, &selections()?, args.path()?, !args.no_formula_guard)?;
@@ -106,6 +106,38 @@ impl Args {
 
     fn path(&self) -> Result<&Path> {
         self.output.as_deref().filter(|path| *path != Path::new("-")).context("this format needs -o PATH")
+    }
+
+    /// A run that is refused is reported, and the rest go on.
+    #[cfg(feature = "datafusion")]
+    fn write_dataset(&self, connection: &Connection, selections: &[Selection]) -> Result<Status> {
+        use crate::cli::terminal;
+        use crate::export::dataset::{Exporter, Outcome};
+
+        catch_interrupts();
+        let location = self.path()?.to_str().context("a dataset's path must be UTF-8")?;
+        let mut exporter = Exporter::new(connection, location, self.filters.describe())?;
+        let mut status = Status::Done;
+        for selection in selections {
+            let run = &selection.run;
+            match exporter.export(selection) {
+                Ok(Outcome::Added) => terminal::note(&format!("{run}: added to {location}")),
+                Ok(Outcome::Replaced) => terminal::note(&format!("{run}: replaced in {location}")),
+                Ok(Outcome::Unchanged) => terminal::note(&format!("{run}: already in {location}")),
+                Ok(Outcome::Outranked) => terminal::note(&format!("{run}: {location} has it with better debug information")),
+                Err(error) => {
+                    crate::model::interrupt::check()?;
+                    terminal::error(&error.context(format!("{location}: run {run}")));
+                    status = Status::Failed;
+                }
+            }
+        }
+        Ok(status)
+    }
+
+    #[cfg(not(feature = "datafusion"))]
+    fn write_dataset(&self, _connection: &Connection, _selections: &[Selection]) -> Result<Status> {
+        Err(super::query::source::needs_datafusion("--format parquet"))
     }
 
     fn write_file(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {

@@ -44,9 +44,9 @@ impl Engine for SqliteEngine {
 
 fn explain(error: Error, statement: &str) -> Error {
     let message = match error.downcast_ref() {
-        Some(rusqlite::Error::SqlInputError { msg: message, .. } | rusqlite::Error::SqliteFailure(_, Some(message))) => {
-            message
-        }
+        Some(
+            rusqlite::Error::SqlInputError { msg: message, .. } | rusqlite::Error::SqliteFailure(_, Some(message)),
+        ) => message,
         Some(rusqlite::Error::InvalidParameterCount(..)) => {
             return anyhow!("write a parameter as :NAME, and give it with --param NAME=VALUE");
         }

@@ -49,7 +49,8 @@ const SUMMARIES: [(&str, Summary); 6] = [
 pub fn register(connection: &Connection) -> Result<()> {
     let pure = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
     for (name, function) in UNARY {
-        connection.create_scalar_function(name, 1, pure, move |call| Ok(number(call, 0).map(function).and_then(finite)))?;
+        connection
+            .create_scalar_function(name, 1, pure, move |call| Ok(number(call, 0).map(function).and_then(finite)))?;
     }
     for (name, function) in BINARY {
         connection.create_scalar_function(name, 2, pure, move |call| {

@@ -94,7 +94,9 @@ impl Client {
                         return serde_json::from_slice(reply.body()).context("the reply is not Trino's");
                     }
                     Ok(reply) => return Err(refusal(&reply)),
-                    Err(error @ ureq::Error::Io(_)) if may_repeat => (anyhow!("the connection was lost: {error}"), backoff),
+                    Err(error @ ureq::Error::Io(_)) if may_repeat => {
+                        (anyhow!("the connection was lost: {error}"), backoff)
+                    }
                     Err(error) => bail!("cannot reach Trino: {error}"),
                 };
                 if attempt == ATTEMPTS || pause > LONGEST_RETRY_AFTER {

@@ -31,7 +31,11 @@ impl Trino {
         let names = url.path().split('/').filter(|name| !name.is_empty()).collect_vec();
         ensure!(names.len() <= 2, FORM);
         let name = |index: usize, default: &str| names.get(index).copied().unwrap_or(default).to_lowercase();
-        Ok(Self { client: http::Client::new(&url)?, catalog: name(0, DEFAULT_CATALOG), schema: name(1, DEFAULT_SCHEMA) })
+        Ok(Self {
+            client: http::Client::new(&url)?,
+            catalog: name(0, DEFAULT_CATALOG),
+            schema: name(1, DEFAULT_SCHEMA),
+        })
     }
 
     /// `next` is left at the page to fetch, while the query lives.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::model::Value;
-use crate::query::missing;
+use crate::query::{missing, text};
 use crate::store::catalog;
 
 #[derive(Deserialize)]
@@ -39,8 +39,7 @@ impl Column {
                 number.as_i64().filter(|_| !is_real).map_or_else(|| number.as_f64().into(), Value::Integer)
             }
             Json::String(text) if is_real || self.kind.starts_with("decimal") => {
-                let number = text.parse().map(Value::Integer).ok().or_else(|| text.parse().map(Value::Real).ok());
-                number.unwrap_or(Value::Text(text))
+                text::number(&text).unwrap_or(Value::Text(text))
             }
             Json::String(text) if self.kind == "varbinary" => {
                 base64::prelude::BASE64_STANDARD.decode(&text).map_or(text, hex::encode).into()
@@ -67,7 +66,9 @@ impl Failure {
         match self.error_name.as_str() {
             "COLUMN_NOT_FOUND" if !name.is_empty() => missing::column(name, statement),
             "TABLE_NOT_FOUND" if !is_ours && !name.is_empty() => missing::relation(name),
-            "TABLE_NOT_FOUND" | "SCHEMA_NOT_FOUND" => anyhow!("Trino: {message}; `pipa-db register` declares a dataset"),
+            "TABLE_NOT_FOUND" | "SCHEMA_NOT_FOUND" => {
+                anyhow!("Trino: {message}; `pipa-db register` declares a dataset")
+            }
             _ => anyhow!("Trino: {message}"),
         }
     }

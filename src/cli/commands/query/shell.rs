@@ -86,7 +86,9 @@ impl Shell<'_> {
         let words = shlex::split(line.trim_end_matches(';')).context("a quote is not closed")?;
         match words.iter().map(String::as_str).collect_vec()[..] {
             [".quit" | ".exit"] => return Ok(ControlFlow::Break(())),
-            [".help"] => COMMANDS.iter().for_each(|(name, rest, job)| terminal::note(&format!("{name:9}{rest:35}{job}"))),
+            [".help"] => {
+                COMMANDS.iter().for_each(|(name, rest, job)| terminal::note(&format!("{name:9}{rest:35}{job}")))
+            }
             [".schema" | ".tables"] => schema::print(None, &self.output)?,
             [".schema", relation] => schema::print(Some(relation), &self.output)?,
             [".queries"] => queries::print(None, &self.output)?,
@@ -103,7 +105,9 @@ impl Shell<'_> {
             [".timer", state @ ("on" | "off")] => self.timer = state == "on",
             _ => match COMMANDS.iter().find(|(name, ..)| *name == words[0]) {
                 Some((name, rest, _)) => bail!("usage: {name} {rest}"),
-                None => bail!("no command {}; {}", words[0], suggestion(&words[0], "commands", &COMMANDS.map(|it| it.0))),
+                None => {
+                    bail!("no command {}; {}", words[0], suggestion(&words[0], "commands", &COMMANDS.map(|it| it.0)))
+                }
             },
         }
         Ok(ControlFlow::Continue(()))

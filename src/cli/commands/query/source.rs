@@ -49,7 +49,10 @@ impl SourceArgs {
     }
 
     pub fn open_as(&self, engine: EngineName, context: &Context) -> Result<Box<dyn Engine>> {
-        ensure!(self.dataset.is_none() || engine == EngineName::Datafusion, "only the datafusion engine reads --dataset");
+        ensure!(
+            self.dataset.is_none() || engine == EngineName::Datafusion,
+            "only the datafusion engine reads --dataset"
+        );
         match engine {
             EngineName::Sqlite => Ok(Box::new(SqliteEngine::new(context.open()?)?)),
             EngineName::Datafusion => self.open_datafusion(context),

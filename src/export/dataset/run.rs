@@ -1,0 +1,175 @@
+//! One run's files, and the claim that says which recording they are of.
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::until_undisturbed;
+use crate::export::rows::Selection;
+use crate::model::{RowSink, Value};
+use crate::query::datafusion::{Dataset, Staged, layout, parquet};
+use crate::query::owner::Owner;
+use crate::store::catalog::{self, Relation};
+
+/// These follow from the recording and the other relations, and are too large to read just to compare.
+const BULK: [&str; 3] = ["samples", "stacks", "stack_frames"];
+
+const EVIDENCE: &str =
+    "SELECT coalesce(sum(m.evidence), 0) FROM run_modules u JOIN _modules m ON m.build_id = u.build_id WHERE u.run = ?";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Added,
+    Replaced,
+    Unchanged,
+    /// The dataset has the same recording, with better debug information.
+    Outranked,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Claim {
+    run: String,
+    digest: String,
+    filters: Option<String>,
+    evidence: i64,
+    /// A hash of the rows.
+    content: String,
+    /// Whether all of the files are of this content.
+    whole: bool,
+}
+
+pub struct Run<'a> {
+    connection: &'a Connection,
+    dataset: &'a Dataset,
+    selection: &'a Selection,
+    path: String,
+    claim: Claim,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        connection: &'a Connection,
+        dataset: &'a Dataset,
+        selection: &'a Selection,
+        filters: Option<&str>,
+    ) -> Result<Self> {
+        let run = selection.run.clone();
+        let event = selection.event.as_ref().map(|event| format!("event {event}"));
+        let claim = Claim {
+            digest: connection.query_row("SELECT digest FROM runs WHERE run = ?", [&run], |row| row.get(0))?,
+            filters: Some(event.as_deref().into_iter().chain(filters).join(", ")).filter(|words| !words.is_empty()),
+            evidence: connection.query_row(EVIDENCE, [&run], |row| row.get(0))?,
+            content: content_hash(connection, selection)?,
+            whole: false,
+            run,
+        };
+        Ok(Self { connection, dataset, selection, path: layout::claim_file(&selection.run), claim })
+    }
+
+    pub fn ensure_name_is_free(&self) -> Result<()> {
+        self.dataset.read(&self.path)?.map(|found| self.compatible_claim(&found.bytes)).transpose().map(drop)
+    }
+
+    fn compatible_claim(&self, bytes: &[u8]) -> Result<Claim> {
+        let theirs: Claim = serde_json::from_slice(bytes).with_context(|| self.path.clone())?;
+        ensure!(theirs.digest == self.claim.digest, "the dataset has a different recording under this name");
+        let filters = theirs.filters.as_deref().unwrap_or("no filter");
+        ensure!(theirs.filters == self.claim.filters, "the dataset has this run with other filters ({filters})");
+        Ok(theirs)
+    }
+
+    /// If the claim changed while the files were written, they may now be a mix, and are all written again.
+    pub fn write(&self) -> Result<Outcome> {
+        let mut has_written = None;
+        until_undisturbed(|| {
+            let found = self.dataset.read(&self.path)?;
+            let theirs = found.as_ref().map(|found| self.compatible_claim(&found.bytes)).transpose()?;
+            if let Some(theirs) = theirs.as_ref().filter(|theirs| theirs.whole) {
+                if theirs.content == self.claim.content && self.dataset.has(&self.last_file())? {
+                    return Ok(Some(has_written.unwrap_or(Outcome::Unchanged)));
+                }
+                if theirs.evidence > self.claim.evidence && has_written.is_none() {
+                    return Ok(Some(Outcome::Outranked));
+                }
+            }
+            let files = self.stage()?;
+            let is_new = !self.dataset.has(&self.last_file())?;
+            if !self.dataset.swap(&self.path, found.as_ref(), serde_json::to_vec(&self.claim)?)? {
+                return Ok(None);
+            }
+            let outcome = *has_written.get_or_insert(if is_new { Outcome::Added } else { Outcome::Replaced });
+            for (path, file) in files {
+                match file {
+                    Some(file) => self.dataset.publish(file, &path)?,
+                    None if theirs.is_some() => self.dataset.remove(&path)?,
+                    None => {}
+                }
+            }
+            Ok(self.finish()?.then_some(outcome))
+        })
+    }
+
+    fn finish(&self) -> Result<bool> {
+        let Some(found) = self.dataset.read(&self.path)? else { return Ok(false) };
+        let whole = serde_json::to_vec(&Claim { whole: true, ..self.claim.clone() })?;
+        Ok(self.compatible_claim(&found.bytes)? == self.claim && self.dataset.swap(&self.path, Some(&found), whole)?)
+    }
+
+    fn last_file(&self) -> String {
+        layout::rows_file(layout::RUNS, &self.claim.run)
+    }
+
+    /// Each relation's path and, if it has rows, its file.
+    fn stage(&self) -> Result<Vec<(String, Option<Staged>)>> {
+        let stage = |relation: &'static Relation| {
+            let mut file = self.dataset.stage()?;
+            let source = self.claim.filters.as_ref().map(|_| self.selection.source(relation));
+            let rows = parquet::write_run(self.connection, relation, &self.claim.run, source.as_deref(), &mut file)?;
+            Ok((layout::rows_file(relation.name, &self.claim.run), (rows > 0).then_some(file)))
+        };
+        run_relations().sorted_by_key(|relation| relation.name == layout::RUNS).map(stage).collect()
+    }
+}
+
+fn run_relations() -> impl Iterator<Item = &'static Relation> {
+    catalog::relations().iter().filter(|relation| Owner::of(relation) != Owner::Binary)
+}
+
+fn content_hash(connection: &Connection, selection: &Selection) -> Result<String> {
+    let mut hash = RowHash::default();
+    for relation in run_relations().filter(|relation| !BULK.contains(&relation.name)) {
+        selection.stream(connection, relation, &mut hash)?;
+    }
+    Ok(format!("{:032x}", hash.sum))
+}
+
+/// Takes no account of the rows' order, or of when a database stored the run.
+#[derive(Default)]
+struct RowHash {
+    ignored: Option<usize>,
+    sum: u128,
+}
+
+impl RowSink for RowHash {
+    fn columns(&mut self, names: &[String]) -> Result<()> {
+        self.ignored = names.iter().position(|name| name == "ingested_at");
+        Ok(())
+    }
+
+    fn row(&mut self, values: Vec<Value>) -> Result<()> {
+        let mut hash = Xxh3::new();
+        for (_, value) in values.iter().enumerate().filter(|(index, _)| Some(*index) != self.ignored) {
+            match value {
+                Value::Null => {}
+                Value::Integer(number) => hash.update(&number.to_le_bytes()),
+                Value::Real(number) => hash.update(&number.to_le_bytes()),
+                Value::Text(text) => hash.update(text.as_bytes()),
+            }
+            hash.update(&[0xff]);
+        }
+        self.sum = self.sum.wrapping_add(hash.digest128());
+        Ok(())
+    }
+}
