@@ -124,7 +124,9 @@ impl Args {
                 Ok(Outcome::Added) => terminal::note(&format!("{run}: added to {location}")),
                 Ok(Outcome::Replaced) => terminal::note(&format!("{run}: replaced in {location}")),
                 Ok(Outcome::Unchanged) => terminal::note(&format!("{run}: already in {location}")),
-                Ok(Outcome::Outranked) => terminal::note(&format!("{run}: {location} has it with better debug information")),
+                Ok(Outcome::Outranked) => {
+                    terminal::note(&format!("{run}: {location} has it with better debug information"))
+                }
                 Err(error) => {
                     crate::model::interrupt::check()?;
                     terminal::error(&error.context(format!("{location}: run {run}")));

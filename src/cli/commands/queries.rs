@@ -33,7 +33,7 @@ pub fn run(args: Args, _context: &Context) -> Result<Status> {
 }
 
 pub fn print(wanted: Option<&str>, output: &OutputArgs) -> Result<()> {
-    let names = wanted.map_or_else(named::names, |name| vec![name]);
+    let names = wanted.map_or(named::names(), |name| vec![name]);
     let queries: Vec<_> = names.iter().map(|name| named::find(name)).try_collect()?;
     if output.format != RowFormat::Table {
         let mut table = Table::new(&["name", "parameters", "description"]);

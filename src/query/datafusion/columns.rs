@@ -70,7 +70,9 @@ impl Rows {
                 (Builder::Integer(column), ValueRef::Null) => column.append_null(),
                 (Builder::Real(column), ValueRef::Null) => column.append_null(),
                 (Builder::Text(column), ValueRef::Null) => column.append_null(),
-                (_, other) => bail!("column {} holds a value of type {}", self.schema.field(index).name(), other.data_type()),
+                (_, other) => {
+                    bail!("column {} holds a value of type {}", self.schema.field(index).name(), other.data_type())
+                }
             }
         }
         self.count += 1;

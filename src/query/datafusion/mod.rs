@@ -8,13 +8,13 @@ mod dataset;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Error, Result, anyhow, ensure};
-pub use dataset::{Dataset, Staged, layout, parquet};
 use datafusion::catalog::TableProvider;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
+pub use dataset::{Dataset, Staged, layout, parquet};
 use futures::StreamExt;
 use futures::future::{AbortHandle, Abortable};
 use itertools::Itertools;
@@ -56,7 +56,8 @@ impl DataFusion {
         let reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
         *reserve = (*reserve).min(self.memory_limit / MERGE_SHARE);
         let pool = Arc::new(FairSpillPool::new(self.memory_limit));
-        let session = SessionContext::new_with_config_rt(config, RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?);
+        let session =
+            SessionContext::new_with_config_rt(config, RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?);
         for relation in catalog::relations() {
             let table: Arc<dyn TableProvider> = match &self.source {
                 Source::Database(database) => Arc::new(database::Table::new(database.path(), relation)),

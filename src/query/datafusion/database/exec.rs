@@ -12,7 +12,9 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
+};
 use itertools::Itertools;
 
 use super::scan::{ALL, Part, Scan};
@@ -80,7 +82,8 @@ impl ExecutionPlan for SqliteExec {
 
     /// Lets a join build its table from the smaller side.
     fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        let chosen = self.partitions.iter().enumerate().filter(|(index, _)| args.partition().is_none_or(|it| it == *index));
+        let chosen =
+            self.partitions.iter().enumerate().filter(|(index, _)| args.partition().is_none_or(|it| it == *index));
         let rows = chosen.flat_map(|(_, parts)| parts).map(|part| self.scan.likely_rows(part)).sum();
         Ok(Arc::new(Statistics::new_unknown(&self.scan.schema).with_num_rows(Precision::Inexact(rows))))
     }

@@ -33,7 +33,12 @@ fn translate(filter: &Expr, relation: &Relation, room: usize) -> Option<String> 
         Expr::InList(list) => {
             let column = column(&list.expr)?;
             let items: Vec<_> = list.list.iter().map(|item| constant(item, column)).collect::<Option<_>>()?;
-            format!("\"{}\" {} ({})", column.name, if list.negated { "NOT IN" } else { "IN" }, items.iter().format(", "))
+            format!(
+                "\"{}\" {} ({})",
+                column.name,
+                if list.negated { "NOT IN" } else { "IN" },
+                items.iter().format(", ")
+            )
         }
         Expr::Not(filter) => format!("(NOT ({}))", inner(filter)?),
         Expr::IsNull(expr) => format!("\"{}\" IS NULL", column(expr)?.name),

@@ -40,7 +40,13 @@ struct Frames {
 }
 
 /// Stops soon after `limit` frames, as each stack has at least one.
-pub fn read(connection: &Connection, scan: &Scan, ids: &Range<i64>, mut limit: usize, emit: &mut Emit<'_>) -> Result<()> {
+pub fn read(
+    connection: &Connection,
+    scan: &Scan,
+    ids: &Range<i64>,
+    mut limit: usize,
+    emit: &mut Emit<'_>,
+) -> Result<()> {
     let wanted = lookup::offered(connection, FRAMES, &scan.schema)?;
     for start in ids.clone().step_by(STACKS_AT_ONCE) {
         let window = start..start.saturating_add(STACKS_AT_ONCE as i64).min(ids.end);
@@ -87,7 +93,8 @@ fn load(connection: &Connection, condition: &str, ids: Range<i64>, limit: usize)
 impl Frames {
     fn batch(self, scan: &Scan, lookup: &Lookup) -> Result<RecordBatch> {
         let rows = UInt32Array::from(self.rows);
-        let [stack_ids, depths] = [self.stack_ids, self.depths].map(|values| Arc::new(Int64Array::from(values)) as ArrayRef);
+        let [stack_ids, depths] =
+            [self.stack_ids, self.depths].map(|values| Arc::new(Int64Array::from(values)) as ArrayRef);
         let column = |name: &str| match name {
             "stack_id" => Ok(Arc::clone(&stack_ids)),
             "depth" => Ok(Arc::clone(&depths)),

@@ -27,7 +27,12 @@ pub fn offered(connection: &Connection, sql: &str, wanted: &Schema) -> Result<Sc
 
 impl Lookup {
     /// `sql` gives the rows of one id.
-    pub fn load(connection: &Connection, sql: &str, columns: SchemaRef, ids: impl IntoIterator<Item = i64>) -> Result<Self> {
+    pub fn load(
+        connection: &Connection,
+        sql: &str,
+        columns: SchemaRef,
+        ids: impl IntoIterator<Item = i64>,
+    ) -> Result<Self> {
         let mut statement = connection.prepare_cached(&format!("SELECT {} FROM ({sql})", select_list(&columns)))?;
         let (mut rows, mut starts) = (Rows::new(columns), vec![0]);
         for id in ids {
@@ -50,6 +55,10 @@ impl Lookup {
     }
 
     pub fn pick(&self, column: &str, rows: &UInt32Array) -> Result<ArrayRef> {
-        Ok(take(self.rows.column_by_name(column).with_context(|| format!("no reader has column {column}"))?, rows, None)?)
+        Ok(take(
+            self.rows.column_by_name(column).with_context(|| format!("no reader has column {column}"))?,
+            rows,
+            None,
+        )?)
     }
 }

@@ -64,7 +64,8 @@ pub fn read(connection: &Connection, scan: &Scan, ranges: &RunRanges, emit: &mut
 
 /// The distinct ids that the rows `keys` of a table link to, and for each key the position of its id.
 fn follow(connection: &Connection, link: &str, keys: &Range<i64>) -> Result<(Vec<u32>, Interner<i64>)> {
-    let mut statement = connection.prepare_cached(&format!("SELECT id, {link} WHERE id >= ? AND id < ? ORDER BY id"))?;
+    let mut statement =
+        connection.prepare_cached(&format!("SELECT id, {link} WHERE id >= ? AND id < ? ORDER BY id"))?;
     let mut found = statement.query([keys.start, keys.end])?;
     let (mut positions, mut ids) = (Vec::new(), Interner::default());
     while let Some(row) = found.next()? {

@@ -128,7 +128,13 @@ impl Scan {
 }
 
 /// Reads the columns of `schema` from `source`, which is what follows FROM.
-pub fn select(connection: &Connection, schema: &SchemaRef, source: &str, values: &[&str], emit: &mut Emit<'_>) -> Result<()> {
+pub fn select(
+    connection: &Connection,
+    schema: &SchemaRef,
+    source: &str,
+    values: &[&str],
+    emit: &mut Emit<'_>,
+) -> Result<()> {
     let mut statement = connection.prepare_cached(&format!("SELECT {} FROM {source}", select_list(schema)))?;
     let mut found = statement.query(params_from_iter(values))?;
     let mut rows = Rows::new(Arc::clone(schema));

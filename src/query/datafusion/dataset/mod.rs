@@ -89,7 +89,10 @@ impl Dataset {
         let Marker { format, version } = serde_json::from_slice(&found.bytes).context(layout::MARKER)?;
         ensure!(format == layout::FORMAT, "is not a pipa-db dataset");
         let known = layout::FORMAT_VERSION;
-        ensure!(version <= known, "has format version {version}, and this pipa-db reads up to {known}; upgrade pipa-db");
+        ensure!(
+            version <= known,
+            "has format version {version}, and this pipa-db reads up to {known}; upgrade pipa-db"
+        );
         Ok(true)
     }
 

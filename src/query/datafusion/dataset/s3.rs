@@ -23,6 +23,7 @@ pub fn connect(path: &str) -> Result<Arc<dyn ObjectStore>> {
     let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
     ensure!(!bucket.is_empty(), "names no bucket");
     // The only failure is a provider that is installed already.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that the other HTTP client links")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let retry = RetryConfig { max_retries: RETRIES, retry_timeout: RETRY_TIMEOUT, ..RetryConfig::default() };
     // Plain HTTP is used only where the user's endpoint asks for it.
@@ -30,7 +31,12 @@ pub fn connect(path: &str) -> Result<Arc<dyn ObjectStore>> {
     Ok(Arc::new(PrefixStore::new(builder.build().map_err(brief)?, Path::parse(prefix)?)))
 }
 
-pub async fn swap(store: &dyn ObjectStore, path: &str, expected: Option<UpdateVersion>, bytes: Vec<u8>) -> Result<bool> {
+pub async fn swap(
+    store: &dyn ObjectStore,
+    path: &str,
+    expected: Option<UpdateVersion>,
+    bytes: Vec<u8>,
+) -> Result<bool> {
     match store.put_opts(&path.into(), bytes.into(), expected.map_or(PutMode::Create, PutMode::Update).into()).await {
         Ok(_) => Ok(true),
         Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(false),

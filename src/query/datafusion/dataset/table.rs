@@ -62,7 +62,11 @@ impl Table {
         let store = &self.dataset.store;
         let Some(owners) = owners else {
             let is_rows = |file: &ObjectMeta| file.location.filename().is_some_and(layout::is_rows_file);
-            return store.list(Some(&relation.into())).try_filter(|file| std::future::ready(is_rows(file))).try_collect().await;
+            return store
+                .list(Some(&relation.into()))
+                .try_filter(|file| std::future::ready(is_rows(file)))
+                .try_collect()
+                .await;
         };
         let paths = owners.iter().unique().map(|owner| layout::rows_file(relation, owner)).collect_vec();
         let heads = futures::stream::iter(paths).map(|path| async move { store.head(&path.into()).await });
