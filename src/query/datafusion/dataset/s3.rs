@@ -23,7 +23,10 @@ pub fn connect(path: &str) -> Result<Arc<dyn ObjectStore>> {
     let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
     ensure!(!bucket.is_empty(), "names no bucket");
     // The only failure is a provider that is installed already.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that the other HTTP client links")]
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but is the provider that the other HTTP client links"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let retry = RetryConfig { max_retries: RETRIES, retry_timeout: RETRY_TIMEOUT, ..RetryConfig::default() };
     // Plain HTTP is used only where the user's endpoint asks for it.
