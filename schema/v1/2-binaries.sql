@@ -77,7 +77,7 @@ CREATE TABLE _functions (
   origin TEXT,
   decl_file TEXT,
   decl_line INTEGER
-) STRICT;
+);
 CREATE INDEX _functions_by_name ON _functions (module_id, function);
 
 -- One row per function that some run met, inlined ones too.
@@ -104,7 +104,7 @@ CREATE TABLE _symbols (
   -- Set once a run has met the function.
   function_id INTEGER,
   flags INTEGER NOT NULL
-) STRICT;
+);
 
 -- One row per symbol of a binary, sampled or not. Of the kernel, only those in a stack.
 CREATE VIEW functions AS SELECT
@@ -127,7 +127,7 @@ CREATE TABLE _aliases (
   symbol TEXT NOT NULL,
   name TEXT NOT NULL,
   PRIMARY KEY (module_id, address, symbol)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;
 
 -- One row per name of a body that has several, the chosen one included. Join functions on build_id and address.
 CREATE VIEW function_aliases AS SELECT
@@ -161,7 +161,7 @@ CREATE TABLE _source_lines (
   line INTEGER NOT NULL,
   source TEXT,
   PRIMARY KEY (file_id, line)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;
 
 -- One row per line of a binary's sampled functions.
 CREATE VIEW source_lines AS SELECT
@@ -178,7 +178,7 @@ CREATE TABLE _inline_chains (
   id INTEGER PRIMARY KEY,
   innermost TEXT NOT NULL,
   chain TEXT NOT NULL
-) STRICT;
+);
 
 CREATE TABLE _instructions (
   module_id INTEGER NOT NULL,
@@ -194,7 +194,7 @@ CREATE TABLE _instructions (
   col INTEGER,
   chain_id INTEGER,
   PRIMARY KEY (module_id, address)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;
 
 -- One row per decoded instruction: hot functions whole, and the sampled instructions of the others.
 CREATE VIEW instructions AS SELECT
@@ -228,7 +228,7 @@ CREATE TABLE _locations (
   file_offset INTEGER,
   function_id INTEGER NOT NULL,
   approximate INTEGER NOT NULL
-) STRICT;
+);
 
 -- A location's inline chain. Level 0 is the innermost; the last level is the symbol that ran.
 CREATE TABLE _frames (
@@ -240,4 +240,4 @@ CREATE TABLE _frames (
   col INTEGER,
   inlined INTEGER NOT NULL,
   PRIMARY KEY (location_id, level)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;

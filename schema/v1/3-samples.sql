@@ -2,6 +2,8 @@
 --
 -- A stack is a leaf and a chain of callers. Many stacks share a chain, as they differ only in the
 -- instruction that was interrupted.
+--
+-- The large tables are not STRICT: that makes SQLite copy each page before a statement adds to it.
 
 CREATE TABLE _stacks (
   id INTEGER PRIMARY KEY,
@@ -12,7 +14,7 @@ CREATE TABLE _stacks (
   ending INTEGER NOT NULL,
   samples INTEGER NOT NULL,
   weight INTEGER NOT NULL
-) STRICT;
+);
 
 -- `depth` counts the chain's frames before this one, inlined ones too. Each chain starts with a
 -- link at depth -1 and no location, which stands for the leaf: stack_frames then needs no UNION,
@@ -22,7 +24,7 @@ CREATE TABLE _links (
   depth INTEGER NOT NULL,
   location_id INTEGER,
   PRIMARY KEY (chain_id, depth)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;
 
 CREATE TABLE _endings (
   id INTEGER PRIMARY KEY,
@@ -72,7 +74,7 @@ CREATE TABLE _samples (
   task_id INTEGER NOT NULL,
   time_ns INTEGER,
   weight INTEGER NOT NULL
-) STRICT;
+);
 
 -- One row per sample.
 CREATE VIEW samples AS SELECT
@@ -146,7 +148,7 @@ CREATE TABLE _arcs (
   weight INTEGER NOT NULL,
   mispredicted INTEGER NOT NULL,
   PRIMARY KEY (event_id, is_branch, position)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;
 
 -- One row per run, event and taken branch of the recorded branch stacks.
 CREATE VIEW branches AS SELECT

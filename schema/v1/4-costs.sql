@@ -11,7 +11,7 @@ CREATE TABLE _function_costs (
   total_weight INTEGER,
   total_pct REAL,
   PRIMARY KEY (event_id, by_source, function_id)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;
 
 -- One row per run, event and function, billing the symbol that ran.
 CREATE VIEW function_nodes AS SELECT
@@ -106,7 +106,7 @@ CREATE TABLE _edge_costs (
   samples INTEGER NOT NULL,
   weight INTEGER NOT NULL,
   PRIMARY KEY (event_id, caller_id, callee_id)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;
 
 -- One row per run, event, calling symbol and called symbol.
 CREATE VIEW call_edges AS SELECT
@@ -139,7 +139,7 @@ CREATE TABLE _line_costs (
   total_samples INTEGER,
   total_weight INTEGER,
   PRIMARY KEY (event_id, function_id, position)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;
 
 -- One row per run, event, function and source line.
 CREATE VIEW line_costs AS SELECT
@@ -176,7 +176,7 @@ CREATE TABLE _address_costs (
   samples INTEGER NOT NULL,
   weight INTEGER NOT NULL,
   PRIMARY KEY (event_id, function_id, position)
-) STRICT, WITHOUT ROWID;
+) WITHOUT ROWID;
 
 -- One row per run, event and instruction: every sampled address, and the other instructions of hot functions at 0.
 CREATE VIEW epm AS SELECT
