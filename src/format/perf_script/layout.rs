@@ -34,7 +34,10 @@ impl Layout {
             .clone()
             .filter(|line| !line.starts_with("# ") && !line.starts_with("PERF_RECORD_") && !frame::is_detail(line));
         let named: Vec<_> = uncommented.clone().filter_map(with_event).collect();
-        let could_start = uncommented.filter(|line| !is_loose_frame(line) && !is_source(line)).count();
+        let has_own_frame =
+            |line: &str| matches!(Header::bare(line), Header { tid: Some(_), rest, .. } if !rest.is_empty());
+        let could_start =
+            uncommented.filter(|line| (has_own_frame(line) || !is_loose_frame(line)) && !is_source(line)).count();
         // A thread's name has room for a time or an event, but not for both and an id.
         let is_whole = |header: &Header<'_>| header.tid.is_some() && header.event.is_some();
         let (anchor, headers) = if timed.iter().any(is_whole) || (!timed.is_empty() && timed.len() * 2 >= could_start) {
