@@ -80,9 +80,12 @@ impl<'a> Header<'a> {
 
     /// A line with neither anchor. Its frame, if any, starts at the address's column.
     pub fn bare(line: &'a str) -> Self {
-        let fits = |word: &Word<'_>| word.is_address() && (ADDRESS_WIDTH..=ADDRESS_WIDTH + 5).contains(&word.width);
-        // Without a name, a thread's id is padded as far as an address.
-        let address = words(line).filter(|word| fits(word) && (word.end() > word.width || word.width == ADDRESS_WIDTH));
+        // A line may start with an address, with or without an empty name; a thread's id after that name is no address.
+        let fits = |word: &Word<'_>| match word.end() == word.width {
+            true => [ADDRESS_WIDTH, 2 * ADDRESS_WIDTH].contains(&word.width),
+            false => word.width >= ADDRESS_WIDTH,
+        };
+        let address = words(line).filter(|word| word.is_address() && fits(word));
         let (columns, rest) = line.split_at(address.last().map_or(line.len(), |word| word.end() - word.width));
         Self { rest, ..Self::task_and_period(columns) }
     }
@@ -124,7 +127,8 @@ impl<'a> Header<'a> {
         if let Some((pid, tid)) = take_last(&mut rest, ids) {
             (header.pid, header.tid) = (pid, Some(tid));
         }
-        header.comm = (!rest.is_empty() || text.starts_with([' ', '\t'])).then(|| rest.trim_ascii_start());
+        let has_empty_name = header.tid.is_some() && text.starts_with([' ', '\t']);
+        header.comm = (!rest.is_empty() || has_empty_name).then(|| rest.trim_ascii_start());
         header
     }
 }
