@@ -1,1 +1,76 @@
-//! The flags that the views share.
+//! The flags that every view takes.
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use crate::cli::filter_args::FilterArgs;
+use crate::cli::output::{OutputArgs, shorten};
+use crate::cli::terminal;
+use crate::query::selector;
+use crate::report::scope::{EventChoice, Scope};
+use crate::report::text::{Page, Screen};
+use crate::store::Database;
+
+#[derive(clap::Args)]
+pub struct ViewArgs {
+    /// A name, commit=SHA, branch=B or K=V; the latest run by default. Several runs are averaged as repeats
+    #[arg(value_name = "RUN")]
+    run: Option<String>,
+
+    /// Add the time spent off the CPU to the time on it; `--event off-cpu` shows it alone
+    #[arg(long)]
+    with_off_cpu: bool,
+
+    #[command(flatten)]
+    pub filters: FilterArgs,
+}
+
+impl ViewArgs {
+    /// The runs to show, and those of `base` to compare them with, as the filters leave them.
+    pub fn scopes<'a>(&self, database: &'a Database, base: Option<&str>) -> Result<(Scope<'a>, Option<Scope<'a>>)> {
+        let connection = database.connection();
+        let runs = selector::runs(connection, self.run.as_deref())?;
+        let base = base.map(|base| selector::runs(connection, Some(base))).transpose()?;
+        self.filters.apply(database, &runs.iter().chain(base.iter().flatten()).unique().cloned().collect_vec())?;
+        let choice = EventChoice { event: self.filters.event.as_deref(), with_off_cpu: self.with_off_cpu };
+        let head = Scope::new(connection, runs, choice)?;
+        let base = base.map(|runs| head.base(runs)).transpose()?;
+        Ok((head, base))
+    }
+
+    /// Why there is nothing to show, if so.
+    pub fn lack_of_samples(&self, scope: &Scope<'_>) -> Option<String> {
+        let cause = self.filters.describe().map(|filters| format!(" that pass the filters ({filters})"));
+        let measure = &scope.leading_measure().name;
+        scope.is_empty().then(|| format!("{} has no samples of {measure}{}", scope.title(), cause.unwrap_or_default()))
+    }
+
+    pub fn require_samples(&self, scope: &Scope<'_>) -> Result<()> {
+        let lack = self.lack_of_samples(scope);
+        ensure!(lack.is_none(), lack.unwrap_or_default());
+        Ok(())
+    }
+
+    /// Says on standard error what rows have no heading to say.
+    pub fn explain_rows(&self, scope: &Scope<'_>) {
+        if scope.runs.len() > 1 {
+            terminal::note(&format!("{} runs are repeats: weights are means, and samples are sums", scope.runs.len()));
+        }
+    }
+
+    pub fn print_text(
+        &self,
+        output: &OutputArgs,
+        write: impl FnOnce(&mut Page<'_>) -> std::io::Result<()>,
+    ) -> Result<()> {
+        let mut out = output.writer()?;
+        let screen = Screen { width: output.width(), colour: output.has_colour(), shorten };
+        write(&mut Page { out: &mut out, screen, filters: self.filters.describe() })?;
+        Ok(out.flush()?)
+    }
+}
+
+pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok();
+    percent.filter(|percent| (0.0..=100.0).contains(percent)).ok_or("expected a percentage from 0 to 100")
+}

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::top::view_args::ViewArgs;
 use crate::cli::output::{OutputArgs, RowFormat};
+use crate::cli::view_args::ViewArgs;
 use crate::cli::{Context, Status, terminal};
 use crate::report::listing::paired::Paired;
 use crate::report::listing::{Listing, Sources, lookup, rows};

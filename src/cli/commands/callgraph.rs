@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 use regex::RegexSet;
 
-use super::top::view_args::{ViewArgs, parse_percent};
 use crate::cli::output::{OutputArgs, RowFormat};
+use crate::cli::view_args::{ViewArgs, parse_percent};
 use crate::cli::{Context, Status, terminal};
 use crate::report::callgraph::{self, Graph, Settings};
 use crate::report::scope::{Kind, Symbol};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::top::view_args::{ViewArgs, parse_percent};
+use crate::cli::view_args::{ViewArgs, parse_percent};
 use crate::cli::{Context, Status, terminal};
 use crate::export::file::Destination;
 use crate::report::flame::Order;

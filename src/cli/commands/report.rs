@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::flamegraph::save;
-use super::top::view_args::ViewArgs;
+use crate::cli::view_args::ViewArgs;
 use crate::cli::{Context, Status, terminal};
 use crate::report::html;
 

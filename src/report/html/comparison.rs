@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::catalog::{Catalog, LONGEST_TEXT};
-use super::number;
+use super::{Allowance, number};
 use crate::compare::{self, By, DiffRequest, DiffRow, HistoryRequest};
 use crate::report::scope::{Kind, Scope, Symbol};
 use crate::report::text::names::clip;
@@ -15,7 +15,7 @@ const HISTORY_RUNS: i64 = 200;
 const HISTORY_FUNCTIONS: usize = 500;
 
 /// Both scopes have the one measure.
-pub fn diff(base: &Scope<'_>, head: &Scope<'_>, catalog: &mut Catalog) -> Result<Json> {
+pub fn diff(base: &Scope<'_>, head: &Scope<'_>, allowance: Allowance, catalog: &mut Catalog) -> Result<Json> {
     let base_weight = number(base.mean(base.leading_measure().total.weight));
     if head.leading_measure().is_mixed() {
         let warnings = ["changes are judged for time on and off the CPU apart: choose one of those events"];
@@ -24,7 +24,8 @@ pub fn diff(base: &Scope<'_>, head: &Scope<'_>, catalog: &mut Catalog) -> Result
     let request = DiffRequest::new(&base.runs, &head.runs, head.compared_event());
     let functions = compare::diff(head.connection, &request)?;
     let lines = compare::diff(head.connection, &DiffRequest { by: By::Line, ..request })?;
-    let mut changes = |rows: &[DiffRow]| rows.iter().take(CHANGES).map(|row| change(row, catalog)).collect_vec();
+    let mut changes =
+        |rows: &[DiffRow]| rows.iter().take(allowance.of(CHANGES)).map(|row| change(row, catalog)).collect_vec();
     Ok(json!({
         "baseWeight": base_weight,
         "warnings": functions.warnings.iter().chain(&lines.warnings).unique().collect_vec(),
@@ -52,7 +53,7 @@ fn change(row: &DiffRow, catalog: &mut Catalog) -> Json {
 }
 
 /// The costliest functions' weights by commit, over the latest runs of the same program.
-pub fn history(scope: &Scope<'_>, catalog: &Catalog) -> Result<Json> {
+pub fn history(scope: &Scope<'_>, allowance: Allowance, catalog: &Catalog) -> Result<Json> {
     let measure = scope.leading_measure();
     if scope.kind == Kind::Coverage || measure.is_mixed() {
         return Ok(Json::Null);
@@ -77,7 +78,7 @@ pub fn history(scope: &Scope<'_>, catalog: &Catalog) -> Result<Json> {
     let known = history.series.iter().filter_map(|series| {
         Some((catalog.find(&Symbol { module: series.module.clone(), function: series.function.clone() })?, series))
     });
-    let series = known.sorted_by_key(|(id, _)| *id).take(HISTORY_FUNCTIONS).map(|(id, series)| {
+    let series = known.sorted_by_key(|(id, _)| *id).take(allowance.of(HISTORY_FUNCTIONS)).map(|(id, series)| {
         let weights = series.weights.iter().map(|&weight| number(weight)).collect_vec();
         (id.to_string(), json!({"weights": weights, "steps": series.steps.iter().map(|step| step.point).collect_vec()}))
     });

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::catalog::Catalog;
-use super::{number, timeline};
+use super::{Allowance, number, timeline};
 use crate::report::callgraph::Graph;
 use crate::report::cost::Cost;
 use crate::report::flame::{Order, Side, Tree};
@@ -16,9 +16,7 @@ use crate::report::scope::{Kind, Scope};
 use crate::report::stacks::{self, Frames, Stacks};
 use crate::report::svg;
 
-// Each of these is shared out among the measures, whose costliest rows are kept.
 const FUNCTIONS: usize = 20_000;
-const NAME_BYTES: usize = 2_500_000;
 const EDGES: usize = 50_000;
 const BOXES: usize = 24_000;
 
@@ -28,9 +26,10 @@ pub fn section(
     index: usize,
     base: Option<&Scope<'_>>,
     functions: &[Candidate],
+    allowance: Allowance,
     catalog: &mut Catalog,
 ) -> Result<Json> {
-    let (measure, sharers) = (&all.measures[index], all.measures.len());
+    let measure = &all.measures[index];
     let scope = &all.only(measure);
     let met =
         functions.iter().filter(|function| scope.kind == Kind::Coverage || function.costs[index].rank() != (0, 0));
@@ -43,8 +42,8 @@ pub fn section(
         "complete": complete_percent(scope)?,
         "functionCount": met.len(),
     });
-    section["costs"] = costs(scope, met, index, sharers, catalog).into();
-    section["edges"] = edges(scope, EDGES / sharers, catalog)?.into();
+    section["costs"] = costs(scope, met, index, allowance.of(FUNCTIONS), catalog).into();
+    section["edges"] = edges(scope, allowance.of(EDGES), catalog)?.into();
 
     let mut frames = Frames::default();
     let stacks =
@@ -52,30 +51,19 @@ pub fn section(
     section["timeline"] = timeline::section(scope, &stacks, &frames, catalog)?;
     section["flames"] = match scope.lack_of_stacks(measure) {
         Some(why) => why.into(),
-        None => flames(scope, base, &stacks, &mut frames, BOXES / sharers, catalog)?,
+        None => flames(scope, base, &stacks, &mut frames, allowance.of(BOXES), catalog)?,
     };
     Ok(section)
 }
 
-fn costs(
-    scope: &Scope<'_>,
-    mut met: Vec<&Candidate>,
-    index: usize,
-    sharers: usize,
-    catalog: &mut Catalog,
-) -> Vec<Json> {
+fn costs(scope: &Scope<'_>, mut met: Vec<&Candidate>, index: usize, limit: usize, catalog: &mut Catalog) -> Vec<Json> {
     // A function that only calls others is as much worth keeping as a hot one.
     met.sort_by_key(|function| Reverse(function.costs[index].total.unwrap_or(function.costs[index].own).size()));
-    let mut room = NAME_BYTES / sharers;
-    let fitting = met.into_iter().take(FUNCTIONS / sharers).take_while(|function| {
-        room = room.saturating_sub(function.target.symbol.function.len().min(super::catalog::LONGEST_TEXT));
-        room > 0
-    });
     let row = |function: &Candidate| {
         let (costs, mean) = (function.costs[index], |cost: Cost| number(scope.mean(cost.weight)));
         json!([catalog.function(&function.target.symbol), costs.own.samples, mean(costs.own), costs.total.map(mean)])
     };
-    fitting.sorted_by_key(|function| Reverse(function.costs[index].rank())).map(row).collect()
+    met.into_iter().take(limit).sorted_by_key(|function| Reverse(function.costs[index].rank())).map(row).collect()
 }
 
 /// The costliest calls between functions that the report has.

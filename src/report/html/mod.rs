@@ -11,11 +11,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
-use super::listing::lookup;
+use super::listing::lookup::{self, Candidate};
 use super::scope::Scope;
 use catalog::Catalog;
 
 const MEASURES: usize = 8;
+const SECTION_BYTES: usize = 6_000_000;
 /// Code is added, costliest first, while the data stays below this.
 const DATA_BYTES: usize = 8_000_000;
 
@@ -54,19 +55,7 @@ fn data(head: &Scope<'_>, base: Option<&Scope<'_>>, filters: Option<&str>) -> Re
     let left_out = head.measures.split_off(head.measures.len().min(MEASURES));
     head.add_mixed_measure();
     let functions = lookup::candidates(&head, false)?;
-    let mut catalog = Catalog::default();
-    let mut measures = Vec::new();
-    for (index, measure) in head.measures.iter().enumerate() {
-        let scope = head.only(measure);
-        // The base may lack any event but the leading one.
-        let base = base.and_then(|base| scope.base(base.runs.clone()).ok());
-        let mut section = measure::section(&head, index, base.as_ref(), &functions, &mut catalog)?;
-        section["diff"] = base.map(|base| comparison::diff(&base, &scope, &mut catalog)).transpose()?.into();
-        // Filters reach only the runs shown, which could not then be set beside the others.
-        section["history"] = if filters.is_none() { comparison::history(&scope, &catalog)? } else { Json::Null };
-        measures.push(section);
-    }
-    let used = measures.iter().map(json_bytes).sum::<usize>() + catalog.bytes;
+    let (mut catalog, measures, used) = sections(&head, base, &functions, filters.is_some())?;
     let listings = code::listings(&head, &functions, DATA_BYTES.saturating_sub(used), &mut catalog)?;
     let mut data = json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -82,6 +71,46 @@ fn data(head: &Scope<'_>, base: Option<&Scope<'_>>, filters: Option<&str>) -> Re
     // `json!` would copy these.
     (data["measures"], data["listings"]) = (measures.into(), listings);
     Ok(data)
+}
+
+/// A section for each measure, and the bytes that they take. Where those are too many, fewer rows are kept.
+fn sections(
+    head: &Scope<'_>,
+    base: Option<&Scope<'_>>,
+    functions: &[Candidate],
+    is_filtered: bool,
+) -> Result<(Catalog, Vec<Json>, usize)> {
+    let mut allowance = Allowance(head.measures.len());
+    loop {
+        let (mut catalog, mut sections) = (Catalog::default(), Vec::new());
+        for (index, measure) in head.measures.iter().enumerate() {
+            let scope = head.only(measure);
+            // The base may lack any event but the leading one.
+            let base = base.and_then(|base| scope.base(base.runs.clone()).ok());
+            let mut section = measure::section(head, index, base.as_ref(), functions, allowance, &mut catalog)?;
+            let diff = base.map(|base| comparison::diff(&base, &scope, allowance, &mut catalog));
+            section["diff"] = diff.transpose()?.into();
+            // Filters reach only the runs shown, which could not then be set beside the others.
+            section["history"] =
+                if is_filtered { Json::Null } else { comparison::history(&scope, allowance, &catalog)? };
+            sections.push(section);
+        }
+        let used = sections.iter().map(json_bytes).sum::<usize>() + catalog.bytes;
+        if used <= SECTION_BYTES || allowance.of(SECTION_BYTES) == 1 {
+            return Ok((catalog, sections, used));
+        }
+        allowance.0 *= used.div_ceil(SECTION_BYTES);
+    }
+}
+
+/// What the limits on rows are divided by, for each measure. The costliest rows are kept.
+#[derive(Clone, Copy)]
+struct Allowance(usize);
+
+impl Allowance {
+    fn of(self, limit: usize) -> usize {
+        limit.div_ceil(self.0)
+    }
 }
 
 fn json_bytes(json: &Json) -> usize {

@@ -19,12 +19,19 @@ fn session(name: &str) -> Option<(Sandbox, impl Fn(&str) -> Vec<String>)> {
     Some((sandbox, report))
 }
 
-/// The corpus lacks libc and the loader, so their code, like anonymous code, has no names here.
+/// Anonymous code has no symbols. The corpus lacks libc and the loader, whose names here depend on this machine's.
+fn is_unnamed(module: &str) -> bool {
+    ["libc.so", "ld-linux", "anon", "[anon]", "[vdso]"].iter().any(|start| module.starts_with(start))
+}
+
+fn our_name<'a>(module: &Value, function: &'a Value) -> &'a str {
+    if is_unnamed(module.as_str().unwrap()) { "[unknown]" } else { function.as_str().unwrap() }
+}
+
 fn their_name(words: &[&str]) -> String {
-    let is_unnamed = ["libc.so", "ld-linux", "anon", "[vdso]"].iter().any(|image| words[0].starts_with(image));
     let (own, words) =
         words.split_last().filter(|(last, _)| **last == "[self]").map_or(("", words), |(_, rest)| (" [self]", rest));
-    format!("{}{own}", if is_unnamed { "[unknown]" } else { words[words.len() - 1] })
+    format!("{}{own}", if is_unnamed(words[0]) { "[unknown]" } else { words[words.len() - 1] })
 }
 
 fn their_row(line: &str) -> Figures {
@@ -35,7 +42,7 @@ fn their_row(line: &str) -> Figures {
 fn our_row(row: &Value, samples: &str, percent: &str) -> Figures {
     let own = if row["role"] == "self" { " [self]" } else { "" };
     (
-        format!("{}{own}", row["function"].as_str().unwrap()),
+        format!("{}{own}", our_name(&row["module"], &row["function"])),
         row[samples].as_i64().unwrap(),
         row[percent].as_f64().unwrap_or(0.0),
     )
@@ -70,7 +77,7 @@ fn callgraph_gives_every_named_block() {
         let Some((sandbox, report)) = session(name) else { return };
         let mut ours: BTreeMap<String, Vec<Figures>> = BTreeMap::new();
         for row in sandbox.objects(&format!("callgraph {flags}")) {
-            let block = ours.entry(row["block_function"].as_str().unwrap().to_owned()).or_default();
+            let block = ours.entry(our_name(&row["block_module"], &row["block_function"]).to_owned()).or_default();
             block.push(our_row(&row, "samples", "pct"));
         }
         ours.remove("[unknown]");

@@ -34,12 +34,12 @@ fn names_stay_text() {
 
 #[test]
 fn a_profile_of_many_long_names_stays_under_ten_megabytes() {
-    let name = |index: usize| format!("f{index}<{}>", "a<b>".repeat(100));
-    let stacks: String = (0..12_000).map(|index| format!("main;{} {}\n", name(index), index + 1)).collect();
+    let name = |index: usize| format!("f{index}<{}>", "a<b>".repeat(450));
+    let stacks: String = (0..3000).map(|index| format!("main;{} {}\n", name(index), index + 1)).collect();
     let sandbox = folded(&[("a", &stacks)]);
     sandbox.pipa("report");
     let page = sandbox.read("report.html");
-    assert!(page.len() < 10_000_000 && page.contains("f11999"), "{}", page.len());
+    assert!(page.len() < 10_000_000 && page.contains("f2999"), "{}", page.len());
 }
 
 #[test]

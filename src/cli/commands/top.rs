@@ -1,14 +1,12 @@
 //! `pipa-db top`
 
-pub mod view_args;
-
 use anyhow::Result;
 
 use crate::cli::output::{OutputArgs, RowFormat};
+use crate::cli::view_args::ViewArgs;
 use crate::cli::{Context, Status, terminal};
 use crate::report::text;
 use crate::report::top::{self, Grouping};
-use view_args::ViewArgs;
 
 const ROWS_FOR_READING: usize = 25;
 
