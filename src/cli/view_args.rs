@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use crate::cli::filter_args::FilterArgs;
-use crate::cli::output::{OutputArgs, shorten};
+use crate::cli::output::{OutputArgs, RowFormat, shorten};
 use crate::cli::terminal;
 use crate::query::selector;
 use crate::report::scope::{EventChoice, Scope};
@@ -68,6 +68,13 @@ impl ViewArgs {
         write(&mut Page { out: &mut out, screen, filters: self.filters.describe() })?;
         Ok(out.flush()?)
     }
+}
+
+/// The rows within `--limit`, and the number of the others. Only formats for reading have a limit by default.
+pub fn abridged<T>(rows: &[T], limit: Option<usize>, for_reading: usize, format: RowFormat) -> (&[T], usize) {
+    let limit = limit.or(matches!(format, RowFormat::Table | RowFormat::Markdown).then_some(for_reading));
+    let (shown, rest) = rows.split_at(limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX).min(rows.len()));
+    (shown, rest.len())
 }
 
 pub fn parse_percent(text: &str) -> Result<f64, &'static str> {

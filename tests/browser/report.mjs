@@ -118,6 +118,16 @@ const scenarios = {
     assert.match(await textOf(page, "#inspector"), /no line information/);
   },
 
+  async narrow(page) {
+    await box(page, "500 narrower, 10.0%").click();
+    assert.equal(await page.locator(".box").count(), 2 + 1, "equal boxes that are still too narrow stay bundled");
+    await page.fill("#search", "tiny49");
+    assert.equal(await textOf(page, "#flame .hint"), "0.22% found");
+    await page.fill("#search", "");
+    await page.getByRole("button", { name: "Show more" }).click();
+    assert.equal((await listed(page)).length, 400);
+  },
+
   async histogram(page) {
     assert.match(await textOf(page, "#flame"), /OProfile histogram/);
     assert.equal(await textOf(page, "#inspector h2"), "churn");

@@ -5,11 +5,13 @@ use itertools::Itertools;
 use regex::RegexSet;
 
 use crate::cli::output::{OutputArgs, RowFormat};
-use crate::cli::view_args::{ViewArgs, parse_percent};
+use crate::cli::view_args::{ViewArgs, abridged, parse_percent};
 use crate::cli::{Context, Status, terminal};
 use crate::report::callgraph::{self, Graph, Settings};
 use crate::report::scope::{Kind, Symbol};
 use crate::report::text::{self, names};
+
+const BLOCKS_FOR_READING: usize = 200;
 
 const EXAMPLES: &str = "Examples:
   pipa-db callgraph --threshold 2
@@ -40,7 +42,7 @@ pub struct Args {
     #[arg(long)]
     per_program: bool,
 
-    /// Blocks to print, the costliest first
+    /// Blocks to print, 0 for all [default: 200 as a table or markdown, else all]
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<usize>,
 
@@ -65,17 +67,17 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let is_chosen =
         |symbol: &Symbol| (included.is_empty() || matches(&included, symbol)) && !matches(&excluded, symbol);
     let settings = Settings { threshold: args.threshold, global_percent: args.global_percent };
-    let mut blocks = callgraph::blocks(&graph, settings, is_chosen);
+    let blocks = callgraph::blocks(&graph, settings, is_chosen);
     if blocks.is_empty() {
         let lack = args.view.lack_of_samples(&scope);
         terminal::warn(lack.as_deref().unwrap_or("no function passes --threshold, --symbols and --exclude-symbols"));
     }
-    blocks.truncate(args.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX));
+    let (shown, rest) = abridged(&blocks, args.limit, BLOCKS_FOR_READING, args.output.format);
     if args.output.format == RowFormat::Table {
-        args.view.print_text(&args.output, |page| text::callgraph::write(page, &scope, &blocks))?;
+        args.view.print_text(&args.output, |page| text::callgraph::write(page, &scope, shown, rest))?;
     } else {
         args.view.explain_rows(&scope);
-        args.output.print(&callgraph::table(&scope, &blocks, args.per_program))?;
+        args.output.print(&callgraph::table(&scope, shown, args.per_program))?;
     }
     Ok(Status::Done)
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::cli::output::{OutputArgs, RowFormat};
-use crate::cli::view_args::ViewArgs;
+use crate::cli::view_args::{ViewArgs, abridged};
 use crate::cli::{Context, Status, terminal};
 use crate::report::text;
 use crate::report::top::{self, Grouping};
@@ -40,14 +40,9 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let rows = top::rows(&scope, args.by)?;
     let lack = args.view.lack_of_samples(&scope).or_else(|| top::lack(args.by, &rows).map(str::to_owned));
     lack.iter().for_each(|why| terminal::warn(why));
-    let limit = match (args.limit, args.output.format) {
-        (None, RowFormat::Table | RowFormat::Markdown) => ROWS_FOR_READING,
-        (None | Some(0), _) => rows.len(),
-        (Some(limit), _) => limit,
-    };
-    let (shown, rest) = rows.split_at(limit.min(rows.len()));
+    let (shown, rest) = abridged(&rows, args.limit, ROWS_FOR_READING, args.output.format);
     if args.output.format == RowFormat::Table {
-        args.view.print_text(&args.output, |page| text::top::write(page, &scope, args.by, shown, rest.len()))?;
+        args.view.print_text(&args.output, |page| text::top::write(page, &scope, args.by, shown, rest))?;
     } else {
         args.view.explain_rows(&scope);
         args.output.print(&top::table(&scope, args.by, shown))?;

@@ -21,15 +21,20 @@ const SECTION_BYTES: usize = 6_000_000;
 const DATA_BYTES: usize = 8_000_000;
 
 const PAGE: &str = include_str!("../page/index.html");
-const STYLES: [&str; 3] =
-    [include_str!("../page/theme.css"), include_str!("../page/overview.css"), include_str!("../page/inspector.css")];
+const STYLES: [&str; 4] = [
+    include_str!("../page/theme.css"),
+    include_str!("../page/overview.css"),
+    include_str!("../page/flame.css"),
+    include_str!("../page/inspector.css"),
+];
 /// Each comes after those that it imports.
-const SCRIPTS: [&str; 11] = [
+const SCRIPTS: [&str; 12] = [
     include_str!("../page/dom.js"),
     include_str!("../page/state.js"),
     include_str!("../page/format.js"),
     include_str!("../page/summary.js"),
     include_str!("../page/changes.js"),
+    include_str!("../page/tree.js"),
     include_str!("../page/flame.js"),
     include_str!("../page/timeline.js"),
     include_str!("../page/functions.js"),
@@ -40,6 +45,8 @@ const SCRIPTS: [&str; 11] = [
 
 /// `filters` are those in force, in words.
 pub fn page(head: &Scope<'_>, base: Option<&Scope<'_>>, filters: Option<&str>) -> Result<String> {
+    // Thousands of small queries would otherwise each take the file's lock.
+    let _snapshot = head.connection.unchecked_transaction()?;
     // With no `<`, no text can end the script element that holds the data.
     let data = data(head, base, filters)?.to_string().replace('<', "\\u003c");
     // An inline module cannot import its neighbours, so all become one.

@@ -1,4 +1,6 @@
 //! One function's source and instructions, with their costs.
+//!
+//! Without the `likelihood` in these queries, SQLite reads the rows of every function to find one's.
 
 pub mod lookup;
 pub mod paired;
@@ -178,7 +180,7 @@ impl Listing {
 
     fn read_line_costs(&mut self, scope: &Scope<'_>) -> Result<()> {
         let sql = "SELECT file, line, source, self_samples, self_weight, total_samples, total_weight FROM line_costs
-                   WHERE run = ?1 AND event = ?2 AND build_id = ?3 AND function = ?4";
+                   WHERE run = ?1 AND event = ?2 AND build_id = ?3 AND likelihood(function = ?4, 0.001)";
         let Target { build_id, symbol, .. } = self.target.clone();
         for (index, measure) in scope.measures.iter().enumerate() {
             scope.each_row(measure, sql, &[&build_id, &symbol.function], |row| {
@@ -251,7 +253,7 @@ fn declaration(scope: &Scope<'_>, target: &Target) -> Result<Option<Place>> {
 
 fn instructions(scope: &Scope<'_>, build_id: &str, function: &str) -> Result<Vec<Instruction>> {
     let sql = "SELECT address, file_offset, file, line, approximate, samples, weight FROM epm
-               WHERE run = ?1 AND event = ?2 AND build_id = ?3 AND function = ?4
+               WHERE run = ?1 AND event = ?2 AND build_id = ?3 AND likelihood(function = ?4, 0.001)
                AND (address IS NOT NULL OR file_offset IS NOT NULL)";
     let mut found: BTreeMap<(Option<i64>, Option<i64>), Instruction> = BTreeMap::new();
     for (index, measure) in scope.measures.iter().enumerate() {

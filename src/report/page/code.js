@@ -7,6 +7,8 @@ import { choose, measure, nameOf, report, state } from "./state.js";
 /** In a listing longer than this, long stretches without cost are folded. */
 const SHORT_LISTING = 120;
 const KEPT_AROUND = 4;
+/** Calls below this part of the function's total are mostly interrupts, and are not shown. */
+const LEAST_CALLS = 0.002;
 const TOKENS =
   /(\/\/.*|\/\*.*?(?:\*\/|$)|^\s*\*+(?:\s.*|\/|$))|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|\b\d[\w.]*)|\b(if|else|for|while|do|loop|match|switch|case|default|return|break|continue|goto|fn|func|def|let|mut|pub|impl|struct|class|enum|static|const|inline|unsafe|template|typedef|sizeof|new|in|as)\b/g;
 
@@ -72,7 +74,9 @@ export class CodeView {
       (mode) => mode !== false,
     );
     this.opened = this.lineToOpen();
-    this.largest = listing.lines.reduce((most, line) => Math.max(most, Math.abs(this.cost(line[4]))), 0);
+    const weights = [...listing.lines.map((line) => line[4]), ...listing.instructions.map((one) => one[7])];
+    this.largest = weights.reduce((most, weight) => Math.max(most, Math.abs(this.cost(weight))), 0);
+    this.leastCalls = LEAST_CALLS * Math.abs(measure().costs.find((row) => row[0] === id)?.[3] ?? 0);
   }
 
   /** @param {number[]} weights */
@@ -154,7 +158,7 @@ export class CodeView {
     row.tabIndex = -1;
     if (weight === 0) return row;
     share.title = amount(weight);
-    row.style.setProperty("--heat", String(Math.min(1, Math.abs(weight / (this.largest || this.whole))) ** 0.7));
+    row.style.setProperty("--heat", String(Math.min(1, Math.abs(weight / this.largest)) ** 0.7));
     row.classList.toggle("hot", Math.abs(weight) >= 0.05 * Math.abs(this.whole));
     return row;
   }
@@ -175,7 +179,9 @@ export class CodeView {
         `delta ${change?.verdict ?? ""}`,
         change && change.head !== change.base && signed(change.head - change.base),
       ),
-      isCounted ? el("span", "calls", amount(weight)) : el("span", "calls", inCalls !== 0 && `↳ ${amount(inCalls)}`),
+      isCounted
+        ? el("span", "calls", amount(weight))
+        : el("span", "calls", Math.abs(inCalls) > this.leastCalls && `↳ ${amount(inCalls)}`),
       el("span", "at", `${approximate ? "~" : ""}${number}`),
       highlighted(source ?? ""),
     );

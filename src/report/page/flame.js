@@ -1,41 +1,18 @@
 // The flame graph. Only boxes that are wide enough to see at the present zoom are in the document.
 
 import { button, byId, cardHead, el, fill, hideTip, showTip, toggle } from "./dom.js";
-import { amount, growth, moduleLabel, percent, shortName, signed } from "./format.js";
+import { amount, count, growth, moduleLabel, percent, shortName, signed } from "./format.js";
 import { choose, hueOf, isFound, measure, moduleOf, nameOf, on, state } from "./state.js";
 
+import { foundWeight, growTree, heaviestChild, isBundle, layOut } from "./tree.js";
+
 const ROW_HEIGHT = 19;
-const NARROWEST_BOX = 2;
+const NARROWEST_BOX = 3;
 const NARROWEST_LABEL = 26;
 
-/** @param {Flame} flame */
-function growTree({ weight, base, boxes }) {
-  /** @type {FlameNode} */
-  const root = { id: null, depth: 0, start: 0, weight, base, inlined: false, parent: null, children: [] };
-  const path = [root];
-  for (const [id, depth, weight, base, inlined] of boxes) {
-    const parent = path[depth];
-    const before = parent.children.at(-1);
-    const start = before ? before.start + before.weight : parent.start;
-    path[depth + 1] = { id, depth: depth + 1, start, weight, base, inlined: inlined === 1, parent, children: [] };
-    parent.children.push(path[depth + 1]);
-  }
-  return root;
-}
-
-/**
- * The weight under boxes that the search finds, each stack counted once.
- * @param {FlameNode} node
- * @returns {number}
- */
-function foundWeight(node) {
-  if (node.id !== null && isFound(node.id)) return node.weight;
-  return node.children.reduce((sum, child) => sum + foundWeight(child), 0);
-}
-
 /** @param {FlameNode} node */
-function boxLabel({ id }) {
-  if (id === null) return "all";
+function boxLabel({ id, parent, children }) {
+  if (id === null) return parent ? `${count(children.length)} narrower` : "all";
   return nameOf(id) === "[unknown]" ? `[unknown] in ${moduleOf(id)}` : shortName(nameOf(id));
 }
 
@@ -47,6 +24,8 @@ function scatter(name) {
 }
 
 class FlameGraph {
+  /** @type {FlameBox[]} */
+  layout = [];
   /** @type {Map<FlameNode, HTMLElement>} */
   boxes = new Map();
   /** @type {WeakMap<EventTarget, FlameNode>} */
@@ -96,38 +75,30 @@ class FlameGraph {
   }
 
   draw() {
-    const { zoomed } = this;
-    const pixelsPerWeight = this.canvas.clientWidth / zoomed.weight;
-    const shown = [zoomed];
-    for (const node of shown) {
-      shown.push(...node.children.filter((child) => child.weight * pixelsPerWeight >= NARROWEST_BOX));
-    }
-    const rows = shown[shown.length - 1].depth + 1;
-    for (let above = zoomed.parent; above; above = above.parent) shown.push(above);
-    const largestChange = shown.reduce((most, node) => Math.max(most, Math.abs(node.weight - node.base)), 0);
-    this.boxes = new Map(shown.map((node) => [node, this.box(node, pixelsPerWeight, largestChange)]));
-    this.canvas.style.height = `${rows * ROW_HEIGHT}px`;
+    this.layout = layOut(this.zoomed, NARROWEST_BOX / this.canvas.clientWidth);
+    const largestChange = this.layout.reduce((most, { node }) => Math.max(most, Math.abs(node.weight - node.base)), 0);
+    const narrowestLabel = NARROWEST_LABEL / this.canvas.clientWidth;
+    this.boxes = new Map(this.layout.map((placed) => [placed.node, this.box(placed, narrowestLabel, largestChange)]));
+    this.canvas.style.height = `${(this.layout[this.layout.length - 1].row + 1) * ROW_HEIGHT}px`;
     this.canvas.replaceChildren(...this.boxes.values());
-    this.reset.hidden = zoomed === this.root;
+    this.reset.hidden = this.zoomed === this.root;
     this.mark();
   }
 
   /**
-   * @param {FlameNode} node
-   * @param {number} pixelsPerWeight
+   * @param {FlameBox} placed
+   * @param {number} narrowestLabel
    * @param {number} largestChange
    */
-  box(node, pixelsPerWeight, largestChange) {
-    const { zoomed } = this;
-    const isAbove = node.depth < zoomed.depth;
-    const label = node.weight * pixelsPerWeight >= NARROWEST_LABEL && boxLabel(node);
-    const box = el("div", `box${isAbove ? " above" : ""}${node.inlined ? " inlined" : ""}`, label);
+  box({ node, row, start, width, isAboveZoom }, narrowestLabel, largestChange) {
+    const box = el("div", "box", width >= narrowestLabel && boxLabel(node));
+    box.classList.toggle("above", isAboveZoom);
+    box.classList.toggle("inlined", node.inlined);
+    box.classList.toggle("bundle", isBundle(node));
     box.role = "button";
-    box.tabIndex = node === zoomed ? 0 : -1;
+    box.tabIndex = node === this.zoomed ? 0 : -1;
     box.ariaLabel = `${boxLabel(node)}, ${percent(node.weight, this.root.weight)}`;
-    box.style.top = `${node.depth * ROW_HEIGHT}px`;
-    box.style.left = isAbove ? "0" : `${(100 * (node.start - zoomed.start)) / zoomed.weight}%`;
-    box.style.width = isAbove ? "100%" : `${(100 * node.weight) / zoomed.weight}%`;
+    Object.assign(box.style, { top: `${row * ROW_HEIGHT}px`, left: `${100 * start}%`, width: `${100 * width}%` });
     if (this.byChange) {
       box.classList.add(node.weight >= node.base ? "grew" : "shrank");
       box.style.setProperty("--part", `${100 * (Math.abs(node.weight - node.base) / largestChange || 0) ** 0.7}%`);
@@ -140,9 +111,13 @@ class FlameGraph {
   }
 
   mark() {
-    for (const [{ id }, box] of this.boxes) {
+    for (const [node, box] of this.boxes) {
+      const { id } = node;
       box.classList.toggle("chosen", id !== null && id === state.chosen);
-      box.classList.toggle("found", state.search !== "" && id !== null && isFound(id));
+      box.classList.toggle(
+        "found",
+        state.search !== "" && (id !== null ? isFound(id) : isBundle(node) && foundWeight(node) > 0),
+      );
     }
     this.canvas.classList.toggle("searching", state.search !== "");
     const legend = this.byChange ? "red grew, blue shrank" : "";
@@ -164,8 +139,7 @@ class FlameGraph {
     this.zoomTo(node);
     /** @type {FlameNode | null | undefined} */
     let host = node;
-    while (host?.inlined)
-      host = this.leavesFirst ? host.children.toSorted((a, b) => b.weight - a.weight)[0] : host.parent;
+    while (host?.inlined) host = this.leavesFirst ? heaviestChild(host) : host.parent;
     if (node.id !== null) choose(host?.id ?? node.id, node.inlined ? { inlined: nameOf(node.id) } : {});
   }
 
@@ -174,14 +148,18 @@ class FlameGraph {
    * @param {FlameNode} node
    */
   press(event, node) {
-    const row = [...this.boxes.keys()].filter((other) => other.depth === node.depth);
+    const here = this.layout.find((placed) => placed.node === node);
+    if (!here) return;
+    /** @param {number} row */
+    const inRow = (row) => this.layout.filter((placed) => placed.row === row);
+    const beside = inRow(here.row);
+    const below = inRow(here.row + 1).filter(({ start }) => start >= here.start && start < here.start + here.width);
     /** @type {Record<string, (() => void) | undefined>} */
     const acts = {
-      ArrowUp: () => this.moveTo(node.parent),
-      ArrowDown: () =>
-        this.moveTo(node.children.toSorted((a, b) => b.weight - a.weight).find((child) => this.boxes.has(child))),
-      ArrowLeft: () => this.moveTo(row[row.indexOf(node) - 1]),
-      ArrowRight: () => this.moveTo(row[row.indexOf(node) + 1]),
+      ArrowUp: () => this.moveTo(inRow(here.row - 1).findLast(({ start }) => start <= here.start)),
+      ArrowDown: () => this.moveTo(below.toSorted((a, b) => b.width - a.width)[0]),
+      ArrowLeft: () => this.moveTo(beside[beside.indexOf(here) - 1]),
+      ArrowRight: () => this.moveTo(beside[beside.indexOf(here) + 1]),
       Enter: () => this.open(node),
       Escape: () => this.zoomTo(this.root),
     };
@@ -189,23 +167,24 @@ class FlameGraph {
     acts[event.key]?.();
   }
 
-  /** @param {FlameNode | null | undefined} node */
-  moveTo(node) {
-    const box = node && this.boxes.get(node);
+  /** @param {FlameBox | undefined} placed */
+  moveTo(placed) {
+    const box = placed && this.boxes.get(placed.node);
     if (!box) return;
     box.focus();
     const { left, top } = box.getBoundingClientRect();
-    this.describe(node, { clientX: left, clientY: top + 6 });
+    this.describe(placed.node, { clientX: left, clientY: top + 6 });
   }
 
   /**
    * @param {FlameNode} node
    * @param {{clientX: number, clientY: number}} point
    */
-  describe({ id, weight, base, inlined }, point) {
+  describe(node, point) {
+    const { id, weight, base, inlined } = node;
     showTip(
       point,
-      el("div", "name", id === null ? "all" : nameOf(id)),
+      el("div", "name", id === null ? boxLabel(node) : nameOf(id)),
       el("div", "", el("b", "", amount(weight)), ` · ${percent(weight, this.root.weight)}`, inlined && " · inlined"),
       measure().diff && el("div", "", `${signed(weight - base)} against the base ${growth(base, weight)}`),
       id !== null && moduleLabel(id),

@@ -62,7 +62,7 @@ export function fileName(path) {
  * @param {string} name
  */
 export function shortName(name) {
-  let short = name;
+  let short = name.replaceAll("(anonymous namespace)::", "");
   for (let pass = 0; pass < 16 && short.length > 48; pass++) {
     short = short.replace(/(?<=\w|::)(?<!operator)<[^<>]+>/g, "‹…›").replace(/(?<=[\w›])\([^()]{2,}\)/g, "(…)");
   }

@@ -63,7 +63,7 @@ export function isFound(id) {
   return nameOf(id).toLowerCase().includes(state.search) || moduleOf(id).toLowerCase().includes(state.search);
 }
 
-const HUES = [48, 85, 195, 150, 290, 15, 235, 120, 330];
+const HUES = [52, 240, 160, 300, 200, 15, 130, 270, 340];
 
 /**
  * A module keeps its hue throughout the page. Modules are numbered by cost, so the costliest differ most.

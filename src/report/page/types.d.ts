@@ -130,15 +130,22 @@ interface Spot {
 }
 
 interface FlameNode {
-  /** `null` at the root. */
+  /** `null` at the root, and for a bundle of boxes that are too narrow to draw. */
   id: FunctionId | null;
-  depth: number;
-  start: number;
   weight: number;
   base: number;
   inlined: boolean;
   parent: FlameNode | null;
   children: FlameNode[];
+}
+
+/** Where a node is drawn. `start` and `width` are fractions of the graph's width. */
+interface FlameBox {
+  node: FlameNode;
+  row: number;
+  start: number;
+  width: number;
+  isAboveZoom: boolean;
 }
 
 type Content = Node | string | null | false | undefined;

@@ -9,7 +9,7 @@ use crate::report::scope::Scope;
 
 const INDENT: usize = 4;
 
-pub fn write(page: &mut Page<'_>, scope: &Scope<'_>, blocks: &[Block<'_>]) -> Result<()> {
+pub fn write(page: &mut Page<'_>, scope: &Scope<'_>, blocks: &[Block<'_>], left_out: usize) -> Result<()> {
     let measure = scope.leading_measure();
     let mut grid = Grid::default();
     grid.column("samples", Fit::Number).column(&measure.name, Fit::Number).column("share", Fit::Number);
@@ -33,5 +33,6 @@ pub fn write(page: &mut Page<'_>, scope: &Scope<'_>, blocks: &[Block<'_>]) -> Re
         }
     }
     page.heading(scope, std::slice::from_ref(measure))?;
-    page.grid(&grid)
+    page.grid(&grid)?;
+    page.footer(left_out, "functions")
 }

@@ -46,6 +46,13 @@ impl Page<'_> {
         self.line(Tone::Plain, "")
     }
 
+    fn footer(&mut self, left_out: usize, plural: &str) -> Result<()> {
+        if left_out == 0 {
+            return Ok(());
+        }
+        self.line(Tone::Faint, &format!("… and {} more {plural}; --limit 0 shows all", units::count(left_out as i64)))
+    }
+
     fn grid(&mut self, grid: &grid::Grid) -> Result<()> {
         grid.write(self.screen, self.out)
     }

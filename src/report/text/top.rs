@@ -45,10 +45,7 @@ pub fn write(
     }
     page.heading(scope, measures)?;
     page.grid(&grid)?;
-    if left_out > 0 {
-        let more = units::count(left_out as i64);
-        page.line(Tone::Faint, &format!("… and {more} more {}; --limit 0 shows all", grouping.plural()))?;
-    }
+    page.footer(left_out, grouping.plural())?;
     if measures.len() < scope.measures.len() {
         let more = scope.measures.len() - measures.len();
         page.line(Tone::Faint, &format!("… and {more} more events; --event picks one, and --format csv has all"))?;

@@ -25,6 +25,14 @@ fn a_base_adds_the_changed_line_and_the_history() {
 }
 
 #[test]
+fn boxes_too_narrow_to_draw_are_bundled() {
+    let tiny: String = (0..500).map(|index| format!("main;tiny{index} 1\n")).collect();
+    let sandbox = folded(&[("a", &format!("main;big 4500\n{tiny}"))]);
+    sandbox.pipa("report");
+    drive(&sandbox, "narrow");
+}
+
+#[test]
 fn names_stay_text() {
     let sandbox = folded(&[("a", &format!("main;{} 10\nmain;<!--<script> 5\n", HOSTILE.replace(';', "")))]);
     sandbox.pipa("ingest a.folded --run '<img src=y>\"DATA\"' --label '<b>=<i>'");
