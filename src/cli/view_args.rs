@@ -30,12 +30,13 @@ impl ViewArgs {
     pub fn scopes<'a>(&self, database: &'a Database, base: Option<&str>) -> Result<(Scope<'a>, Option<Scope<'a>>)> {
         let connection = database.connection();
         let runs = selector::runs(connection, self.run.as_deref())?;
+        let base_selector = base.map(str::to_owned);
         let base = base.map(|base| selector::runs(connection, Some(base))).transpose()?;
         self.filters.apply(database, &runs.iter().chain(base.iter().flatten()).unique().cloned().collect_vec())?;
         let choice = EventChoice { event: self.filters.event.as_deref(), with_off_cpu: self.with_off_cpu };
-        let head = Scope::new(connection, runs, choice)?;
+        let head = Scope { selector: self.run.clone(), ..Scope::new(connection, runs, choice)? };
         let base = base.map(|runs| head.base(runs)).transpose()?;
-        Ok((head, base))
+        Ok((head, base.map(|base| Scope { selector: base_selector, ..base })))
     }
 
     /// Why there is nothing to show, if so.

@@ -60,6 +60,7 @@ impl Tree {
         self.nodes[ROOT].weight[side as usize]
     }
 
+    /// Add the head before the base.
     pub fn add(&mut self, side: Side, stacks: &Stacks, frames: &Frames) {
         // Stacks that differ only in their addresses are one path, whose weights may cancel.
         let mut paths: Map<Vec<FrameId>, i64> = Map::default();
@@ -77,19 +78,23 @@ impl Tree {
                 }
                 self.is_cut |= path.len() > MAX_DEPTH;
                 path.truncate(MAX_DEPTH);
-                self.add_path(side, &path, weight);
+                self.add_path(side, &path, weight, frames);
             }
         }
     }
 
-    fn add_path(&mut self, side: Side, path: &[FrameId], weight: i64) {
+    fn add_path(&mut self, side: Side, path: &[FrameId], weight: i64, frames: &Frames) {
         let bill = |node: &mut Node| node.weight[side as usize] = node.weight[side as usize].saturating_add(weight);
         let mut at = ROOT;
         bill(&mut self.nodes[ROOT]);
         for &frame in path {
             let (parent, next) = (at, self.nodes.len());
-            at = *self.children.entry((parent, frame)).or_insert(next);
+            // The head may inline a call that the base made, or the other way round.
+            let child = |frame| self.children.get(&(parent, frame)).copied();
+            let twin = || frames.twin(frame).and_then(child);
+            at = child(frame).or_else(|| if side == Side::Base { twin() } else { None }).unwrap_or(next);
             if at == next {
+                self.children.insert((parent, frame), next);
                 self.nodes.push(Node { frame, parent, weight: [0; 2] });
             }
             bill(&mut self.nodes[at]);

@@ -5,6 +5,7 @@ mod cost;
 pub mod flame;
 pub mod html;
 pub mod listing;
+mod renames;
 pub mod scope;
 mod stacks;
 pub mod svg;

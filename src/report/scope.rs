@@ -86,12 +86,13 @@ pub struct Scope<'a> {
     /// The leading one first; never none.
     pub measures: Vec<Measure>,
     pub kind: Kind,
+    pub selector: Option<String>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(connection: &'a Connection, runs: Vec<String>, choice: EventChoice<'_>) -> Result<Self> {
         let kind = Kind::of(connection, &runs)?;
-        let mut scope = Self { connection, runs, measures: Vec::new(), kind };
+        let mut scope = Self { connection, runs, measures: Vec::new(), kind, selector: None };
         let all = scope.shared_events()?;
         let leading = scope.leading(&all, choice)?;
         let is_beside =
@@ -109,13 +110,9 @@ impl<'a> Scope<'a> {
         &self.runs[self.runs.len() - 1]
     }
 
-    /// The runs' name in a heading.
+    /// The runs' name in a heading: a run's own, or else what the user called them.
     pub fn title(&self) -> String {
-        match self.runs.as_slice() {
-            [run] => run.clone(),
-            [first, second] => format!("{first} and {second}"),
-            runs => format!("{} to {}", runs[0], self.latest_run()),
-        }
+        self.selector.clone().filter(|_| self.runs.len() > 1).unwrap_or_else(|| self.runs.join(", "))
     }
 
     /// Offers time on and off the CPU together as one more measure, where the runs have both.
@@ -151,7 +148,8 @@ impl<'a> Scope<'a> {
 
     /// The same measures, of some of the runs.
     pub fn narrowed(&self, runs: Vec<String>) -> Result<Self> {
-        let mut narrowed = Self { runs, ..self.clone() };
+        let selector = self.selector.clone().filter(|_| runs == self.runs);
+        let mut narrowed = Self { runs, selector, ..self.clone() };
         let all = narrowed.shared_events()?;
         for measure in &mut narrowed.measures {
             measure.total = all.iter().filter(|one| measure.events.contains(&one.name)).map(|one| one.total).sum();

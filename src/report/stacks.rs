@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::cost::Cost;
+use super::renames::Renames;
 use super::scope::{Measure, Scope, Symbol};
 use crate::model::{Interner, Map, index_type};
 
@@ -26,6 +27,12 @@ pub struct Frames {
 impl Frames {
     pub fn get(&self, id: FrameId) -> &Frame {
         &self.frames[id.index()]
+    }
+
+    /// The same function, inlined where this one is not or the other way round.
+    pub fn twin(&self, id: FrameId) -> Option<FrameId> {
+        let frame = self.get(id);
+        self.frames.get_index_of(&Frame { inlined: !frame.inlined, ..frame.clone() }).map(FrameId::new)
     }
 
     /// Reads module, function and `inlined`, from `column` on.
@@ -61,6 +68,16 @@ impl Stack {
 
 /// By `stack_id`.
 pub type Stacks = Map<i64, Stack>;
+
+/// The base's stacks, with each function under the name that it has in the head.
+pub fn read_base(base: &Scope<'_>, head: &Scope<'_>, frames: &mut Frames) -> Result<Stacks> {
+    let (mut stacks, renames) = (read(base, base.leading_measure(), frames)?, Renames::find(base, head)?);
+    let renamed: Vec<_> =
+        frames.frames.iter().map(|frame| Frame { symbol: renames.in_head(&frame.symbol), ..*frame }).collect();
+    let ids: Vec<_> = renamed.into_iter().map(|frame| FrameId::new(frames.frames.insert_full(frame).0)).collect();
+    stacks.values_mut().flat_map(|stack| &mut stack.frames).for_each(|id| *id = ids[id.index()]);
+    Ok(stacks)
+}
 
 pub fn read(scope: &Scope<'_>, measure: &Measure, frames: &mut Frames) -> Result<Stacks> {
     let mut stacks = Stacks::default();

@@ -29,9 +29,9 @@ pub struct Picture {
 
 pub fn draw(head: &Scope<'_>, base: Option<&Scope<'_>>, settings: &Settings) -> Result<Picture> {
     let (mut frames, mut tree) = (Frames::default(), Tree::new(settings.order, settings.with_inlined));
-    for (side, scope) in std::iter::once((Side::Head, head)).chain(base.map(|base| (Side::Base, base))) {
-        let stacks = stacks::read(scope, scope.leading_measure(), &mut frames)?;
-        tree.add(side, &stacks, &frames);
+    tree.add(Side::Head, &stacks::read(head, head.leading_measure(), &mut frames)?, &frames);
+    if let Some(base) = base {
+        tree.add(Side::Base, &stacks::read_base(base, head, &mut frames)?, &frames);
     }
     let boxes = tree.boxes(&frames, settings.min_percent, MAX_BOXES);
     ensure!(!boxes.is_empty(), "{} has no stack of positive weight that is wide enough to draw", head.title());

@@ -89,8 +89,7 @@ fn flames(
     limit: usize,
     catalog: &mut Catalog,
 ) -> Result<Json> {
-    let base_stacks =
-        base.map(|base| stacks::read(base, base.leading_measure(), frames)).transpose()?.unwrap_or_default();
+    let base_stacks = base.map(|base| stacks::read_base(base, head, frames)).transpose()?.unwrap_or_default();
     let base_mean = |weight| number(base.map_or(0.0, |base| base.mean(weight)));
     let mut flames = json!({});
     for (name, order) in [("down", Order::CallersFirst), ("up", Order::LeavesFirst)] {

@@ -5,10 +5,11 @@ use itertools::Itertools;
 
 use super::lookup::candidates;
 use super::{Instruction, Line, Listing, Place, Sources, Target};
-use crate::compare::{self, DiffRequest, Operation};
+use crate::compare::{self, Operation};
 use crate::model::{Table, Value};
 use crate::report::cost::Cost;
-use crate::report::scope::{Kind, Scope, Symbol};
+use crate::report::renames::Renames;
+use crate::report::scope::{Kind, Scope};
 use crate::report::text::names::file_name;
 
 /// The base's and the head's; either may have no partner.
@@ -116,20 +117,13 @@ fn operation(instruction: &Instruction) -> Operation<'_> {
 /// The base's function of the same name, or the one that was renamed, or its inlined copies.
 fn partner(base: &Scope<'_>, head: &Scope<'_>, target: &Target) -> Result<Option<Target>> {
     let mut known = candidates(base, false)?.into_iter().map(|candidate| candidate.target).collect_vec();
-    let named = |known: &[Target], symbol: &Symbol| known.iter().find(|other| other.symbol == *symbol).cloned();
-    if let Some(same) = named(&known, &target.symbol) {
-        return Ok(Some(same));
+    if let Some(same) = known.iter().find(|other| other.symbol == target.symbol) {
+        return Ok(Some(same.clone()));
     }
     if base.kind != Kind::Coverage {
         known.extend(candidates(base, true)?.into_iter().map(|candidate| candidate.target));
     }
-    let request = DiffRequest::new(&base.runs, &head.runs, head.compared_event());
-    let rows = compare::diff(head.connection, &request)?.rows.into_iter();
-    let mut rows = rows.filter(|row| row.module == target.symbol.module && row.function == target.symbol.function);
-    let earlier = rows.next().map(|row| Symbol {
-        module: row.base_module.unwrap_or(row.module),
-        function: row.base_function.unwrap_or(row.function),
-    });
-    let namesake = || known.iter().find(|other| other.symbol.function == target.symbol.function).cloned();
-    Ok(named(&known, earlier.as_ref().unwrap_or(&target.symbol)).or_else(namesake))
+    let renames = Renames::find(base, head)?;
+    let renamed = known.iter().find(|other| renames.in_head(&other.symbol) == target.symbol);
+    Ok(renamed.or_else(|| known.iter().find(|other| other.symbol.function == target.symbol.function)).cloned())
 }

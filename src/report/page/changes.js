@@ -4,7 +4,7 @@ import { arrowKeys, button, byId, cardHead, el, fill, item, meter, toggle } from
 import { amount, fileName, functionLabel, signed } from "./format.js";
 import { choose, isFound, measure, on } from "./state.js";
 
-const FIRST_CHANGES = 5;
+const FIRST_CHANGES = { least: 3, most: 8 };
 
 /** @param {Change} change */
 function whereChanged({ file, baseLine, headLine, source, baseName }) {
@@ -25,7 +25,13 @@ function changeRow(change, largest) {
   const row = el(
     "tr",
     "",
-    el("td", "wide", functionLabel(id), status !== "same" && el("span", "tag", status), whereChanged(change)),
+    el(
+      "td",
+      "wide",
+      functionLabel(id),
+      status !== "same" && el("span", "tag", file ? `line ${status}` : status),
+      whereChanged(change),
+    ),
     el("td", "number faint", amount(base)),
     el("td", "number", amount(head)),
     delta,
@@ -42,10 +48,13 @@ function drawChanges() {
   byId("changes").hidden = !diff?.functions.length;
   if (diff === null) return;
   const hasLines = diff.lines.some(({ file }) => file !== null);
-  let [changes, limit] = [hasLines ? diff.lines : diff.functions, FIRST_CHANGES];
+  let changes = hasLines ? diff.lines : diff.functions;
+  const significant = changes.filter(({ verdict }) => verdict !== "noise").length;
+  let limit = Math.min(Math.max(significant, FIRST_CHANGES.least), FIRST_CHANGES.most);
   const body = arrowKeys(el("tbody"));
   const draw = () => {
     const found = changes.filter(({ id }) => isFound(id));
+    found.sort((a, b) => Number(a.verdict === "noise") - Number(b.verdict === "noise"));
     const largest = Math.max(...changes.map(({ base, head }) => Math.abs(head - base)));
     fill(body, ...found.slice(0, limit).map((change) => changeRow(change, largest)));
     more.hidden = found.length <= limit;
@@ -61,7 +70,11 @@ function drawChanges() {
   });
   const titles = { Where: "wide", Base: "number", Now: "number", Change: "number metered", Verdict: "verdicts" };
   const heads = Object.entries(titles).map(([title, classes]) => el("th", classes, title));
-  const head = cardHead("Changes", el("span", "hint", "in self cost, largest first"), hasLines && grouping);
+  const head = cardHead(
+    "Changes",
+    el("span", "hint", "in self cost; what is more than noise comes first"),
+    hasLines && grouping,
+  );
   fill(byId("changes"), head, el("table", "", el("thead", "", el("tr", "", ...heads)), body), more);
   redrawChanges = draw;
   draw();

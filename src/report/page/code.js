@@ -8,7 +8,7 @@ import { choose, measure, nameOf, report, state } from "./state.js";
 const SHORT_LISTING = 120;
 const KEPT_AROUND = 4;
 /** Calls below this part of the function's total are mostly interrupts, and are not shown. */
-const LEAST_CALLS = 0.002;
+const LEAST_CALLS = 0.005;
 const TOKENS =
   /(\/\/.*|\/\*.*?(?:\*\/|$)|^\s*\*+(?:\s.*|\/|$))|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|\b\d[\w.]*)|\b(if|else|for|while|do|loop|match|switch|case|default|return|break|continue|goto|fn|func|def|let|mut|pub|impl|struct|class|enum|static|const|inline|unsafe|template|typedef|sizeof|new|in|as)\b/g;
 
@@ -84,6 +84,12 @@ export class CodeView {
     return weights[state.measure] ?? 0;
   }
 
+  /** @param {SourceLine} line */
+  inCalls([, , , , self, total]) {
+    const weight = this.cost(total) - this.cost(self);
+    return Math.abs(weight) > this.leastCalls ? weight : 0;
+  }
+
   /** The line that was asked for, or the hottest of the inlined function that was, or else the hottest. */
   lineToOpen() {
     const { lines, instructions } = this.listing;
@@ -122,6 +128,7 @@ export class CodeView {
           matters: this.cost(instruction[7]) !== 0,
           draw: () => this.interleavedRows(index),
         }));
+    this.list.classList.toggle("calling", report.kind === "coverage" || lines.some((line) => this.inCalls(line) !== 0));
     this.list.classList.toggle("compared", isSource && this.changes.size > 0);
     fill(this.list, el("div", "sheet", folded(rows)));
     if (isSource) this.reveal(this.list.querySelector(".chosen"));
@@ -166,9 +173,9 @@ export class CodeView {
   /** @param {number} index */
   sourceRows(index) {
     const { lines } = this.listing;
-    const [file, number, source, approximate, self, total] = lines[index];
+    const [file, number, source, approximate, self] = lines[index];
     const [weight, before] = [this.cost(self), lines[index - 1]];
-    const inCalls = total.length > 0 ? this.cost(total) - weight : 0;
+    const inCalls = this.inCalls(lines[index]);
     const change = this.changes.get(`${report.texts[file]}:${number}`);
     const isCounted = report.kind === "coverage" && self.length > 0;
     const row = this.costRow(
@@ -179,9 +186,7 @@ export class CodeView {
         `delta ${change?.verdict ?? ""}`,
         change && change.head !== change.base && signed(change.head - change.base),
       ),
-      isCounted
-        ? el("span", "calls", amount(weight))
-        : el("span", "calls", Math.abs(inCalls) > this.leastCalls && `↳ ${amount(inCalls)}`),
+      isCounted ? el("span", "calls", amount(weight)) : el("span", "calls", inCalls !== 0 && `↳ ${amount(inCalls)}`),
       el("span", "at", `${approximate ? "~" : ""}${number}`),
       highlighted(source ?? ""),
     );

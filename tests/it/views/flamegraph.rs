@@ -48,6 +48,13 @@ fn a_base_colours_growth_red_and_savings_blue() {
 }
 
 #[test]
+fn a_renamed_function_keeps_its_base() {
+    let found = titles(&demo::recorded_twice(), "after --base before");
+    assert!(found.contains(&"centre (290,000 cycles, 96.67%; 0.00%)".to_owned()), "{found:?}");
+    assert!(found.contains(&"mix (260,000 cycles, 86.67%; +66.67%)".to_owned()), "{found:?}");
+}
+
+#[test]
 fn odd_names_stay_one_box_of_text() {
     let sandbox = folded(&[("a", "f 1\nf2 2\nf;g 4\n<script>&\u{1b}]]>\u{ffff} 8\n")]);
     let found = titles(&sandbox, "--title '<b>--></b>'");
