@@ -163,11 +163,13 @@ JOIN _modules m ON m.id = f.module_id
 LEFT JOIN _files p ON p.id = c.file_id
 LEFT JOIN _source_lines t ON t.file_id = c.file_id AND t.line = c.line;
 
+-- A row also stands for the unsampled instructions after it, up to `last_address`. They are most of epm.
 CREATE TABLE _address_costs (
   event_id INTEGER NOT NULL,
   function_id INTEGER NOT NULL,
   position INTEGER NOT NULL,
   address INTEGER,
+  last_address INTEGER,
   file_offset INTEGER,
   file_id INTEGER,
   line INTEGER,
@@ -185,22 +187,22 @@ CREATE VIEW epm AS SELECT
   m.build_id AS build_id, -- TEXT: The binary's key.
   m.name AS module, -- TEXT: The binary's name across builds.
   f.function AS function, -- TEXT: The symbol that holds the instruction.
-  c.address AS address, -- INTEGER: ELF virtual address, as objdump prints it; NULL while only file_offset is known.
-  c.file_offset AS file_offset, -- INTEGER: The same place as an offset into the file.
+  coalesce(i.address, c.address) AS address, -- INTEGER: ELF virtual address, as objdump prints it; NULL while only file_offset is known.
+  c.file_offset + coalesce(i.address - c.address, 0) AS file_offset, -- INTEGER: The same place as an offset into the file.
   i.mnemonic AS mnemonic, -- TEXT: The operation; NULL without the binary's code.
   i.operands AS operands, -- TEXT: Its operands.
   p.path AS file, -- TEXT: The innermost source file.
-  c.line AS line, -- INTEGER: The innermost line.
-  c.col AS col, -- INTEGER: The innermost column.
+  CASE WHEN i.address > c.address THEN i.line ELSE c.line END AS line, -- INTEGER: The innermost line.
+  CASE WHEN i.address > c.address THEN i.col ELSE c.col END AS col, -- INTEGER: The innermost column.
   t.source AS source, -- TEXT: That line as written.
-  c.samples AS samples, -- INTEGER: Samples at this address.
-  c.weight AS weight, -- INTEGER: Their weight.
-  c.approximate AS approximate -- INTEGER: 1 if the address has no line of its own and took the nearest before it.
+  CASE WHEN i.address > c.address THEN 0 ELSE c.samples END AS samples, -- INTEGER: Samples at this address.
+  CASE WHEN i.address > c.address THEN 0 ELSE c.weight END AS weight, -- INTEGER: Their weight.
+  CASE WHEN i.address > c.address THEN 0 ELSE c.approximate END AS approximate -- INTEGER: 1 if the address has no line of its own and took the nearest before it.
 FROM _runs r
 JOIN _events e ON e.run_id = r.id
 JOIN _address_costs c ON c.event_id = e.id
 JOIN _functions f ON f.id = c.function_id
 JOIN _modules m ON m.id = f.module_id
-LEFT JOIN _instructions i ON i.module_id = f.module_id AND i.address = c.address
-LEFT JOIN _files p ON p.id = c.file_id
-LEFT JOIN _source_lines t ON t.file_id = c.file_id AND t.line = c.line;
+LEFT JOIN _instructions i ON i.module_id = f.module_id AND i.address BETWEEN c.address AND c.last_address
+LEFT JOIN _files p ON p.id = CASE WHEN i.address > c.address THEN i.file_id ELSE c.file_id END
+LEFT JOIN _source_lines t ON t.file_id = p.id AND t.line = CASE WHEN i.address > c.address THEN i.line ELSE c.line END;

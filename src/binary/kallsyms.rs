@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::files;
 use super::symbols::{Binding, Entry, SymbolTable};
-use crate::model::{Address, limits};
+use crate::model::{Address, limits, text_of};
 
 /// The most that a symbol is stretched, as the list has no sizes and may be an excerpt.
 const LONGEST_FUNCTION: u64 = 1 << 20;
@@ -44,7 +44,7 @@ impl Source {
     /// Addresses count from `_text`, or from the module's start, and so are the same on every boot.
     pub fn read(&self) -> Result<SymbolTable> {
         let bytes = files::read_bounded(files::open_regular(&self.path)?, limits::RECORD)?;
-        let text = String::from_utf8_lossy(&bytes);
+        let text = text_of(&bytes);
         let wanted = self.module.as_ref().map(|(name, _)| name.as_str());
         let ours: Vec<_> = lines(&text).filter(|line| line.module == wanted && line.address != 0).collect();
         let is_code = |line: &&Line<'_>| matches!(line.kind, b't' | b'T' | b'w' | b'W');

@@ -1,6 +1,7 @@
 //! Function names that hold from build to build.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 
 use crate::model::{UNKNOWN, limits};
 
@@ -46,10 +47,11 @@ fn unversioned_name(raw: &str) -> String {
 fn demangle(raw: &str) -> Option<String> {
     // Rust's demangler also takes some C++ names, and spoils them.
     if let Some(symbol) = rust_symbol(raw) {
-        return Some(format!("{:#}", rustc_demangle::try_demangle(symbol).ok()?));
+        let mut name = Bounded(String::with_capacity(2 * symbol.len()));
+        return write!(name, "{:#}", rustc_demangle::try_demangle(symbol).ok()?).is_ok().then_some(name.0);
     }
     let symbol = raw.split('.').next().filter(|symbol| symbol.starts_with("_Z"))?;
-    let mut name = Bounded(String::with_capacity(2 * symbol.len()));
+    let mut name = Bounded(String::with_capacity(4 * symbol.len()));
     let outcome =
         cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut name, &cpp_demangle::DemangleOptions::new());
     (outcome.is_ok() && !name.0.is_empty()).then_some(name.0)
@@ -58,19 +60,23 @@ fn demangle(raw: &str) -> Option<String> {
 /// A short mangled name can stand for an exponentially long one.
 struct Bounded(String);
 
-impl std::fmt::Write for Bounded {
+impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
         self.0.push_str(text);
         if self.0.len() > limits::NAME { Err(std::fmt::Error) } else { Ok(()) }
     }
 }
 
-/// A mangled Rust name without its suffixes, if it is one.
-pub fn rust_symbol(raw: &str) -> Option<&str> {
+pub fn is_rust(raw: &str) -> bool {
+    rust_symbol(raw).is_some()
+}
+
+/// A mangled Rust name without its suffixes, if it looks like one.
+fn rust_symbol(raw: &str) -> Option<&str> {
     if raw.starts_with("_R") {
-        return raw.split('.').next().filter(|symbol| rustc_demangle::try_demangle(symbol).is_ok());
+        return raw.split('.').next();
     }
-    let hash = raw.strip_prefix("_ZN").and(raw.rfind("17h"))? + 3;
+    let hash = raw.strip_prefix("_ZN").and(memchr::memmem::rfind(raw.as_bytes(), b"17h"))? + 3;
     let (digits, end) = (raw.get(hash..hash + 16)?, raw.get(hash + 16..hash + 17)?);
     (is_hash(digits) && end == "E").then(|| &raw[..hash + 17])
 }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::{Arch, Binary, Elf, names, plt};
 use crate::model::facts::{Alias, Symbol};
-use crate::model::{Address, Map, Set};
+use crate::model::{Address, Map, Set, text_of};
 
 /// How far back a lookup goes for a symbol that encloses smaller ones.
 const NESTING: usize = 8;
@@ -109,7 +109,7 @@ impl SymbolTable {
         for group in namesakes.groups() {
             let member = |index: &usize| &self.symbols[*index];
             // The instances of a generic Rust function share a name, in whichever units they were compiled.
-            if names::rust_symbol(&member(&group[0]).raw).is_some() {
+            if names::is_rust(&member(&group[0]).raw) {
                 continue;
             }
             let whole = group.iter().map(member).filter(|symbol| !names::is_clone(&symbol.raw));
@@ -214,7 +214,7 @@ fn add_entries<'a>(
                 start,
                 size: symbol.size().min(end.0 - start.0),
                 limit: may_stretch.then_some(end),
-                name: String::from_utf8_lossy(name),
+                name: text_of(name),
                 binding,
                 file: source_file.filter(|_| symbol.is_local()),
             });

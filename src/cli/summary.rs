@@ -62,7 +62,7 @@ fn print_shares(connection: &Connection, run: &str, samples: i64) -> Result<()> 
 fn print_advice(connection: &Connection, run: &str, samples: i64) -> Result<()> {
     let mut select = connection.prepare(&format!(
         "SELECT kind, count, message, kind IN ({ALWAYS_SAID}) AS is_doubt FROM diagnostics
-         WHERE run = ? AND (is_doubt OR (count * 100 >= ? AND kind <> 'unnamed_caller')) ORDER BY is_doubt DESC, count DESC, kind, module"
+         WHERE run = ? AND ((is_doubt AND (count > 0 OR module IS NULL)) OR (count * 100 >= ? AND kind <> 'unnamed_caller')) ORDER BY is_doubt DESC, count DESC, kind, module"
     ))?;
     let advice: Vec<(String, i64, String, bool)> =
         select.query_map((run, samples), |row| row.try_into())?.collect::<Result<_, _>>()?;

@@ -3,13 +3,16 @@
 mod fingerprint;
 mod x86;
 
+use std::sync::Arc;
+
 use capstone::Capstone;
 use capstone::arch::{self, BuildsCapstone, BuildsCapstoneExtraMode};
 
 use crate::binary::{Arch, Code, Mode};
 use crate::model::Address;
-use crate::model::facts::Decoded;
+use crate::model::facts::{Decoded, Spelling};
 pub use fingerprint::fingerprint;
+pub use x86::Cache;
 
 const LONGEST_INSTRUCTION: u64 = 15;
 
@@ -44,65 +47,48 @@ impl<'a> Disassembler<'a> {
     }
 
     /// The instruction that starts at `address`.
-    pub fn one(&self, address: Address) -> Option<Decoded> {
-        let bytes = self.code.bytes(address, LONGEST_INSTRUCTION);
-        let mut decoded = Vec::new();
-        if !bytes.is_empty() {
-            self.decode(address, bytes, 1, &mut decoded);
-        }
-        decoded.pop().map(|(_, instruction)| instruction)
+    pub fn one(&self, address: Address, cache: &mut Cache) -> Option<Decoded> {
+        let bytes = Some(self.code.bytes(address, LONGEST_INSTRUCTION)).filter(|bytes| !bytes.is_empty())?;
+        Some(self.decode(address, bytes, cache))
     }
 
     /// Every instruction of a range. Bytes that do not decode get a row too, and decoding goes on after them.
-    pub fn all(&self, start: Address, size: u64) -> Vec<(Address, Decoded)> {
-        // capstone holds a large struct for each instruction of a call.
-        const AT_ONCE: usize = 256;
+    pub fn all(&self, start: Address, size: u64, cache: &mut Cache) -> Vec<Decoded> {
         let (mut decoded, bytes) = (Vec::new(), self.code.bytes(start, size));
         let mut at = 0;
         while at < bytes.len() {
-            self.decode(start.plus(at as u64), &bytes[at..], AT_ONCE, &mut decoded);
-            at = decoded
-                .last()
-                .map_or(bytes.len(), |(address, last)| (address.0 - start.0) as usize + last.size as usize);
+            let next = self.decode(start.plus(at as u64), &bytes[at..], cache);
+            at += next.size as usize;
+            decoded.push(next);
         }
         decoded
     }
 
-    /// Adds between one and `most` instructions.
-    fn decode(&self, address: Address, bytes: &[u8], most: usize, decoded: &mut Vec<(Address, Decoded)>) {
+    fn decode(&self, address: Address, bytes: &[u8], cache: &mut Cache) -> Decoded {
+        if let Some(decoder) = x86::decoder(self.code.arch, bytes, address) {
+            return x86::decode(decoder, bytes, &self.native, cache);
+        }
         let next_change = self.modes.partition_point(|(start, _)| *start <= address);
         let mode = self.modes[..next_change].last().map_or(Mode::Native, |(_, mode)| *mode);
         let room =
             self.modes.get(next_change).map_or(bytes.len(), |(next, _)| bytes.len().min((next.0 - address.0) as usize));
-        let bytes = &bytes[..room];
         let engine = match mode {
-            Mode::Data => return decoded.push((address, raw(".word", &bytes[..room.min(4)]))),
+            Mode::Data => return raw(address, ".word", &bytes[..room.min(4)]),
             Mode::Thumb => self.thumb.as_ref().unwrap_or(&self.native),
             Mode::Native => &self.native,
         };
-        let before = decoded.len();
-        let mut checker = x86::Checker::new(self.code.arch, bytes, address);
-        for found in engine.disasm_count(bytes, address.0, most).iter().flat_map(|found| found.iter()) {
-            let (mnemonic, operands) = (found.mnemonic().unwrap_or_default(), found.op_str().unwrap_or_default());
-            let target = match checker.as_mut().map(|checker| checker.next(found.len())) {
-                Some(x86::Verdict::WrongLength) => break,
-                Some(x86::Verdict::Fine { target }) => target,
-                None => branch_target(self.code.arch, found.address(), mnemonic, operands),
-            };
-            let instruction =
-                Decoded { size: found.len() as u32, mnemonic: mnemonic.into(), operands: operands.into(), target };
-            decoded.push((Address(found.address()), instruction));
-        }
-        if decoded.len() == before {
-            let refused = || raw("(bad)", &bytes[..self.refused_length(mode, bytes).min(room)]);
-            decoded.push((address, x86::decode(self.code.arch, bytes, address).unwrap_or_else(refused)));
+        match spell(engine, &bytes[..room], address) {
+            Some((size, spelling)) => {
+                let target = branch_target(self.code.arch, address.0, spelling.mnemonic(), spelling.operands());
+                Decoded { address, size, spelling, target }
+            }
+            None => raw(address, "(bad)", &bytes[..self.refused_length(mode, bytes).min(room)]),
         }
     }
 
-    /// Outside x86, an instruction's first bits give its length, whatever it is.
+    /// An instruction's first bits give its length, whatever it is.
     fn refused_length(&self, mode: Mode, bytes: &[u8]) -> usize {
         match (self.code.arch, mode) {
-            (Arch::X86 | Arch::X86_64, _) => 1,
             (Arch::RiscV32 | Arch::RiscV64, _) if bytes[0] & 3 != 3 => 2,
             (Arch::Arm, Mode::Thumb) if bytes.get(1).is_none_or(|high| high >> 3 < 0b11101) => 2,
             _ => 4,
@@ -110,12 +96,19 @@ impl<'a> Disassembler<'a> {
     }
 }
 
-fn raw(mnemonic: &str, bytes: &[u8]) -> Decoded {
+/// The length and text of the first instruction in `bytes`, if capstone knows it.
+fn spell(engine: &Capstone, bytes: &[u8], address: Address) -> Option<(u32, Arc<Spelling>)> {
+    let found = engine.disasm_count(bytes, address.0, 1).ok()?;
+    let first = found.first().filter(|first| !first.bytes().is_empty())?;
+    Some((first.len() as u32, Spelling::new(first.mnemonic()?, first.op_str()?)))
+}
+
+fn raw(address: Address, mnemonic: &str, bytes: &[u8]) -> Decoded {
     let digits: String = bytes.iter().rev().map(|byte| format!("{byte:02x}")).collect();
     Decoded {
+        address,
         size: bytes.len() as u32,
-        mnemonic: mnemonic.into(),
-        operands: format!("0x{digits}").into(),
+        spelling: Spelling::new(mnemonic, &format!("0x{digits}")),
         target: None,
     }
 }

@@ -1,10 +1,14 @@
-//! A second opinion on x86, for the extensions that capstone refuses or cuts at the wrong length.
+//! x86: iced finds where each instruction ends, and capstone spells it.
 
+use std::sync::Arc;
+
+use capstone::Capstone;
 use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, MemorySizeOptions};
 
+use super::{raw, spell};
 use crate::binary::Arch;
-use crate::model::Address;
-use crate::model::facts::Decoded;
+use crate::model::facts::{Decoded, Spelling};
+use crate::model::{Address, Map};
 
 pub fn decoder(arch: Arch, bytes: &[u8], address: Address) -> Option<Decoder<'_>> {
     let bits = match arch {
@@ -15,28 +19,35 @@ pub fn decoder(arch: Arch, bytes: &[u8], address: Address) -> Option<Decoder<'_>
     Decoder::try_with_ip(bits, bytes, address.0, DecoderOptions::NONE).ok()
 }
 
-/// Follows capstone through a stretch of code.
-pub struct Checker<'a>(Decoder<'a>);
+/// The text of the instructions met so far, by their bytes. capstone takes thirty times longer to
+/// spell an instruction than iced takes to measure it.
+#[derive(Default)]
+pub struct Cache(Map<[u8; 16], Arc<Spelling>>);
 
-pub enum Verdict {
-    Fine { target: Option<Address> },
-    WrongLength,
+/// The first instruction of `bytes`, which `decoder` is set to.
+pub fn decode(mut decoder: Decoder<'_>, bytes: &[u8], capstone: &Capstone, cache: &mut Cache) -> Decoded {
+    let address = Address(decoder.ip());
+    let instruction = decoder.decode();
+    if instruction.is_invalid() {
+        return raw(address, "(bad)", &bytes[..1]);
+    }
+    let (size, target) = (instruction.len(), target(&instruction));
+    // A branch's text is its mnemonic and its target, so its distance is no part of the key.
+    let distance = if target.is_some() { decoder.get_constant_offsets(&instruction).immediate_size() } else { 0 };
+    let mut key = [0; 16];
+    key[..size - distance].copy_from_slice(&bytes[..size - distance]);
+    key[15] = size as u8;
+    let known = cache.0.entry(key).or_insert_with(|| match spell(capstone, &bytes[..size], address) {
+        Some((length, spelling)) if length as usize == size => spelling,
+        _ => spell_like_capstone(&instruction),
+    });
+    let spelling =
+        target.map_or_else(|| known.clone(), |target| Spelling::new(known.mnemonic(), &format!("{:#x}", target.0)));
+    Decoded { address, size: size as u32, spelling, target }
 }
 
-impl<'a> Checker<'a> {
-    pub fn new(arch: Arch, bytes: &'a [u8], address: Address) -> Option<Self> {
-        decoder(arch, bytes, address).map(Self)
-    }
-
-    pub fn next(&mut self, length: usize) -> Verdict {
-        let instruction = self.0.decode();
-        if instruction.len() == length { Verdict::Fine { target: target(&instruction) } } else { Verdict::WrongLength }
-    }
-}
-
-/// One instruction, spelt as capstone would.
-pub fn decode(arch: Arch, bytes: &[u8], address: Address) -> Option<Decoded> {
-    let instruction = Some(decoder(arch, bytes, address)?.decode()).filter(|instruction| !instruction.is_invalid())?;
+/// For the extensions that capstone refuses, or cuts at the wrong length.
+fn spell_like_capstone(instruction: &Instruction) -> Arc<Spelling> {
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
     options.set_hex_prefix("0x");
@@ -48,17 +59,12 @@ pub fn decode(arch: Arch, bytes: &[u8], address: Address) -> Option<Decoded> {
     options.set_space_between_memory_add_operators(true);
     options.set_memory_size_options(MemorySizeOptions::Always);
     let (mut mnemonic, mut operands) = (String::new(), String::new());
-    formatter.format_mnemonic(&instruction, &mut mnemonic);
-    formatter.format_all_operands(&instruction, &mut operands);
-    Some(Decoded {
-        size: instruction.len() as u32,
-        mnemonic: mnemonic.into(),
-        operands: operands.into(),
-        target: target(&instruction),
-    })
+    formatter.format_mnemonic(instruction, &mut mnemonic);
+    formatter.format_all_operands(instruction, &mut operands);
+    Spelling::new(&mnemonic, &operands)
 }
 
-pub fn target(instruction: &Instruction) -> Option<Address> {
+fn target(instruction: &Instruction) -> Option<Address> {
     use iced_x86::OpKind::{NearBranch16, NearBranch32, NearBranch64};
     matches!(instruction.op0_kind(), NearBranch16 | NearBranch32 | NearBranch64)
         .then(|| Address(instruction.near_branch_target()))

@@ -2,17 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 use tempfile::TempDir;
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::folder;
 use crate::binary::files;
 use crate::binary::packed::{self, Archive, Compression};
+use crate::format::bytes;
 use crate::format::detect::{self, Format};
 use crate::model::{interrupt, limits};
 
@@ -184,18 +184,10 @@ fn digest(members: &[Member]) -> Result<String> {
 }
 
 fn piece_hashes(member: &Member) -> io::Result<Vec<u128>> {
-    // Small enough to stay in the processor's cache between the copy and the hash.
-    const BUFFER: u64 = 128 << 10;
     let file = File::open(&member.path)?;
     let hash = |piece: u64| {
-        let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; BUFFER.min(member.size) as usize]);
-        let end = member.size.min((piece + 1) * DIGEST_PIECE);
-        for offset in (piece * DIGEST_PIECE..end).step_by(BUFFER as usize) {
-            let part = &mut buffer[..BUFFER.min(end - offset) as usize];
-            file.read_exact_at(part, offset)?;
-            hasher.update(part);
-        }
-        Ok(hasher.digest128())
+        let start = piece * DIGEST_PIECE;
+        Ok(xxh3_128(&bytes::map(&file, start..member.size.min(start + DIGEST_PIECE))?))
     };
     (0..member.size.div_ceil(DIGEST_PIECE)).into_par_iter().map(hash).collect()
 }

@@ -1,5 +1,7 @@
 //! Writes all of a run that depends on its binaries: their facts, its stacks, its sums and its diagnostics.
 
+use std::cmp::Reverse;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
@@ -9,7 +11,7 @@ use rusqlite::Connection;
 
 use crate::binary::sources::SourceFinder;
 use crate::binary::{Binary, Locator};
-use crate::model::facts::{EpmScope, ModuleId, PlaceIndex};
+use crate::model::facts::{EpmScope, Facts, ModuleId, PlaceIndex};
 use crate::model::sums::Resolved;
 use crate::model::{Location, LocationIndex, Map, ModuleRef, Profile, interrupt};
 use crate::store::facts::{self, Depth};
@@ -50,6 +52,22 @@ impl Subject {
         let link = RunModule { module: module.id, recorded: ModuleRef { id: recorded, ..reference.clone() }, findings };
         Ok(Self { link, binary: Arc::new(binary) })
     }
+}
+
+/// Finds and identifies a new run's modules.
+pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, digest: &str) -> Result<Vec<Subject>> {
+    // Small binaries are done and written first. With the lowest ids, their rows stay ahead of the
+    // large ones', which SQLite can then append. The order is stable, so of two twins the first keeps the id.
+    let size_class = |binary: &Binary| {
+        binary.code.as_ref().map_or(0, |code| (code.size() >> 20).checked_ilog2().map_or(0, |log| log + 1))
+    };
+    let found =
+        find_all(&profile.modules, locator).into_iter().enumerate().sorted_by_key(|(_, binary)| size_class(binary));
+    let identify = |(index, binary): (usize, Binary)| {
+        Ok((index, Subject::identified(connection, &profile.modules[index], binary, locator, digest)?))
+    };
+    let subjects: Vec<_> = found.map(identify).collect::<Result<_>>()?;
+    Ok(subjects.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, subject)| subject).collect())
 }
 
 /// Looks for each module's files.
@@ -98,7 +116,7 @@ pub fn derive(
         });
     }
     let wants = share_out(profile, &binary_of, &mut requests);
-    let updates = resolve_all(connection, groups.iter().map(|(id, _)| *id), &requests)?;
+    let (updates, unsaved) = resolve_all(connection, groups.iter().map(|(id, _)| *id), &requests)?;
 
     let links = subjects.iter().zip(&binary_of).map(|(subject, &binary)| {
         let findings = subject.link.findings.iter().chain(&updates[binary].findings).unique().cloned().collect();
@@ -112,8 +130,15 @@ pub fn derive(
     let upgraded = changed.map(|(subject, _)| (subject.link.module, subject.binary.clone())).collect();
     let places: Vec<(usize, PlaceIndex)> =
         wants.into_iter().map(|(binary, want)| (binary, updates[binary].places[want])).collect();
-    let resolved = Resolved { binaries: updates.into_iter().map(|update| update.facts).collect(), places };
-    save_costs(connection, run, profile, &resolved, &links, scope)?;
+    let (binaries, changes): (Vec<_>, Vec<_>) =
+        updates.into_iter().map(|update| (update.facts, (update.changes, update.texts))).unzip();
+    let resolved = Resolved { binaries, places };
+    let save_facts = || {
+        unsaved.iter().try_for_each(|&binary| {
+            facts::save(connection, &resolved.binaries[binary], &changes[binary].0, &changes[binary].1)
+        })
+    };
+    save_costs_after(save_facts, connection, run, profile, &resolved, &links, scope)?;
     // Freeing a large binary's facts takes long enough to be worth another thread.
     rayon::spawn(move || drop(resolved));
     Ok(upgraded)
@@ -128,10 +153,24 @@ pub fn save_costs(
     links: &[RunModule],
     scope: EpmScope,
 ) -> Result<()> {
+    save_costs_after(|| Ok(()), connection, run, profile, resolved, links, scope)
+}
+
+/// The sums are worked out on other threads while this one does `first`.
+fn save_costs_after(
+    first: impl FnOnce() -> Result<()>,
+    connection: &Connection,
+    run: RunId,
+    profile: &Profile,
+    resolved: &Resolved,
+    links: &[RunModule],
+    scope: EpmScope,
+) -> Result<()> {
     let (mut event_sums, mut gaps) = Default::default();
     rayon::in_place_scope(|threads| {
         threads.spawn(|_| event_sums = symbolize::sums::sum(profile, resolved, scope));
         threads.spawn(|_| gaps = diagnostics::diagnose(profile, resolved, links));
+        first()?;
         profile::save_stacks(connection, run, profile, resolved)
     })?;
     interrupt::check()?;
@@ -161,28 +200,54 @@ fn share_out<'a>(profile: &'a Profile, binary_of: &[usize], requests: &mut [Requ
     wants
 }
 
-/// Resolves the binaries on rayon's threads, largest job first, and saves each on this one as it is done.
+/// Resolves the binaries on rayon's threads, and meanwhile saves on this one those that are done.
+/// Returns the updates, and which of them are not saved yet.
 fn resolve_all(
     connection: &Connection,
     ids: impl Iterator<Item = ModuleId>,
     requests: &[Request<'_>],
-) -> Result<Vec<Update>> {
+) -> Result<(Vec<Update>, Vec<usize>)> {
     let (sender, receiver) = mpsc::channel();
-    let jobs = ids.zip(requests).enumerate().sorted_by_key(|(_, (_, request))| std::cmp::Reverse(request.wants.len()));
+    let done = AtomicUsize::new(0);
+    let resolve = |binary: usize, stored: Facts, sender: &mpsc::Sender<_>| {
+        let update = symbolize::resolve(stored, &requests[binary]);
+        done.fetch_add(1, Ordering::Relaxed);
+        // The receiver is gone only after an error, which is then the one to report.
+        _ = sender.send((binary, update));
+    };
+    let jobs = ids.enumerate().sorted_by_key(|&(binary, _)| Reverse(requests[binary].wants.len()));
+    let jobs =
+        jobs.map(|(binary, id)| Ok((binary, facts::load(connection, modules::by_id(connection, id)?, Depth::Whole)?)));
+    let jobs: Vec<_> = jobs.collect::<Result<_>>()?;
+    let (mut large, small): (Vec<_>, Vec<_>) =
+        jobs.into_iter().partition(|(binary, _)| is_large(requests[*binary].binary));
+    large.sort_by_key(|(binary, _)| *binary);
     rayon::in_place_scope_fifo(|threads| {
-        for (binary, (id, request)) in jobs {
-            let (stored, sender) =
-                (facts::load(connection, modules::by_id(connection, id)?, Depth::Whole)?, sender.clone());
-            // The receiver is gone only after an error, which is then the one to report.
-            threads.spawn_fifo(move |_| _ = sender.send((binary, symbolize::resolve(stored, request))));
+        let in_turn = sender.clone();
+        threads.spawn_fifo(move |_| large.into_iter().for_each(|(binary, stored)| resolve(binary, stored, &in_turn)));
+        for (binary, stored) in small {
+            let sender = sender.clone();
+            threads.spawn_fifo(move |_| resolve(binary, stored, &sender));
         }
         drop(sender);
-        let save = |(binary, update): (usize, Result<Update>)| {
-            let mut update = update?;
-            facts::save(connection, &update.facts, &update.changes, &std::mem::take(&mut update.texts))?;
-            Ok((binary, update))
-        };
-        let updates: Vec<_> = receiver.into_iter().map(save).collect::<Result<_>>()?;
-        Ok(updates.into_iter().sorted_by_key(|(binary, _)| *binary).map(|(_, update)| update).collect())
+        let (mut updates, mut unsaved) = (Vec::new(), Vec::new());
+        for (binary, update) in receiver {
+            let mut update: Update = update?;
+            if done.load(Ordering::Relaxed) < requests.len() {
+                facts::save(connection, &update.facts, &update.changes, &std::mem::take(&mut update.texts))?;
+            } else {
+                unsaved.push(binary);
+            }
+            updates.push((binary, update));
+        }
+        updates.sort_by_key(|(binary, _)| *binary);
+        unsaved.sort_unstable();
+        Ok((updates.into_iter().map(|(_, update)| update).collect(), unsaved))
     })
+}
+
+/// A large binary without DWARF keeps all threads busy by itself. Taking those in turn lets the writer start early.
+fn is_large(binary: &Binary) -> bool {
+    const LARGE_CODE: u64 = 16 << 20;
+    binary.dwarf.is_none() && binary.code.as_ref().is_some_and(|code| code.size() > LARGE_CODE)
 }

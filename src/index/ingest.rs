@@ -6,8 +6,7 @@ use std::sync::mpsc;
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::Connection;
 
-use super::derive::{self, Subject};
-use super::{coverage, pool, refresh};
+use super::{coverage, derive, pool, refresh};
 use crate::binary::sources::{SourceFinder, SourcePaths};
 use crate::binary::{Locator, SearchPaths};
 use crate::format::detect::Format;
@@ -73,11 +72,8 @@ pub fn ingest(
         let context = import::Context { locator: &locator, simpleperf: &settings.simpleperf, progress: &on_read };
         let profile = write_profile(connection, run, |builder| read(input, &context, builder))?;
         progress(Progress::Resolving);
-        let found = profile.modules.iter().zip(derive::find_all(&profile.modules, &locator));
-        let subjects =
-            found.map(|(module, binary)| Subject::identified(connection, module, binary, &locator, &input.digest));
-        let upgraded =
-            derive::derive(connection, run, &profile, &subjects.collect::<Result<Vec<_>>>()?, &sources, settings.epm)?;
+        let subjects = derive::subjects(connection, &profile, &locator, &input.digest)?;
+        let upgraded = derive::derive(connection, run, &profile, &subjects, &sources, settings.epm)?;
         refresh::runs_that_use(connection, &upgraded, run, &sources)
     })?;
     Ok(vec![outcome])

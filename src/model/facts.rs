@@ -1,6 +1,6 @@
 //! What is known about one binary: the part of the store that runs share.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{Address, DescribedFrame, Description, FileOffset, IdSource, Position, UNKNOWN, index_type};
 
@@ -54,7 +54,8 @@ pub struct Facts {
     pub functions: Vec<Function>,
     pub files: Vec<SourceFile>,
     pub inline_chains: Vec<InlineChain>,
-    pub instructions: BTreeMap<Address, Instruction>,
+    /// In order of address.
+    pub instructions: Vec<Instruction>,
     pub places: Vec<Place>,
 }
 
@@ -68,7 +69,7 @@ impl Facts {
             functions: Vec::new(),
             files: Vec::new(),
             inline_chains: Vec::new(),
-            instructions: BTreeMap::new(),
+            instructions: Vec::new(),
             places: Vec::new(),
         }
     }
@@ -224,15 +225,37 @@ pub struct Instruction {
     pub target_name: Option<Box<str>>,
     pub line: Option<Line>,
     pub inlined: Option<InlineChainIndex>,
+    pub is_stored: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decoded {
+    pub address: Address,
     pub size: u32,
-    pub mnemonic: Box<str>,
-    pub operands: Box<str>,
+    pub spelling: Arc<Spelling>,
     /// Where a direct call or jump goes.
     pub target: Option<Address>,
+}
+
+/// An instruction as text. Most instructions of a binary share theirs with others.
+#[derive(Debug, PartialEq)]
+pub struct Spelling {
+    text: Box<str>,
+    operands_at: usize,
+}
+
+impl Spelling {
+    pub fn new(mnemonic: &str, operands: &str) -> Arc<Self> {
+        Arc::new(Self { text: [mnemonic, operands].concat().into(), operands_at: mnemonic.len() })
+    }
+
+    pub fn mnemonic(&self) -> &str {
+        &self.text[..self.operands_at]
+    }
+
+    pub fn operands(&self) -> &str {
+        &self.text[self.operands_at..]
+    }
 }
 
 /// What in a module's facts is not stored yet.
@@ -247,7 +270,6 @@ pub struct Changes {
     pub symbols: Vec<SymbolIndex>,
     pub functions: Vec<FunctionIndex>,
     pub places: Vec<PlaceIndex>,
-    pub instructions: Vec<Address>,
     /// Source lines to keep, in order.
     pub lines: Vec<(FileIndex, u32)>,
 }

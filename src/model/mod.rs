@@ -71,3 +71,8 @@ pub fn printable(text: &str) -> std::borrow::Cow<'_, str> {
     };
     text.chars().map(escape).collect::<String>().into()
 }
+
+/// `String::from_utf8_lossy`, which is several times slower on valid text than the strict check.
+pub fn text_of(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
+}

@@ -42,6 +42,14 @@ pub struct AddressKey {
     pub is_approximate: bool,
 }
 
+/// Rows of `epm`: one with a cost, and after it the instructions up to `last` with none.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub first: AddressKey,
+    pub last: Option<Address>,
+    pub cost: Cost,
+}
+
 /// One event's sums. Each list is in order of its keys.
 #[derive(Debug, Default)]
 pub struct Sums {
@@ -53,5 +61,5 @@ pub struct Sums {
     pub lines: Vec<((FunctionKey, Option<Line>), NodeCost)>,
     /// Caller, then callee.
     pub edges: Vec<((FunctionKey, FunctionKey), Cost)>,
-    pub addresses: Vec<(AddressKey, Cost)>,
+    pub addresses: Vec<Span>,
 }

@@ -1,8 +1,8 @@
 //! Inserts many rows in few statements, which SQLite takes twice as fast as single ones.
 
 use anyhow::Result;
-use rusqlite::Connection;
 use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Statement};
 
 use crate::model::{Address, FileOffset};
 
@@ -89,6 +89,15 @@ pub fn replace<'a, const N: usize>(
     execute(connection, &format!("INSERT OR REPLACE INTO {target}"), rows)
 }
 
+/// As [`insert`], but a row whose key is taken is left out.
+pub fn insert_new<'a, const N: usize>(
+    connection: &Connection,
+    target: &str,
+    rows: impl IntoIterator<Item = [ValueRef<'a>; N]>,
+) -> Result<()> {
+    execute(connection, &format!("INSERT OR IGNORE INTO {target}"), rows)
+}
+
 fn execute<'a, const N: usize>(
     connection: &Connection,
     head: &str,
@@ -98,13 +107,7 @@ fn execute<'a, const N: usize>(
         let row = format!("({})", ["?"; N].join(","));
         connection.prepare_cached(&format!("{head} VALUES {}", vec![row; count].join(",")))
     };
-    let run = |statement: &mut rusqlite::Statement<'_>, rows: &[[ValueRef<'_>; N]]| {
-        for (index, cell) in rows.as_flattened().iter().enumerate() {
-            statement.raw_bind_parameter(index + 1, *cell)?;
-        }
-        statement.raw_execute()
-    };
-    let mut pending = Vec::with_capacity(ROWS_PER_STATEMENT);
+    let (mut pending, mut bound) = (Vec::with_capacity(ROWS_PER_STATEMENT), Vec::with_capacity(ROWS_PER_STATEMENT));
     let mut many = None;
     for row in rows {
         pending.push(row);
@@ -113,13 +116,27 @@ fn execute<'a, const N: usize>(
                 Some(statement) => statement,
                 None => many.insert(prepare(ROWS_PER_STATEMENT)?),
             };
-            run(statement, &pending)?;
+            run(statement, pending.as_flattened(), bound.as_flattened())?;
+            std::mem::swap(&mut pending, &mut bound);
             pending.clear();
         }
     }
     if !pending.is_empty() {
         let mut one = prepare(1)?;
-        pending.chunks(1).try_for_each(|row| run(&mut one, row).map(drop))?;
+        pending.iter().try_for_each(|row| run(&mut one, row, &[]))?;
     }
     Ok(())
+}
+
+/// A parameter keeps its value, and many columns seldom change, so only what differs from `bound` is bound again.
+fn run(statement: &mut Statement<'_>, cells: &[ValueRef<'_>], bound: &[ValueRef<'_>]) -> rusqlite::Result<()> {
+    for (index, cell) in cells.iter().enumerate() {
+        match (cell, bound.get(index)) {
+            (ValueRef::Null, Some(ValueRef::Null)) => {}
+            (ValueRef::Integer(new), Some(ValueRef::Integer(old))) if new == old => {}
+            (ValueRef::Integer(number), _) => statement.raw_bind_parameter(index + 1, *number)?,
+            _ => statement.raw_bind_parameter(index + 1, *cell)?,
+        }
+    }
+    statement.raw_execute().map(drop)
 }

@@ -8,7 +8,7 @@ use super::facts::row_id;
 use super::profile::event_ids;
 use super::runs::{self, RunId};
 use crate::model::facts::Line;
-use crate::model::sums::{FunctionKey, NodeCost, Resolved, Sums};
+use crate::model::sums::{FunctionKey, NodeCost, Resolved, Span, Sums};
 
 /// `sums` has one entry for each event. A histogram has no totals.
 pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Sums], has_totals: bool) -> Result<()> {
@@ -50,7 +50,7 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
             row![event, id(key), position, file(key, line), number, cost.own.samples, cost.own.weight, samples, weight]
         });
         bulk::insert(connection, "_line_costs", rows)?;
-        let rows = sums.addresses.iter().enumerate().map(|(position, (key, cost))| {
+        let rows = sums.addresses.iter().enumerate().map(|(position, Span { first: key, last, cost })| {
             let (function, file) = (id(key.function), file(key.function, key.line));
             let (number, column) = (key.line.map(|line| line.number), key.line.and_then(|line| line.column));
             row![
@@ -58,6 +58,7 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
                 function,
                 position,
                 key.address,
+                *last,
                 key.offset,
                 file,
                 number,

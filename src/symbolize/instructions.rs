@@ -1,11 +1,13 @@
 //! Decodes hot functions whole, and the sampled instructions of the others.
 
+use std::sync::Mutex;
+
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{LazyDebug, Resolver};
-use crate::binary::Mode;
-use crate::disasm::Disassembler;
+use crate::binary::{Code, Mode};
+use crate::disasm::{Cache, Disassembler};
 use crate::model::facts::{
     Decoded, EpmScope, Facts, Frame, FunctionIndex, InlineChain, InlineChainIndex, Instruction, PlaceIndex, SymbolIndex,
 };
@@ -36,7 +38,7 @@ impl Resolver<'_> {
         }
         let lone = sampled.iter().filter(|(address, _, symbol)| {
             !symbol.is_some_and(|symbol| self.facts.symbols[symbol.index()].is_decoded)
-                && !self.facts.instructions.contains_key(address)
+                && !self.has_instruction(*address)
         });
         jobs.extend(
             lone.map(|(address, ..)| *address).chunks(BATCH).into_iter().map(|batch| Job::Lone(batch.collect())),
@@ -44,33 +46,33 @@ impl Resolver<'_> {
         if jobs.is_empty() {
             return;
         }
-        let modes = request
-            .binary
-            .symbols
-            .as_ref()
-            .or(request.binary.image.as_ref())
-            .map(|file| Mode::changes(file))
-            .unwrap_or_default();
-        let decode = |disassembler: &mut Option<Disassembler<'_>>, job: &Job| match (disassembler, job) {
-            (None, _) => Vec::new(),
-            (Some(disassembler), Job::Whole(start, size)) => disassembler.all(*start, *size),
-            (Some(disassembler), Job::Lone(addresses)) => {
-                addresses.iter().filter_map(|&at| Some((at, disassembler.one(at)?))).collect()
-            }
-        };
-        let mut decoded =
-            jobs.par_iter().map_init(|| Disassembler::new(code, &modes), decode).collect::<Vec<_>>().into_iter();
-        for (symbol, instructions) in whole.into_iter().zip(decoded.by_ref()) {
+        let file = request.binary.symbols.as_ref().or(request.binary.image.as_ref());
+        let batches = decode(&jobs, code, &file.map(|file| Mode::changes(file)).unwrap_or_default());
+        let mut new = Vec::with_capacity(batches.iter().map(Vec::len).sum());
+        let mut batches = batches.into_iter();
+        for (symbol, batch) in whole.into_iter().zip(batches.by_ref()) {
             let function = self.function_of(symbol, debug);
             self.list_lines(symbol, debug);
-            instructions
-                .into_iter()
-                .for_each(|(address, decoded)| self.add_instruction(address, decoded, function, Some(symbol), debug));
+            for decoded in batch {
+                if !self.has_instruction(decoded.address) {
+                    new.push(self.annotate(decoded, function, Some(symbol), debug));
+                }
+            }
         }
-        for (address, decoded) in decoded.flatten() {
-            let (_, function, symbol) = sampled[sampled.partition_point(|(sampled, ..)| *sampled < address)];
-            self.add_instruction(address, decoded, function, symbol, debug);
+        let mut sampled = sampled.into_iter();
+        for decoded in batches.flatten() {
+            let found = sampled.find(|(address, ..)| *address == decoded.address);
+            new.extend(found.map(|(_, function, symbol)| self.annotate(decoded, function, symbol, debug)));
         }
+        new.append(&mut self.facts.instructions);
+        // A few sorted runs, which a stable sort only has to merge.
+        new.sort_by_key(|instruction| instruction.decoded.address);
+        new.dedup_by_key(|instruction| instruction.decoded.address);
+        self.facts.instructions = new;
+    }
+
+    fn has_instruction(&self, address: Address) -> bool {
+        self.facts.instructions.binary_search_by_key(&address, |known| known.decoded.address).is_ok()
     }
 
     /// In order of address.
@@ -124,26 +126,21 @@ impl Resolver<'_> {
         symbols.into_iter().filter(is_wanted).sorted_unstable().dedup().collect()
     }
 
-    fn add_instruction(
+    fn annotate(
         &mut self,
-        address: Address,
         decoded: Decoded,
         function: FunctionIndex,
         symbol: Option<SymbolIndex>,
         debug: &LazyDebug<'_>,
-    ) {
-        if self.facts.instructions.contains_key(&address) {
-            return;
-        }
-        let frames = if debug.get().is_some() { self.frames_at(address, symbol, debug) } else { Vec::new() };
+    ) -> Instruction {
+        let frames = if debug.get().is_some() { self.frames_at(decoded.address, symbol, debug) } else { Vec::new() };
         let is_inside =
             |target: Address| symbol.is_some_and(|symbol| self.facts.symbols[symbol.index()].covers(target));
-        let target_name = decoded.target.filter(|&target| !is_inside(target)).and_then(|target| self.name_at(target));
+        let target_name =
+            decoded.target.filter(|&target| !is_inside(target)).and_then(|target| self.name_at(target, symbol));
         let line = frames.first().and_then(|frame| frame.line);
         self.lines.extend(line.map(|line| (line.file, line.number)));
-        let instruction = Instruction { decoded, function, target_name, line, inlined: self.inline_chain(&frames) };
-        self.facts.instructions.insert(address, instruction);
-        self.changes.instructions.push(address);
+        Instruction { decoded, function, target_name, line, inlined: self.inline_chain(&frames), is_stored: false }
     }
 
     fn inline_chain(&mut self, frames: &[Frame]) -> Option<InlineChainIndex> {
@@ -160,19 +157,39 @@ impl Resolver<'_> {
 
     /// Gives the instructions that were decoded before their new names and lines. The code may be gone by now.
     pub(super) fn restore_instructions(&mut self, old: Facts, debug: &LazyDebug<'_>) {
-        for (address, instruction) in old.instructions {
-            let symbol = self.symbol_at(address);
-            let function = self.frames_at(address, symbol, debug).last().map(|frame| frame.function);
+        for before in old.instructions {
+            let symbol = self.symbol_at(before.decoded.address);
+            let function = self.frames_at(before.decoded.address, symbol, debug).last().map(|frame| frame.function);
             let function =
-                function.unwrap_or_else(|| self.function_named(&old.functions[instruction.function.index()].name));
-            self.add_instruction(address, instruction.decoded, function, symbol, debug);
-            if let Some(new) = self.facts.instructions.get_mut(&address).filter(|new| new.line.is_none()) {
-                let chain = instruction.inlined.map(|chain| old.inline_chains[chain.index()].clone());
-                (new.line, new.inlined) = (
-                    instruction.line,
-                    chain.map(|chain| InlineChainIndex::new(self.inline_chains.insert_full(chain).0)),
-                );
+                function.unwrap_or_else(|| self.function_named(&old.functions[before.function.index()].name));
+            let mut instruction = self.annotate(before.decoded, function, symbol, debug);
+            if instruction.line.is_none() {
+                let chain = before
+                    .inlined
+                    .map(|chain| self.inline_chains.insert_full(old.inline_chains[chain.index()].clone()).0);
+                (instruction.line, instruction.inlined) = (before.line, chain.map(InlineChainIndex::new));
             }
+            self.facts.instructions.push(instruction);
         }
     }
+}
+
+/// Each job's instructions. The threads pass their caches on from job to job.
+fn decode(jobs: &[Job], code: &Code, modes: &[(Address, Mode)]) -> Vec<Vec<Decoded>> {
+    let caches: Mutex<Vec<Cache>> = Mutex::default();
+    let run = |disassembler: &mut Option<Disassembler<'_>>, job: &Job| {
+        let Some(disassembler) = disassembler else { return Vec::new() };
+        let mut cache = caches.lock().ok().and_then(|mut caches| caches.pop()).unwrap_or_default();
+        let decoded = match job {
+            Job::Whole(start, size) => disassembler.all(*start, *size, &mut cache),
+            Job::Lone(addresses) => {
+                addresses.iter().filter_map(|&address| disassembler.one(address, &mut cache)).collect()
+            }
+        };
+        if let Ok(mut caches) = caches.lock() {
+            caches.push(cache);
+        }
+        decoded
+    };
+    jobs.par_iter().map_init(|| Disassembler::new(code, modes), run).collect()
 }

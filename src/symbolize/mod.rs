@@ -256,7 +256,6 @@ impl<'a> Resolver<'a> {
         facts.inline_chains = inline_chains.into_iter().collect();
         changes.symbols.sort_unstable();
         changes.symbols.dedup();
-        changes.instructions.sort_unstable();
         Update { facts, changes, texts, places, findings }
     }
 }

@@ -1,6 +1,7 @@
 //! From a position to an address and its frames, by the binary or by what the profile says.
 
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::functions::Definition;
 use super::{LazyDebug, Resolver};
@@ -25,21 +26,24 @@ impl Resolver<'_> {
     pub(super) fn add_places(&mut self, debug: &LazyDebug<'_>) -> Vec<PlaceIndex> {
         let request = self.request;
         let stored = self.facts.places.iter().enumerate();
-        let mut known: Map<Position, PlaceIndex> =
-            stored.map(|(index, place)| (place.position.clone(), PlaceIndex::new(index))).collect();
+        let stored = stored.map(|(index, place)| (place.position.clone(), PlaceIndex::new(index)));
+        let stored: Map<Position, PlaceIndex> = stored.collect();
         let is_verified =
             !request.binary.findings.iter().any(|finding| finding.kind == DiagnosticKind::BuildIdUnverified);
         let mut places = vec![PlaceIndex(0); request.wants.len()];
         // In order of position, so that the rows of a function lie together.
-        for (index, want) in request.wants.iter().enumerate().sorted_by_key(|(_, want)| want.position) {
-            places[index] = match known.get(want.position) {
-                Some(&place) => self.improve(place, want.description, debug),
-                None => {
-                    let place = self.add_place(want.position, want.description, is_verified, debug);
-                    known.insert(want.position.clone(), place);
-                    place
-                }
-            };
+        let mut order: Vec<_> =
+            request.wants.iter().enumerate().map(|(index, want)| (want.position.clone(), index)).collect();
+        order.par_sort_unstable();
+        for alike in order.chunk_by(|a, b| a.0 == b.0) {
+            let mut known = stored.get(&alike[0].0).copied();
+            for (position, index) in alike {
+                let description = request.wants[*index].description;
+                places[*index] = match known {
+                    Some(place) => self.improve(place, description, debug),
+                    None => *known.insert(self.add_place(position, description, is_verified, debug)),
+                };
+            }
         }
         places
     }

@@ -5,8 +5,8 @@ use std::hash::Hash;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use crate::model::facts::{EpmScope, Frame, Line, Place};
-use crate::model::sums::{AddressKey, FunctionKey, NodeCost, Resolved, Sums};
+use crate::model::facts::{EpmScope, Facts, Frame, Instruction, Line, Place};
+use crate::model::sums::{AddressKey, FunctionKey, NodeCost, Resolved, Span, Sums};
 use crate::model::{ArcKind, Cost, Interner, LocationIndex, Map, Profile, Set, UNKNOWN};
 
 /// The stacks of one event that have the same callers: those callers, and each leaf with its cost.
@@ -178,7 +178,7 @@ fn addresses(
     functions: &[(FunctionKey, NodeCost)],
     epm: EpmScope,
     event: Cost,
-) -> Vec<(AddressKey, Cost)> {
+) -> Vec<Span> {
     let mut by_location: Map<LocationIndex, Cost> = Map::default();
     for &(_, _, leaf, cost) in scope.families.iter().flat_map(|family| family.leaves) {
         *by_location.entry(leaf).or_default() += cost;
@@ -198,26 +198,7 @@ fn addresses(
         )
     });
     let mut rows: Vec<_> = sampled.collect();
-    let is_listed = |(key, cost): &&(FunctionKey, NodeCost)| {
-        let is_named = resolved.binaries[key.binary].functions[key.function.index()].name != UNKNOWN;
-        is_named && cost.own.samples > 0 && epm.lists_whole(cost.own.weight, event.weight)
-    };
-    let listed: Set<FunctionKey> = functions.iter().filter(is_listed).map(|(key, _)| *key).collect();
-    for binary in listed.iter().map(|key| key.binary).unique() {
-        let facts = &resolved.binaries[binary];
-        for (&address, instruction) in &facts.instructions {
-            let function = FunctionKey { binary, function: instruction.function };
-            if listed.contains(&function) {
-                let (offset, line) = (facts.segments.offset(address), instruction.line);
-                rows.push((
-                    AddressKey { function, address: Some(address), offset, line, is_approximate: false },
-                    Cost::default(),
-                ));
-            }
-        }
-    }
-    // A sampled row sorts before the unsampled one for its address, and takes it in.
-    rows.par_sort_unstable_by_key(|(key, cost)| (key.function, key.address, cost.samples == 0, *key));
+    rows.par_sort_unstable_by_key(|(key, _)| *key);
     rows.dedup_by(|(key, cost), (kept, sum)| {
         let is_same =
             key == kept || (key.function == kept.function && key.address.is_some() && key.address == kept.address);
@@ -226,5 +207,47 @@ fn addresses(
         }
         is_same
     });
-    rows
+    let is_listed = |(key, cost): &&(FunctionKey, NodeCost)| {
+        let is_named = resolved.binaries[key.binary].functions[key.function.index()].name != UNKNOWN;
+        is_named && cost.own.samples > 0 && epm.lists_whole(cost.own.weight, event.weight)
+    };
+    let listed: Set<FunctionKey> = functions.iter().filter(is_listed).map(|(key, _)| *key).collect();
+    let mut spans: Vec<_> = rows.into_iter().map(|(first, cost)| Span { first, last: first.address, cost }).collect();
+    for binary in listed.iter().map(|key| key.binary).sorted().dedup() {
+        add_unsampled(&mut spans, binary, &resolved.binaries[binary], &listed);
+    }
+    spans.sort_by_key(|span| span.first);
+    spans
+}
+
+/// Stretches each sampled span over the unsampled instructions that follow it. Those that follow none start a span of no cost.
+fn add_unsampled(spans: &mut Vec<Span>, binary: usize, facts: &Facts, listed: &Set<FunctionKey>) {
+    let sampled = spans.partition_point(|span| span.first.function.binary <= binary && span.cost.samples > 0);
+    let is_stretch = |a: &Instruction, b: &Instruction| {
+        a.function == b.function && a.decoded.address.plus(a.decoded.size.into()) == b.decoded.address
+    };
+    for stretch in facts.instructions.chunk_by(is_stretch) {
+        let function = FunctionKey { binary, function: stretch[0].function };
+        if !listed.contains(&function) {
+            continue;
+        }
+        let place = |span: &Span| (span.first.function, span.first.address);
+        let mut next =
+            spans[..sampled].partition_point(|span| place(span) < (function, Some(stretch[0].decoded.address)));
+        let mut open = None;
+        for instruction in stretch {
+            let address = instruction.decoded.address;
+            while next < sampled && place(&spans[next]) <= (function, Some(address)) {
+                open = Some(next).filter(|&at| spans[at].first.address == Some(address)).or(open);
+                next += 1;
+            }
+            let open = *open.get_or_insert_with(|| {
+                let (offset, line) = (facts.segments.offset(address), instruction.line);
+                let first = AddressKey { function, address: Some(address), offset, line, is_approximate: false };
+                spans.push(Span { first, last: None, cost: Cost::default() });
+                spans.len() - 1
+            });
+            spans[open].last = Some(address);
+        }
+    }
 }

@@ -29,6 +29,7 @@ pub struct Symbols {
     whole: usize,
     namesakes: Option<Namesakes>,
     apart: Option<Vec<Symbol>>,
+    last_found: usize,
     anchors: Vec<(Box<str>, Address)>,
     loose: Map<(Option<Address>, Box<str>), SymbolIndex>,
     /// The starts and sizes of the symbols that each spelling may mean.
@@ -114,7 +115,13 @@ impl Resolver<'_> {
     }
 
     pub(super) fn symbol_at(&mut self, address: Address) -> Option<SymbolIndex> {
-        let index = find(self.table(), address)?;
+        // Addresses come in order, so most are in the symbol of the one before.
+        let last = self.symbols.last_found;
+        let table = self.table();
+        let is_last = table.get(last).is_some_and(|symbol| symbol.covers(address))
+            && table.get(last + 1).is_none_or(|next| next.start() > Some(address));
+        let index = if is_last { last } else { find(table, address)? };
+        self.symbols.last_found = index;
         let Some(symbol) = self.symbols.apart.as_ref().map(|apart| &apart[index]) else {
             return Some(SymbolIndex::new(index));
         };
@@ -122,11 +129,13 @@ impl Resolver<'_> {
         Some(self.loose_symbol(extent, &raw))
     }
 
-    /// The name of the function at an address, which need not be in any stack.
-    pub(super) fn name_at(&mut self, address: Address) -> Option<Box<str>> {
-        let table = self.table();
+    /// The name of the function at an address, which need not be in any stack. `None` for another piece of `from`.
+    pub(super) fn name_at(&mut self, address: Address, from: Option<SymbolIndex>) -> Option<Box<str>> {
+        self.table();
+        let table = self.symbols.apart.as_deref().unwrap_or(&self.facts.symbols[..self.symbols.whole]);
         let symbol = &table[find(table, address)?];
-        Some(if symbol.name.is_empty() { names::stable_name(&symbol.raw).into() } else { symbol.name.clone() })
+        let name = if symbol.name.is_empty() { names::stable_name(&symbol.raw).into() } else { symbol.name.clone() };
+        Some(name).filter(|name| from.is_none_or(|from| self.facts.symbols[from.index()].name != *name))
     }
 
     pub(super) fn loose_symbol(&mut self, extent: Option<(Address, u64)>, raw: &str) -> SymbolIndex {
@@ -195,9 +204,7 @@ impl Resolver<'_> {
         }
         let mut group: Vec<_> = self.namesakes(symbol).take(MOST_NAMESAKES_LOOKED_UP + 1).collect();
         let has_namesakes = group.iter().any(|member| self.facts.symbols[member.index()].origin.is_some());
-        if group.len() > MOST_NAMESAKES_LOOKED_UP
-            || names::rust_symbol(&self.facts.symbols[symbol.index()].raw).is_some()
-        {
+        if group.len() > MOST_NAMESAKES_LOOKED_UP || names::is_rust(&self.facts.symbols[symbol.index()].raw) {
             group.truncate(1);
         }
         let functions: Vec<_> = group.into_iter().map(|member| self.link(member, has_namesakes, debug)).collect();

@@ -40,7 +40,8 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
     })?;
     facts.inline_chains = reader.numbered("chain FROM _inline_chains", "id", |row| Ok(InlineChain(row.get(0)?)))?;
     let columns = "address, size, mnemonic, operands, target, function_id, target_name, chain_id, file_id, line, col FROM _instructions";
-    facts.instructions = reader.owned(columns, instruction)?.into_iter().collect();
+    facts.instructions = reader.owned(columns, instruction)?;
+    facts.instructions.sort_by_key(|instruction| instruction.decoded.address);
     facts.places =
         reader.numbered("form, position, anchor, address, file_offset, approximate FROM _locations", "id", place)?;
     let frames =
@@ -69,7 +70,7 @@ fn is_consistent(facts: &Facts) -> bool {
     };
     facts.places.iter().all(|place| !place.frames.is_empty() && place.frames.iter().all(has_frame))
         && facts.symbols.iter().filter_map(|symbol| symbol.function).all(has_function)
-        && facts.instructions.values().all(has_instruction)
+        && facts.instructions.iter().all(has_instruction)
 }
 
 struct Reader<'a> {
@@ -127,20 +128,21 @@ fn symbol(row: &Row<'_>) -> rusqlite::Result<Symbol> {
     })
 }
 
-fn instruction(row: &Row<'_>) -> rusqlite::Result<(Address, Instruction)> {
-    let instruction = Instruction {
+fn instruction(row: &Row<'_>) -> rusqlite::Result<Instruction> {
+    let spelling = Spelling::new(row.get_ref(2)?.as_str()?, row.get_ref(3)?.as_str()?);
+    Ok(Instruction {
         decoded: Decoded {
+            address: Address(bits(row, 0)?),
             size: row.get(1)?,
-            mnemonic: row.get(2)?,
-            operands: row.get(3)?,
+            spelling,
             target: optional_bits(row, 4)?.map(Address),
         },
         function: FunctionIndex(split_row_id(row.get(5)?).1),
         target_name: row.get(6)?,
         inlined: index(row, 7)?.map(InlineChainIndex),
         line: line(row, 8)?,
-    };
-    Ok((Address(bits(row, 0)?), instruction))
+        is_stored: true,
+    })
 }
 
 fn place(row: &Row<'_>) -> rusqlite::Result<Place> {

@@ -56,7 +56,7 @@ impl Writer<'_> {
                 segments.map(|(at, part)| row![module, at, part.offset, part.address, part.size]),
             )?;
             let aliases = facts.aliases.iter().map(|alias| row![module, alias.address, &*alias.raw, &*alias.name]);
-            bulk::replace(self.connection, "_aliases", aliases)?;
+            bulk::insert_new(self.connection, "_aliases", aliases)?;
         }
         let row_of = |index: usize| {
             let symbol = &facts.symbols[index];
@@ -147,16 +147,15 @@ impl Writer<'_> {
         let chains =
             chains.map(|(index, chain)| row![self.id(index), chain.0.lines().next().unwrap_or_default(), &*chain.0]);
         bulk::insert(self.connection, "_inline_chains", chains)?;
-        let rows = self.changes.instructions.iter().map(|address| {
-            let instruction = &self.facts.instructions[address];
+        let rows = self.facts.instructions.iter().filter(|instruction| !instruction.is_stored).map(|instruction| {
             let (decoded, (file, line, column)) = (&instruction.decoded, self.line(instruction.line));
             row![
                 self.facts.module.id.0,
-                *address,
+                decoded.address,
                 decoded.size,
                 self.id(instruction.function.0),
-                &*decoded.mnemonic,
-                &*decoded.operands,
+                decoded.spelling.mnemonic(),
+                decoded.spelling.operands(),
                 decoded.target,
                 instruction.target_name.as_deref(),
                 file,
@@ -184,6 +183,9 @@ impl Writer<'_> {
             let mut select = self.connection.prepare_cached("SELECT line FROM _source_lines WHERE file_id = ?")?;
             let waiting: Vec<u32> =
                 select.query_map([self.id(new.file.0)], |row| row.get(0))?.collect::<Result<_, _>>()?;
+            self.connection
+                .prepare_cached("DELETE FROM _source_lines WHERE file_id = ?")?
+                .execute([self.id(new.file.0)])?;
             self.source_lines(new.file, waiting.into_iter(), Some(&new.text))?;
         }
         for lines in self.changes.lines.chunk_by(|a, b| a.0 == b.0) {
@@ -203,11 +205,16 @@ impl Writer<'_> {
 
     /// `numbers` ascend.
     fn source_lines(&self, file: FileIndex, numbers: impl Iterator<Item = u32>, text: Option<&str>) -> Result<()> {
-        let (mut lines, mut next) = (text.unwrap_or_default().lines(), 1);
+        let text = text.unwrap_or_default();
+        let unended = (!text.is_empty() && !text.ends_with('\n')).then_some(text.len());
+        let mut ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain(unended);
+        let (mut next, mut start) = (1, 0);
         let rows = numbers.filter_map(|number| {
             let skipped = number.checked_sub(std::mem::replace(&mut next, number.saturating_add(1)))?;
-            Some(row![self.id(file.0), number, lines.nth(skipped as usize)])
+            start = ends.by_ref().take(skipped as usize).last().map_or(start, |end| end + 1);
+            let line = ends.next().map(|end| &text[std::mem::replace(&mut start, end + 1)..end]);
+            Some(row![self.id(file.0), number, line.map(|line| line.strip_suffix('\r').unwrap_or(line))])
         });
-        bulk::replace(self.connection, "_source_lines", rows)
+        bulk::insert_new(self.connection, "_source_lines", rows)
     }
 }
