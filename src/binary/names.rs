@@ -45,6 +45,8 @@ fn unversioned_name(raw: &str) -> String {
 }
 
 fn demangle(raw: &str) -> Option<String> {
+    // Android's linker puts a prefix on its own symbols.
+    let raw = raw.strip_prefix("__dl_").unwrap_or(raw);
     // Rust's demangler also takes some C++ names, and spoils them.
     if let Some(symbol) = rust_symbol(raw) {
         let mut name = Bounded(String::with_capacity(2 * symbol.len()));

@@ -116,6 +116,12 @@ impl<'a> Sample<'a> {
         })
     }
 
+    /// The bytes of the call chain, if the sample says nothing else about its stack.
+    #[inline]
+    pub fn sole_chain(&self) -> Option<&'a [u8]> {
+        (self.user.is_none() && self.branches.is_empty()).then_some(self.chain.rest())
+    }
+
     /// Latest first.
     pub fn branches(&self) -> impl Iterator<Item = Branch> + use<'a> {
         let mispredicted_bit = if self.endian == Endian::Big { 1 << 63 } else { 1 };

@@ -1,20 +1,38 @@
 //! One file's records in file order, in blocks, with zstd undone.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::{Header, Record, kind};
+use crate::format::bytes;
 use crate::model::limits;
 
-const BLOCK: u64 = 512 << 10;
+const MAPPED_BLOCK: u64 = 2 << 20;
+const UNPACKED_BLOCK: usize = 512 << 10;
 
 /// Bytes that hold whole records. A block lives as long as one of them waits its turn.
-pub type Block = Rc<Vec<u8>>;
+pub type Block = Rc<Bytes>;
+
+pub enum Bytes {
+    Mapped(memmap2::Mmap),
+    Unpacked(Vec<u8>),
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(bytes) => bytes,
+            Self::Unpacked(bytes) => bytes,
+        }
+    }
+}
 
 /// Takes a record with the block that holds it and its place there.
 pub type Visitor<'a> = dyn FnMut(&mut Header, &Record<'_>, &Block, usize) -> Result<()> + 'a;
@@ -51,7 +69,7 @@ impl<'a> Stream<'a> {
     /// Visits the records of the next block, and returns how many bytes of the file they took.
     pub fn advance(&mut self, header: &mut Header, visit: &mut Visitor<'_>) -> Result<u64> {
         let start = self.unread.start;
-        let block = Rc::new(self.read(start, BLOCK)?);
+        let block = Rc::new(Bytes::Mapped(self.map(start, MAPPED_BLOCK)?));
         let mut at = 0;
         while at < block.len() && self.damage.is_none() {
             let (record, size) = match Record::split(&block[at..], header.endian) {
@@ -89,13 +107,9 @@ impl<'a> Stream<'a> {
         self.unread.end - self.unread.start
     }
 
-    fn read(&self, at: u64, most: u64) -> Result<Vec<u8>> {
-        let size = most.min(self.unread.end - at);
-        let (mut file, mut bytes) = (self.file, Vec::with_capacity(size as usize));
-        file.seek(SeekFrom::Start(at))?;
-        file.take(size).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 == size, "shrank while it was read");
-        Ok(bytes)
+    fn map(&self, at: u64, most: u64) -> Result<memmap2::Mmap> {
+        ensure!(self.file.metadata()?.len() >= self.unread.end, "shrank while it was read");
+        Ok(bytes::map(self.file, at..self.unread.end.min(at + most))?)
     }
 
     /// The size of the data that follows a record outside its stated size. `None` if it is not all there.
@@ -110,7 +124,7 @@ impl<'a> Stream<'a> {
         }
         let size = size.filter(|&size| size <= self.unread.end - at);
         if let (false, Some(size)) = (is_trace, size) {
-            header.add_tracing_data(&self.read(at, size.min(limits::RECORD))?);
+            header.add_tracing_data(&self.map(at, size.min(limits::RECORD))?);
         }
         Ok(size)
     }
@@ -127,7 +141,7 @@ impl<'a> Stream<'a> {
             };
             let mut bytes = std::mem::take(&mut self.unpacked_rest);
             let carried = bytes.len();
-            bytes.reserve_exact(BLOCK as usize);
+            bytes.reserve_exact(UNPACKED_BLOCK);
             if decoder.run(&mut input, &mut OutBuffer::around_pos(&mut bytes, carried)).is_err() {
                 self.damage = Some(Damage::Garbled);
             }
@@ -135,7 +149,7 @@ impl<'a> Stream<'a> {
             ensure!(fresh <= self.unpacked_budget, "unpacks to more than {} times its size", limits::UNPACK_RATIO);
             self.unpacked_budget -= fresh;
             bytes.shrink_to_fit();
-            self.visit_unpacked(&Rc::new(bytes), header, visit)?;
+            self.visit_unpacked(&Rc::new(Bytes::Unpacked(bytes)), header, visit)?;
             if self.damage.is_some() || (!is_full && input.pos() == input.src.len()) {
                 return Ok(());
             }

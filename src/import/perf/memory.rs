@@ -29,6 +29,8 @@ struct Process {
 
 /// What all processes have in common.
 struct Common<'a> {
+    /// Goes up whenever an address may have come to mean something else.
+    generation: u64,
     kernel: RangeMap<Mapping>,
     /// Stands in when no record says where the kernel is.
     unplaced_kernel: Option<Mapping>,
@@ -61,6 +63,7 @@ impl<'a> Memory<'a> {
             beside.into_iter().chain(input.unpacked.clone()).chain(locator.paths().debug_dirs.clone()).collect();
         let mut sources = Sources::new(input.modified, device);
         let common = Common {
+            generation: 0,
             kernel: RangeMap::default(),
             unplaced_kernel: Some(sources.unplaced_kernel()),
             kernel_locations: Map::default(),
@@ -73,6 +76,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn map(&mut self, mmap: &Mmap<'_>, header: &Header) {
+        self.common.generation += 1;
         let range = mmap.start.0..mmap.start.0.saturating_add(mmap.length);
         match mmap.mode {
             _ if self.common.sources.device.is_some() => self.map_on_device(mmap, range),
@@ -150,6 +154,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn add_kernel_symbol(&mut self, start: RuntimeAddress, length: u64, name: &str) {
+        self.common.generation += 1;
         let module = if name.starts_with("bpf_") { "[bpf]" } else { "[kernel]" };
         let mapping =
             self.common.sources.named_mapping(&ModuleRef::new(ModuleKind::Described, module), start, length, name);
@@ -158,6 +163,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn fork(&mut self, parent: i32, child: i32) {
+        self.common.generation += 1;
         let inherited = self.processes.get(&parent).map(|parent| Process {
             mappings: parent.mappings.clone(),
             jit: parent.jit.inherited(),
@@ -168,6 +174,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn clear(&mut self, pid: i32) {
+        self.common.generation += 1;
         self.processes.remove(&pid);
     }
 
@@ -181,6 +188,7 @@ impl<'a> Memory<'a> {
         let pid = sample.thread.map_or(-1, |(pid, _)| pid);
         let process = self.processes.entry(pid).or_default();
         if process.jit.advance(sample.time.unwrap_or(u64::MAX)) {
+            self.common.generation += 1;
             process.locations = Map::default();
         }
         Space { pid, process, common: &mut self.common, header, builder }
@@ -200,6 +208,10 @@ impl<'a> Memory<'a> {
 }
 
 impl Space<'_, '_, '_> {
+    pub fn generation(&self) -> u64 {
+        self.common.generation
+    }
+
     /// Present in simpleperf's recordings.
     #[inline]
     pub fn device(&self) -> Option<&Device> {

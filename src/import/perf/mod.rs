@@ -2,6 +2,7 @@
 
 mod events;
 mod jit;
+mod known_stacks;
 mod losses;
 mod memory;
 mod off_cpu;
@@ -19,6 +20,7 @@ use super::{Context, Input};
 use crate::format::perf::{self, Header, Record, RecordKind, Sample};
 use crate::model::{Metadata, ProfileBuilder, Stack};
 use events::Events;
+use known_stacks::KnownStacks;
 use losses::Losses;
 use memory::Memory;
 use off_cpu::{OffCpu, Switch};
@@ -31,6 +33,7 @@ struct Replay<'a, 'b> {
     tasks: Tasks,
     memory: Memory<'a>,
     walker: Walker,
+    known_stacks: KnownStacks,
     losses: Losses,
     off_cpu: OffCpu,
 }
@@ -51,6 +54,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         tasks: Tasks::default(),
         memory: Memory::new(input, context.locator, device),
         walker: Walker::default(),
+        known_stacks: KnownStacks::default(),
         losses: Losses::default(),
     };
     let mut rest = &initial_records[..];
@@ -130,18 +134,25 @@ impl Replay<'_, '_> {
         let attribute = &header.attributes[index];
         let task = self.tasks.task(sample.thread, sample.cpu, self.builder);
         let mut space = self.memory.space(&sample, header, self.builder);
-        let (frames, ending) = self.walker.walk(&sample, attribute, &mut space);
-        if !attribute.has_lbr_stack() {
-            stacks::count_branches(&sample, leader, &mut space)?;
-        }
-        let (leaf, callers) = (frames[0], self.builder.chain(&frames[1..]));
+        let (stack, leader_stack) = match self.known_stacks.get(&sample, leader, space.generation()) {
+            Some(known) => known,
+            None => {
+                let (frames, ending) = self.walker.walk(&sample, attribute, &mut space);
+                if !attribute.has_lbr_stack() {
+                    stacks::count_branches(&sample, leader, &mut space)?;
+                }
+                let stack = Stack { event: leader, leaf: frames[0], callers: self.builder.chain(&frames[1..]), ending };
+                let index = self.builder.stack(stack);
+                self.known_stacks.add(stack, index);
+                (stack, index)
+            }
+        };
         for &(event, weight) in weights {
-            let stack = self.builder.stack(Stack { event, leaf, callers, ending });
-            self.builder.sample(stack, task, sample.time, weight)?;
-            self.memory.note_sample(leaf, self.builder);
+            let index = if event == leader { leader_stack } else { self.builder.stack(Stack { event, ..stack }) };
+            self.builder.sample(index, task, sample.time, weight)?;
+            self.memory.note_sample(stack.leaf, self.builder);
         }
         if let Some(((_, tid), time)) = sample.thread.zip(sample.time) {
-            let stack = Stack { event: leader, leaf, callers, ending };
             self.off_cpu.sample(header, index, (tid, time), (stack, task), self.builder)?;
         }
         Ok(())
