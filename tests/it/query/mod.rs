@@ -1,1 +1,13 @@
-//! query
+//! Queries, output formats, and the exports of whole relations.
+
+mod bi_tools;
+#[cfg(feature = "datafusion")]
+mod dataset;
+#[cfg(feature = "datafusion")]
+mod engines;
+pub mod fixture;
+mod named;
+mod output;
+mod shell;
+mod sql;
+mod trino;

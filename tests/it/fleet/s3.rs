@@ -1,0 +1,46 @@
+//! A dataset in a bucket.
+
+use crate::query::fixture::{assert_hosts_share, assert_relations_agree, history};
+
+/// Always an endpoint and static keys: without them the client would look for a cloud's own.
+fn environment() -> String {
+    let endpoint = super::server("PIPA_TEST_S3");
+    format!(
+        "unset ${{!AWS_@}}; export AWS_ENDPOINT_URL={endpoint} AWS_ACCESS_KEY_ID=test-key AWS_SECRET_ACCESS_KEY=test-secret \
+         NO_PROXY=127.0.0.1 no_proxy=127.0.0.1;"
+    )
+}
+
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn a_bucket_has_the_rows_of_the_database() {
+    let sandbox = history();
+    let pipa = |arguments: &str| sandbox.sh(&format!("{} $PIPA {arguments}", environment()));
+    let export = "export --format parquet -o s3://profiles/one/set 2>&1";
+    assert_eq!(pipa(export).matches("added").count(), 5);
+    assert_eq!(pipa(export).matches("already").count(), 5);
+    assert_relations_agree(&sandbox, |command| {
+        serde_json::from_str(&pipa(&format!("{command} --dataset s3://profiles/one/set --format json"))).unwrap()
+    });
+}
+
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn hosts_export_at_the_same_time() {
+    assert_hosts_share(&history(), "s3://profiles/many", &environment());
+}
+
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn failures_are_one_clear_line() {
+    let sandbox = history();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for (setting, advice) in [
+        (String::new(), "not a dataset"),
+        ("AWS_SECRET_ACCESS_KEY=wrong".to_owned(), "SignatureDoesNotMatch"),
+        (format!("AWS_ENDPOINT_URL=http://{closed}"), "refused"),
+    ] {
+        let said = sandbox.sh(&format!("{} {setting} $PIPA runs --dataset s3://profiles/none 2>&1 || echo $?", environment()));
+        assert!(said.contains(advice) && said.ends_with("\n2\n") && said.lines().count() == 2, "{said}");
+    }
+}
