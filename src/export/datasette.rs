@@ -43,7 +43,7 @@ fn field(parameter: &Parameter<'_>, query: &Query<'_>) -> String {
         (Some(default), _) => text::quoted(default),
         (None, Kind::Run | Kind::Runs) => LATEST_RUN.to_owned(),
         (None, Kind::Event) => {
-            let run = query.parameters.iter().rfind(|other| other.kind.names_runs());
+            let run = query.parameters.iter().find(|other| other.kind.names_runs());
             let run = run.map_or(LATEST_RUN.to_owned(), |run| field(run, query));
             format!("(SELECT event FROM events WHERE run = {run} ORDER BY samples DESC, weight DESC, event LIMIT 1)")
         }

@@ -16,8 +16,8 @@ pub fn bind(query: &Query<'_>, given: &[(String, String)], engine: &dyn Engine) 
     let needed = |name: &str| format!("the query needs --param {name}=VALUE");
     let run_parameters = query.parameters.iter().filter(|parameter| parameter.kind.names_runs()).count();
     let mut arguments: Vec<(&str, Vec<Value>)> = Vec::new();
-    let mut last_run = None;
-    // Runs come first, as an event is looked up in the last of them.
+    let mut main_run = None;
+    // Runs come first, as an event is looked up in the newest run of the first such parameter.
     for parameter in query.parameters.iter().sorted_by_key(|parameter| !parameter.kind.names_runs()) {
         let Parameter { name, kind, default, .. } = *parameter;
         let value = stated(given, name).or(default);
@@ -28,10 +28,10 @@ pub fn bind(query: &Query<'_>, given: &[(String, String)], engine: &dyn Engine) 
                 let chosen = runs(engine, value)?;
                 let count = chosen.len();
                 ensure!(kind == Kind::Runs || count == 1, "{name} takes one run, and {count} match; name one");
-                last_run = chosen.last().cloned();
+                main_run = main_run.or_else(|| chosen.last().cloned());
                 chosen.into_iter().map(Value::from).collect()
             }
-            Kind::Event => vec![event(engine, last_run.as_deref(), value)?.into()],
+            Kind::Event => vec![event(engine, main_run.as_deref(), value)?.into()],
             Kind::Text | Kind::Integer => vec![typed(parameter, value.with_context(|| needed(name))?)?],
         };
         arguments.push((name, values));

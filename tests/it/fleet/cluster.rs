@@ -6,7 +6,8 @@ use crate::query::fixture::{assert_named_queries_agree, assert_relations_agree, 
 #[ignore = "needs scripts/test-fleet"]
 fn the_cluster_gives_the_rows_of_the_database() {
     let sandbox = history();
-    let server = format!("--server {}/hive/history_{} --db none.db", super::server("PIPA_TEST_TRINO"), std::process::id());
+    let server =
+        format!("--server {}/hive/history_{} --db none.db", super::server("PIPA_TEST_TRINO"), std::process::id());
     let trino = format!("--engine trino {server}");
     let run = |command: &str| sandbox.objects(&format!("{command} {trino}"));
     assert!(sandbox.refusal(&format!("runs {trino}")).contains("pipa-db register"));

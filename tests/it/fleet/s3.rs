@@ -40,7 +40,8 @@ fn failures_are_one_clear_line() {
         ("AWS_SECRET_ACCESS_KEY=wrong".to_owned(), "SignatureDoesNotMatch"),
         (format!("AWS_ENDPOINT_URL=http://{closed}"), "refused"),
     ] {
-        let said = sandbox.sh(&format!("{} {setting} $PIPA runs --dataset s3://profiles/none 2>&1 || echo $?", environment()));
+        let said =
+            sandbox.sh(&format!("{} {setting} $PIPA runs --dataset s3://profiles/none 2>&1 || echo $?", environment()));
         assert!(said.contains(advice) && said.ends_with("\n2\n") && said.lines().count() == 2, "{said}");
     }
 }

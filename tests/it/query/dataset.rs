@@ -45,7 +45,7 @@ fn hosts_export_at_the_same_time() {
 #[test]
 fn better_debug_information_replaces_worse_and_not_the_reverse() {
     let sandbox = history();
-    sandbox.sh("mkdir bare full; cp work full; strip -g work -o bare/work
+    sandbox.sh("mkdir bare full; mv work full; strip -g full/work -o bare/work
         $PIPA --db late.db ingest a.data --run a --debug-dir bare; cp late.db poor.db");
     let lines = "select count(line) from instructions where function = 'hot'";
     let weight_with_lines = "select sum(weight) from epm where line is not null";
@@ -87,7 +87,8 @@ fn only_the_runs_asked_for_are_read() {
 fn a_killed_export_reads_and_is_completed() {
     let sandbox = history();
     for files in [1, 20, 45, 60] {
-        let mut export = sandbox.command(PIPA).args(EXPORT.split(' ')).stderr(std::process::Stdio::null()).spawn().unwrap();
+        let mut export =
+            sandbox.command(PIPA).args(EXPORT.split(' ')).stderr(std::process::Stdio::null()).spawn().unwrap();
         let entries = || walkdir::WalkDir::new(sandbox.path("set")).into_iter().flatten();
         while entries().filter(|entry| entry.path().extension().is_some_and(|it| it == "parquet")).count() < files {
             if export.try_wait().unwrap().is_some() {

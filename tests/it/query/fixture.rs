@@ -37,7 +37,8 @@ pub fn history() -> Sandbox {
 fn record() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("work.c", PROGRAM);
-    sandbox.sh("gcc -O1 -g -fno-omit-frame-pointer -no-pie work.c -o work; gcc --coverage work.c -o counted; ./counted");
+    sandbox
+        .sh("gcc -O1 -g -fno-omit-frame-pointer -no-pie work.c -o work; gcc --coverage work.c -o counted; ./counted");
     let address = |name| u64::from_str_radix(&sandbox.sh(&format!("nm work | grep ' {name}$'"))[..16], 16).unwrap();
     let [hot, warm, cold, main] = ["hot", "warm", "cold", "main"].map(address);
     let constructed = |name: &str, events: &[(u32, u64)], samples: &[(u64, u32, u64, u64)]| {
@@ -146,17 +147,21 @@ pub fn assert_hosts_share(sandbox: &Sandbox, location: &str, environment: &str) 
          for pid in ${{pids[@]}}; do wait $pid; done"
     ));
     let rows = |sql: &str| {
-        let csv = sandbox.sh(&format!("{environment}\n$PIPA {}", query(sql, &format!("--dataset {location} --format csv"))));
+        let csv =
+            sandbox.sh(&format!("{environment}\n$PIPA {}", query(sql, &format!("--dataset {location} --format csv"))));
         csv.lines().skip(1).join(" ")
     };
     assert_eq!(rows("select run from runs order by 1"), "a1 a2 a3 b1 b2 b3 both");
     assert_eq!(rows("select count(*) from modules where module = 'work'"), "1");
     assert_eq!(rows("select distinct function from instructions where function <> 'main' order by 1"), "cold hot warm");
     for key in ["address from instructions", "address, symbol from functions", "file, line from source_lines"] {
-        let repeated = format!("select count(*) - (select count(*) from (select distinct build_id, {key}) d) from (select {key}) t");
+        let repeated = format!(
+            "select count(*) - (select count(*) from (select distinct build_id, {key}) d) from (select {key}) t"
+        );
         assert_eq!(rows(&repeated), "0", "{key}");
     }
-    let through_stacks = "select f.function, sum(s.weight) from samples s join stack_frames f on f.stack_id = s.stack_id
+    let through_stacks =
+        "select f.function, sum(s.weight) from samples s join stack_frames f on f.stack_id = s.stack_id
         where s.event = 'cycles' group by 1 order by 1";
     assert_eq!(rows(through_stacks), "cold,900 hot,3300 main,4800 warm,600");
 }

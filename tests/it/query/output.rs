@@ -3,7 +3,8 @@
 use super::fixture::{history, query, relations};
 use crate::support::Sandbox;
 
-const AWKWARD: &str = "select 'a,\"b\"' || char(10, 9) || 'c\\' as text, 4096 as address, 2.0 / 3 as share_pct, null as gap";
+const AWKWARD: &str =
+    "select 'a,\"b\"' || char(10, 9) || 'c\\' as text, 4096 as address, 2.0 / 3 as share_pct, null as gap";
 const ENDLESS: &str = "with recursive n(i) as (select 1 union all select i + 1 from n) select i from n";
 
 fn printed(sandbox: &Sandbox, sql: &str, flags: &str) -> String {
@@ -44,10 +45,13 @@ fn formulas_stay_text() {
 fn a_terminal_gets_no_control_characters_and_lines_that_fit() {
     let sandbox = history();
     let name = "std::map<std::basic_string<char>, std::vector<int, std::allocator<int> > >::find(int const&)";
-    sandbox.write("odd.sql", format!("select char(27, 155, 7, 8238) as \"a\u{1b}\", '{name}' as function, 123456 as n"));
+    sandbox
+        .write("odd.sql", format!("select char(27, 155, 7, 8238) as \"a\u{1b}\", '{name}' as function, 123456 as n"));
     let on_terminal = |setting: &str, format: &str| {
         let inner = format!("stty cols 60 rows 20; {setting} $PIPA query -f odd.sql --format {format}");
-        sandbox.sh(&format!("env -u COLUMNS -u NO_COLOR TERM=xterm script -qec '{inner}' /dev/null")).replace("\r\n", "\n")
+        sandbox
+            .sh(&format!("env -u COLUMNS -u NO_COLOR TERM=xterm script -qec '{inner}' /dev/null"))
+            .replace("\r\n", "\n")
     };
     for format in ["table", "csv", "tsv", "json", "jsonl", "markdown"] {
         let text = on_terminal("NO_COLOR=1", format);
@@ -90,12 +94,16 @@ fn the_csv_export_has_a_file_for_each_relation() {
     let sandbox = history();
     sandbox.pipa("export --format csv -o all");
     for relation in relations(&sandbox) {
-        let count = sandbox.sh(&format!("sqlite3 :memory: '.import --csv all/{relation}.csv t' 'select count(*) from t'"));
+        let count =
+            sandbox.sh(&format!("sqlite3 :memory: '.import --csv all/{relation}.csv t' 'select count(*) from t'"));
         assert_eq!(count.trim(), sandbox.cell(&format!("select count(*) from {relation}")).to_string(), "{relation}");
     }
     assert!(sandbox.read("all/function_nodes.csv").contains(",'=cmd|x,"));
     sandbox.pipa("export a --event instructions --format csv -o one");
-    assert_eq!(sandbox.sh("cut -d, -f1,2,8 one/samples.csv"), "run,event,weight\na,instructions,300\na,instructions,400\n");
+    assert_eq!(
+        sandbox.sh("cut -d, -f1,2,8 one/samples.csv"),
+        "run,event,weight\na,instructions,300\na,instructions,400\n"
+    );
     assert!(sandbox.refusal("export fleet=yes --format folded").contains("one run"));
     assert!(sandbox.refusal("export --format csv").contains("-o"));
 }

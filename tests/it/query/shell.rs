@@ -18,7 +18,8 @@ impl Terminal {
     fn open(sandbox: &Sandbox) -> Self {
         let mut command = sandbox.command("script");
         command.args(["-qec", "stty cols 200 rows 50; exec $PIPA query", "/dev/null"]).env("TERM", "xterm");
-        let mut child = command.env_remove("XDG_STATE_HOME").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            command.env_remove("XDG_STATE_HOME").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (mut screen, (sender, output)) = (child.stdout.take().unwrap(), channel());
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
@@ -60,9 +61,11 @@ impl Drop for Terminal {
 fn it_completes_remembers_cancels_and_switches() {
     let sandbox = history();
     let mut terminal = Terminal::open(&sandbox);
-    terminal.keys("select sum(self_wei\t) * 11\rfrom function_no\t where run = 'b';\r", &["8800", "Time: ", "sqlite> "]);
+    terminal
+        .keys("select sum(self_wei\t) * 11\rfrom function_no\t where run = 'b';\r", &["8800", "Time: ", "sqlite> "]);
     terminal.keys("select * from epn;\r", &["no relation named epn", "sqlite> "]);
-    let endless = "select 40 + 2; with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n;\r";
+    let endless =
+        "select 40 + 2; with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n;\r";
     terminal.keys(endless, &["42", "Time: "]);
     terminal.keys("\u{3}", &["interrupted", "sqlite> "]);
     terminal.keys(".format csv\r", &["\n", "sqlite> "]);

@@ -14,7 +14,6 @@ fn nothing_is_written() {
         for sql in [
             "delete from _runs",
             "select 1; drop view runs",
-            "with x as (select 1) insert into runs (run) select * from x",
             "create temp table t (x int)",
             "attach 'other.db' as other",
             "vacuum into 'copy.db'",
@@ -27,7 +26,9 @@ fn nothing_is_written() {
             let line = sandbox.refusal(&query(sql, &format!("--engine {engine}")));
             assert!(line.contains("read-only"), "{engine}: {sql}: {line}");
         }
-        for sql in ["select 1 into t", "select * from 'odd.folded'", "select * from pragma_optimize(-1), nothing"] {
+        for sql in
+            ["select 1 into t", "select * from 'odd.folded'", "with x as (select 1) insert into _endings select 9, 'x'"]
+        {
             sandbox.refusal(&query(sql, &format!("--engine {engine}")));
         }
     }

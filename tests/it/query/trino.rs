@@ -24,7 +24,8 @@ fn serve(replies: &'static [(&str, &str)]) -> (String, Receiver<String>) {
             let _ = sender.send(request);
             let (status, body) = replies[index.min(replies.len() - 1)];
             let body = body.replace("SERVER", &address);
-            let reply = format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+            let reply =
+                format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
             let _ = stream.get_mut().write_all(reply.as_bytes());
         }
     });
@@ -33,7 +34,16 @@ fn serve(replies: &'static [(&str, &str)]) -> (String, Receiver<String>) {
 
 fn client(sandbox: &Sandbox, server: &str) -> std::process::Command {
     let mut command = sandbox.command(PIPA);
-    command.args(["query", "select 1", "--format", "json", "--engine", "trino", "--server", &format!("{server}/lake/cpu")]);
+    command.args([
+        "query",
+        "select 1",
+        "--format",
+        "json",
+        "--engine",
+        "trino",
+        "--server",
+        &format!("{server}/lake/cpu"),
+    ]);
     command.env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
     command
 }
@@ -57,7 +67,8 @@ fn pages_are_followed_through_a_busy_gateway() {
     let rows: serde_json::Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
     assert_eq!(rows, json!([{"x": 1.0, "y": 2.5, "z": 1}, {"x": null, "y": 7, "z": 0}]));
     let requests: Vec<String> = requests.try_iter().collect();
-    for part in ["POST /v1/statement", "x-trino-user: ci", "x-trino-catalog: lake", "x-trino-schema: cpu", "\nselect 1"] {
+    for part in ["POST /v1/statement", "x-trino-user: ci", "x-trino-catalog: lake", "x-trino-schema: cpu", "\nselect 1"]
+    {
         assert!(requests[1].contains(part), "{part} in {}", requests[1]);
     }
     assert!(requests[5].starts_with("GET /page/2") && requests[5].contains("Basic Y2k6cHc="), "{requests:?}");
