@@ -117,8 +117,18 @@ fn judged(tally: Tally, sides: Sides<'_>, judge: &Judge<'_>, reference: &[f64]) 
 
 /// Rows add up unless they overlap. A slowdown spread too thin for any row may still show in the whole.
 fn slowdown(rows: &[DiffRow], whole: &Estimate, overlap: bool) -> f64 {
-    let slower = rows.iter().filter(|row| row.verdict == Verdict::Slower).map(|row| row.net_delta);
-    let of_rows = slower.fold(0.0, |sum: f64, net| if overlap { sum.max(net) } else { sum + net });
+    let if_slower = |row: &DiffRow| if row.verdict == Verdict::Slower { row.net_delta } else { 0.0 };
+    let of_rows = if overlap {
+        rows.iter().map(if_slower).fold(0.0, f64::max)
+    } else {
+        // Cost that only went from one line of a function to another is no slowdown.
+        let mut functions = indexmap::IndexMap::new();
+        for row in rows {
+            let (slower, all) = functions.entry((&row.module, &row.function)).or_insert((0.0, 0.0));
+            (*slower, *all) = (*slower + if_slower(row), *all + row.net_delta);
+        }
+        functions.values().map(|&(slower, all): &(f64, f64)| slower.min(all).max(0.0)).sum()
+    };
     if whole.verdict() == Verdict::Slower { of_rows.max(whole.net) } else { of_rows }
 }
 

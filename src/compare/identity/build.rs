@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rusqlite::Connection;
 
+use crate::binary::names::base_name;
 use crate::compare::{pairing, select};
 use crate::model::{Map, Set};
 use crate::store::{coverage, texts};
@@ -44,8 +45,7 @@ pub struct Function {
 
 impl Function {
     fn named(name: String) -> Self {
-        let base_name = name.split("::<").next().unwrap_or_default().to_owned();
-        Self { name, base_name, ..Self::default() }
+        Self { base_name: base_name(&name), name, ..Self::default() }
     }
 
     pub fn hash(&self) -> Option<i64> {

@@ -133,6 +133,16 @@ fn what_only_one_run_of_a_build_sampled_is_the_same() {
 }
 
 #[test]
+fn cost_that_moves_within_a_function_does_not_trip_the_gate() {
+    let sandbox = Sandbox::new();
+    let program = Program::build(&sandbox, "app", BASE, "-O1");
+    program.ingest(&sandbox, "base", &[1.0], &[("i * 3", 100), ("n + 11", 400), ("n << 2", 500)], "");
+    program.ingest(&sandbox, "head", &[1.0], &[("i * 3", 400), ("n + 11", 100), ("n << 2", 500)], "");
+    let rows = sandbox.objects("diff base-0 head-0 --by line --fail-above 2");
+    assert_eq!(columns(&rows, "verdict"), ["slower", "faster", "noise"]);
+}
+
+#[test]
 fn inlining_is_no_saving_and_no_slowdown() {
     let sandbox = Sandbox::new();
     let called = BASE.replace("inline __attribute__((always_inline))", "KEEP");
