@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use super::measured::{Cost, Measure, Measured};
 use super::rows::{Basis, Tallier, Tally};
 use super::statistics::{DECISIVE_SAMPLES, Estimate, Judge, Sides, Yardstick};
-use super::{DiffRow, Status, Verdict, warnings};
+use super::{DiffRow, OrderedMap, Status, Verdict, warnings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum By {
@@ -122,7 +122,7 @@ fn slowdown(rows: &[DiffRow], whole: &Estimate, overlap: bool) -> f64 {
         rows.iter().map(if_slower).fold(0.0, f64::max)
     } else {
         // Cost that only went from one line of a function to another is no slowdown.
-        let mut functions = indexmap::IndexMap::new();
+        let mut functions = OrderedMap::default();
         for row in rows {
             let (slower, all) = functions.entry((&row.module, &row.function)).or_insert((0.0, 0.0));
             (*slower, *all) = (*slower + if_slower(row), *all + row.net_delta);

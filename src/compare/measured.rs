@@ -230,7 +230,9 @@ impl Stored {
         let quantum = if is_summed { period(connection, run, event)?.min(mean) } else { mean };
         let fraction = unit.strip_prefix("count/").and_then(|parts| parts.parse().ok()).filter(|parts| *parts >= 1.0);
         let (unit, parts) = fraction.map_or((unit, 1.0), |parts| ("count".to_owned(), parts));
-        Ok(Self { has_totals: format != "oprofile", format, unit, total, quantum, parts })
+        let sql = "SELECT 1 FROM module_costs WHERE run = ? AND event = ? AND total_weight IS NULL";
+        let has_totals = !connection.prepare_cached(sql)?.exists([run, event])?;
+        Ok(Self { has_totals, format, unit, total, quantum, parts })
     }
 }
 

@@ -21,6 +21,9 @@ pub use pairing::{Operation, pair_instructions, pair_lines};
 pub use row::{DiffRow, Status, Verdict};
 pub use sets::{SetOperation, SetRequest, SetTable};
 
+/// A hash map that keeps the order of arrival, so that results do not depend on its seed.
+type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+
 /// One of the two things that are compared. It indexes pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Side {

@@ -15,6 +15,7 @@ use super::identity::Identity;
 use super::measured::{Cost, Measure, Measured};
 use super::rows::Sums;
 use super::statistics::{DECISIVE_SAMPLES, Sides};
+use crate::compare::OrderedMap;
 use crate::model::{Map, suggestion};
 use crate::query::selector;
 
@@ -167,7 +168,7 @@ fn renames(
         return Ok(Vec::new());
     }
     let mut identity = Identity::new(&measured, sides)?;
-    let mut names: indexmap::IndexMap<_, [Vec<Name>; 2]> = indexmap::IndexMap::new();
+    let mut names: OrderedMap<_, [Vec<Name>; 2]> = OrderedMap::default();
     let (column, relation) = (request.measure.cost.column(), request.relation());
     let sql =
         format!("SELECT {column}, build_id, module, function FROM {relation} WHERE run = :run AND event = :event");

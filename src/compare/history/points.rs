@@ -4,6 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use rusqlite::Connection;
 
+use crate::compare::OrderedMap;
 use crate::compare::select;
 use crate::query::selector::{SERIES, git};
 
@@ -54,7 +55,7 @@ fn by_time(connection: &Connection, runs: &[String]) -> Result<Vec<Point>> {
         found.extend(select::<Found>(connection, sql, [run, SERIES])?.into_iter().map(|row| (row, run)));
     }
     found.sort_by(|a, b| a.0.0.cmp(&b.0.0));
-    let mut points = indexmap::IndexMap::new();
+    let mut points = OrderedMap::default();
     for ((_, commit, recorded_at, series), run) in found {
         let key = (commit.clone(), commit.is_none().then(|| series.unwrap_or_else(|| run.clone())));
         points.entry(key).or_insert_with(|| Point { commit, runs: Vec::new(), recorded_at }).runs.push(run.clone());

@@ -4,12 +4,11 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use anyhow::Result;
-use indexmap::IndexMap;
 use itertools::Itertools;
 use rusqlite::Connection;
 
 use crate::binary::names::base_name;
-use crate::compare::{pairing, select};
+use crate::compare::{OrderedMap, pairing, select};
 use crate::model::{Map, Set};
 use crate::store::{coverage, texts};
 
@@ -36,7 +35,7 @@ pub struct Symbol {
 #[derive(Default)]
 pub struct Function {
     pub name: String,
-    pub base_name: String,
+    base_name: OnceCell<String>,
     pub file: Option<String>,
     pub line: Option<usize>,
     /// None if it exists only inlined. Clones make several.
@@ -45,7 +44,12 @@ pub struct Function {
 
 impl Function {
     fn named(name: String) -> Self {
-        Self { base_name: base_name(&name), name, ..Self::default() }
+        Self { name, ..Self::default() }
+    }
+
+    /// The name without generic arguments and parameters.
+    pub fn base_name(&self) -> &str {
+        self.base_name.get_or_init(|| base_name(&self.name))
     }
 
     pub fn hash(&self) -> Option<i64> {
@@ -84,7 +88,7 @@ pub struct Build<'a> {
     pub connection: &'a Connection,
     pub key: BuildKey,
     /// By their name in the relations.
-    pub functions: IndexMap<String, Function>,
+    pub functions: OrderedMap<String, Function>,
     /// Whether `functions` also has those that were never sampled.
     pub is_complete: bool,
     /// The names of functions that are inlined somewhere in the code that is stored.
@@ -100,7 +104,7 @@ impl<'a> Build<'a> {
         let mut build = Self {
             connection,
             key: key.clone(),
-            functions: IndexMap::new(),
+            functions: OrderedMap::default(),
             is_complete: true,
             inlined: Set::default(),
             aliases: Map::default(),
@@ -115,18 +119,21 @@ impl<'a> Build<'a> {
     }
 
     fn load_binary(&mut self, id: &str) -> Result<()> {
-        let sql = "SELECT function, name, base_name, decl_file, decl_line FROM source_functions WHERE build_id = ?";
-        for (function, name, base_name, file, line) in select::<(_, _, _, _, Option<u32>)>(self.connection, sql, [id])?
-        {
+        let sql = "SELECT function, name, decl_file, decl_line FROM source_functions WHERE build_id = ?";
+        for (function, name, file, line) in select::<(_, _, _, Option<u32>)>(self.connection, sql, [id])? {
             let line = line.map(|line| line as usize).filter(|line| *line > 0);
-            self.functions.insert(function, Function { name, base_name, file, line, symbols: Vec::new() });
+            self.functions.insert(function, Function { file, line, ..Function::named(name) });
         }
         let sql = "SELECT function, name, address, size, code_hash FROM functions WHERE build_id = ?";
-        for (function, name, address, size, hash) in select(self.connection, sql, [id])? {
+        let symbols = select(self.connection, sql, [id])?;
+        self.functions.reserve(symbols.len());
+        for (function, name, address, size, hash) in symbols {
             let function = self.functions.entry(function).or_insert_with(|| Function::named(name));
+            function.symbols.reserve_exact(1);
             function.symbols.push(Symbol { address, size, hash });
         }
-        let sql = "SELECT DISTINCT inline_chain FROM instructions WHERE build_id = ? AND inline_chain IS NOT NULL";
+        let sql = "SELECT DISTINCT inline_chain FROM modules CROSS JOIN instructions USING (build_id)
+                   WHERE build_id = ? AND has_lines AND inline_chain IS NOT NULL";
         let chains = select::<(String,)>(self.connection, sql, [id])?;
         self.inlined = chains.iter().flat_map(|(chain,)| chain.lines()).map(str::to_owned).collect();
         for name in self.inlined.iter().sorted() {
@@ -139,7 +146,8 @@ impl<'a> Build<'a> {
             .functions
             .iter()
             .flat_map(|(name, function)| function.symbols.iter().map(move |at| (at.address, name)));
-        let bodies: Map<_, _> = symbols.collect();
+        let shared: Set<_> = aliases.iter().map(|(_, address)| Some(*address)).collect();
+        let bodies: Map<_, _> = symbols.filter(|(address, _)| shared.contains(address)).collect();
         let named = |(alias, address)| Some((alias, (*bodies.get(&Some(address))?).clone()));
         self.aliases = aliases.into_iter().filter_map(named).collect();
         let sql = "SELECT 1 FROM modules WHERE build_id = ? AND has_symbols AND (has_code OR has_lines)

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::build::{Build, BuildKey, Symbol};
+use super::build::{BuildKey, Symbol};
 use super::functions::{Group, Matching};
 use crate::compare::pairing::{Operation, instruction_partners};
 use crate::compare::{Side, Status, select};
@@ -35,63 +35,60 @@ pub struct Counterpart {
 
 pub struct CodeMatching<'a> {
     functions: Rc<Matching<'a>>,
-    /// Each side's instructions, by function, in order.
-    listings: [Map<String, Vec<Instruction>>; 2],
+
     /// The functions that are aligned, by their name in the head.
     aligned: Set<String>,
     counterparts: Map<(Side, i64), Counterpart>,
 }
 
 impl<'a> CodeMatching<'a> {
-    pub fn new(functions: Rc<Matching<'a>>) -> Result<Self> {
-        let listings = [listing(&functions.builds[Side::Base])?, listing(&functions.builds[Side::Head])?];
-        Ok(Self { functions, listings, aligned: Set::default(), counterparts: Map::default() })
+    pub fn new(functions: Rc<Matching<'a>>) -> Self {
+        Self { functions, aligned: Set::default(), counterparts: Map::default() }
     }
 
     /// What the other side has for an address of `side`.
-    pub fn counterpart(&mut self, side: Side, function: &str, address: i64) -> Counterpart {
+    pub fn counterpart(&mut self, side: Side, function: &str, address: i64) -> Result<Counterpart> {
         let functions = Rc::clone(&self.functions);
         if functions.builds.iter().all(|build| !build.key.is_lasting()) {
             // Nothing is known of either binary, and so nothing says that they differ.
-            return Counterpart { address: Some(address), status: Status::Same, is_guess: true };
+            return Ok(Counterpart { address: Some(address), status: Status::Same, is_guess: true });
         }
         let unknown = Counterpart { address: None, status: Status::Changed, is_guess: true };
-        let Some(group) = functions.group(side, function) else { return Counterpart { is_guess: false, ..unknown } };
+        let Some(group) = functions.group(side, function) else {
+            return Ok(Counterpart { is_guess: false, ..unknown });
+        };
         if let Some(address) = same_code(&functions, group, side, address) {
-            return Counterpart { address: Some(address), status: Status::Same, is_guess: false };
+            return Ok(Counterpart { address: Some(address), status: Status::Same, is_guess: false });
         }
         if self.aligned.insert(functions.name(group, Side::Head).to_owned()) {
-            self.align(&functions, group);
+            self.align(&functions, group)?;
         }
-        self.counterparts.get(&(side, address)).copied().unwrap_or(unknown)
+        Ok(self.counterparts.get(&(side, address)).copied().unwrap_or(unknown))
     }
 
-    fn align(&mut self, functions: &Matching<'_>, group: &Group) {
-        let code = Side::BOTH.map(|side| {
-            functions.members(group, side).filter_map(|(name, _)| self.listings[side].get(name)).flatten().collect_vec()
-        });
+    fn align(&mut self, functions: &Matching<'_>, group: &Group) -> Result<()> {
+        let code = [listing(functions, group, Side::Base)?, listing(functions, group, Side::Head)?];
         let is_whole = Side::BOTH.map(|side| {
-            let size: i64 = functions.members(group, side).filter_map(|(_, function)| function.size()).sum();
+            let size =
+                functions.members(group, side).filter_map(|(_, function)| function.size()).fold(0, i64::saturating_add);
             code[side].iter().map(|instruction| instruction.length).sum::<i64>() >= size
         });
         let is_guess = is_whole.contains(&false);
-        let operations =
-            code.each_ref().map(|code| code.iter().map(|instruction| instruction.operation()).collect_vec());
-        let partners = instruction_partners([&operations[Side::Base], &operations[Side::Head]]);
+        let operations = code.each_ref().map(|code| code.iter().map(Instruction::operation).collect_vec());
+        let (partners, texts) = instruction_partners([&operations[Side::Base], &operations[Side::Head]]);
         for side in Side::BOTH {
             for (at, instruction) in code[side].iter().enumerate() {
-                let partner = partners.of(side, at).map(|at| code[side.other()][at]);
+                let partner = partners.of(side, at);
                 let status = match partner {
-                    Some(partner) => {
-                        Status::changed_if(partner.operation().placeless() != instruction.operation().placeless())
-                    }
+                    Some(partner) => Status::changed_if(texts[side.other()][partner] != texts[side][at]),
                     None if is_whole[side.other()] => Status::only_on(side),
                     None => Status::Changed,
                 };
-                let address = partner.map(|partner| partner.address);
+                let address = partner.map(|partner| code[side.other()][partner].address);
                 self.counterparts.insert((side, instruction.address), Counterpart { address, status, is_guess });
             }
         }
+        Ok(())
     }
 }
 
@@ -107,13 +104,20 @@ fn same_code(functions: &Matching<'_>, group: &Group, side: Side, address: i64) 
     symbols(side.other()).filter(is_alike).nth(rank)?.address?.checked_add(offset)
 }
 
-fn listing(build: &Build<'_>) -> Result<Map<String, Vec<Instruction>>> {
-    let mut listing: Map<String, Vec<Instruction>> = Map::default();
-    if let BuildKey::Binary(id) = &build.key {
-        let sql = "SELECT function, address, length, mnemonic, operands, target IS NOT NULL FROM instructions
-                   WHERE build_id = ? ORDER BY address";
-        for (function, address, length, mnemonic, operands, is_branch) in select(build.connection, sql, [id])? {
-            listing.entry(function).or_default().push(Instruction { address, length, mnemonic, operands, is_branch });
+/// The stored instructions of a side's functions, symbol by symbol.
+fn listing(functions: &Matching<'_>, group: &Group, side: Side) -> Result<Vec<Instruction>> {
+    let build = &functions.builds[side];
+    let BuildKey::Binary(id) = &build.key else { return Ok(Vec::new()) };
+    let sql = "SELECT address, length, mnemonic, operands, target IS NOT NULL FROM instructions
+               WHERE build_id = ?1 AND address >= ?2 AND address < ?2 + ?3 ORDER BY address";
+    let mut listing = Vec::new();
+    let symbols = functions.members(group, side).flat_map(|(_, function)| &function.symbols);
+    // By size, as the order of a function's parts in the binary may differ.
+    for symbol in symbols.sorted_by_key(|symbol| std::cmp::Reverse(symbol.size)) {
+        for (address, length, mnemonic, operands, is_branch) in
+            select(build.connection, sql, (id, symbol.address, symbol.size))?
+        {
+            listing.push(Instruction { address, length, mnemonic, operands, is_branch });
         }
     }
     Ok(listing)

@@ -4,11 +4,10 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use anyhow::Result;
-use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::build::{Build, BuildKey, Function, shared_suffix};
-use crate::compare::{Side, Status};
+use crate::compare::{OrderedMap, Side, Status};
 use crate::model::Set;
 
 /// The share of their lines that two bodies must have in common to be one function.
@@ -67,8 +66,9 @@ impl<'a> Matching<'a> {
     pub fn name<'m>(&'m self, group: &'m Group, side: Side) -> &'m str {
         let members = self.members(group, side).collect_vec();
         let (name, first) = members[0];
-        let are_instances = members.len() > 1 && members.iter().all(|(_, member)| member.base_name == first.base_name);
-        if are_instances { &first.base_name } else { name }
+        let are_instances =
+            members.len() > 1 && members.iter().all(|(_, member)| member.base_name() == first.base_name());
+        if are_instances { first.base_name() } else { name }
     }
 
     /// With `by_source`, a function is the same whether or not it is inlined.
@@ -112,7 +112,7 @@ impl<'a> Matching<'a> {
 
     /// The unmatched functions that share a key, where both sides have some.
     fn unmatched_by<'m, K: Eq + Hash>(&'m self, key: impl Fn(&'m Function) -> Option<K>) -> Vec<[Vec<usize>; 2]> {
-        let mut alike: IndexMap<K, [Vec<usize>; 2], foldhash::fast::RandomState> = IndexMap::default();
+        let mut alike: OrderedMap<K, [Vec<usize>; 2]> = OrderedMap::default();
         for side in Side::BOTH {
             for index in self.unmatched(side) {
                 if let Some(key) = key(self.function(side, index)) {
@@ -176,9 +176,9 @@ impl<'a> Matching<'a> {
 
     /// Finds a function under Rust's other mangling, or with other parameters.
     fn match_base_names(&mut self) {
-        for members in self.unmatched_by(|function| Some(function.base_name.as_str())) {
+        for members in self.unmatched_by(|function| Some(function.base_name())) {
             let is_bare = |side: Side| match members[side][..] {
-                [only] => self.function(side, only).name == self.function(side, only).base_name,
+                [only] => self.function(side, only).name == self.function(side, only).base_name(),
                 _ => false,
             };
             if Side::BOTH.into_iter().any(is_bare) {
@@ -214,7 +214,7 @@ impl<'a> Matching<'a> {
                 continue;
             }
             let Some(body) = self.builds[side].body(function)? else { continue };
-            let own_name = function.base_name.rsplit("::").next().unwrap_or_default();
+            let own_name = function.base_name().rsplit("::").next().unwrap_or_default();
             let telling = body.iter().filter(|line| line.contains(char::is_alphanumeric));
             bodies.push((index, telling.map(|line| line.replace(own_name, "")).collect()));
         }

@@ -12,7 +12,6 @@ mod modules;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use indexmap::IndexMap;
 use itertools::Itertools;
 use rusqlite::Connection;
 
@@ -25,7 +24,7 @@ pub use modules::Module;
 
 use super::measured::Measured;
 use super::statistics::Sides;
-use super::{DiffRow, Side, Status};
+use super::{DiffRow, OrderedMap, Side, Status};
 use crate::model::{Map, UNKNOWN, index_type};
 use crate::store::coverage;
 
@@ -38,7 +37,7 @@ index_type! {
 
 struct Builds<'a> {
     connection: &'a Connection,
-    known: IndexMap<BuildKey, Option<Rc<Build<'a>>>>,
+    known: OrderedMap<BuildKey, Option<Rc<Build<'a>>>>,
 }
 
 impl<'a> Builds<'a> {
@@ -74,13 +73,13 @@ pub struct Identity<'a> {
     /// By the build that is matched with its module's reference.
     matchings: Map<BuildId, Rc<Matching<'a>>>,
     /// By module and the reference's name.
-    functions: IndexMap<(usize, String), Sightings>,
+    functions: OrderedMap<(usize, String), Sightings>,
     ids: Map<(Side, BuildId), Map<String, FunctionId>>,
 }
 
 impl<'a> Identity<'a> {
     pub fn new(measured: &Measured<'a>, sides: Sides<'a>) -> Result<Self> {
-        let mut builds = Builds { connection: measured.connection, known: IndexMap::new() };
+        let mut builds = Builds { connection: measured.connection, known: OrderedMap::default() };
         let (modules, builds_of_runs) = modules::find(measured, sides, &mut builds)?;
         let of_module =
             |(index, module): (usize, &Module)| module.builds.concat().into_iter().map(move |id| (id, index));

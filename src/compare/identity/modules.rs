@@ -1,14 +1,13 @@
 //! Which module of one side is which of the other: by name, and else by the functions that they hold.
 
 use anyhow::Result;
-use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::build::{BuildKey, shared_suffix};
 use super::{BuildId, Builds};
 use crate::compare::measured::Measured;
 use crate::compare::statistics::Sides;
-use crate::compare::{Side, select};
+use crate::compare::{OrderedMap, Side, select};
 use crate::model::{Map, Set, UNKNOWN};
 
 /// The share of the larger one's function names that two modules must have in common to be one.
@@ -54,7 +53,7 @@ impl Module {
 pub type BuildsOfRuns = Vec<Map<String, BuildId>>;
 
 pub fn find(measured: &Measured<'_>, sides: Sides<'_>, builds: &mut Builds<'_>) -> Result<(Vec<Module>, BuildsOfRuns)> {
-    let mut modules: IndexMap<String, Module> = IndexMap::new();
+    let mut modules: OrderedMap<String, Module> = OrderedMap::default();
     let mut of_runs = Vec::new();
     for (position, run) in sides.runs.iter().enumerate() {
         let mut of_run = Map::default();
@@ -104,7 +103,7 @@ fn join_renamed(modules: &mut Vec<Module>, builds: &mut Builds<'_>) -> Result<()
     for &index in lone.iter().flatten() {
         let build = builds.load(modules[index].reference())?;
         let functions = build.functions.values().filter(|function| function.name != UNKNOWN);
-        names.insert(index, functions.map(|function| function.base_name.clone()).collect());
+        names.insert(index, functions.map(|function| function.base_name().to_owned()).collect());
     }
     let likeness = |(&base, &head): (&usize, &usize)| {
         let shared = names[&base].intersection(&names[&head]).count();

@@ -20,24 +20,25 @@ pub struct Operation<'a> {
 
 impl Operation<'_> {
     /// The instruction without what depends on where things were placed.
-    pub fn placeless(&self) -> String {
+    fn placeless(&self) -> String {
         static RELATIVE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\b(rip|pc)( [+-] |, #-?)\w+").expect("the pattern is a constant"));
+            LazyLock::new(|| Regex::new(r"(?-u)(rip|pc)( [+-] |, #-?)\w+").expect("the pattern is a constant"));
         let ends_in_address = self.is_branch || matches!(self.mnemonic, "adr" | "adrp" | "auipc");
         let operands = match ends_in_address {
             true => self.operands.rsplit_once(',').map_or("", |(others, _)| others),
             false => self.operands,
         };
-        format!("{} {}", self.mnemonic, RELATIVE.replace(operands, "$1"))
+        [self.mnemonic, " ", &RELATIVE.replace(operands, "$1")].concat()
     }
 }
 
 pub fn pair_instructions(base: &[Operation<'_>], head: &[Operation<'_>]) -> Pairs {
-    instruction_partners([base, head]).into_pairs()
+    instruction_partners([base, head]).0.into_pairs()
 }
 
 /// Equal instructions are paired first, then blocks that moved, and then those that differ only in their operands.
-pub fn instruction_partners(code: [&[Operation<'_>]; 2]) -> Partners {
+/// Also returns the texts that were compared.
+pub fn instruction_partners(code: [&[Operation<'_>]; 2]) -> (Partners, [Vec<String>; 2]) {
     let texts = code.map(|operations| operations.iter().map(Operation::placeless).collect::<Vec<_>>());
     let text = |side: Side, at: usize| texts[side][at].as_str();
     let mut partners = Partners::new(code[Side::Base].len(), code[Side::Head].len());
@@ -47,7 +48,7 @@ pub fn instruction_partners(code: [&[Operation<'_>]; 2]) -> Partners {
     for gap in partners.facing_gaps(&everything) {
         partners.join_equal(&gap, |side, at| code[side][at].mnemonic, |_| true);
     }
-    partners
+    (partners, texts)
 }
 
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! Cost that only moved, because the compiler inlined a function on one side.
 
 use anyhow::Result;
-use indexmap::IndexMap;
 
 use super::{Sums, Tallier};
+use crate::compare::OrderedMap;
 use crate::compare::Side;
 use crate::compare::identity::FunctionId;
 use crate::compare::statistics::Sides;
@@ -26,7 +26,7 @@ struct Shift {
 }
 
 #[derive(Default)]
-pub struct Inlining(IndexMap<FunctionId, Shift>);
+pub struct Inlining(OrderedMap<FunctionId, Shift>);
 
 impl Inlining {
     pub fn has(&self, function: FunctionId) -> bool {

@@ -1,14 +1,11 @@
 //! Rows for instructions.
 
-use std::collections::hash_map::Entry;
-
 use anyhow::Result;
-use indexmap::IndexMap;
 
 use super::lines::{LineTracer, place};
 use super::{Basis, Tallier, Tally};
 use crate::compare::identity::{BuildId, BuildKey, CodeMatching, Counterpart, FunctionId, Place};
-use crate::compare::{Side, Status};
+use crate::compare::{OrderedMap, Side, Status};
 use crate::model::Map;
 
 /// Less than this share of the cost is not worth a warning.
@@ -33,7 +30,7 @@ type SampledKey = (BuildId, FunctionId, Option<i64>);
 impl<'a> Tallier<'a> {
     pub(super) fn instructions(&mut self) -> Result<Vec<Tally>> {
         let (mut matchings, mut tracer) = (Map::default(), LineTracer::default());
-        let mut tallies: IndexMap<_, Tally> = IndexMap::new();
+        let mut tallies: OrderedMap<_, Tally> = OrderedMap::default();
         let (mut all, mut guessed) = (0.0, 0.0);
         for ((build, function, address), sampled) in self.sampled_addresses()? {
             let (side, counterpart) = self.counterpart(&mut matchings, build, &sampled.function_name, address)?;
@@ -72,8 +69,8 @@ impl<'a> Tallier<'a> {
         Ok(tallies.into_values().collect())
     }
 
-    fn sampled_addresses(&mut self) -> Result<IndexMap<SampledKey, Sampled>> {
-        let mut addresses = IndexMap::new();
+    fn sampled_addresses(&mut self) -> Result<OrderedMap<SampledKey, Sampled>> {
+        let mut addresses = OrderedMap::default();
         self.measured.each_cost(ADDRESS_COSTS, |run, weight, row| {
             let (key, name) = (row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?);
             let key = (self.identity.build(run, key)?, self.identity.function(run, key, name)?, row.get(3)?);
@@ -105,10 +102,7 @@ impl<'a> Tallier<'a> {
         let (Some((functions, side)), Some(address)) = (self.identity.matching(build)?, address) else {
             return Ok((Side::Head, Counterpart { address, status: Status::Same, is_guess: false }));
         };
-        let matching = match matchings.entry(functions.keys()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => unknown.insert(CodeMatching::new(functions)?),
-        };
-        Ok((side, matching.counterpart(side, function, address)))
+        let matching = matchings.entry(functions.keys()).or_insert_with(|| CodeMatching::new(functions));
+        Ok((side, matching.counterpart(side, function, address)?))
     }
 }

@@ -1,14 +1,11 @@
 //! Rows for source lines.
 
-use std::collections::hash_map::Entry;
-
 use anyhow::Result;
-use indexmap::IndexMap;
 
 use super::{Basis, Tallier, Tally};
 use crate::compare::identity::{BuildId, BuildKey, FunctionId, Identity, LineMatching, Partner, Place};
 use crate::compare::measured::Cost;
-use crate::compare::{DiffRow, Side, Status};
+use crate::compare::{DiffRow, OrderedMap, Side, Status};
 use crate::model::{Map, UNKNOWN};
 
 /// Less than this share of the cost is not worth a warning.
@@ -62,10 +59,7 @@ impl<'a> LineTracer<'a> {
             let places = [Some(place.clone()), Some(place)];
             return Ok(TracedLine { places, source, base_source: None, status: Some(Status::Same) });
         };
-        let matching = match self.matchings.entry(functions.keys()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => unknown.insert(LineMatching::new(functions)),
-        };
+        let matching = self.matchings.entry(functions.keys()).or_insert_with(|| LineMatching::new(functions));
         let (partner, status, edit) = match matching.partner(side, &place)? {
             Partner::Found { place, edit } => (Some(place), Some(Status::changed_if(edit.is_some())), edit),
             Partner::Guessed(place) => (Some(place), None, None),
@@ -104,7 +98,7 @@ impl Tallier<'_> {
                 inlined.insert(key, *function);
             }
         }
-        let mut lines: IndexMap<LineKey, (TracedLine, Vec<f64>)> = IndexMap::new();
+        let mut lines: OrderedMap<LineKey, (TracedLine, Vec<f64>)> = OrderedMap::default();
         for (function, line, weights) in traced {
             let function = line.key().and_then(|key| inlined.get(&key).copied()).unwrap_or(function);
             let (known, sums) =
@@ -116,7 +110,7 @@ impl Tallier<'_> {
         lines.into_iter().map(|((function, _), (line, weights))| self.line_tally(function, line, weights)).collect()
     }
 
-    fn line_costs(&mut self, cost: Cost) -> Result<IndexMap<(BuildId, FunctionId, Option<Place>), LineCost>> {
+    fn line_costs(&mut self, cost: Cost) -> Result<OrderedMap<(BuildId, FunctionId, Option<Place>), LineCost>> {
         let sql = match self.measured.is_coverage {
             true => "SELECT count, file, function, file, line, source FROM coverage_lines WHERE run = :run".to_owned(),
             false => format!(
@@ -124,7 +118,7 @@ impl Tallier<'_> {
                 cost.column()
             ),
         };
-        let mut costs = IndexMap::new();
+        let mut costs = OrderedMap::default();
         self.measured.each_cost(&sql, |run, weight, row| {
             let key = row.get_ref(1)?.as_str()?;
             let function = self.identity.function(run, key, row.get_ref(2)?.as_str_or_null()?.unwrap_or(UNKNOWN))?;

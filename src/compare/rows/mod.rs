@@ -6,16 +6,15 @@ mod instructions;
 mod lines;
 
 use anyhow::{Result, ensure};
-use indexmap::IndexMap;
 
 use super::identity::{FunctionId, Identity};
 use super::measured::{Cost, Measured};
 use super::statistics::{DECISIVE_SAMPLES, Sides};
-use super::{By, DiffRow, Status};
+use super::{By, DiffRow, OrderedMap, Status};
 use crate::model::Map;
 
 /// A weight for each run, by key, in order of arrival.
-pub type Sums<K> = IndexMap<K, Vec<f64>, foldhash::fast::RandomState>;
+pub type Sums<K> = OrderedMap<K, Vec<f64>>;
 
 /// What a row's verdict is based on.
 pub enum Basis {

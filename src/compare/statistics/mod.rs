@@ -128,11 +128,7 @@ impl<'a> Judge<'a> {
     /// `reference` is the weight, in each run, of unchanged code other than the row's own.
     pub fn estimate(&self, weights: &[f64], reference: Option<&[f64]>) -> Estimate {
         // Single runs are held to sampling error, unless the reference shows that the machine's speed differs.
-        let has_moved = |reference: &[f64]| {
-            let [base, head] = self.sides.means(reference);
-            (head - base).abs() > 2.0 * (mean(&self.sides.quanta()) * (base + head)).sqrt()
-        };
-        if self.sides.freedom() == 0.0 && !reference.is_some_and(has_moved) {
+        if self.sides.freedom() == 0.0 && !reference.is_some_and(|reference| self.has_moved(reference)) {
             return self.without_reference(weights, 0.0);
         }
         let blind = self.without_reference(weights, self.max_drift);
@@ -144,7 +140,14 @@ impl<'a> Judge<'a> {
     /// How much longer the reference took in the head, if the machine can be why.
     pub fn machine_factor(&self, reference: &[f64]) -> Option<f64> {
         let (measured, believed) = self.drift(reference)?;
-        (measured == believed).then_some(measured)
+        (measured == believed && self.has_moved(reference)).then_some(measured)
+    }
+
+    /// Whether the sides differ by more than twice their sampling error.
+    fn has_moved(&self, weights: &[f64]) -> bool {
+        let [base, head] = self.sides.means(weights);
+        let variance = mean(&self.sides.quanta()) * (base + head) / 2.0 * self.sides.variance_factor();
+        (head - base).abs() > 2.0 * variance.sqrt()
     }
 
     /// The machine may have drifted by `drift` either way.
