@@ -1,0 +1,78 @@
+//! The library's whole public surface.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use crate::import::input::Input;
+use crate::index::ingest::{self, Naming, Outcome, Settings};
+use crate::model::Table;
+use crate::query::engine::Engine;
+use crate::query::sqlite::SqliteEngine;
+use crate::store;
+
+/// Why something failed. Its text names the file and the cause.
+#[derive(Debug)]
+pub struct Error(anyhow::Error);
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:#}", self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// What to call a new run, and where its files are. Each field is the `pipa-db ingest` flag of that name.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct IngestOptions {
+    /// The run's name; by default the file's stem and twelve digits of its digest.
+    pub run: Option<String>,
+    /// The commit that was measured.
+    pub commit: Option<String>,
+    /// The branch that was measured.
+    pub branch: Option<String>,
+    /// Keys and values to choose runs by.
+    pub labels: Vec<(String, String)>,
+    /// Whether to replace a run that has the name.
+    pub replace: bool,
+    /// Folders searched for binaries and debug files, by build-id.
+    pub debug_dirs: Vec<PathBuf>,
+    /// Folders searched for source files.
+    pub source_dirs: Vec<PathBuf>,
+    /// Whether to store no source text.
+    pub no_source: bool,
+}
+
+/// A pipa-db file.
+pub struct Database {
+    writer: store::Database,
+    reader: SqliteEngine,
+}
+
+impl Database {
+    /// Opens the file, and creates it if it is not there.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let writer = store::Database::open_or_create(path.as_ref()).map_err(Error)?;
+        let reader = store::Database::open(path.as_ref()).and_then(SqliteEngine::new).map_err(Error)?;
+        Ok(Self { writer, reader })
+    }
+
+    /// Stores a profile of any known format, in one transaction. Returns the names of its runs: one,
+    /// unless it is another database.
+    pub fn ingest(&self, profile: impl AsRef<Path>, options: &IngestOptions) -> Result<Vec<String>, Error> {
+        let IngestOptions { run, commit, branch, labels, replace, debug_dirs, source_dirs, no_source } = options.clone();
+        let naming = Naming { run, commit, branch, labels, replace };
+        let mut settings = Settings::default();
+        (settings.search.debug_dirs, settings.sources.dirs, settings.sources.disabled) = (debug_dirs, source_dirs, no_source);
+        let outcomes = Input::open(profile.as_ref()).and_then(|input| ingest::ingest(&self.writer, &input, &naming, &settings, &|_| {}));
+        let outcomes = outcomes.with_context(|| profile.as_ref().display().to_string()).map_err(Error)?;
+        Ok(outcomes.into_iter().map(|(Outcome::Added(name) | Outcome::AlreadyThere(name))| name).collect())
+    }
+
+    /// Runs one read-only statement on SQLite.
+    pub fn query(&self, sql: &str) -> Result<Table, Error> {
+        (&self.reader as &dyn Engine).table(sql).map_err(Error)
+    }
+}
