@@ -110,7 +110,7 @@ fn without_clone_marks(mut name: &str) -> &str {
             {
                 head
             }
-            _ if matches!(last, "cold" | "localalias" | "cfi") => head,
+            _ if matches!(last, "cold" | "localalias" | "cfi" | "abi0") => head,
             _ => return name,
         };
     }
@@ -203,6 +203,7 @@ mod tests {
             ("_$LT$T$u20$as$u20$a..B$GT$::f::h0123456789abcdef", "<T as a::B>::f"),
             ("main.main.func1.2", "main.main.func1.2"),
             ("runtime.clone", "runtime.clone"),
+            ("runtime.memmove.abi0", "runtime.memmove"),
             ("early fn (tier 1)", "early fn (tier 1)"),
             ("", UNKNOWN),
         ] {
