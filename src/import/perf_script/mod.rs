@@ -21,8 +21,7 @@ const PROGRESS_LINES: u64 = 4096;
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
     let path = &input.file().path;
     let layout = Layout::of(&text::head_lines(&packed::head(path, HEAD)?));
-    let mut replay =
-        Replay { stacks: Stacks::new(context.locator.paths()), events: Map::default(), threads: Threads::default() };
+    let mut replay = Replay::default();
     let mut parser = Parser::new(layout, |text: &Text, sample: Sample<'_>| replay.sample(text, &sample, builder));
     let mut lines = Lines::new(File::open(path)?)?;
     let mut unreported = 0;
@@ -51,13 +50,14 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     Ok(())
 }
 
-struct Replay<'a> {
-    stacks: Stacks<'a>,
+#[derive(Default)]
+struct Replay {
+    stacks: Stacks,
     events: Map<String, EventIndex>,
     threads: Threads,
 }
 
-impl Replay<'_> {
+impl Replay {
     fn sample(&mut self, text: &Text, sample: &Sample<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
         let header = &sample.header;
         let event = self.event(text, header, builder)?;

@@ -1,7 +1,6 @@
 //! Turns printed frames into locations: groups inlined ones, moves callers into their calls, and picks the surest
 //! position that the text allows.
 
-use crate::binary::SearchPaths;
 use crate::format::perf_script::{Frame, FrameIndex, KERNEL_START, Sample, Text};
 use crate::import::folded::named_module;
 use crate::import::simpleperf;
@@ -28,8 +27,8 @@ struct Role {
     is_return_address: bool,
 }
 
-pub struct Stacks<'a> {
-    search: &'a SearchPaths,
+#[derive(Default)]
+pub struct Stacks {
     /// Those of call chains apart from the others, whose addresses mean something else.
     stacks: [Map<Box<[FrameIndex]>, Vec<(EventIndex, StackIndex)>>; 2],
     locations: Map<Role, Map<Box<[FrameIndex]>, LocationIndex>>,
@@ -38,12 +37,7 @@ pub struct Stacks<'a> {
     borrowed_paths: Map<Option<String>, Option<String>>,
 }
 
-impl<'a> Stacks<'a> {
-    pub fn new(search: &'a SearchPaths) -> Self {
-        let (stacks, locations, modules, borrowed_paths) = Default::default();
-        Self { search, stacks, locations, modules, borrowed_paths }
-    }
-
+impl Stacks {
     pub fn stack(
         &mut self,
         text: &Text,
@@ -115,7 +109,7 @@ impl<'a> Stacks<'a> {
             frame.path.clone()
         };
         let module = self.module(text, path.as_deref(), frame, role);
-        let position = self.position(text, frame, &module, role);
+        let position = position(text, frame, &module, role);
         let module = builder.module(module);
         let location = match (position, description(text, group)) {
             (Position::Unknown, Some(description)) => builder.described_location(module, description),
@@ -159,37 +153,37 @@ impl<'a> Stacks<'a> {
             ..module.clone()
         }
     }
+}
 
-    fn position(&self, text: &Text, frame: &Frame, module: &ModuleRef, role: Role) -> Position {
-        let back = |place: u64| place.saturating_sub(role.is_return_address.into());
-        let is_binary =
-            matches!(module.kind, ModuleKind::File | ModuleKind::Vdso | ModuleKind::Kernel | ModuleKind::KernelModule);
-        // Such a frame's offset counts from a symbol that perf does not name.
-        let symbol_offset = frame.symbol_offset.filter(|_| !frame.inlined);
-        if let (Some(name), Some(offset)) = (&frame.symbol, symbol_offset) {
-            return if is_binary {
-                Position::Symbol { name: name.as_str().into(), offset: back(offset) }
-            } else {
-                Position::Unknown
-            };
-        }
-        // Another build at that path would put wrong names in place of the printed ones.
-        let is_verified = module.id.is_some() || self.search.listed_ids.iter().any(|(_, path)| *path == module.path);
-        if !is_binary || (frame.symbol.is_some() && !is_verified) || (frame.inlined && frame.path.is_none()) {
-            return Position::Unknown;
-        }
-        if role.in_kernel {
-            let start = text.notes.mappings.get("[kernel.kallsyms]_text").and_then(|mappings| mappings.last());
-            let from_text = start.and_then(|text| frame.address.checked_sub(text.start));
-            let from_text = from_text.filter(|_| module.kind == ModuleKind::Kernel);
-            return from_text.map_or(Position::Unknown, |address| Position::Address(Address(back(address))));
-        }
-        match (frame.elf_address, file_offset(text, frame, role)) {
-            (Some(address), _) => Position::Address(Address(back(address))),
-            (None, Some(offset)) => Position::Offset(FileOffset(back(offset))),
-            (None, None) if frame.address < FIXED_ADDRESS_LIMIT => Position::Address(Address(back(frame.address))),
-            (None, None) => Position::Unknown,
-        }
+fn position(text: &Text, frame: &Frame, module: &ModuleRef, role: Role) -> Position {
+    let back = |place: u64| place.saturating_sub(role.is_return_address.into());
+    let is_binary =
+        matches!(module.kind, ModuleKind::File | ModuleKind::Vdso | ModuleKind::Kernel | ModuleKind::KernelModule);
+    // Such a frame's offset counts from a symbol that perf does not name.
+    let symbol_offset = frame.symbol_offset.filter(|_| !frame.inlined);
+    if let (Some(name), Some(offset)) = (&frame.symbol, symbol_offset) {
+        let start = frame.address.wrapping_sub(offset);
+        return if is_binary { Position::past_one_of(name, start, back(offset)) } else { Position::Unknown };
+    }
+    if !is_binary || (frame.inlined && frame.path.is_none()) {
+        return Position::Unknown;
+    }
+    // Only at an offset is a printed name checked against the binary, which may have been rebuilt.
+    if frame.symbol.is_some() {
+        let offset = file_offset(text, frame, role).filter(|_| !role.in_kernel);
+        return offset.map_or(Position::Unknown, |offset| Position::Offset(FileOffset(back(offset))));
+    }
+    if role.in_kernel {
+        let start = text.notes.mappings.get("[kernel.kallsyms]_text").and_then(|mappings| mappings.last());
+        let from_text = start.and_then(|text| frame.address.checked_sub(text.start));
+        let from_text = from_text.filter(|_| module.kind == ModuleKind::Kernel);
+        return from_text.map_or(Position::Unknown, |address| Position::Address(Address(back(address))));
+    }
+    match (frame.elf_address, file_offset(text, frame, role)) {
+        (Some(address), _) => Position::Address(Address(back(address))),
+        (None, Some(offset)) => Position::Offset(FileOffset(back(offset))),
+        (None, None) if frame.address < FIXED_ADDRESS_LIMIT => Position::Address(Address(back(frame.address))),
+        (None, None) => Position::Unknown,
     }
 }
 

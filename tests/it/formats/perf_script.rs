@@ -100,3 +100,13 @@ a 26120  1534.774542:          4 page-faults:     56238f146028 table+0x0 (/a)
     ];
     assert_eq!(sandbox.rows("SELECT event, function, weight FROM samples ORDER BY time_ns"), expected);
 }
+
+#[test]
+fn only_return_addresses_are_moved_into_their_calls() {
+    let sandbox = ingested(
+        "a 1 1.0: cycles:\n\tffffffff81000010 fault ([kernel.kallsyms])\n\t110 handler (/gone)\n\t220 work (/gone)\n\
+         \t330 __restore_rt (/gone)\n\t440 interrupted (/gone)\n\t550 main (/gone)\n",
+    );
+    let found = stacks(&sandbox, "1", "printf('%x', file_offset)");
+    assert_eq!(found, weights([("54f;440;32f;21f;110;0", 1)]));
+}

@@ -114,6 +114,23 @@ fn text_gives_the_instructions_and_call_sites_of_its_recording() {
 }
 
 #[test]
+fn overloads_that_perf_prints_alike_stay_apart() {
+    let sandbox = Sandbox::new();
+    let body = "{ for (volatile int i = 0; i < n; i = i + 1); }";
+    sandbox.write(
+        "p.cc",
+        format!("void f(int n) {body}\nvoid f(long n) {body}\nint main() {{ f(30000000); f(30000000L); }}\n"),
+    );
+    sandbox.sh(&format!("g++ -g p.cc -o p && {RECORD} -o perf.data ./p && $PIPA ingest --run data"));
+    sandbox.sh("perf script -i perf.data | $PIPA ingest - --run text");
+    let epm = |run| {
+        sandbox.rows(&format!("SELECT function, address, weight FROM epm WHERE run = '{run}' AND function LIKE 'f%' AND module = 'p' ORDER BY 2"))
+    };
+    assert!(epm("data").iter().any(|row| row[0] == "f(long)"));
+    assert_eq!(epm("text"), epm("data"));
+}
+
+#[test]
 fn without_the_binary_the_text_keeps_its_lines_and_inlined_frames() {
     let sandbox = recorded("--call-graph dwarf", "p");
     sandbox.sh("perf script -i perf.data -F +srcline > text && rm p && $PIPA ingest text");
