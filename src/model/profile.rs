@@ -7,6 +7,8 @@ use super::{Address, Diagnostic, Event, FileOffset, Map, ModuleRef, index_type};
 
 index_type!(EventIndex, ModuleIndex, LocationIndex, ChainIndex, StackIndex, TaskIndex, LabelSetIndex);
 
+const PAGE: u64 = 4096;
+
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub meta: Metadata,
@@ -71,6 +73,20 @@ pub enum Position {
     /// No place at all, only a description, of which this is the hash.
     Described(u64),
     Unknown,
+}
+
+impl Position {
+    /// Bytes past one of several symbols of that name. Where `start` lies within its page tells which, and that is
+    /// the same for a file offset, an ELF address and a run-time address.
+    pub fn past_one_of(name: &str, start: u64, offset: u64) -> Self {
+        Self::Symbol { name: format!("{name}\n{}", start % PAGE).into(), offset }
+    }
+
+    /// The name in a `Symbol` position, and a test of whether a symbol's start may be the one meant.
+    pub fn split_name(name: &str) -> (&str, impl Fn(Address) -> bool) {
+        let split = name.rsplit_once('\n').and_then(|(name, start)| Some((name, start.parse::<u64>().ok()?)));
+        (split.map_or(name, |(name, _)| name), move |start| split.is_some_and(|(_, meant)| start.0 % PAGE == meant))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

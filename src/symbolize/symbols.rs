@@ -157,6 +157,7 @@ impl Resolver<'_> {
 
     /// `None` unless the name, as perf prints it, leaves one symbol that the offset fits.
     pub(super) fn address_past(&mut self, name: &str, offset: u64) -> Option<Address> {
+        let (name, is_meant) = crate::model::Position::split_name(name);
         if self.symbols.by_name.is_none() {
             self.symbols.by_name = Some(self.spellings());
         }
@@ -167,7 +168,14 @@ impl Resolver<'_> {
             .or_else(|| by_name.get(&names::base_name(name)))?;
         let is_anchor = self.is_kernel() && matches!(name, "_text" | "_stext");
         let fitting = candidates.iter().filter(|&&(_, size)| is_anchor || offset <= size).map(|&(start, _)| start);
-        fitting.unique().exactly_one().ok().map(|start| start.plus(offset))
+        let fitting = fitting.unique().collect_vec();
+        let is_alone = fitting.len() == 1;
+        fitting
+            .into_iter()
+            .filter(|&start| is_alone || is_meant(start))
+            .exactly_one()
+            .ok()
+            .map(|start| start.plus(offset))
     }
 
     fn spellings(&mut self) -> Map<String, Vec<(Address, u64)>> {
