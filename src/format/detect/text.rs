@@ -10,8 +10,11 @@ use crate::model::limits;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+type Decoded<R> = DecodeReaderBytes<R, Vec<u8>>;
+
 pub struct Lines<R> {
-    reader: BufReader<Chain<Cursor<Vec<u8>>, DecodeReaderBytes<R, Vec<u8>>>>,
+    /// The start, which was searched for the kind of line end, and then the rest.
+    reader: BufReader<Chain<Cursor<Vec<u8>>, Decoded<R>>>,
     terminator: u8,
     buffer: Vec<u8>,
     number: u64,

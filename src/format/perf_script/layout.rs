@@ -83,8 +83,9 @@ impl Layout {
 fn with_event(line: &str) -> Option<Header<'_>> {
     let header = Header::with_event(line).filter(|header| header.has_short_name() || header.tid.is_some())?;
     let starts_with_address = words(line).next().is_some_and(|word| word.is_address() && word.text.len() > 3);
-    let is_frame = starts_with_address && !header.rest.is_empty() && frame::in_header(&header).is_none();
-    (!frame::is_chain_line(line) && !(is_frame && is_loose_frame(line))).then_some(header)
+    let may_be_frame = starts_with_address && !header.rest.is_empty() && frame::in_header(&header).is_none();
+    let is_frame = frame::is_chain_line(line) || (may_be_frame && is_loose_frame(line));
+    (!is_frame).then_some(header)
 }
 
 /// A frame that has lost its tab, and is known by its path.

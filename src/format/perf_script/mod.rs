@@ -39,13 +39,16 @@ impl Text {
     }
 }
 
+/// A line of the `srcline` column, and what it makes of the frame above it.
+type SourceLine = (Box<[u8]>, FrameIndex);
+
 /// Takes lines, and hands on each sample once the next one starts.
 pub struct Parser<F> {
     text: Text,
     /// Most lines are frames that were seen before, and cost only a look-up.
     chain_lines: Map<Box<[u8]>, FrameIndex>,
     own_frames: Map<Box<str>, FrameIndex>,
-    sources: Map<FrameIndex, Vec<(Box<[u8]>, FrameIndex)>>,
+    sources: Map<FrameIndex, Vec<SourceLine>>,
     open: OpenSample,
     after_blank: bool,
     sink: F,

@@ -27,11 +27,13 @@ struct Role {
     is_return_address: bool,
 }
 
+type ByFrames<T> = Map<Box<[FrameIndex]>, T>;
+
 #[derive(Default)]
 pub struct Stacks {
     /// Those of call chains apart from the others, whose addresses mean something else.
-    stacks: [Map<Box<[FrameIndex]>, Vec<(EventIndex, StackIndex)>>; 2],
-    locations: Map<Role, Map<Box<[FrameIndex]>, LocationIndex>>,
+    stacks: [ByFrames<Vec<(EventIndex, StackIndex)>>; 2],
+    locations: Map<Role, ByFrames<LocationIndex>>,
     modules: Map<String, ModuleRef>,
     /// The path given to each function that perf printed without one.
     borrowed_paths: Map<Option<String>, Option<String>>,
