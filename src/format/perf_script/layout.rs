@@ -1,10 +1,18 @@
 //! What `-F` chose, worked out from the first lines. It settles which lines can start a sample.
 
+use std::io::Read;
+
+use anyhow::Result;
+
 use super::frame::{self, Frame};
 use super::header::{Header, words};
+use crate::format::detect::HEAD;
+use crate::format::detect::text::Lines;
+use crate::model::{ModuleKind, ModuleRef};
 
 /// Files are smaller than this, and libraries are loaded above it.
 const OFFSET_LIMIT: u64 = 1 << 31;
+const OPENING_LINES: usize = 64;
 pub const KERNEL_START: u64 = 0xff00 << 48;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,44 +34,32 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn of(lines: &[String]) -> Self {
+    /// Looks past the comments and side-band records that a large machine's text starts with.
+    pub fn survey(mut lines: Lines<impl Read>) -> Result<Self> {
+        let (mut head, mut size) = (Vec::new(), 0);
+        while size < HEAD
+            && let Some(line) = lines.next()?
+        {
+            let text = String::from_utf8_lossy(line.bytes);
+            if head.len() < OPENING_LINES || !(text.starts_with("# ") || text.contains("PERF_RECORD_")) {
+                size += text.len() as u64 + 1;
+                head.push(text.into_owned());
+            }
+        }
+        Ok(Self::of(&head))
+    }
+
+    pub(super) fn of(lines: &[String]) -> Self {
+        let (anchor, headers) = headers(lines);
         let lines = lines.iter().map(String::as_str);
-        let starts = lines.clone().filter(|line| !line.is_empty() && !line.starts_with('\t'));
-        let timed: Vec<_> = starts.clone().filter_map(Header::with_time).collect();
-        let uncommented = starts
-            .clone()
-            .filter(|line| !line.starts_with("# ") && !line.starts_with("PERF_RECORD_") && !frame::is_detail(line));
-        let named: Vec<_> = uncommented.clone().filter_map(with_event).collect();
-        let has_own_frame =
-            |line: &str| matches!(Header::bare(line), Header { tid: Some(_), rest, .. } if !rest.is_empty());
-        let could_start =
-            uncommented.filter(|line| (has_own_frame(line) || !is_loose_frame(line)) && !is_source(line)).count();
-        // A thread's name has room for a time or an event, but not for both and an id.
-        let is_whole = |header: &Header<'_>| header.tid.is_some() && header.event.is_some();
-        let (anchor, headers) = if timed.iter().any(is_whole) || (!timed.is_empty() && timed.len() * 2 >= could_start) {
-            (Anchor::Time, timed)
-        } else if !named.is_empty() && named.len() * 2 >= could_start {
-            (Anchor::Event, named)
-        } else {
-            (Anchor::None, Vec::new())
-        };
-        let is_absolute = |frame: Frame| {
-            let is_file = frame.path.is_some_and(|path| path.starts_with('/') && !path.ends_with(".map"));
-            is_file && (OFFSET_LIMIT..KERNEL_START).contains(&frame.address)
-        };
         let mut chain_lines =
             lines.clone().filter(|line| Header::with_time(line).is_none() && with_event(line).is_none());
-        let has_tab = |line: &str| {
-            line.split_once('\t').is_some_and(|(_, rest)| {
-                Header::with_time(rest).is_some_and(|header| header.comm.is_none() && header.pid.is_some())
-            })
-        };
         Self {
             anchor,
             has_thread: headers.iter().filter(|header| header.tid.is_some()).count() * 2 > headers.len(),
             has_chains: lines.clone().any(frame::is_chain_line),
-            absolute_chains: chain_lines.any(|line| Frame::parse(line).is_some_and(is_absolute)),
-            simpleperf: starts.take(64).any(|line| line.starts_with("# simpleperf_version") || has_tab(line)),
+            absolute_chains: chain_lines.any(|line| Frame::parse(line).is_some_and(has_runtime_address)),
+            simpleperf: lines.take(OPENING_LINES).any(is_simpleperfs),
         }
     }
 
@@ -77,6 +73,40 @@ impl Layout {
         };
         header.filter(|header| header.has_short_name() || !line.starts_with('#'))
     }
+}
+
+/// What most of the lines that could start a sample are anchored on, and those lines.
+fn headers(lines: &[String]) -> (Anchor, Vec<Header<'_>>) {
+    let starts = lines.iter().map(String::as_str).filter(|line| !line.is_empty() && !line.starts_with('\t'));
+    let timed: Vec<_> = starts.clone().filter_map(Header::with_time).collect();
+    let starts =
+        starts.filter(|line| !line.starts_with("# ") && !line.starts_with("PERF_RECORD_") && !frame::is_detail(line));
+    let named: Vec<_> = starts.clone().filter_map(with_event).collect();
+    let has_own_frame =
+        |line: &str| matches!(Header::bare(line), Header { tid: Some(_), rest, .. } if !rest.is_empty());
+    let could_start = starts.filter(|line| (has_own_frame(line) || !is_loose_frame(line)) && !is_source(line)).count();
+    let is_most = |headers: &[Header<'_>]| !headers.is_empty() && headers.len() * 2 >= could_start;
+    // A thread's name has room for a time or an event, but not for both and an id.
+    if is_most(&timed) || timed.iter().any(|header| header.tid.is_some() && header.event.is_some()) {
+        (Anchor::Time, timed)
+    } else if is_most(&named) {
+        (Anchor::Event, named)
+    } else {
+        (Anchor::None, Vec::new())
+    }
+}
+
+/// Memory without a file has no offsets, and so shows run-time addresses with any version.
+fn has_runtime_address(frame: Frame) -> bool {
+    let is_file = |path: String| path.starts_with('/') && ModuleRef::from_path(&path).kind == ModuleKind::File;
+    (OFFSET_LIMIT..KERNEL_START).contains(&frame.address) && frame.path.is_some_and(is_file)
+}
+
+/// Its script puts a tab between the thread's name and ids.
+fn is_simpleperfs(line: &str) -> bool {
+    let after_tab = line.split_once('\t').and_then(|(_, rest)| Header::with_time(rest));
+    line.starts_with("# simpleperf_version")
+        || after_tab.is_some_and(|header| header.comm.is_none() && header.pid.is_some())
 }
 
 /// A frame's symbol may end in a colon as an event does: V8 has `Builtin: name`.

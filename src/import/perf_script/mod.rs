@@ -8,9 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 
 use super::{Context, Input, folded};
-use crate::binary::packed;
-use crate::format::detect::HEAD;
-use crate::format::detect::text::{self, Lines};
+use crate::format::detect::text::Lines;
 use crate::format::perf_script::{Header, Layout, Parser, Sample, Text};
 use crate::model::{DiagnosticKind, Event, EventIndex, Map, ProfileBuilder, StackMethod, Task, TaskIndex};
 use stacks::Stacks;
@@ -20,7 +18,7 @@ const PROGRESS_LINES: u64 = 4096;
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
     let path = &input.file().path;
-    let layout = Layout::of(&text::head_lines(&packed::head(path, HEAD)?));
+    let layout = Layout::survey(Lines::new(File::open(path)?)?)?;
     let mut replay = Replay::default();
     let mut parser = Parser::new(layout, |text: &Text, sample: Sample<'_>| replay.sample(text, &sample, builder));
     let mut lines = Lines::new(File::open(path)?)?;

@@ -110,3 +110,13 @@ fn only_return_addresses_are_moved_into_their_calls() {
     let found = stacks(&sandbox, "1", "printf('%x', file_offset)");
     assert_eq!(found, weights([("54f;440;32f;21f;110;0", 1)]));
 }
+
+#[test]
+fn a_long_header_and_anonymous_code_do_not_mislead() {
+    let header = "# event : name = cycles, type = 0\n".to_owned() + &"# CPU 1: Core ID 1, Socket ID 0\n".repeat(20_000);
+    let sandbox = ingested(
+        header + "a 1 1.0: 5 cycles:\n\t    7f0000001000 [unknown] (//anon)\n\t            1101 [unknown] (/gone)\n",
+    );
+    assert_eq!(sandbox.cell("SELECT weight FROM samples"), 5);
+    assert_eq!(sandbox.rows("SELECT file_offset, address FROM stack_frames WHERE depth = 1"), [json!([0x1100, null])]);
+}
