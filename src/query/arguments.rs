@@ -117,7 +117,7 @@ fn event(engine: &dyn Engine, run: Option<&str>, wanted: Option<&str>) -> Result
 }
 
 /// Copies rows of a relation to where selectors can read them, and returns how many.
-fn mirror(engine: &dyn Engine, copy: &Connection, relation: &str, clause: &str) -> Result<usize> {
+pub fn mirror(engine: &dyn Engine, copy: &Connection, relation: &str, clause: &str) -> Result<usize> {
     let table = engine.table(&format!("SELECT * FROM {relation} {clause}"))?;
     let columns = table.columns.iter().map(|name| text::quoted(name)).join(", ");
     copy.execute(&format!("CREATE TABLE {relation} ({columns})"), [])?;

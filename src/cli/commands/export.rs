@@ -90,9 +90,7 @@ impl Args {
     fn chosen_runs(&self, connection: &Connection) -> Result<Vec<String>> {
         let takes_many = matches!(self.format, Format::Parquet | Format::Csv);
         if self.runs.is_empty() {
-            let latest = selector::runs(connection, None)?;
-            let mut all = connection.prepare("SELECT run FROM runs")?;
-            return Ok(if takes_many { all.query_map([], |row| row.get(0))?.try_collect()? } else { latest });
+            return if takes_many { selector::all(connection) } else { selector::runs(connection, None) };
         }
         let matches = self.runs.iter().map(|wanted| selector::runs(connection, Some(wanted)));
         let runs = matches.flatten_ok().process_results(|runs| runs.unique().collect_vec())?;
