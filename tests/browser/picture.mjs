@@ -6,7 +6,7 @@ import { launch } from "./chromium.mjs";
 
 const [file, path, colorScheme] = process.argv.slice(2);
 const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1500, height: 960 }, colorScheme });
+const page = await browser.newPage({ viewport: { width: 1600, height: 1060 }, colorScheme });
 await page.goto(pathToFileURL(file).href);
 const elapsed = await page.evaluate(async () => {
   for (const text of ["a", ""]) {

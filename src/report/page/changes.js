@@ -70,11 +70,7 @@ function drawChanges() {
   });
   const titles = { Where: "wide", Base: "number", Now: "number", Change: "number metered", Verdict: "verdicts" };
   const heads = Object.entries(titles).map(([title, classes]) => el("th", classes, title));
-  const head = cardHead(
-    "Changes",
-    el("span", "hint", "in self cost; what is more than noise comes first"),
-    hasLines && grouping,
-  );
+  const head = cardHead("Changes", el("span", "hint", "in self cost, significant ones first"), hasLines && grouping);
   fill(byId("changes"), head, el("table", "", el("thead", "", el("tr", "", ...heads)), body), more);
   redrawChanges = draw;
   draw();

@@ -7,6 +7,8 @@ import { choose, measure, nameOf, report, state } from "./state.js";
 /** In a listing longer than this, long stretches without cost are folded. */
 const SHORT_LISTING = 120;
 const KEPT_AROUND = 4;
+/** A line's change that may be noise is shown only above this part of the function's self cost. */
+const LEAST_NOISE = 0.01;
 /** Calls below this part of the function's total are mostly interrupts, and are not shown. */
 const LEAST_CALLS = 0.005;
 const TOKENS =
@@ -68,7 +70,11 @@ export class CodeView {
   constructor(id, listing) {
     this.listing = listing;
     this.whole = listing.self[state.measure];
-    const changes = measure().diff?.lines.filter((change) => change.id === id) ?? [];
+    const changes = (measure().diff?.lines ?? []).filter(
+      (change) =>
+        change.id === id &&
+        (change.verdict !== "noise" || Math.abs(change.head - change.base) > LEAST_NOISE * this.whole),
+    );
     this.changes = new Map(changes.map((change) => [`${change.file}:${change.headLine}`, change]));
     this.modes = [listing.lines.length > 0 && "Source", listing.instructions.length > 0 && "Instructions"].filter(
       (mode) => mode !== false,
