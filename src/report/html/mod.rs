@@ -21,10 +21,11 @@ const SECTION_BYTES: usize = 6_000_000;
 const DATA_BYTES: usize = 8_000_000;
 
 const PAGE: &str = include_str!("../page/index.html");
-const STYLES: [&str; 4] = [
+const STYLES: [&str; 5] = [
     include_str!("../page/theme.css"),
     include_str!("../page/overview.css"),
     include_str!("../page/flame.css"),
+    include_str!("../page/tables.css"),
     include_str!("../page/inspector.css"),
 ];
 /// Each comes after those that it imports.

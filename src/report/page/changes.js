@@ -32,8 +32,8 @@ function changeRow(change, largest) {
       status !== "same" && el("span", "tag", file ? `line ${status}` : status),
       whereChanged(change),
     ),
-    el("td", "number faint", amount(base)),
-    el("td", "number", amount(head)),
+    el("td", "number weights faint", amount(base)),
+    el("td", "number weights", amount(head)),
     delta,
     el("td", "verdicts", el("span", `tag ${verdict}`, verdict)),
   );
@@ -68,7 +68,13 @@ function drawChanges() {
     changes = label === "By line" ? diff.lines : diff.functions;
     draw();
   });
-  const titles = { Where: "wide", Base: "number", Now: "number", Change: "number metered", Verdict: "verdicts" };
+  const titles = {
+    Where: "wide",
+    Base: "number weights faint",
+    Now: "number weights",
+    Change: "number metered",
+    Verdict: "verdicts",
+  };
   const heads = Object.entries(titles).map(([title, classes]) => el("th", classes, title));
   const head = cardHead("Changes", el("span", "hint", "in self cost, significant ones first"), hasLines && grouping);
   fill(byId("changes"), head, el("table", "", el("thead", "", el("tr", "", ...heads)), body), more);

@@ -40,13 +40,13 @@ function tableColumns() {
     { title: name, classes: "number weights", key: (row) => row[2], cell: (row) => [amount(row[2])] },
     {
       title: report.kind === "coverage" ? "Calls" : "Samples",
-      classes: "number faint",
+      classes: "number counts faint",
       key: (row) => row[1],
       cell: (row) => [count(row[1])],
     },
     diff !== null && {
       title: "Change",
-      classes: "number",
+      classes: "number deltas",
       key: delta,
       cell: (row) => [delta(row) !== 0 && el("span", changes.get(row[0])?.verdict, signed(delta(row)))],
     },

@@ -123,4 +123,8 @@ function drawInspector() {
 }
 
 on("measure", drawInspector);
-on("chosen", drawInspector);
+on("chosen", () => {
+  drawInspector();
+  // In a narrow window the panes are stacked.
+  byId("inspector").scrollIntoView({ block: "nearest", behavior: "smooth" });
+});

@@ -6,13 +6,10 @@ import { measure, on, report } from "./state.js";
 
 /** @param {Warning} warning */
 function warningRow({ kind, module, count: affected, message }) {
-  const subject = [module, affected ? count(affected) : null].filter(Boolean).join(" · ");
-  return el(
-    "li",
-    "",
-    el("span", "tag", kind.replaceAll("_", " ")),
-    el("span", "", subject && el("b", "", `${subject} `), message),
-  );
+  const subject = el("div", "", el("span", "tag", kind.replaceAll("_", " ")));
+  const extent = el("span", "number", affected ? count(affected) : null);
+  extent.title = "samples affected";
+  return el("li", "", subject, extent, el("span", "", module && el("b", "", `${module}: `), message));
 }
 
 function trust() {
