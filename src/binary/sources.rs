@@ -40,6 +40,11 @@ impl SourceFinder {
         Self { paths, by_base_name: OnceLock::new() }
     }
 
+    /// One that finds nothing.
+    pub fn disabled() -> Self {
+        Self::new(SourcePaths { disabled: true, ..SourcePaths::default() })
+    }
+
     pub fn is_disabled(&self) -> bool {
         self.paths.disabled
     }

@@ -144,6 +144,18 @@ pub fn derive(
     Ok(upgraded)
 }
 
+/// [`derive`] for a profile whose every location is stored already, so that no file is needed.
+pub fn from_stored(
+    connection: &Connection,
+    run: RunId,
+    profile: &Profile,
+    links: Vec<RunModule>,
+    scope: EpmScope,
+) -> Result<()> {
+    let subjects = links.into_iter().map(Subject::stored).collect_vec();
+    derive(connection, run, profile, &subjects, &SourceFinder::disabled(), scope).map(drop)
+}
+
 /// Writes a run's stacks, sums and derived diagnostics, given its resolved locations.
 pub fn save_costs(
     connection: &Connection,

@@ -64,6 +64,11 @@ pub fn insert(connection: &Connection, identity: &RunIdentity) -> Result<RunId> 
     Ok(run)
 }
 
+pub fn rename(connection: &Connection, run: RunId, name: &str) -> Result<()> {
+    connection.execute("UPDATE _runs SET name = ? WHERE id = ?", (name, run.0))?;
+    Ok(())
+}
+
 pub fn set_metadata(connection: &Connection, run: RunId, meta: &Metadata) -> Result<()> {
     connection.execute(
         "UPDATE _runs SET format = ?, recorded_at = ?, host = ?, arch = ?, command = ?, partial = ?, clock = ?,

@@ -13,8 +13,7 @@ pub struct PackedText {
 
 impl PackedText {
     pub fn new(text: &str) -> Result<Self> {
-        let hash = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(text.as_bytes()));
-        Ok(Self { hash, content: zstd::bulk::compress(text.as_bytes(), ZSTD_LEVEL)? })
+        Ok(Self { hash: hash(text.as_bytes()), content: zstd::bulk::compress(text.as_bytes(), ZSTD_LEVEL)? })
     }
 
     /// Returns its id in `_texts`.
@@ -24,6 +23,11 @@ impl PackedText {
         let mut select = connection.prepare_cached("SELECT id FROM _texts WHERE hash = ?")?;
         Ok(select.query_row([&self.hash], |row| row.get(0))?)
     }
+}
+
+/// The key of a stored text or flow graph.
+pub fn hash(content: &[u8]) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(content))
 }
 
 pub fn text(connection: &Connection, id: i64) -> Result<String> {

@@ -26,8 +26,7 @@ pub struct NewGraph {
 
 impl NewGraph {
     pub fn new(gcno: &[u8], arcs: Vec<Arc>) -> Result<Self> {
-        let hash = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(gcno));
-        Ok(Self { hash, packed: PackedGraph::new(gcno)?, arcs })
+        Ok(Self { hash: crate::store::texts::hash(gcno), packed: PackedGraph::new(gcno)?, arcs })
     }
 
     pub fn store(&self, connection: &Connection) -> Result<i64> {

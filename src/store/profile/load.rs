@@ -62,6 +62,18 @@ pub fn load(connection: &Connection, run: RunId) -> Result<StoredRun> {
     Ok(StoredRun { profile, modules, resolved })
 }
 
+pub fn events(connection: &Connection, run: RunId) -> Result<Vec<Event>> {
+    let mut events = Vec::new();
+    let select = "name, raw_name, unit, pmu, precise_ip, stack_method FROM _events WHERE run_id = ? ORDER BY id";
+    each(connection, select, [run.0], |row| {
+        let (name, raw_name, unit, pmu, precise_ip, method): (_, _, _, _, _, String) = row.try_into()?;
+        let stack_method = StackMethod::ALL.into_iter().find(|known| known.as_str() == method).context(DAMAGED)?;
+        events.push(Event { name, raw_name, unit, pmu, precise_ip, stack_method });
+        Ok(())
+    })?;
+    Ok(events)
+}
+
 pub fn epm_scope(connection: &Connection, run: RunId) -> Result<EpmScope> {
     let stored: String = connection.query_row("SELECT epm_scope FROM _runs WHERE id = ?", [run.0], |row| row.get(0))?;
     Ok(EpmScope::ALL.into_iter().find(|scope| scope.as_str() == stored).unwrap_or_default())
@@ -116,18 +128,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn events(&mut self) -> Result<()> {
         let Self { connection, run, profile, .. } = self;
-        each(
-            connection,
-            "name, raw_name, unit, pmu, precise_ip, stack_method FROM _events WHERE run_id = ? ORDER BY id",
-            [run.0],
-            |row| {
-                let (name, raw_name, unit, pmu, precise_ip, method): (_, _, _, _, _, String) = row.try_into()?;
-                let stack_method =
-                    StackMethod::ALL.into_iter().find(|known| known.as_str() == method).context(DAMAGED)?;
-                profile.events.push(Event { name, raw_name, unit, pmu, precise_ip, stack_method });
-                Ok(())
-            },
-        )?;
+        profile.events = events(connection, *run)?;
         each(
             connection,
             "kind, module, count, message FROM _diagnostics WHERE run_id = ? AND NOT derived ORDER BY rowid",

@@ -3,7 +3,7 @@
 mod load;
 mod save;
 
-pub use load::{StoredRun, epm_scope, for_each_sample, load};
+pub use load::{StoredRun, epm_scope, events, for_each_sample, load};
 pub use save::{SampleWriter, save_recorded, save_stacks, set_epm_scope};
 
 use anyhow::Result;
