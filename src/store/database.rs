@@ -62,6 +62,14 @@ impl Database {
         transaction.commit().with_context(in_file)?;
         Ok(outcome)
     }
+
+    /// Gives free pages back to the file system. A file that pipa-db made does that at each commit, and has none.
+    pub fn shrink(&self) -> Result<()> {
+        if self.connection.pragma_query_value(None, "freelist_count", |row| row.get::<_, i64>(0))? > 0 {
+            self.connection.execute_batch("PRAGMA auto_vacuum = FULL; VACUUM")?;
+        }
+        Ok(())
+    }
 }
 
 fn wait_for_lock(pauses: i32) -> bool {

@@ -2,6 +2,7 @@
 
 pub mod bulk;
 pub mod catalog;
+pub mod check;
 pub mod coverage;
 mod database;
 pub mod facts;

@@ -5,13 +5,21 @@ use rusqlite::Connection;
 
 use super::coverage;
 use super::runs::RunId;
+use crate::model::{Set, interrupt, iso_time};
 
 /// Tables whose rows belong to one event.
 pub const EVENT_TABLES: [&str; 7] =
     ["_function_costs", "_module_costs", "_edge_costs", "_line_costs", "_address_costs", "_task_costs", "_arcs"];
 
+/// The names of the runs that were recorded before a moment. A run with no such date counts from its ingest.
+pub fn recorded_before(connection: &Connection, moment: jiff::Timestamp) -> Result<Set<String>> {
+    let mut select = connection.prepare("SELECT name FROM _runs WHERE coalesce(recorded_at, ingested_at) < ?")?;
+    Ok(select.query_map([iso_time(moment)], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
 /// Deletes a run's own rows. Its binaries stay until [`unused_binaries`] is called.
 pub fn run(connection: &Connection, run: RunId) -> Result<()> {
+    interrupt::check()?;
     coverage::remove(connection, run)?;
     for table in EVENT_TABLES {
         let sql = format!("DELETE FROM {table} WHERE event_id IN (SELECT id FROM _events WHERE run_id = ?)");

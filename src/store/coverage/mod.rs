@@ -1,6 +1,5 @@
 //! The tables of gcov runs.
 
-mod check;
 pub mod read;
 pub mod write;
 
@@ -9,7 +8,6 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::runs::RunId;
 use crate::model::limits;
-pub use check::check;
 
 /// Continues a SELECT of the ids in `_texts` that are in use, as ` UNION SELECT ...`.
 pub const TEXTS_IN_USE: &str = " UNION SELECT text_id FROM _coverage_files WHERE text_id IS NOT NULL";

@@ -1,0 +1,81 @@
+//! Stores the weighted sum of runs as a new one.
+
+mod plan;
+mod sampled;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use rusqlite::Connection;
+
+use super::coverage;
+use super::ingest::{Naming, Outcome, add_run};
+use crate::model::Metadata;
+use crate::store::coverage::read::FORMAT as GCOV;
+use crate::store::runs::{self, Origin, RunId};
+use crate::store::{Database, remove, texts};
+
+/// A run to add, and what its weights are multiplied by.
+struct Input<'a> {
+    run: RunId,
+    name: &'a str,
+    factor: i64,
+    meta: Metadata,
+}
+
+/// `inputs` are names of runs with their factors.
+pub fn merge(database: &Database, inputs: &[(String, i64)], naming: &Naming) -> Result<Outcome> {
+    let origins = origins(database.connection(), inputs)?;
+    let digest = digest(&origins);
+    // An input that the sum replaces keeps its name until it has been read.
+    let replaced = naming.run.as_ref().filter(|name| naming.replace && inputs.iter().any(|(input, _)| input == *name));
+    let provisional = replaced.map(|name| Naming { run: Some(format!("{name}\n{digest}")), ..naming.clone() });
+    let outcome = add_run(database, provisional.as_ref().unwrap_or(naming), "merge", &digest, |connection, run| {
+        let is_unchanged = self::digest(&self::origins(connection, inputs)?) == digest;
+        ensure!(is_unchanged, "another process replaced one of the runs meanwhile; try again");
+        fill(connection, run, &origins)?;
+        let Some(name) = replaced else { return Ok(()) };
+        remove::run(connection, runs::id(connection, name)?)?;
+        runs::rename(connection, run, name)?;
+        remove::unused_binaries(connection)
+    })?;
+    Ok(replaced.cloned().map_or(outcome, Outcome::Added))
+}
+
+fn origins(connection: &Connection, inputs: &[(String, i64)]) -> Result<Vec<Origin>> {
+    let origin = |(name, factor): &(String, i64)| match runs::find(connection, name)? {
+        Some((_, digest)) => Ok(Origin { name: name.clone(), digest, factor: *factor }),
+        None => bail!("no run named {name}"),
+    };
+    inputs.iter().map(origin).collect()
+}
+
+fn digest(origins: &[Origin]) -> String {
+    texts::hash(origins.iter().map(|origin| format!("{}*{}", origin.factor, origin.digest)).join("+").as_bytes())
+}
+
+fn fill(connection: &Connection, run: RunId, origins: &[Origin]) -> Result<()> {
+    let mut inputs = Vec::new();
+    for Origin { name, factor, .. } in origins {
+        let run = runs::id(connection, name)?;
+        inputs.push(Input { run, name, factor: *factor, meta: runs::metadata(connection, run)? });
+    }
+    if let Some((a, b)) = inputs.iter().tuple_windows().find(|(a, b)| a.holds() != b.holds()) {
+        bail!("{} has {} and {} has {}, which cannot be added", a.name, a.holds(), b.name, b.holds());
+    }
+    runs::add_origins(connection, run, origins)?;
+    if inputs.iter().all(|input| input.meta.format == GCOV) {
+        coverage::merge(connection, run, &inputs.iter().map(|input| (input.run, input.factor)).collect_vec())
+    } else {
+        sampled::fill(connection, run, &inputs)
+    }
+}
+
+impl Input<'_> {
+    fn holds(&self) -> &'static str {
+        match &self.meta {
+            meta if meta.format == GCOV => "gcov's execution counts",
+            meta if meta.histogram => "a histogram without stacks",
+            _ => "samples",
+        }
+    }
+}

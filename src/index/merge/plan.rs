@@ -1,0 +1,68 @@
+//! What the inputs of a merge have in common: their events, and what can be said of them all.
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use rusqlite::Connection;
+
+use super::Input;
+use crate::model::{Event, Metadata, StackMethod};
+use crate::store::profile;
+
+/// The value of `runs.format` for a sum of several formats.
+const MIXED: &str = "mixed";
+
+/// The events that every input has. One that some lack would be a sum over other work than the rest.
+pub fn common_events(connection: &Connection, inputs: &[Input<'_>]) -> Result<Vec<Event>> {
+    let Some((first, others)) = inputs.split_first() else { bail!("no runs were chosen") };
+    let names = |events: &[Event]| match events {
+        [] => "none".to_owned(),
+        _ => events.iter().map(|event| &event.name).join(", "),
+    };
+    let mut common = profile::events(connection, first.run)?;
+    for (index, input) in others.iter().enumerate() {
+        let (own, before) = (profile::events(connection, input.run)?, names(&common));
+        let pairs =
+            common.into_iter().filter_map(|event| Some((own.iter().find(|own| own.name == event.name)?, event)));
+        let unite = |(own, event): (&Event, Event)| {
+            let Event { name, unit, .. } = &event;
+            ensure!(own.unit == *unit, "{name} is in {unit} in {}, but in {} in {}", first.name, own.unit, input.name);
+            Ok(in_common(event, own))
+        };
+        common = pairs.map(unite).try_collect()?;
+        let earlier = if index == 0 { format!("{} has", first.name) } else { "the runs before it share".to_owned() };
+        ensure!(
+            !common.is_empty(),
+            "the runs have no event in common: {} has {}, and {earlier} {before}",
+            input.name,
+            names(&own)
+        );
+    }
+    Ok(common)
+}
+
+fn in_common(event: Event, other: &Event) -> Event {
+    Event {
+        raw_name: if event.raw_name == other.raw_name { event.raw_name } else { event.name.clone() },
+        pmu: event.pmu.filter(|pmu| other.pmu.as_ref() == Some(pmu)),
+        precise_ip: event.precise_ip.min(other.precise_ip),
+        stack_method: if event.stack_method == other.stack_method { event.stack_method } else { StackMethod::Recorder },
+        ..event
+    }
+}
+
+pub fn metadata(inputs: &[Input<'_>]) -> Metadata {
+    let all = || inputs.iter().map(|input| &input.meta);
+    let shared = |field: fn(&Metadata) -> Option<&String>| all().map(field).all_equal_value().ok().flatten().cloned();
+    Metadata {
+        format: shared(|meta| Some(&meta.format)).unwrap_or_else(|| MIXED.to_owned()),
+        recorded_at: all().filter_map(|meta| meta.recorded_at).max(),
+        host: shared(|meta| meta.host.as_ref()),
+        arch: shared(|meta| meta.arch.as_ref()),
+        command: shared(|meta| meta.command.as_ref()),
+        partial: all().any(|meta| meta.partial),
+        histogram: all().any(|meta| meta.histogram),
+        // Each sample's time counts from the start of its own input.
+        clock: None,
+        start_ns: None,
+    }
+}
