@@ -62,11 +62,14 @@ impl Database {
     /// Stores a profile of any known format, in one transaction. Returns the names of its runs: one,
     /// unless it is another database.
     pub fn ingest(&self, profile: impl AsRef<Path>, options: &IngestOptions) -> Result<Vec<String>, Error> {
-        let IngestOptions { run, commit, branch, labels, replace, debug_dirs, source_dirs, no_source } = options.clone();
+        let IngestOptions { run, commit, branch, labels, replace, debug_dirs, source_dirs, no_source } =
+            options.clone();
         let naming = Naming { run, commit, branch, labels, replace };
         let mut settings = Settings::default();
-        (settings.search.debug_dirs, settings.sources.dirs, settings.sources.disabled) = (debug_dirs, source_dirs, no_source);
-        let outcomes = Input::open(profile.as_ref()).and_then(|input| ingest::ingest(&self.writer, &input, &naming, &settings, &|_| {}));
+        (settings.search.debug_dirs, settings.sources.dirs, settings.sources.disabled) =
+            (debug_dirs, source_dirs, no_source);
+        let outcomes = Input::open(profile.as_ref())
+            .and_then(|input| ingest::ingest(&self.writer, &input, &naming, &settings, &|_| {}));
         let outcomes = outcomes.with_context(|| profile.as_ref().display().to_string()).map_err(Error)?;
         Ok(outcomes.into_iter().map(|(Outcome::Added(name) | Outcome::AlreadyThere(name))| name).collect())
     }

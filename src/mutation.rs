@@ -45,7 +45,11 @@ impl Mutator {
                 2 | 3 => bytes[at] = self.below(256) as u8,
                 4..=6 => {
                     let (width, value) = (1 << self.below(4), EDGE_VALUES[self.below(EDGE_VALUES.len())]);
-                    bytes[at / width * width..].iter_mut().zip(value.to_le_bytes()).take(width).for_each(|(old, new)| *old = new);
+                    bytes[at / width * width..]
+                        .iter_mut()
+                        .zip(value.to_le_bytes())
+                        .take(width)
+                        .for_each(|(old, new)| *old = new);
                 }
                 7 => drop(bytes.drain(at..end)),
                 8 => drop(bytes.splice(other..other, bytes[at..end].to_vec())),
@@ -94,7 +98,10 @@ impl Trial {
         settings.sources.disabled = true;
         let naming = Naming { run: Some("damaged".to_owned()), ..Naming::default() };
         let outcome = ingest::ingest(&self.database, input, &naming, &settings, &|_| {});
-        assert!(!outcome.as_ref().is_err_and(|error| error.chain().any(|cause| cause.is::<rusqlite::Error>())), "{outcome:?}");
+        assert!(
+            !outcome.as_ref().is_err_and(|error| error.chain().any(|cause| cause.is::<rusqlite::Error>())),
+            "{outcome:?}"
+        );
         outcome?;
         self.database.write(|connection| {
             crate::store::remove::run(connection, crate::store::runs::id(connection, "damaged")?)?;
@@ -113,7 +120,8 @@ fn run(seeds: &[(String, Vec<u8>)], program: &Path, folder: &Path, inputs: u64, 
             std::os::unix::fs::symlink(folder.join(name), &in_tree).unwrap();
         }
     }
-    let recordings = seeds.iter().filter(|(name, _)| name.ends_with(".data")).map(|(name, _)| folder.join(name)).collect();
+    let recordings =
+        seeds.iter().filter(|(name, _)| name.ends_with(".data")).map(|(name, _)| folder.join(name)).collect();
     let database = Database::open_or_create(Path::new(":memory:")).unwrap();
     let mut trial = Trial { folder: folder.to_owned(), recordings, database, read: 0 };
     let (mut mutator, mut taken) = (Mutator::new(seed), 0);
@@ -141,7 +149,8 @@ fn replace(path: &Path, bytes: &[u8]) {
 
 #[test]
 fn a_damaged_recording_or_binary_is_taken_or_refused() {
-    let example = |name: &str| std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/grid").join(name)).unwrap();
+    let example =
+        |name: &str| std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/grid").join(name)).unwrap();
     let seeds = [("grid.data".to_owned(), example("grid.data")), ("grid.elf".to_owned(), example("grid"))];
     let (folder, inputs) = (tempfile::tempdir().unwrap(), 400);
     let taken = run(&seeds, Path::new("/tmp/grid/grid"), folder.path(), inputs, 1);
@@ -158,7 +167,10 @@ fn damaged_names_and_side_files_are_read_as_far_as_they_go() {
     let mut mutator = Mutator::new(1);
     for _ in 0..5000 {
         let damaged = mutator.damage(&dump);
-        let code = crate::format::jit::dump(&damaged).into_iter().flat_map(|dump| dump.loads).map(|load| load.code.bytes.len());
+        let code = crate::format::jit::dump(&damaged)
+            .into_iter()
+            .flat_map(|dump| dump.loads)
+            .map(|load| load.code.bytes.len());
         assert!(code.max().unwrap_or(0) <= damaged.len());
         let damaged = mutator.damage(texts.as_bytes());
         let text = String::from_utf8_lossy(&damaged);
@@ -172,8 +184,16 @@ fn damaged_names_and_side_files_are_read_as_far_as_they_go() {
 fn the_long_run() {
     let setting = |name: &str| std::env::var(format!("PIPA_MUTATION_{name}")).unwrap();
     let work = PathBuf::from(setting("FOLDER"));
-    let read = |entry: walkdir::DirEntry| (entry.file_name().to_string_lossy().into_owned(), std::fs::read(entry.path()).unwrap());
-    let seeds: Vec<_> = walkdir::WalkDir::new(work.join("seeds")).min_depth(1).sort_by_file_name().into_iter().flatten().map(read).collect();
+    let read = |entry: walkdir::DirEntry| {
+        (entry.file_name().to_string_lossy().into_owned(), std::fs::read(entry.path()).unwrap())
+    };
+    let seeds: Vec<_> = walkdir::WalkDir::new(work.join("seeds"))
+        .min_depth(1)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten()
+        .map(read)
+        .collect();
     let inputs = setting("INPUTS").parse().unwrap();
     let taken = run(&seeds, &work.join("spin"), &work.join("inputs"), inputs, setting("SEED").parse().unwrap());
     println!("{inputs} inputs from {} files: {taken} taken, {} refused", seeds.len(), inputs - taken);

@@ -21,7 +21,9 @@ CREATE TABLE _modules (
   has_symbols INTEGER NOT NULL,
   has_lines INTEGER NOT NULL,
   has_inlines INTEGER NOT NULL,
-  has_code INTEGER NOT NULL
+  has_code INTEGER NOT NULL,
+  -- COUNT:HASH of the symbol table's functions. Tells apart equal code under other names.
+  names_hash TEXT
 ) STRICT;
 CREATE INDEX _modules_by_short_id ON _modules (short_id);
 

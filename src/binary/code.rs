@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use itertools::Itertools;
-use object::{Architecture, Object, ObjectSymbol, SymbolKind};
+use object::{Architecture, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::Elf;
 use super::elf::Bytes;
@@ -159,6 +159,12 @@ impl Mode {
         });
         // The entry point's mode stands for code that no symbol describes.
         let default = (Address(0), by_low_bit(object.entry()).1);
-        std::iter::once(default).chain(changes).sorted_by_key(|(address, _)| *address).collect()
+        // Stubs are ARM code even in a Thumb program.
+        let stubs = object.sections().filter(|section| section.name().is_ok_and(|name| name.ends_with("plt")));
+        let stubs = stubs.flat_map(|plt| {
+            let start = Address(plt.address());
+            [(start, Mode::Native), (start.plus(plt.size()), default.1)]
+        });
+        std::iter::once(default).chain(stubs).chain(changes).sorted_by_key(|(address, _)| *address).collect()
     }
 }

@@ -1,13 +1,15 @@
 //! An opened ELF file, and the few facts that decide whether it is the one wanted.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::ops::{Deref, Range};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use object::{Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SectionFlags, SectionIndex};
+use object::{Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SectionFlags, SectionIndex, SymbolKind};
 
 use super::packed::Compression;
 use super::{Arch, files};
@@ -74,6 +76,7 @@ pub struct Elf {
     pub has_lines: bool,
     pub has_mini_debug_info: bool,
     bytes: Bytes,
+    names_hash: OnceLock<Option<String>>,
 }
 
 impl Elf {
@@ -118,6 +121,7 @@ impl Elf {
             has_lines: has_data(".debug_line") && has_data(".debug_info"),
             has_mini_debug_info: has_data(".gnu_debugdata"),
             bytes: bytes.clone(),
+            names_hash: OnceLock::new(),
         })
     }
 
@@ -127,6 +131,20 @@ impl Elf {
 
     pub fn checksum(&self) -> u32 {
         crc32fast::hash(&self.bytes)
+    }
+
+    /// `COUNT:HASH` of the functions in the symbol table, in any order.
+    pub fn names_hash(&self) -> Option<&str> {
+        let hash = || {
+            let object = self.object().ok()?;
+            let functions =
+                object.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition());
+            let hashes = functions.filter_map(|symbol| symbol.name_bytes().ok()).map(xxhash_rust::xxh3::xxh3_64);
+            let (count, sum) =
+                hashes.fold((0, 0), |(count, sum): (u64, u64), hash| (count + 1, sum.wrapping_add(hash)));
+            Some(format!("{count}:{sum:016x}"))
+        };
+        self.names_hash.get_or_init(hash).as_deref()
     }
 
     /// A section's content, unpacked. Empty if there is no such section.
@@ -139,10 +157,29 @@ impl Elf {
         packed.decompress().with_context(|| name.to_owned())
     }
 
+    /// The path and id of the file that `dwz` moved shared debug information to.
+    pub fn supplement_link(&self) -> Option<(PathBuf, BuildId)> {
+        let object = self.object().ok()?;
+        let (name, id) = object.gnu_debugaltlink().ok()?.or_else(|| debug_sup(&object, false))?;
+        Some((Path::new(OsStr::from_bytes(name)).to_owned(), BuildId::new(id)?))
+    }
+
+    /// The id by which other files link to this one as their supplement.
+    pub fn supplement_id(&self) -> Option<BuildId> {
+        self.id.clone().or_else(|| BuildId::new(debug_sup(&self.object().ok()?, true)?.1))
+    }
+
     /// The symbols that a stripped file keeps in a packed ELF file of their own.
     pub fn mini_debug_info(&self) -> Result<Self> {
         Self::parse(&self.path, Bytes::new(unpack_elf(Compression::Xz, &self.section(".gnu_debugdata")?)?))
     }
+}
+
+/// DWARF 5's link to a supplement: a version, a flag set in the supplement itself, a path, and a counted checksum.
+fn debug_sup<'a>(file: &object::File<'a>, is_supplement: bool) -> Option<(&'a [u8], &'a [u8])> {
+    let [_, _, flag, rest @ ..] = file.section_by_name(".debug_sup")?.data().ok()? else { return None };
+    let end = memchr::memchr(0, rest).filter(|_| *flag == u8::from(is_supplement))?;
+    Some((&rest[..end], rest.get(end + 2..)?))
 }
 
 /// Looks at the start first, so that a search does not unpack what is no binary.
@@ -169,7 +206,11 @@ fn archive_entry(archive: &Path, name: &str) -> Result<Bytes> {
 /// `_text`, if this is a kernel image.
 fn kernel_base(file: &object::File<'_>) -> Option<u64> {
     let text = file.section_by_name(".text")?;
-    let is_high = text.address() >> if file.is_64() { 63 } else { 31 } == 1;
+    // A 32-bit program may lie high too.
+    let is_high = match file.is_64() {
+        true => text.address() >> 63 == 1,
+        false => text.address() >> 31 == 1 && file.section_by_name(".init.text").is_some(),
+    };
     let is_kernel = is_high || (file.section_by_name("__ksymtab").is_some() && file.kind() != ObjectKind::Relocatable);
     is_kernel.then(|| file.symbol_by_name("_text").map_or(text.address(), |symbol| symbol.address()))
 }

@@ -123,8 +123,9 @@ impl Search<'_> {
             return;
         };
         let id_of = |path: &Path| Elf::open(path).ok()?.id;
-        // A file that came later, or has another id, is a rebuild: the header's id stands.
-        let is_older = self.module.recorded_before.is_some_and(|end| here.mtime() <= end);
+        // A file that came later, or has another id, is a rebuild or a copy: the header's id stands.
+        // A copy may keep its modification time, but not its change time.
+        let is_older = self.module.recorded_before.is_some_and(|end| here.ctime() <= end + 1);
         if !is_older
             || self
                 .wanted
@@ -244,14 +245,16 @@ impl Search<'_> {
 
     fn find_supplement(&mut self) {
         let Some(dwarf) = self.binary.dwarf.clone() else { return };
-        let Some((name, id)) = dwarf.object().ok().and_then(|object| object.gnu_debugaltlink().ok()?) else { return };
-        let (name, Some(id)) = (Path::new(std::ffi::OsStr::from_bytes(name)), BuildId::new(id)) else { return };
-        let mut paths = self.locator.paths.supplements(&dwarf.path, name, &id);
-        paths.extend(self.locator.folders.with_id(&id, name));
+        let Some((name, id)) = dwarf.supplement_link() else { return };
+        let mut paths = self.locator.paths.supplements(&dwarf.path, &name, &id);
+        paths.extend(self.locator.folders.with_id(&id, &name));
+        paths.extend_from_slice(self.locator.folders.named(&name));
         let fetch = || self.locator.debuginfod.as_ref()?.fetch(&id, Artifact::DebugInfo, &mut self.problems);
         let paths = paths.into_iter().chain(std::iter::once_with(fetch).flatten());
-        self.binary.supplement =
-            paths.filter_map(|path| Elf::open(&path).ok()).find(|file| file.id.as_ref() == Some(&id)).map(Arc::new);
+        self.binary.supplement = paths
+            .filter_map(|path| Elf::open(&path).ok())
+            .find(|file| file.supplement_id().as_ref() == Some(&id))
+            .map(Arc::new);
         if self.binary.supplement.is_none() {
             self.problems
                 .push(format!("{}, which holds the names of inlined functions, was not found", name.display()));

@@ -23,8 +23,8 @@ pub use elf::Elf;
 pub use locate::Locator;
 pub use search::SearchPaths;
 
-use crate::model::facts::{Evidence, Segments};
-use crate::model::{BuildId, Finding};
+use crate::model::facts::{Evidence, Module, Segment, Segments};
+use crate::model::{Address, BuildId, FileOffset, Finding};
 
 /// The best files that were found for a module. Code, symbols and lines may each be in a different one.
 #[derive(Clone, Default)]
@@ -54,7 +54,27 @@ impl Binary {
     }
 
     pub fn segments(&self) -> Segments {
-        self.any_file().map(|file| file.segments.clone()).unwrap_or_default()
+        match self.any_file() {
+            Some(file) => file.segments.clone(),
+            // A module's offsets count from where it was loaded, as the list's addresses do.
+            None if self.kallsyms.as_ref().is_some_and(|list| list.module.is_some()) => {
+                Segments(vec![Segment { offset: FileOffset(0), address: Address(0), size: u32::MAX.into() }])
+            }
+            None => Segments::default(),
+        }
+    }
+
+    pub fn names_hash(&self) -> Option<&str> {
+        self.symbols.as_ref()?.names_hash()
+    }
+
+    /// Whether this cannot be the stored module: its code differs, or the same functions have other names.
+    /// A table of another length proves nothing, as it may be stripped in part.
+    pub fn differs_from(&self, stored: &Module) -> bool {
+        let count = |hash: &str| hash.split(':').next().map(str::to_owned);
+        let code = stored.code_hash.as_deref().zip(self.code.as_ref().map(|code| code.hash()));
+        let names = stored.names_hash.as_deref().zip(self.names_hash());
+        code.is_some_and(|(a, b)| a != b) || names.is_some_and(|(a, b)| a != b && count(a) == count(b))
     }
 
     pub fn evidence(&self) -> Evidence {

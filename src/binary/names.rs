@@ -26,7 +26,8 @@ const CLONE_MARKS: [&str; 13] = [
 /// A name that is stable already stays as it is.
 pub fn stable_name(raw: &str) -> String {
     let raw = &raw[..raw.floor_char_boundary(limits::NAME)];
-    if let Some(target) = raw.strip_suffix("@plt") {
+    // mold gives its stubs symbols.
+    if let Some(target) = ["@plt", "$plt", "$pltgot"].iter().find_map(|mark| raw.strip_suffix(mark)) {
         return unversioned_name(target) + "@plt";
     }
     let mut name = unversioned_name(raw);

@@ -1,6 +1,7 @@
 //! Names the stubs that have no symbols: the PLT's, by the slot that each jumps through, and the vDSO's.
 
 use gimli::UnwindSection;
+use object::read::elf::SectionHeader;
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
 use super::symbols::{Binding, Entry};
@@ -46,30 +47,32 @@ fn entry(start: u64, size: u64, name: String) -> Entry<'static> {
     }
 }
 
-/// A slot without a symbol is filled by a resolver function, which has the name.
 fn slot_targets(object: &object::File<'_>, known: &[Entry<'_>]) -> Map<u64, String> {
     let table = object.dynamic_symbol_table();
-    let mut resolvers: Map<u64, &Entry<'_>> = Map::default();
-    let mut targets = Map::default();
-    for (slot, relocation) in object.dynamic_relocations().into_iter().flatten() {
-        let object::RelocationFlags::Elf { r_type } = relocation.flags() else { continue };
-        let is_resolved = [object::elf::R_X86_64_IRELATIVE, object::elf::R_AARCH64_IRELATIVE].contains(&r_type);
-        let name = match relocation.target() {
-            RelocationTarget::Symbol(index) => {
-                table.as_ref().and_then(|table| table.symbol_by_index(index).ok()?.name().ok())
-            }
-            _ if is_resolved => {
-                if resolvers.is_empty() {
-                    // Exported names come last, and so win.
-                    resolvers = known.iter().map(|entry| (entry.start.0, entry)).collect();
-                }
-                resolvers.get(&relocation.addend().cast_unsigned()).map(|entry| &*entry.name)
-            }
-            _ => None,
-        };
-        targets.extend(name.filter(|name| !name.is_empty()).map(|name| (slot, name.to_owned())));
+    let imported = object.dynamic_relocations().into_iter().flatten().filter_map(|(slot, relocation)| {
+        let RelocationTarget::Symbol(index) = relocation.target() else { return None };
+        Some((slot, table.as_ref()?.symbol_by_index(index).ok()?.name().ok()?))
+    });
+    let resolved = resolved_slots(object);
+    // Exported names come last, and so win.
+    let resolvers = known.iter().filter(|entry| resolved.contains_key(&entry.start.0));
+    let resolvers = resolvers.flat_map(|entry| resolved[&entry.start.0].iter().map(|&slot| (slot, &*entry.name)));
+    imported.chain(resolvers).filter(|(_, name)| !name.is_empty()).map(|(slot, name)| (slot, name.to_owned())).collect()
+}
+
+/// A slot without a symbol is filled by a resolver function, which has the name. These are each resolver's slots.
+/// A static program has them too, in sections that are tied to no symbol table.
+fn resolved_slots(object: &object::File<'_>) -> Map<u64, Vec<u64>> {
+    let mut slots: Map<u64, Vec<u64>> = Map::default();
+    let object::File::Elf64(elf) = object else { return slots };
+    let endian = elf.endian();
+    let sections = elf.elf_section_table().iter().filter_map(|section| section.rela(endian, elf.data()).ok()?);
+    for entry in sections.flat_map(|(entries, _)| entries) {
+        if [object::elf::R_X86_64_IRELATIVE, object::elf::R_AARCH64_IRELATIVE].contains(&entry.r_type(endian, false)) {
+            slots.entry(entry.r_addend.get(endian).cast_unsigned()).or_default().push(entry.r_offset.get(endian));
+        }
     }
-    targets
+    slots
 }
 
 /// Stubs are 8 or 16 bytes, and hold one `jmp *slot` after a prefix that varies by linker.
@@ -113,9 +116,11 @@ fn word_jumps(start: u64, code: &[u8], arch: Arch) -> Vec<Jump> {
             // auipc t3; ld t3, offset(t3)
             Arch::RiscV32 | Arch::RiscV64 if first & 0xfff == 0xe17 && second & 0xf_8fff == 0xe_0e03 => here
                 .wrapping_add_signed(i64::from((first & !0xfff).cast_signed()) + i64::from(second.cast_signed() >> 20)),
-            // add ip, pc, #high; add ip, ip, #middle; ldr pc, [ip, #low]!
+            // add ip, pc, #high; once or twice add ip, ip, #middle; ldr pc, [ip, #low]!
             Arch::Arm if first >> 12 == 0xe_28fc && second >> 12 == 0xe_28cc => {
-                here.wrapping_add(8 + rotated(first) + rotated(second) + u64::from(words.get(index + 2)? & 0xfff))
+                let load = index + 2 + usize::from(words.get(index + 2)? >> 12 == 0xe_28cc);
+                let added: u64 = words[index..load].iter().map(|&word| rotated(word)).sum();
+                here.wrapping_add(8 + added + u64::from(words.get(load)? & 0xfff))
             }
             _ => return None,
         };

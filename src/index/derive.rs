@@ -75,7 +75,7 @@ pub fn find_all(modules: &[ModuleRef], locator: &Locator) -> Vec<Binary> {
     let find = |module: &ModuleRef| {
         let binary = locator.find(module);
         // Hashed here, where it is done in parallel.
-        binary.code.iter().for_each(|code| _ = code.hash());
+        rayon::join(|| binary.code.as_ref().map(|code| code.hash()), || binary.names_hash());
         binary
     };
     modules.par_iter().map(find).collect()

@@ -107,11 +107,8 @@ fn subject(
     locator: &Locator,
     digest: &str,
 ) -> Result<Subject> {
-    let found_hash = binary.code.as_ref().map(|code| code.hash());
-    let is_other_code = module
-        .code_hash
-        .as_deref()
-        .is_some_and(|stored| found_hash.map_or(module.short_id.is_none(), |found| found != stored));
+    let cannot_be_matched = module.code_hash.is_some() && binary.code.is_none() && module.short_id.is_none();
+    let is_other_code = cannot_be_matched || binary.differs_from(module);
     let is_keyed = module.id_source != IdSource::Recording;
     if is_other_code || (!binary.is_found() && (module.evidence > Evidence::None || module.has_code)) {
         Ok(Subject::stored(link.clone()))

@@ -35,6 +35,8 @@ pub struct Module {
     pub arch: Option<String>,
     pub id_source: IdSource,
     pub code_hash: Option<String>,
+    /// `COUNT:HASH` of the symbol table's functions.
+    pub names_hash: Option<String>,
     pub evidence: Evidence,
     /// Whether every place was resolved with that evidence.
     pub settled: bool,

@@ -31,7 +31,7 @@ pub fn by_short_id(connection: &Connection, short_id: &str) -> Result<Vec<Module
 fn select(connection: &Connection, column: &str, value: impl rusqlite::ToSql) -> Result<Vec<Module>> {
     let mut statement = connection.prepare_cached(&format!(
         "SELECT id, build_id, short_id, name, path, arch, build_id_source, code_hash, evidence, settled,
-           has_symbols, has_lines, has_inlines, has_code FROM _modules WHERE {column} = ? ORDER BY id"
+           has_symbols, has_lines, has_inlines, has_code, names_hash FROM _modules WHERE {column} = ? ORDER BY id"
     ))?;
     let rows = statement.query_map([value], |row| {
         let (source, evidence): (String, u8) = (row.get(6)?, row.get(8)?);
@@ -50,6 +50,7 @@ fn select(connection: &Connection, column: &str, value: impl rusqlite::ToSql) ->
             has_lines: row.get(11)?,
             has_inlines: row.get(12)?,
             has_code: row.get(13)?,
+            names_hash: row.get(14)?,
         })
     })?;
     Ok(rows.collect::<Result<_, _>>()?)
@@ -61,7 +62,7 @@ pub fn next_id(connection: &Connection) -> Result<ModuleId> {
 
 pub fn save(connection: &Connection, module: &Module) -> Result<()> {
     let mut statement =
-        connection.prepare_cached("INSERT OR REPLACE INTO _modules VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
+        connection.prepare_cached("INSERT OR REPLACE INTO _modules VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
     statement.execute(params![
         module.id.0,
         module.key,
@@ -77,6 +78,7 @@ pub fn save(connection: &Connection, module: &Module) -> Result<()> {
         module.has_lines,
         module.has_inlines,
         module.has_code,
+        module.names_hash,
     ])?;
     Ok(())
 }

@@ -55,7 +55,7 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
         let facts = facts_by_id[&link.module];
         let split = (facts.module.has_lines && !facts.module.has_inlines).then(|| {
             let message = format!(
-                "a .dwo or .dwp file of {} is missing, so inlined calls are not seen; offer it with --debug-dir",
+                "a .dwo, .dwp or dwz file of {} is missing, so inlined calls are not seen; offer it with --debug-dir",
                 link.recorded.path
             );
             Finding::new(Kind::SplitDwarfMissing, message)

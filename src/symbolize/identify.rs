@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::Connection;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::binary::{Arch, Binary};
 use crate::model::facts::{Evidence, Module};
@@ -39,7 +40,7 @@ pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, O
                 ..new_module(connection, claim, id.to_string(), source)?
             },
         };
-        if module.code_hash.as_deref().zip(code_hash).is_none_or(|(stored, found)| stored == found) {
+        if code_hash.is_none() || !binary.differs_from(&module) {
             module.id_source = module.id_source.min(source);
             return Ok((complete(connection, module, claim, code_hash)?, None));
         }
@@ -53,6 +54,12 @@ pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, O
     let (key, source) = match code_hash {
         Some(hash) => (format!("code:{hash}"), IdSource::Code),
         None => (recording_key(claim), IdSource::Recording),
+    };
+    let is_taken = modules::by_key(connection, &key)?.is_some_and(|stored| binary.differs_from(&stored));
+    let key = if is_taken {
+        format!("code:{:032x}", xxh3_128(format!("{key} {:?}", binary.names_hash()).as_bytes()))
+    } else {
+        key
     };
     let module = modules::by_key(connection, &key)?.map_or_else(|| new_module(connection, claim, key, source), Ok)?;
     Ok((complete(connection, module, claim, code_hash)?, clash))
@@ -73,7 +80,7 @@ fn stored_with_id(connection: &Connection, id: &BuildId, is_whole: bool) -> Resu
 fn recording_key(claim: &Claim<'_>) -> String {
     let ModuleRef { kind, path, name, instance, inode, .. } = claim.reference;
     let identity = serde_json::json!([claim.recording_digest, kind, path, name, instance, inode]);
-    format!("run:{:032x}", xxhash_rust::xxh3::xxh3_128(identity.to_string().as_bytes()))
+    format!("run:{:032x}", xxh3_128(identity.to_string().as_bytes()))
 }
 
 fn new_module(connection: &Connection, claim: &Claim<'_>, key: String, id_source: IdSource) -> Result<Module> {
@@ -86,6 +93,7 @@ fn new_module(connection: &Connection, claim: &Claim<'_>, key: String, id_source
         arch: claim.reference.arch.as_deref().and_then(|machine| Arch::of_machine(machine).name()).map(str::to_owned),
         id_source,
         code_hash: None,
+        names_hash: None,
         evidence: Evidence::None,
         settled: true,
         has_symbols: false,
@@ -99,6 +107,7 @@ fn complete(connection: &Connection, mut module: Module, claim: &Claim<'_>, code
     let arch = claim.binary.any_file().map(|file| file.arch).or(claim.binary.code.as_ref().map(|code| code.arch));
     module.arch = arch.and_then(Arch::name).map(str::to_owned).or(module.arch);
     module.code_hash = module.code_hash.or(code_hash.map(str::to_owned));
+    module.names_hash = module.names_hash.or(claim.binary.names_hash().map(str::to_owned));
     modules::save(connection, &module)?;
     Ok(module)
 }

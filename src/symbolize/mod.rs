@@ -151,7 +151,9 @@ impl<'a> Resolver<'a> {
         let stored = self.facts.module.clone();
         let mut evidence = self.request.binary.evidence();
         let mut table = None;
-        if evidence > stored.evidence {
+        let gains_code = self.code().is_some() && !stored.has_code;
+        // The code brings the names of its stubs.
+        if evidence > stored.evidence || (gains_code && evidence == stored.evidence && evidence > Evidence::None) {
             // The two largest jobs, and neither needs the other.
             let mut outcome = None;
             let (binary, is_whole) = (self.request.binary, !self.is_kernel());
@@ -164,7 +166,6 @@ impl<'a> Resolver<'a> {
             table = outcome.and_then(|outcome| self.keep_or_report(outcome));
             evidence = if table.is_some() { evidence } else { Evidence::None };
         }
-        let gains_code = self.code().is_some() && !stored.has_code;
         let gains_inlines = || stored.has_lines && !stored.has_inlines && self.finds_split_dwarf(debug);
         let settles = evidence == stored.evidence && evidence > Evidence::None && (!stored.settled || gains_inlines());
         if evidence > stored.evidence || gains_code || settles {
@@ -173,7 +174,7 @@ impl<'a> Resolver<'a> {
             module.evidence = evidence.max(stored.evidence);
             module.has_code |= gains_code;
             module.has_inlines |= evidence == Evidence::Lines;
-            self.start_afresh(table.filter(|_| evidence > stored.evidence), debug);
+            self.start_afresh(table.filter(|_| evidence >= stored.evidence), debug);
         }
         evidence
     }

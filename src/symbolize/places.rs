@@ -168,7 +168,16 @@ impl Resolver<'_> {
                 .unwrap_or_else(|| self.function_of_call(address, symbol, call, debug));
             Frame { function, line: call.line.map(|line| self.line(line)) }
         };
-        calls.iter().enumerate().map(frame).collect()
+        let mut frames: Vec<Frame> = calls.iter().enumerate().map(frame).collect();
+        // An inlined function whose name is lost is part of its caller.
+        if debug.lacks_split_dwarf() {
+            frames.dedup_by(|outer, inner| {
+                let is_nameless = self.facts.functions[inner.function.index()].name == UNKNOWN;
+                inner.function = if is_nameless { outer.function } else { inner.function };
+                is_nameless
+            });
+        }
+        frames
     }
 
     fn function_of_call(

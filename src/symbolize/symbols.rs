@@ -82,7 +82,7 @@ impl Resolver<'_> {
             }
             Some(Table::Apart(table)) => self.set_apart(table),
             None => {
-                facts.symbols.iter_mut().for_each(|symbol| symbol.function = None);
+                facts.symbols.iter_mut().for_each(|symbol| (symbol.function, symbol.is_listed) = (None, false));
                 add_code_hashes(self.request.binary, &mut facts.symbols);
             }
         }

@@ -18,6 +18,8 @@ type Registers = [Option<u64>; REGISTERS];
 
 pub enum Step {
     Caller,
+    /// The frame that was left is a signal's trampoline. It was returned to without a call, so this is its real address.
+    LeftTrampoline(RuntimeAddress),
     End(Ending),
 }
 
@@ -76,6 +78,7 @@ impl<'a> Unwinder<'a> {
             Ok(()) if after == before || (after.1 < before.1 && !self.is_interrupted) => {
                 Step::End(Ending::NoUnwindInfo)
             }
+            Ok(()) if self.is_interrupted => Step::LeftTrampoline(RuntimeAddress(before.0)),
             Ok(()) => Step::Caller,
         }
     }

@@ -10,6 +10,8 @@ use super::entries::Entry;
 
 /// Types and scopes nest, and damaged ones may loop.
 const DEEPEST: usize = 12;
+/// Marks where a `*` or `&` goes in the type of a function or an array.
+const HOLE: &str = "\0";
 
 pub fn is_scope(tag: DwTag) -> bool {
     matches!(
@@ -45,7 +47,7 @@ impl Speller {
             return Some(name);
         }
         let is_template = name.ends_with('>') && !name.starts_with("operator");
-        let returned = if is_template { self.type_of(declared, depth)? + " " } else { String::new() };
+        let returned = if is_template { self.type_of(declared, depth)?.replace(HOLE, "") + " " } else { String::new() };
         Some(format!("{returned}{scope}{}{}", builtin_names(&name), self.parameters(declared, depth)?))
     }
 
@@ -86,7 +88,7 @@ impl Speller {
                 }
                 // A parameter's own `const` and `restrict` are no part of the signature.
                 gimli::DW_TAG_formal_parameter => {
-                    types.push(self.type_of(&child, depth)?.trim_end_matches(" const").to_owned())
+                    types.push(self.type_of(&child, depth)?.trim_end_matches(" const").replace(HOLE, ""))
                 }
                 _ => {}
             }
@@ -103,7 +105,17 @@ impl Speller {
             gimli::DW_TAG_rvalue_reference_type => "&&",
             gimli::DW_TAG_const_type => " const",
             gimli::DW_TAG_volatile_type => " volatile",
-            gimli::DW_TAG_array_type => " []",
+            gimli::DW_TAG_array_type => {
+                let bounds = kind.children().into_iter().map(|range| range.element_count());
+                let bounds = bounds.map(|count| count.map_or("[]".to_owned(), |count| format!("[{count}]"))).join("");
+                return Some(format!("{} ({HOLE}) {bounds}", self.type_of(&kind, depth)?));
+            }
+            gimli::DW_TAG_ptr_to_member_type => {
+                let class = self.qualified(&kind.follow(gimli::DW_AT_containing_type)?, depth)?;
+                let member = self.type_of(&kind, depth)?;
+                let space = if member.contains(HOLE) { "" } else { " " };
+                return Some(with_suffix(member, &format!("{space}{class}::*")));
+            }
             // A type with no name of its own is known by its typedef.
             gimli::DW_TAG_typedef
                 if kind
@@ -114,18 +126,22 @@ impl Speller {
             }
             gimli::DW_TAG_typedef | gimli::DW_TAG_restrict_type => "",
             gimli::DW_TAG_subroutine_type => {
-                return Some(self.type_of(&kind, depth)? + " (@)" + &self.parameters(&kind, depth)?);
+                return Some(self.type_of(&kind, depth)? + " (" + HOLE + ")" + &self.parameters(&kind, depth)?);
             }
             _ => return self.qualified(&kind, depth),
         };
-        let inner = self.type_of(&kind, depth)?;
-        Some(if inner.contains("(@)") { inner.replacen("(@)", &format!("({suffix})"), 1) } else { inner + suffix })
+        Some(with_suffix(self.type_of(&kind, depth)?, suffix))
     }
+}
+
+fn with_suffix(inner: String, suffix: &str) -> String {
+    if inner.contains(HOLE) { inner.replacen(HOLE, &format!("{suffix}{HOLE}"), 1) } else { inner + suffix }
 }
 
 /// GCC's names for the integer types are not the demangler's.
 fn builtin_names(name: &str) -> String {
-    const SPELLINGS: [(&str, &str); 7] = [
+    const SPELLINGS: [(&str, &str); 8] = [
+        ("decltype(nullptr)", "std::nullptr_t"),
         ("long long unsigned int", "unsigned long long"),
         ("long unsigned int", "unsigned long"),
         ("short unsigned int", "unsigned short"),

@@ -105,6 +105,12 @@ impl<'s, 'a> Entry<'s, 'a> {
         Some(text.inner().to_string_lossy().into_owned()).filter(|text| !text.is_empty())
     }
 
+    /// The length of one dimension of an array.
+    pub fn element_count(&self) -> Option<u64> {
+        let number = |attribute: DwAt| self.entry.attr_value(attribute)?.udata_value();
+        number(gimli::DW_AT_count).or_else(|| number(gimli::DW_AT_upper_bound)?.checked_add(1))
+    }
+
     pub fn follow(&self, attribute: DwAt) -> Option<Self> {
         let is_in_supplement =
             || self.units.dwarf.sup().is_some_and(|supplement| std::ptr::eq(supplement, self.unit.dwarf));

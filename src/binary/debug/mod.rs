@@ -62,14 +62,16 @@ impl<'a> DebugInfo<'a> {
         let dwarf = Arc::new(loader.main(file, binary.supplement.as_deref())?);
         let context = addr2line::Context::from_arc_dwarf(dwarf.clone())?;
         storage.units_are_read();
+        // addr2line passes over a unit that does not parse.
+        let first_error = dwarf.units().next()?.and_then(|header| dwarf.unit(header).err());
         Ok(Some(Self {
             context,
             loader,
             units: Units::new(dwarf),
             bias: binary.bias(file),
             declarations: RefCell::default(),
-            lacks_split_dwarf: Cell::new(false),
-            first_error: Cell::new(None),
+            lacks_split_dwarf: Cell::new(binary.supplement.is_none() && file.supplement_link().is_some()),
+            first_error: Cell::new(first_error),
         }))
     }
 
@@ -107,7 +109,7 @@ impl<'a> DebugInfo<'a> {
         self.declarations.borrow_mut().entry(entry.key()).or_insert_with(|| Rc::new(entry.declaration())).clone()
     }
 
-    /// Whether some lookup needed a `.dwo` or `.dwp` file that is not there.
+    /// Whether some lookup needed a `.dwo` or `.dwp` file, or a supplement, that is not there.
     pub fn lacks_split_dwarf(&self) -> bool {
         self.lacks_split_dwarf.get()
     }

@@ -119,8 +119,13 @@ impl Walker {
                 self.frames.push(location);
             }
             let table = space.frames(address);
-            if let Step::End(ending) = unwinder.step(table.as_ref().map(|(table, offset)| (&**table, *offset))) {
-                return ending;
+            match unwinder.step(table.as_ref().map(|(table, offset)| (&**table, *offset))) {
+                Step::Caller => {}
+                Step::LeftTrampoline(address) => {
+                    let last = self.frames.len() - 1;
+                    self.frames[last] = space.location(CpuMode::User, address).unwrap_or(location);
+                }
+                Step::End(ending) => return ending,
             }
         }
         Ending::FrameLimit

@@ -124,17 +124,21 @@ fn events_stay_apart_and_samples_are_weighed_by_period() {
         json!(events),
         json!([["alignment-faults", 0, 0], ["clock_coarse", 1, 1], ["clock_fine", 1, 1], ["page-faults", 1, 0]])
     );
-    assert_weight("multi", "clock_fine", "compute", 4e8);
-    assert_weight("multi", "clock_coarse", "compute", 4e8);
     assert_weight("multi", "page-faults", "touch_many", 9000.0);
     assert_weight("multi", "page-faults", "touch_few", 1000.0);
     assert_weight("group", "page-faults", "%", 10000.0);
-    assert_weight("group", "cpu-clock", "compute", 4e8);
-    // The last period of an adapting event never ends, so perf's own sum is the measure.
-    let periods =
-        case.sh("perf script -i freq.data -F event,period | awk '/page-faults/ { sum += $1 } END { print sum }'");
-    let faults = case.number("SELECT weight FROM events WHERE run = 'freq' AND event = 'page-faults'");
-    assert_eq!(faults, periods.trim().parse::<f64>().unwrap());
+    // The clock runs on while a virtual CPU is kept waiting, and the last period of an adapting event never
+    // ends. For those, perf's own sums are the measure.
+    for (run, event) in
+        [("multi", "clock_fine"), ("multi", "clock_coarse"), ("group", "cpu-clock"), ("freq", "page-faults")]
+    {
+        let by_perf = case.sh(&format!(
+            "perf script -i {run}.data -F event,period | awk '/{event}/ {{ sum += $1 }} END {{ printf \"%.0f\", sum }}'"
+        ));
+        let weight = case.number(&format!("SELECT weight FROM events WHERE run = '{run}' AND event = '{event}'"));
+        assert_eq!(weight, by_perf.parse::<f64>().unwrap(), "{run}: {event}");
+        assert!(event == "page-faults" || (3.6e8..8e8).contains(&weight), "{run}: {event} is {weight}");
+    }
     assert_eq!(column(&case, "SELECT DISTINCT weight FROM samples WHERE run = 'fixed'"), json!([1_000_000]));
 }
 
@@ -158,7 +162,9 @@ fn compressed_piped_threaded_killed_and_lossy_recordings_are_read() {
     for run in ["killed", "truncated"] {
         assert!(case.ingest(run, "").contains("warning: partial_recording"));
         assert!(is_partial(run) && case.samples(run) > 100.0, "{run}");
-        assert!(case.share(run, "function = 'major'") > 80.0, "{run}");
+        // `major` has the first 300 samples. How many are left depends on the size of the machine's description.
+        let expected = 100.0 * (300.0 / case.samples(run)).min(1.0);
+        case.assert_shares(run, &[("major", expected)]);
     }
     assert!(case.ingest("lost", "").contains("warning: lost_samples"));
     let lost = diagnosed(&case, "lost", "lost_samples").as_f64().unwrap();

@@ -98,7 +98,7 @@ fn perfs_cache_and_its_archives_stand_in_for_deleted_binaries() {
     let sandbox = chain_built_by(
         "sed -i 's/work(&counter);/while (counter < 50000000) work(\\&counter);/; s/return counter/return 0/' chain.c",
     );
-    sandbox.sh(&format!("gcc -O1 -g chain.c -o app; {} ./app; rm app", RECORD.replace(" -N", "")));
+    sandbox.sh(&format!("gcc -O1 -g chain.c -o app; {} -o perf.data ./app; rm app", RECORD.replace(" -N", "")));
     let finds_the_program = |arguments: &str| {
         sandbox.sh(&format!("rm -f pipa.db; $PIPA ingest {arguments}"));
         assert!(

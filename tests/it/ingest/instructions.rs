@@ -37,10 +37,16 @@ fn sample_library(
     (sandbox, library)
 }
 
+/// objdump lists what fills the gap between two functions under the first.
+fn is_padding(listed: &Listed) -> bool {
+    let text = format!("{} {}", listed.mnemonic, listed.operands);
+    text.contains("nop") || text == "xchg ax,ax" || text.starts_with("lea esi,[esi+")
+}
+
 fn decodes_as_objdump(machine: &'static str, build: &str) {
     let is_wanted =
         |listed: &Listed| ["work", "scale"].contains(&&*listed.function) || listed.function.ends_with("@plt");
-    let (sandbox, library) = sample_library(machine, build, "", |listed| is_wanted(listed) && listed.mnemonic != "nop");
+    let (sandbox, library) = sample_library(machine, build, "", |listed| is_wanted(listed) && !is_padding(listed));
     let ours = sandbox.rows("SELECT address, function, mnemonic, target, target_name, length FROM instructions");
     let (mut stubs, mut alike) = (Vec::new(), 0);
     for row in &ours {
@@ -51,7 +57,7 @@ fn decodes_as_objdump(machine: &'static str, build: &str) {
         let stem =
             |mnemonic: &str| mnemonic.trim_start_matches("c.").trim_end_matches(".n").trim_end_matches(".w").to_owned();
         alike += usize::from(stem(row[2].as_str().unwrap()) == stem(&listed.mnemonic));
-        let is_direct = ["b", "cb", "tb", "j", "call"].iter().any(|start| listed.mnemonic.starts_with(start));
+        let is_direct = ["b", "cb", "tb", "j", "call"].iter().any(|start| stem(&listed.mnemonic).starts_with(start));
         let target = listed.operands.strip_suffix('>').and_then(|operands| operands.split_once(" <"));
         let target =
             target.filter(|(operands, _)| is_direct && !operands.contains('#') || listed.mnemonic.starts_with("tb"));

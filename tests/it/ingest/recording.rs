@@ -56,7 +56,7 @@ impl<'a> Recording<'a> {
         let objdump = match self.machine {
             "aarch64" => "aarch64-linux-gnu-objdump",
             "armv7l" => "arm-linux-gnueabihf-objdump",
-            "riscv64" => "riscv64-linux-gnu-objdump",
+            "riscv64" => "riscv64-linux-gnu-objdump -M no-aliases",
             _ => "objdump -M intel",
         };
         Loaded { bias, symbols: symbols(self.sandbox, name), listing: listing(self.sandbox, objdump, name) }

@@ -10,8 +10,10 @@ use crate::support::{RECORD, Sandbox, Value, json, project};
 
 fn agrees_with_the_tools(build: &str, recursive: &str) {
     let sandbox = Sandbox::new();
-    sandbox
-        .sh(&format!("cp '{}'/* .; {build} -o app; {RECORD} -g ./app", project("tests/it/ingest/programs").display()));
+    sandbox.sh(&format!(
+        "cp '{}'/* .; {build} -o app; {RECORD} -o perf.data -g ./app",
+        project("tests/it/ingest/programs").display()
+    ));
     sandbox.pipa("ingest --epm all");
     let stacks = stacks_by_perf(&sandbox);
     assert!(stacks.len() > 20);

@@ -74,7 +74,7 @@ fn x86_64_unwinds_through_a_signal_without_frame_pointers() {
     sandbox.write("signals.c", include_str!("programs/signals.c"));
     // Linked statically, so that the C library has symbols.
     sandbox.sh(&format!(
-        "gcc -O2 -g -static -fomit-frame-pointer signals.c -o app; {RECORD} --call-graph dwarf,32768 ./app"
+        "gcc -O2 -g -static -fomit-frame-pointer signals.c -o app; {RECORD} -o perf.data --call-graph dwarf,32768 ./app"
     ));
     sandbox.pipa("ingest --run r");
     let found = functions(&sandbox);

@@ -24,7 +24,9 @@ fn commands_and_flags_stay() {
         let help = sandbox.pipa(&format!("{command} -h")).stdout;
         let starts: Vec<_> = flag.captures_iter(&help).map(|found| found.get(1).unwrap()).collect();
         for (index, found) in starts.iter().enumerate() {
-            let text = help[found.end()..starts.get(index + 1).map_or(help.len(), |next| next.start())].split_whitespace().join(" ");
+            let text = help[found.end()..starts.get(index + 1).map_or(help.len(), |next| next.start())]
+                .split_whitespace()
+                .join(" ");
             let more: String = choices.captures_iter(&text).map(|found| found[1].to_owned()).collect();
             writeln!(listing, "{command} {}{more}", found.as_str()).unwrap();
         }
@@ -35,7 +37,8 @@ fn commands_and_flags_stay() {
 #[test]
 fn relations_and_columns_stay() {
     let columns = Sandbox::new().objects("schema");
-    let line = |column| ["relation", "column", "type"].map(|key| json!(column)[key].as_str().unwrap().to_owned()).join(" ");
+    let line =
+        |column| ["relation", "column", "type"].map(|key| json!(column)[key].as_str().unwrap().to_owned()).join(" ");
     insta::assert_snapshot!("relations", columns.iter().map(line).join("\n"));
 }
 
@@ -52,13 +55,14 @@ fn named_queries_stay() {
 fn every_public_column_is_described_where_it_is_defined() {
     let sandbox = Sandbox::new();
     sandbox.pipa(&format!("ingest {}", project("examples/grid/grid.data").display()));
-    let actual = sandbox.sh(
-        "sqlite3 pipa.db \"select s.name || '.' || c.name from sqlite_schema s, pragma_table_info(s.name) c
-                          where s.type in ('table', 'view') and s.name not glob '_*' and s.name not glob 'sqlite_*'\"",
-    );
+    let actual = sandbox
+        .sh("sqlite3 pipa.db \"select s.name || '.' || c.name from sqlite_schema s, pragma_table_info(s.name) c
+                          where s.type in ('table', 'view') and s.name not glob '_*' and s.name not glob 'sqlite_*'\"");
     let described = sandbox.objects("schema");
     assert!(described.iter().all(|column| column["description"].as_str().unwrap().ends_with('.')));
-    let described = described.iter().map(|column| format!("{}.{}", column["relation"].as_str().unwrap(), column["column"].as_str().unwrap()));
+    let described = described
+        .iter()
+        .map(|column| format!("{}.{}", column["relation"].as_str().unwrap(), column["column"].as_str().unwrap()));
     assert_eq!(described.sorted().collect_vec(), actual.lines().sorted().collect_vec());
 }
 
@@ -82,7 +86,10 @@ fn each_command_has_an_example_a_man_page_and_completions() {
     );
     for command in commands(&sandbox) {
         let help = sandbox.pipa(&format!("{command} --help")).stdout;
-        assert!(help.split("Examples:").nth(1).is_some_and(|examples| examples.contains(&format!("pipa-db {command}"))), "{command}");
+        assert!(
+            help.split("Examples:").nth(1).is_some_and(|examples| examples.contains(&format!("pipa-db {command}"))),
+            "{command}"
+        );
         assert!(sandbox.read(&format!("pages/pipa-db-{command}.1")).contains("SYNOPSIS"));
         assert!(offered.lines().contains(&command.as_str()), "{command}");
     }
