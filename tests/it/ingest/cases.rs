@@ -162,10 +162,18 @@ fn compressed_piped_threaded_killed_and_lossy_recordings_are_read() {
     for run in ["killed", "truncated"] {
         assert!(case.ingest(run, "").contains("warning: partial_recording"));
         assert!(is_partial(run) && case.samples(run) > 100.0, "{run}");
-        // `major` has the first 300 samples. How many are left depends on the size of the machine's description.
-        let expected = 100.0 * (300.0 / case.samples(run)).min(1.0);
-        case.assert_shares(run, &[("major", expected)]);
+        assert_near(case.share(run, "function IN ('major', 'minor')"), 100.0, run);
     }
+    case.assert_shares("killed", &[("major", 100.0)]);
+    // Each CPU's samples lie together, so half of the file need not be the first half of the time.
+    case.ingest("plain", "");
+    let sampled =
+        |run: &str| format!("SELECT tid, address, count(*) AS n FROM samples WHERE run = '{run}' GROUP BY 1, 2");
+    let (part, whole) = (sampled("truncated"), sampled("plain"));
+    let invented = format!(
+        "SELECT count(*) FROM ({part}) p LEFT JOIN ({whole}) w USING (tid, address) WHERE p.n > coalesce(w.n, 0)"
+    );
+    assert!(case.cell(&invented) == 0 && case.samples("truncated") < case.samples("plain"));
     assert!(case.ingest("lost", "").contains("warning: lost_samples"));
     let lost = diagnosed(&case, "lost", "lost_samples").as_f64().unwrap();
     assert!(lost > 50.0);
