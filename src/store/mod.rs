@@ -11,6 +11,7 @@ pub mod modules;
 pub mod profile;
 pub mod remove;
 pub mod runs;
+pub mod shadow;
 pub mod sums;
 pub mod texts;
 

@@ -4,7 +4,7 @@ mod load;
 mod save;
 
 pub use load::{Depth, load};
-pub use save::{NewText, save};
+pub use save::{NewText, replace_places, save};
 
 use crate::model::facts::ModuleId;
 

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 
 use super::{IS_DECODED, IS_LISTED, IS_LOOSE, form, row_id};
 use crate::model::Position;
-use crate::model::facts::{Changes, Facts, FileIndex, Line};
+use crate::model::facts::{Changes, Counts, Facts, FileIndex, Line, PlaceIndex};
 use crate::store::bulk::{self, row};
 use crate::store::texts::{self, PackedText};
 use crate::store::{modules, remove};
@@ -29,6 +29,12 @@ pub fn save(connection: &Connection, facts: &Facts, changes: &Changes, texts: &[
     writer.places()?;
     writer.instructions()?;
     writer.sources(texts)
+}
+
+/// Writes some stored places again, and nothing else.
+pub fn replace_places(connection: &Connection, facts: &Facts, places: Vec<PlaceIndex>) -> Result<()> {
+    let stored = Counts { places: facts.places.len(), ..Counts::default() };
+    Writer { connection, facts, changes: &Changes { stored, places, ..Changes::default() } }.places()
 }
 
 struct Writer<'a> {
