@@ -18,7 +18,7 @@ const scenarios = {
   async mouse(page) {
     assert.match(await textOf(page, "#summary"), /cycles 100 k samples 100 functions 3/);
     await page.click(".trust summary");
-    assert.match(await textOf(page, ".trust ul"), /build id unverified demo/);
+    assert.match(await textOf(page, ".trust ul"), /build id unverified 115 demo:/);
 
     await box(page, "middle, 90.0%").click();
     assert.equal(await textOf(page, "#inspector h2"), "middle");
