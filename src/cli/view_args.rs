@@ -54,6 +54,7 @@ impl ViewArgs {
 
     /// Says on standard error what rows have no heading to say.
     pub fn explain_rows(&self, scope: &Scope<'_>) {
+        self.filters.announce();
         if scope.runs.len() > 1 {
             terminal::note(&format!("{} runs are repeats: weights are means, and samples are sums", scope.runs.len()));
         }

@@ -111,5 +111,6 @@ fn show_pair(args: &Args, paired: &Paired<'_>, layout: Layout) -> Result<()> {
     if args.output.format == RowFormat::Table {
         return args.view.print_text(&args.output, |page| text::paired::write(page, paired, layout));
     }
+    args.view.filters.announce();
     args.output.print(&if layout.with_instructions { paired.instruction_table() } else { paired.line_table() })
 }

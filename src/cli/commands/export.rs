@@ -68,6 +68,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let connection = database.connection();
     let runs = args.chosen_runs(connection)?;
     args.filters.apply(&database, &runs)?;
+    args.filters.announce();
     let (run, event) = (&runs[0], args.filters.event.as_deref());
     let selections = || runs.iter().map(|run| Selection::new(connection, run, event)).collect::<Result<Vec<_>>>();
     match args.format {

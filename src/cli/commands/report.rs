@@ -38,7 +38,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let database = context.open()?;
     let (head, base) = args.view.scopes(&database, args.base.as_deref())?;
     args.view.require_samples(&head)?;
-    let page = html::page(&head, base.as_ref(), args.view.filters.describe().as_deref())?;
+    let page = html::page(&head, base.as_ref(), args.view.filters.describe().is_some())?;
     save(&args.output, page.as_bytes())?;
     if args.open
         && let Err(error) = open::that_detached(std::path::absolute(&args.output)?)

@@ -10,12 +10,8 @@ use crate::report::scope::{Measure, Scope};
 
 const WARNINGS: usize = 200;
 
-pub fn facts(
-    head: &Scope<'_>,
-    base: Option<&Scope<'_>>,
-    filters: Option<&str>,
-    left_out: &[Measure],
-) -> Result<Vec<(String, String)>> {
+/// The filters in force are among them, as a label of the run.
+pub fn facts(head: &Scope<'_>, base: Option<&Scope<'_>>, left_out: &[Measure]) -> Result<Vec<(String, String)>> {
     let sql = "SELECT substr(commit_sha, 1, 12) AS \"commit\", branch,
                  replace(substr(recorded_at, 1, 16), 'T', ' ') || ' UTC' AS recorded, host, arch, format, command
                FROM runs WHERE run = ?";
@@ -31,7 +27,6 @@ pub fn facts(
     let notes = [
         ("weights", repeats(head)),
         ("base", base.map(repeats).unwrap_or_default()),
-        ("filters", filters.unwrap_or_default().to_owned()),
         ("events left out", left_out.iter().map(|measure| &measure.name).join(", ")),
     ];
     let notes = notes.into_iter().map(|(label, text)| (label.to_owned(), text));

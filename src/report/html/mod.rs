@@ -44,12 +44,11 @@ const SCRIPTS: [&str; 12] = [
     include_str!("../page/main.js"),
 ];
 
-/// `filters` are those in force, in words.
-pub fn page(head: &Scope<'_>, base: Option<&Scope<'_>>, filters: Option<&str>) -> Result<String> {
+pub fn page(head: &Scope<'_>, base: Option<&Scope<'_>>, is_filtered: bool) -> Result<String> {
     // Thousands of small queries would otherwise each take the file's lock.
     let _snapshot = head.connection.unchecked_transaction()?;
     // With no `<`, no text can end the script element that holds the data.
-    let data = data(head, base, filters)?.to_string().replace('<', "\\u003c");
+    let data = data(head, base, is_filtered)?.to_string().replace('<', "\\u003c");
     // An inline module cannot import its neighbours, so all become one.
     let script = regex::Regex::new(r"(?ms)^import .*?;$")?.replace_all(&SCRIPTS.concat(), "").into_owned();
     Ok(PAGE
@@ -58,19 +57,19 @@ pub fn page(head: &Scope<'_>, base: Option<&Scope<'_>>, filters: Option<&str>) -
         .replacen("\"DATA\"", &data, 1))
 }
 
-fn data(head: &Scope<'_>, base: Option<&Scope<'_>>, filters: Option<&str>) -> Result<Json> {
+fn data(head: &Scope<'_>, base: Option<&Scope<'_>>, is_filtered: bool) -> Result<Json> {
     let mut head = head.clone();
     let left_out = head.measures.split_off(head.measures.len().min(MEASURES));
     head.add_mixed_measure();
     let functions = lookup::candidates(&head, false)?;
-    let (mut catalog, measures, used) = sections(&head, base, &functions, filters.is_some())?;
+    let (mut catalog, measures, used) = sections(&head, base, &functions, is_filtered)?;
     let listings = code::listings(&head, &functions, DATA_BYTES.saturating_sub(used), &mut catalog)?;
     let mut data = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "title": head.title(),
         "baseTitle": base.map(Scope::title),
         "kind": head.kind,
-        "facts": about::facts(&head, base, filters, &left_out)?,
+        "facts": about::facts(&head, base, &left_out)?,
         "warnings": about::warnings(&head)?,
         "modules": catalog.modules.iter().collect_vec(),
         "functions": catalog.function_rows(),

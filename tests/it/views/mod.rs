@@ -3,6 +3,8 @@
 mod annotate;
 mod callgraph;
 mod demo;
+mod filter_samples;
+mod filter_stacks;
 mod flamegraph;
 mod oprofile;
 mod other_runs;

@@ -4,7 +4,7 @@ mod columns;
 pub mod measure;
 mod summary;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use self::measure::{MeasureArgs, Readable, percentage};
@@ -72,6 +72,10 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     let measure = args.measure.resolve(args.filters.event.as_deref());
     let request = DiffRequest { base: &base, head: &head, by: args.by, measure };
     let diff = compare::diff(connection, &request)?;
+    // A mistyped filter must not open the gate.
+    if let Some(filters) = args.filters.describe() {
+        ensure!(!diff.rows.is_empty(), "neither side has samples of {} that pass the filters ({filters})", diff.event);
+    }
     diff.warnings.iter().for_each(|warning| terminal::warn(warning));
 
     let readable = Readable::new(&diff.unit, diff.base_total.max(diff.head_total));
@@ -94,6 +98,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
         };
         print_for_people(&args, &summary)
     } else {
+        args.filters.announce();
         args.output.print(&columns::for_programs(&diff, args.by, &chosen(&args, &diff, usize::MAX)))
     };
     // A reader that stops early must not open the gate.
