@@ -127,7 +127,7 @@ fn without_rust_hash(name: &str) -> Cow<'_, str> {
     demangle(&format!("_ZN{parts}17h{hash}E")).map_or(path.into(), Cow::Owned)
 }
 
-/// A stable name without its generic arguments, parameters and return type.
+/// A stable name without its generic arguments, ABI tags, parameters and return type.
 pub fn base_name(name: &str) -> String {
     let mut base = String::new();
     let mut rest = name;
@@ -141,6 +141,8 @@ pub fn base_name(name: &str) -> String {
             if let Some(after) = rest.get(taken..).filter(|after| after.starts_with(['(', '<'])) {
                 taken += group_length(after);
             }
+        } else if rest.starts_with("[abi:") {
+            taken = group_length(rest);
         } else if rest.starts_with("::<") && !rest.starts_with("::<impl ") {
             taken = 2 + group_length(&rest[2..]);
         } else if matches!(next, '<' | '(' | '{' | '[') {
@@ -223,6 +225,7 @@ mod tests {
             ("(anonymous namespace)::helper(int)", "(anonymous namespace)::helper"),
             ("A::operator()(int) const", "A::operator()"),
             ("operator<(A, A)", "operator<"),
+            ("text::title[abi:cxx11](int)", "text::title"),
             ("plain", "plain"),
         ] {
             assert_eq!(base_name(name), base);
