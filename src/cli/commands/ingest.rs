@@ -112,7 +112,7 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
                 run,
                 &format!("stored in {:.1} s", started.elapsed().as_secs_f64()),
             )?,
-            Outcome::AlreadyThere(run) => terminal::note(&format!("{run}: already there")),
+            Outcome::AlreadyThere(run) => terminal::note(&format!("{run}: already there; --replace ingests it again")),
         }
     }
     Ok(outcomes)
