@@ -53,7 +53,10 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let database = context.open()?;
     let (all, base) = args.view.scopes(&database, args.base.as_deref())?;
     args.view.require_samples(&all)?;
-    let target = lookup::find(&all, &args.function)?;
+    let target = lookup::find(&all, &args.function).map_err(|error| match args.view.filters.describe() {
+        Some(filters) => error.context(format!("with the filters ({filters})")),
+        None => error,
+    })?;
     let scope = lookup::runs_with_build(&all, &target)?;
     if scope.runs.len() < all.runs.len() {
         terminal::warn(&format!("the runs differ in their build; showing the latest build, from {}", scope.title()));

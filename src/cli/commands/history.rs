@@ -3,8 +3,9 @@
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
+use super::diff::NAME_IN_SENTENCE;
 use super::diff::measure::{MeasureArgs, Readable, cell};
-use crate::cli::output::{OutputArgs, RowFormat, escape_markdown};
+use crate::cli::output::{OutputArgs, RowFormat, escape_markdown, shorten};
 use crate::cli::{Context, Status, terminal};
 use crate::compare::{self, History, HistoryRequest, Series};
 use crate::model::{Table, Value, printable, suggestion};
@@ -130,7 +131,8 @@ impl View<'_> {
         let (unit, History { event, points, .. }) = (&self.readable.as_ref()?.unit, self.history);
         Some(match series {
             Some(series) => {
-                format!("{}  {} in {}: {event}, in {unit}", sparkline(&series.weights), series.function, series.module)
+                let name = shorten(&series.function, NAME_IN_SENTENCE);
+                format!("{}  {name} in {}: {event}, in {unit}", sparkline(&series.weights), series.module)
             }
             None if points.len() == 1 => "One commit has runs, so nothing can have stepped.".to_owned(),
             None if self.history.steps().is_empty() => {

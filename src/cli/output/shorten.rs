@@ -8,14 +8,15 @@ use regex::Regex;
 /// Templates nested deeper than this are never worth their room.
 const DEEPEST_KEPT: usize = 4;
 
-/// What holds a bracket without being one, a qualifier, or any other character.
+/// What holds a bracket without being one, an ABI tag, a qualifier, or any other character.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let operator = r"operator ?(?:\(\)|<=>|<<=?|>>=?|<=?|>=?|->\*?)";
-    Regex::new(&format!(r"(?s){operator}|->|\(anonymous namespace\)::|[0-9A-Za-z_]+::|.")).expect("a valid pattern")
+    Regex::new(&format!(r"(?s){operator}|\[abi:\w+\]|->|\(anonymous namespace\)::|[0-9A-Za-z_]+::|."))
+        .expect("a valid pattern")
 });
 
-/// `name` in at most `width` columns. Qualifiers inside brackets go first, then the innermost
-/// brackets' content, then the front.
+/// `name` in at most `width` columns. ABI tags and qualifiers inside brackets go first, then the
+/// innermost brackets' content, then the front.
 pub fn shorten(name: &str, width: usize) -> String {
     let mut short = name.to_owned();
     for depth in [usize::MAX].into_iter().chain((0..=DEEPEST_KEPT).rev()) {
@@ -33,7 +34,7 @@ fn abridge(name: &str, kept: usize) -> String {
     let mut depth = 0_usize;
     // The brackets of Rust's `<Type as Trait>::method` hold the subject, not arguments.
     let mut limit = kept.saturating_add(name.starts_with('<').into());
-    for token in TOKEN.find_iter(name).map(|token| token.as_str()) {
+    for token in TOKEN.find_iter(name).map(|token| token.as_str()).filter(|token| !token.starts_with("[abi:")) {
         let closes = matches!(token, ">" | ")");
         depth = depth.saturating_sub(closes.into());
         if depth > limit {
@@ -79,6 +80,7 @@ mod tests {
         assert_eq!(shorten(rust, 30), "<Vec<T, A> as Drop>::drop");
         assert_eq!(shorten(rust, 22), "<Vec<…> as Drop>::drop");
         assert_eq!(shorten("io::operator<<(std::ostream&, geometry::Point const&)", 20), "io::operator<<(…)");
+        assert_eq!(shorten("text::title[abi:cxx11](int)", 20), "text::title(int)");
     }
 
     #[test]

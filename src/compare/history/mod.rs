@@ -15,6 +15,7 @@ use super::identity::Identity;
 use super::measured::{Cost, Measure, Measured};
 use super::rows::Sums;
 use super::statistics::{DECISIVE_SAMPLES, Sides};
+use crate::binary::names::base_name;
 use crate::compare::OrderedMap;
 use crate::model::{Map, suggestion};
 use crate::query::selector;
@@ -61,8 +62,7 @@ impl History {
     /// it once parameters, file and scope are left out.
     pub fn find(&self, name: &str) -> Vec<&Series> {
         let is_short_for = |series: &Series| {
-            let bare = series.function.split(['(', '<']).next().unwrap_or_default();
-            let bare = bare.split(" [").next().unwrap_or_default().trim_end_matches("::");
+            let bare = base_name(series.function.split(" [").next().unwrap_or_default());
             bare.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
         };
         let rules: [&dyn Fn(&Series) -> bool; 3] = [

@@ -29,8 +29,8 @@ pub fn matching(patterns: &[Pattern], resolved: &Resolved) -> Vec<Matching> {
 
 fn matching_functions(patterns: &[Pattern], facts: &Facts) -> Vec<bool> {
     let matches = |name: &str| patterns.iter().any(|pattern| pattern.is_in(name));
-    // With the file of a namesake and without, so that `^helper$` finds `helper [left.c]`.
-    facts.functions.iter().map(|function| matches(&function.name) || matches(&function.label)).collect()
+    // The shorter forms let `^std::` find `void std::sort<int>(…)`, and `^helper$` find `helper [left.c]`.
+    facts.functions.iter().map(|it| matches(&it.label) || matches(&it.name) || matches(&it.base_name)).collect()
 }
 
 /// Drops the matching frames of each place that has others. The places that have none are in no stack any more.

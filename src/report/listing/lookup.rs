@@ -12,6 +12,8 @@ use crate::report::scope::{Kind, Scope, Symbol};
 use crate::report::text::names::{bare, without_file};
 
 const LISTED: usize = 12;
+/// A longer name is offered without its arguments, if that tells it from the others.
+const EASILY_TYPED: usize = 60;
 
 /// A function that the runs met.
 pub struct Candidate {
@@ -53,7 +55,7 @@ pub fn candidates(scope: &Scope<'_>, only_inlined: bool) -> Result<Vec<Candidate
 }
 
 /// Takes the full name, or one without parameters, generics, file or outer namespaces, or the raw symbol.
-/// Each may end in `@MODULE`.
+/// A name that a table has shortened will do too. Each may end in `@MODULE`.
 pub fn find(scope: &Scope<'_>, wanted: &str) -> Result<Target> {
     let mut all = candidates(scope, false)?;
     let is_exact = |candidate: &&Candidate| candidate.target.symbol.function == wanted;
@@ -86,13 +88,16 @@ pub fn find(scope: &Scope<'_>, wanted: &str) -> Result<Target> {
 }
 
 fn best_matches<'a>(candidates: impl Iterator<Item = &'a Candidate>, name: &str) -> Vec<&'a Candidate> {
-    let nested = format!("::{name}");
+    let (nested, abridged) = (format!("::{name}"), name.contains('…').then(|| bare(name.trim_start_matches('…'))));
     let distance = |function: &str| {
         if function == name {
             return Some(0);
         }
         let forms = [without_file(function), &bare(function)];
         let is_whole = forms.contains(&name);
+        if let Some(end) = &abridged {
+            return forms[1].ends_with(end).then_some(2);
+        }
         (is_whole || forms.iter().any(|form| form.ends_with(&nested))).then_some(if is_whole { 1 } else { 2 })
     };
     let scored = candidates.filter_map(|candidate| Some((distance(&candidate.target.symbol.function)?, candidate)));
@@ -110,8 +115,15 @@ fn demangled(scope: &Scope<'_>, symbol: &str) -> Result<Vec<String>> {
 fn listed(candidates: &[&Candidate]) -> String {
     let spelling = |candidate: &&Candidate| {
         let Symbol { module, function } = &candidate.target.symbol;
-        let namesakes = candidates.iter().filter(|other| other.target.symbol.function == *function).count();
-        if namesakes > 1 { format!("'{function}@{module}'") } else { format!("'{function}'") }
+        let others = || candidates.iter().map(|other| &other.target.symbol.function);
+        let short = bare(function);
+        if function.len() > EASILY_TYPED && others().filter(|other| bare(other) == short).count() == 1 {
+            format!("'{short}'")
+        } else if others().filter(|other| *other == function).count() > 1 {
+            format!("'{function}@{module}'")
+        } else {
+            format!("'{function}'")
+        }
     };
     let first = candidates.iter().take(LISTED).map(spelling).join(", ");
     if candidates.len() > LISTED { format!("{first} and {} more", candidates.len() - LISTED) } else { first }

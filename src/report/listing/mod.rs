@@ -156,7 +156,8 @@ impl Listing {
             (lacks_source && kind == Kind::Coverage, "no source text: ingest again with --source-dir DIR"),
             (
                 decoded == 0 && !self.instructions.is_empty(),
-                "no machine code: add the binary with `pipa-db symbolize --debug-dir DIR`, and do not use --epm none",
+                "no machine code: it is stored for functions with samples of their own, unless --epm none was given; \
+                 add a missing binary with `pipa-db symbolize --debug-dir DIR`",
             ),
             (
                 is_excerpt,

@@ -24,6 +24,7 @@ fn repeats_are_stored_under_the_commit_with_stacks_and_build_ids() {
         expected
     );
     assert_eq!(sandbox.cell("SELECT build_id_source FROM modules WHERE module = 'spin'"), "mapping");
+    assert_eq!(sandbox.cell("SELECT count(cpu) = count(*) FROM samples"), 1);
     assert!(sandbox.pipa("diff first commit=HEAD").stdout.contains("in first (2 runs)"));
     assert!(sandbox.refusal("record --run first -- ./spin").contains("add --replace"));
 

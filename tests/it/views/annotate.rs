@@ -75,6 +75,21 @@ fn repeats_of_different_builds_show_the_latest() {
 }
 
 #[test]
+fn a_long_name_is_found_without_its_tag_and_as_a_table_shortens_it() {
+    let pairs = "std::pair<int, long>, ".repeat(4);
+    let (find, other) = (format!("ns::Map<{pairs}int>::find(int)"), format!("ns::Set<{pairs}int>::find(int)"));
+    let sandbox = folded(&[("a", &format!("{find} 3\n{other} 2\ntext::title[abi:cxx11](int) 1\n"))]);
+    assert!(sandbox.refusal("annotate find").contains("give one of: 'ns::Map::find', 'ns::Set::find'"));
+    for (typed, found) in
+        [("ns::Map::find", &*find), ("…ap<…>::find(…)", &find), ("title", "text::title[abi:cxx11](int)")]
+    {
+        assert!(sandbox.refusal(&format!("annotate '{typed}'")).contains(&format!("addresses for {found}")), "{typed}");
+    }
+    assert!(sandbox.pipa("history title").stdout.contains("text::title"));
+    assert!(sandbox.pipa("history Set::find").stdout.contains("ns::Set<"));
+}
+
+#[test]
 fn an_ambiguous_name_lists_the_candidates() {
     let sandbox = folded(&[("a", "main;geo::area(int) 3\nmain;geo::area(double) 2\nmain;parse_row 1\n")]);
     assert!(sandbox.refusal("annotate area").contains("ambiguous; give one of: 'geo::area(int)', 'geo::area(double)'"));

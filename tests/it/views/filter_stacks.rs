@@ -46,6 +46,12 @@ fn removal_joins_the_calls_around_it_and_drops_empty_stacks() {
 }
 
 #[test]
+fn a_pattern_also_sees_a_name_without_its_return_type() {
+    let sandbox = folded(&[("a", "main;rank(std::string);void std::sort<int>(int*) 10\n")]);
+    assert_eq!(stacks(&sandbox, "--remove-method ^std::"), "main;rank(std::string) 10\n");
+}
+
+#[test]
 fn a_filter_that_passes_everything_changes_no_view() {
     let sandbox = demo::recorded_twice();
     for command in ["top --by line", "callgraph", "annotate leaf --base before", "diff before after --by instruction"] {

@@ -31,10 +31,6 @@ fn judgement(row: &DiffRow, weight: impl Fn(f64) -> Value) -> Cells {
     ]
 }
 
-fn addresses(row: &DiffRow) -> Cells {
-    vec![("base_address", row.base_address.into()), ("head_address", row.head_address.into())]
-}
-
 pub fn for_programs(diff: &Diff, by: By, rows: &[&DiffRow]) -> Table {
     table(rows, |row| {
         let function = (by != By::Module).then(|| row.function.clone());
@@ -49,7 +45,7 @@ pub fn for_programs(diff: &Diff, by: By, rows: &[&DiffRow]) -> Table {
             cells.extend([("source", text(&row.source)), ("base_source", text(&row.base_source))]);
         }
         if by == By::Instruction {
-            cells.extend(addresses(row));
+            cells.extend([("base_address", row.base_address.into()), ("head_address", row.head_address.into())]);
             cells.extend([("mnemonic", text(&row.mnemonic)), ("operands", text(&row.operands))]);
         }
         if by == By::Edge {
@@ -72,7 +68,7 @@ pub fn for_people(readable: &Readable, by: By, rows: &[&DiffRow]) -> Table {
             By::Module => vec![module],
             By::Edge => vec![("caller", text(&row.caller)), ("callee", function.1)],
             By::Line => vec![function, ("place", place(row).into())],
-            By::Instruction => [vec![function], addresses(row)].concat(),
+            By::Instruction => vec![function, ("address", row.head_address.or(row.base_address).into())],
         };
         let shorter = |(name, value): (&'static str, Value)| {
             (
@@ -83,6 +79,8 @@ pub fn for_people(readable: &Readable, by: By, rows: &[&DiffRow]) -> Table {
             )
         };
         cells.extend(judgement(row, |weight| readable.cell(weight)).into_iter().map(shorter));
+        // The code needs the room more.
+        cells.retain(|(name, _)| *name != "delta_pct" || !matches!(by, By::Line | By::Instruction));
         match by {
             By::Line => cells.push(("source", row.source.as_deref().map(str::trim).into())),
             By::Instruction => {

@@ -16,6 +16,8 @@ use crate::compare::{self, By, Cost, Diff, DiffRequest, DiffRow, Measure, Verdic
 use crate::query::selector;
 
 const ROWS_FOR_PEOPLE: usize = 20;
+/// The columns that a function's name may take in a finding or a heading.
+pub const NAME_IN_SENTENCE: usize = 60;
 
 const EXAMPLES: &str = "Examples:
   pipa-db diff before after

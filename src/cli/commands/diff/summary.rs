@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
+use super::NAME_IN_SENTENCE;
 use super::measure::Readable;
 use crate::cli::output::{escape_markdown, shorten};
 use crate::compare::{Diff, DiffRow, Status, Verdict};
 use crate::model::printable;
 
-const LONGEST_NAME: usize = 100;
 const LONGEST_SOURCE: usize = 400;
 
 pub struct Summary<'a> {
@@ -102,7 +102,7 @@ impl Summary<'_> {
 }
 
 fn name(row: &DiffRow) -> String {
-    shorten(if row.function.is_empty() { &row.module } else { &row.function }, LONGEST_NAME)
+    shorten(if row.function.is_empty() { &row.module } else { &row.function }, NAME_IN_SENTENCE)
 }
 
 /// A line's text as a patch would have it.
