@@ -62,7 +62,7 @@ pub fn keep_end(text: &str, width: usize) -> String {
         used += measure_text_width(c.encode_utf8(&mut [0; 4]));
         used <= width
     });
-    format!("…{}", &text[fitting.last().map_or(text.len(), |(start, _)| start)..])
+    format!("…{}", text[fitting.last().map_or(text.len(), |(start, _)| start)..].trim_start_matches('…'))
 }
 
 #[cfg(test)]

@@ -16,6 +16,9 @@ const FEWEST_SHARED_LINES: usize = 3;
 /// Sources are compared pair by pair, unless that makes more pairs than this.
 const MOST_COMPARISONS: usize = 250_000;
 
+/// A function's index, and its telling lines.
+type Body = (usize, Set<String>);
+
 /// Functions that are one. A side has several where the other has merged them, as Rust's legacy
 /// mangling does with the instances of a generic function.
 pub struct Group {
@@ -195,7 +198,7 @@ impl<'a> Matching<'a> {
         if base.len().saturating_mul(head.len()) > MOST_COMPARISONS {
             return Ok(());
         }
-        let likeness = |((old, old_lines), (new, new_lines)): (&(usize, Set<String>), &(usize, Set<String>))| {
+        let likeness = |((old, old_lines), (new, new_lines)): (&Body, &Body)| {
             let shared = old_lines.intersection(new_lines).count();
             let score = 2.0 * shared as f64 / (old_lines.len() + new_lines.len()) as f64;
             (score == 1.0 || score >= LIKE_ENOUGH && shared >= FEWEST_SHARED_LINES).then_some((score, *old, *new))
@@ -205,7 +208,7 @@ impl<'a> Matching<'a> {
     }
 
     /// The telling lines, with the own name blanked, of each unmatched function that the other side's source lacks.
-    fn lone_bodies(&self, side: Side) -> Result<Vec<(usize, Set<String>)>> {
+    fn lone_bodies(&self, side: Side) -> Result<Vec<Body>> {
         let mut bodies = Vec::new();
         for index in self.unmatched(side) {
             let function = self.function(side, index);

@@ -8,6 +8,8 @@ use crate::compare::measured::Cost;
 use crate::compare::{DiffRow, OrderedMap, Side, Status};
 use crate::model::{Map, UNKNOWN};
 
+type LineInBuild = (BuildId, FunctionId, Option<Place>);
+
 /// Less than this share of the cost is not worth a warning.
 const NOTABLE_SHARE: f64 = 0.01;
 
@@ -110,7 +112,7 @@ impl Tallier<'_> {
         lines.into_iter().map(|((function, _), (line, weights))| self.line_tally(function, line, weights)).collect()
     }
 
-    fn line_costs(&mut self, cost: Cost) -> Result<OrderedMap<(BuildId, FunctionId, Option<Place>), LineCost>> {
+    fn line_costs(&mut self, cost: Cost) -> Result<OrderedMap<LineInBuild, LineCost>> {
         let sql = match self.measured.is_coverage {
             true => "SELECT count, file, function, file, line, source FROM coverage_lines WHERE run = :run".to_owned(),
             false => format!(

@@ -56,7 +56,11 @@ impl Summary<'_> {
         let slowdowns = self.diff.slowdowns();
         let faster = self.diff.rows.iter().filter(|row| row.verdict == Verdict::Faster);
         match (slowdowns.first(), faster.min_by(|a, b| a.net_delta.total_cmp(&b.net_delta))) {
-            (Some(worst), _) if slowdowns.len() == 1 => format!("Slower: {}, {}", name(worst), share(worst.net_delta)),
+            (Some(worst), _) if slowdowns.len() == 1 => {
+                // The gate takes off what the function's other lines saved, and the two figures should agree.
+                let gated = Some(self.diff.slowdown).filter(|&gated| gated > 0.0 && gated < worst.net_delta);
+                format!("Slower: {}, {}", name(worst), share(gated.unwrap_or(worst.net_delta)))
+            }
             (Some(worst), _) => {
                 format!("Slower: {} and {} more, {}", name(worst), slowdowns.len() - 1, share(self.diff.slowdown))
             }
