@@ -1,9 +1,12 @@
 //! Whole source files, each kept once however many builds share it.
 
 use anyhow::Result;
+use rayon::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
 
-const ZSTD_LEVEL: i32 = 1;
+const ZSTD_LEVEL: i32 = 3;
+/// A large file, such as an amalgamation, is packed in parallel as frames of this size.
+const FRAME: usize = 2 << 20;
 
 /// A file's text, ready to store. Packing is the slow part, and needs no connection.
 pub struct PackedText {
@@ -13,7 +16,10 @@ pub struct PackedText {
 
 impl PackedText {
     pub fn new(text: &str) -> Result<Self> {
-        Ok(Self { hash: hash(text.as_bytes()), content: zstd::bulk::compress(text.as_bytes(), ZSTD_LEVEL)? })
+        let frames = text.as_bytes().par_chunks(FRAME).map(|frame| zstd::bulk::compress(frame, ZSTD_LEVEL));
+        let frames: Vec<_> = frames.collect::<Result<_, _>>()?;
+        let content = if text.is_empty() { zstd::bulk::compress(&[], ZSTD_LEVEL)? } else { frames.concat() };
+        Ok(Self { hash: hash(text.as_bytes()), content })
     }
 
     /// Returns its id in `_texts`.
