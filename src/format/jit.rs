@@ -72,6 +72,10 @@ impl DumpReader {
                     let (address, line, _discriminator) = (body.u64()?, body.u32()?, body.u32()?);
                     let repeats_file = body.rest().starts_with(b"\xff\0");
                     let named = body.string().into_owned();
+                    // Some versions of V8 write stray bytes for a name, after which no entry can be trusted.
+                    if !repeats_file && named.contains(char::is_control) {
+                        return Ok(());
+                    }
                     let file = lines.last().filter(|_| repeats_file).map_or(named, |last| last.file.clone());
                     lines.push(JitLine { offset: address.wrapping_sub(start), file, line });
                 }
@@ -107,4 +111,24 @@ pub fn map(text: &str) -> impl Iterator<Item = Option<MapEntry<'_>>> {
         let (size, name) = rest.trim_start().split_once(char::is_whitespace)?;
         Some(MapEntry { start: RuntimeAddress(hex(start)?), size: hex(size)?, name: name.trim_start() })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_table_with_a_garbled_file_name_is_dropped() {
+        let words = |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>();
+        let record =
+            |kind: u32, body: Vec<u8>| [words(&[u64::from(kind) | (body.len() as u64 + 16) << 32, 0]), body].concat();
+        for (file, lines) in [(&b"a.js\0"[..], 1), (b"\xf6\x05\x01\0", 0)] {
+            let bytes = [
+                [&b"DTiJ\x01\0\0\0"[..], &words(&[40 | 62 << 32, 0, 0, 0])].concat(),
+                record(DEBUG_INFO, [&words(&[0x1000, 1, 0x1000, 7]), file].concat()),
+                record(CODE_LOAD, [&words(&[0, 0x1000, 0x1000, 1, 0]), &b"f\0\xc3"[..]].concat()),
+            ];
+            assert_eq!(dump(&bytes.concat()).unwrap().loads[0].code.lines.len(), lines);
+        }
+    }
 }

@@ -98,7 +98,9 @@ impl Sources {
         let source = known.unwrap_or_else(|| {
             let path = reference.path.clone();
             let source = self.add(reference, Layout::File);
-            self.by_path.entry(path).or_default().push(source);
+            let in_turn = self.by_path.entry(path).or_default();
+            // A process that was running already may still map a file that has since been replaced.
+            in_turn.insert(if mmap.path.ends_with(" (deleted)") { 0 } else { in_turn.len() }, source);
             source
         });
         Mapping { source, origin }
