@@ -11,7 +11,7 @@ mod view_args;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use clap::Parser;
 
 use crate::model::interrupt;
@@ -19,6 +19,8 @@ use crate::store::Database;
 
 const GATE_FAILED: u8 = 1;
 const ERROR: u8 = 2;
+/// More would only wait for the one writer, and each takes address space.
+const MOST_THREADS: usize = 8;
 
 const EXAMPLES: &str = "Examples:
   perf record -g ./app && pipa-db ingest --run before
@@ -60,7 +62,7 @@ enum Status {
 /// Runs the `pipa-db` program on this process's arguments.
 pub fn run_command_line() -> ExitCode {
     let cli = Cli::parse();
-    match cli.command.run(&Context { database_path: cli.db }) {
+    match start_threads().and_then(|()| cli.command.run(&Context { database_path: cli.db })) {
         Ok(Status::Done) => ExitCode::SUCCESS,
         Ok(Status::GateFailed) => ExitCode::from(GATE_FAILED),
         Ok(Status::Failed) => ExitCode::from(ERROR),
@@ -70,6 +72,13 @@ pub fn run_command_line() -> ExitCode {
             ExitCode::from(ERROR)
         }
     }
+}
+
+/// `RAYON_NUM_THREADS` overrides the count, which rayon reads when given 0.
+fn start_threads() -> Result<()> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = if std::env::var_os("RAYON_NUM_THREADS").is_some() { 0 } else { cores.min(MOST_THREADS) };
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().context("cannot start threads")
 }
 
 /// Makes Ctrl-C raise the interrupt flag, for commands that look at it. A second one ends the process.
