@@ -62,6 +62,7 @@ enum Status {
 /// Runs the `pipa-db` program on this process's arguments.
 pub fn run_command_line() -> ExitCode {
     let cli = Cli::parse();
+    survive_file_size_limit();
     match start_threads().and_then(|()| cli.command.run(&Context { database_path: cli.db })) {
         Ok(Status::Done) => ExitCode::SUCCESS,
         Ok(Status::GateFailed) => ExitCode::from(GATE_FAILED),
@@ -89,6 +90,14 @@ fn catch_interrupts() {
             std::process::exit(ERROR.into());
         }
     });
+}
+
+/// Makes a write past `ulimit -f` fail as on a full disk, where it would kill the process.
+fn survive_file_size_limit() {
+    // Unlike SIG_IGN, a handler is not passed on to the commands that `record` runs.
+    extern "C" fn carry_on(_: libc::c_int) {}
+    // SAFETY: the handler does nothing.
+    unsafe { libc::signal(libc::SIGXFSZ, carry_on as *const () as libc::sighandler_t) };
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -66,7 +66,7 @@ pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, O
 }
 
 /// A recording may hold an id padded or cut. The module takes the whole id once a file shows it.
-fn stored_with_id(connection: &Connection, id: &BuildId, is_whole: bool) -> Result<Option<Module>> {
+pub fn stored_with_id(connection: &Connection, id: &BuildId, is_whole: bool) -> Result<Option<Module>> {
     let (key, short) = (id.to_string(), id.short().to_string());
     let mut candidates = modules::by_short_id(connection, &short)?;
     candidates.sort_by_key(|module| module.key != key);

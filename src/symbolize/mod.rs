@@ -1,7 +1,7 @@
 //! Resolves each distinct location once, to a function, an inline chain, a line and an instruction.
 
 pub mod diagnostics;
-mod functions;
+pub mod functions;
 pub mod identify;
 mod instructions;
 mod places;

@@ -11,7 +11,7 @@ mod later;
 mod layouts;
 mod mappings;
 mod names;
-mod recording;
+pub mod recording;
 mod reference;
 mod runs;
 mod sources;
