@@ -10,6 +10,7 @@ static SCHEMA: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/schema");
 /// "pipa", in the file's header.
 const APPLICATION_ID: i64 = 0x7069_7061;
 pub const FORMAT_VERSION: i64 = 1;
+const FOREIGN: &str = "is a SQLite file, but not a pipa-db database";
 
 /// The SQL files of `schema/vN` for each version after `from`, in order.
 pub fn scripts_after(from: i64) -> impl Iterator<Item = &'static str> {
@@ -19,21 +20,41 @@ pub fn scripts_after(from: i64) -> impl Iterator<Item = &'static str> {
 }
 
 pub fn bring_up_to_date(connection: &mut Connection) -> Result<()> {
-    if stored_version(connection)? == FORMAT_VERSION {
-        return Ok(());
+    migrate(connection, FORMAT_VERSION, scripts_after)
+}
+
+/// For a file that must stay as it is.
+pub fn ensure_current(connection: &Connection) -> Result<()> {
+    let version = stored_version(connection, FORMAT_VERSION)?;
+    ensure!(version > 0, FOREIGN);
+    ensure!(version == FORMAT_VERSION, "has the older format version {version}; `pipa-db check` on it upgrades it");
+    Ok(())
+}
+
+fn migrate<'a, S: Iterator<Item = &'a str>>(
+    connection: &mut Connection,
+    latest: i64,
+    scripts_after: impl Fn(i64) -> S,
+) -> Result<()> {
+    match stored_version(connection, latest)? {
+        version if version == latest => return Ok(()),
+        // Each commit then gives back the space that it frees. This can only be chosen before the first table.
+        0 => connection.pragma_update(None, "auto_vacuum", "FULL")?,
+        _ => {}
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Another process may have done it while this one waited for the lock.
-    for script in scripts_after(stored_version(&transaction)?) {
-        transaction.execute_batch(script)?;
+    let version = stored_version(&transaction, latest)?;
+    if version < latest {
+        scripts_after(version).try_for_each(|script| transaction.execute_batch(script))?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", latest)?;
     }
-    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-    transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
     Ok(transaction.commit()?)
 }
 
 /// 0 for an empty file.
-fn stored_version(connection: &Connection) -> Result<i64> {
+fn stored_version(connection: &Connection, latest: i64) -> Result<i64> {
     let (application, version, objects): (i64, i64, i64) = connection.query_row(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
          FROM pragma_application_id, pragma_user_version",
@@ -44,11 +65,98 @@ fn stored_version(connection: &Connection) -> Result<i64> {
         (0, 0, 0) => Ok(0),
         (APPLICATION_ID, 1.., _) => {
             ensure!(
-                version <= FORMAT_VERSION,
-                "has format version {version}, and this pipa-db reads up to {FORMAT_VERSION}; upgrade pipa-db"
+                version <= latest,
+                "has format version {version}, and this pipa-db reads up to {latest}; upgrade pipa-db"
             );
             Ok(version)
         }
-        _ => bail!("is a SQLite file, but not a pipa-db database"),
+        _ => bail!(FOREIGN),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    const ROWS: i64 = 2000;
+    const NEXT_STEP: [&str; 3] = [
+        "ALTER TABLE _samples ADD COLUMN doubled INTEGER",
+        "UPDATE _samples SET doubled = 2 * weight, weight = 0",
+        "CREATE INDEX _by_doubled ON _samples (doubled)",
+    ];
+    /// Set for the copy of this test that is killed: the file, and after how many hundred of SQLite's steps.
+    const VICTIM: [&str; 2] = ["PIPA_TEST_MIGRATE", "PIPA_TEST_KILL_AFTER"];
+
+    fn take_step(connection: &mut Connection, step: &[&str]) -> Result<()> {
+        migrate(connection, FORMAT_VERSION + 1, |_| step.iter().copied())
+    }
+
+    fn filled(path: &Path) -> Connection {
+        let mut connection = Connection::open(path).unwrap();
+        bring_up_to_date(&mut connection).unwrap();
+        let fill = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
+                    INSERT INTO _samples (stack_id, task_id, weight) SELECT 1, 1, 3 FROM n";
+        connection.execute(fill, [ROWS]).unwrap();
+        connection
+    }
+
+    fn version_and_sum(connection: &Connection, column: &str) -> (i64, i64) {
+        let sum = connection.query_row(&format!("SELECT sum({column}) FROM _samples"), [], |row| row.get(0));
+        (stored_version(connection, i64::MAX).unwrap(), sum.unwrap())
+    }
+
+    #[test]
+    fn a_step_that_fails_changes_nothing() {
+        let mut connection = filled(Path::new(":memory:"));
+        assert!(take_step(&mut connection, &[NEXT_STEP[0], NEXT_STEP[1], "DROP TABLE missing"]).is_err());
+        assert_eq!(version_and_sum(&connection, "weight"), (FORMAT_VERSION, 3 * ROWS));
+        take_step(&mut connection, &NEXT_STEP).unwrap();
+        assert!(bring_up_to_date(&mut connection).unwrap_err().to_string().contains("upgrade pipa-db"));
+    }
+
+    #[test]
+    fn a_killed_migration_leaves_the_old_version_whole() {
+        if let [Ok(path), Ok(steps)] = VICTIM.map(std::env::var) {
+            return migrate_until_killed(&path, steps.parse().unwrap());
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let (original, path) = (folder.path().join("original.db"), folder.path().join("pipa.db"));
+        drop(filled(&original));
+        let mut half_written = 0;
+        for steps in (1..).step_by(40) {
+            std::fs::copy(&original, &path).unwrap();
+            let mut victim = Command::new(std::env::current_exe().unwrap());
+            victim.arg("a_killed_migration").env(VICTIM[0], &path).env(VICTIM[1], steps.to_string());
+            let status = victim.stdout(Stdio::null()).status().unwrap();
+            let was_written = std::fs::read(&path).unwrap() != std::fs::read(&original).unwrap();
+            let mut connection = Connection::open(&path).unwrap();
+            if !status.success() {
+                assert_eq!(status.code(), None);
+                half_written += usize::from(was_written);
+                assert_eq!(version_and_sum(&connection, "weight"), (FORMAT_VERSION, 3 * ROWS));
+                take_step(&mut connection, &NEXT_STEP).unwrap();
+            }
+            assert_eq!(version_and_sum(&connection, "doubled"), (FORMAT_VERSION + 1, 6 * ROWS));
+            if status.success() {
+                break;
+            }
+        }
+        assert!(half_written >= 3, "{half_written}");
+    }
+
+    fn migrate_until_killed(path: &str, mut steps_left: u32) {
+        let mut connection = Connection::open(path).unwrap();
+        // A small cache makes the changes reach the file before the commit.
+        connection.execute_batch("PRAGMA cache_size = 2").unwrap();
+        let count_down = move || {
+            steps_left -= 1;
+            // SAFETY: raising a signal touches no memory.
+            steps_left == 0 && unsafe { libc::raise(libc::SIGKILL) } != 0
+        };
+        connection.progress_handler(100, Some(count_down)).unwrap();
+        take_step(&mut connection, &NEXT_STEP).unwrap();
     }
 }

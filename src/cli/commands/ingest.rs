@@ -76,7 +76,11 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     );
     catch_interrupts();
     let mut status = Status::Done;
-    for profile in args.profiles.iter().take_while(|_| !interrupt::is_raised()) {
+    for profile in &args.profiles {
+        if interrupt::is_raised() {
+            ensure!(status == Status::Failed, "interrupted before {}", profile.display());
+            break;
+        }
         if let Err(error) = ingest_one(profile, &args.naming.resolve(), &args.settings, context) {
             terminal::error(&error);
             status = Status::Failed;
@@ -104,7 +108,13 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
         }
     });
     drop(bar);
-    let outcomes = outcomes.context(name)?;
+    let outcomes = match outcomes {
+        Ok(outcomes) => outcomes,
+        Err(error) => {
+            database.abandon();
+            return Err(error.context(name));
+        }
+    };
     for outcome in outcomes.iter().filter(|_| !settings.quiet) {
         match outcome {
             Outcome::Added(run) => summary::print(

@@ -1,0 +1,169 @@
+//! Opens the file, and holds the one write transaction.
+//!
+//! The journal is SQLite's rollback journal. It leaves one file at rest, and writes new pages once
+//! where a write-ahead log would write them twice.
+
+mod creation;
+mod failure;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+
+use super::migrations;
+use crate::model::interrupt;
+use creation::Creation;
+
+const BUSY_PAUSE: Duration = Duration::from_millis(20);
+const PAUSES_BEFORE_NOTICE: i32 = 25;
+
+/// Readers are locked out from a writer's first write to the file. `cache_spill` puts that off until
+/// the commit, for up to 128 MiB of changes. `secure_delete` wipes removed source text where that costs no write.
+const SETTINGS: &str = "PRAGMA page_size = 16384; PRAGMA cache_size = -32768; PRAGMA cache_spill = -131072;
+    PRAGMA secure_delete = FAST";
+
+pub struct Database {
+    connection: Connection,
+    path: PathBuf,
+    /// After `connection`, so that it is dropped last.
+    creation: Creation,
+}
+
+impl Database {
+    /// Opens a database that exists.
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut creation = Creation::watch(path);
+        ensure!(path.exists(), "{}: no such database; `pipa-db ingest` makes one", path.display());
+        let connection = connect(path, OpenFlags::empty(), &mut creation)?;
+        Ok(Self { connection, path: path.to_owned(), creation })
+    }
+
+    pub fn open_or_create(path: &Path) -> Result<Self> {
+        let mut creation = Creation::watch(path);
+        match connect(path, OpenFlags::SQLITE_OPEN_CREATE, &mut creation) {
+            Ok(connection) => Ok(Self { connection, path: path.to_owned(), creation }),
+            Err(error) => {
+                creation.undo(path);
+                Err(error)
+            }
+        }
+    }
+
+    /// Opens another database in a way that cannot change it, not even to upgrade or recover it.
+    pub fn read_only(path: &Path) -> Result<Connection> {
+        let open = || {
+            let connection = configured(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            migrations::ensure_current(&connection)?;
+            Ok(connection)
+        };
+        open().map_err(failure::explain)
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether `path` is this very file, by any name.
+    pub fn is_at(&self, path: &Path) -> bool {
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        identity(path).is_some_and(|other| Some(other) == identity(&self.path))
+    }
+
+    /// Does `work` in one transaction, which lands whole or not at all.
+    pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let write = || {
+            let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+            let outcome = work(&transaction)?;
+            interrupt::check()?;
+            transaction.commit()?;
+            Ok(outcome)
+        };
+        write().map_err(|error| {
+            // After a failed write, SQLite leaves the journal for the next read to play back.
+            _ = self.connection.query_row("PRAGMA schema_version", [], |_| Ok(()));
+            failure::explain_write(error, &self.path)
+        })
+    }
+
+    /// Gives free pages back to the file system. A file that pipa-db made does that at each commit, and has none.
+    pub fn shrink(&self) -> Result<()> {
+        if self.connection.pragma_query_value(None, "freelist_count", |row| row.get::<_, i64>(0))? > 0 {
+            self.connection.execute_batch("PRAGMA auto_vacuum = FULL; VACUUM")?;
+        }
+        Ok(())
+    }
+
+    /// Closes the database, and deletes it if opening it made it and nobody has used it since.
+    pub fn abandon(self) {
+        let Self { connection, path, creation } = self;
+        drop(connection);
+        creation.undo(&path);
+    }
+}
+
+/// Readers too ask for write access, which SQLite needs to undo a killed writer's work, and
+/// which it does without where the file is read-only.
+fn connect(path: &Path, flags: OpenFlags, creation: &mut Creation) -> Result<Connection> {
+    let mut connect = || {
+        let mut connection = configured(path, flags | OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        migrations::bring_up_to_date(&mut connection)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        creation.opened(&connection);
+        Ok(connection)
+    };
+    connect().map_err(failure::explain).with_context(|| path.display().to_string())
+}
+
+fn configured(path: &Path, flags: OpenFlags) -> Result<Connection> {
+    if let Ok(file) = path.metadata() {
+        ensure!(file.is_file(), "is not a regular file");
+        // SQLite takes a file of one byte for an empty one, and would overwrite it.
+        ensure!(file.len() != 1, failure::NOT_A_DATABASE);
+    }
+    let mut connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    // Closing someone else's database must not fold its write-ahead log into it.
+    let mut log = path.as_os_str().to_owned();
+    log.push("-wal");
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, Path::new(&log).exists())?;
+    connection.busy_handler(Some(wait_for_lock))?;
+    connection.execute_batch(SETTINGS)?;
+    connection.set_prepared_statement_cache_capacity(128);
+    Ok(connection)
+}
+
+fn wait_for_lock(pauses: i32) -> bool {
+    if pauses == PAUSES_BEFORE_NOTICE {
+        eprintln!("pipa-db: waiting for another process that is using the database");
+    }
+    std::thread::sleep(BUSY_PAUSE);
+    !interrupt::is_raised()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_larger_than_the_cache_does_not_lock_readers_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("pipa.db");
+        let database = Database::open_or_create(&path).unwrap();
+        let reader = Connection::open(&path).unwrap();
+        reader.busy_timeout(Duration::ZERO).unwrap();
+        let count = || reader.query_row("SELECT count(*) FROM _texts", [], |row| row.get::<_, i64>(0));
+        let megabyte = "INSERT INTO _texts (hash, content) VALUES (?, zeroblob(1 << 20))";
+        let during = database.write(|connection| {
+            (0..48).try_for_each(|hash| connection.execute(megabyte, [hash]).map(drop))?;
+            Ok(count()?)
+        });
+        assert_eq!((during.unwrap(), count().unwrap()), (0, 48));
+    }
+}
