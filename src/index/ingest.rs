@@ -60,7 +60,7 @@ pub fn ingest(
     progress: &(dyn Fn(Progress) + Sync),
 ) -> Result<Vec<Outcome>> {
     if input.format == Format::Database {
-        return pool::ingest(database, input, naming);
+        return pool::ingest(database, input, naming, !settings.sources.disabled);
     }
     let sources = SourceFinder::new(settings.sources.clone());
     let outcome = add_run(database, naming, &input.stem, &input.digest, |connection, run| {

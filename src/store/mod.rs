@@ -3,6 +3,7 @@
 pub mod bulk;
 pub mod catalog;
 pub mod check;
+pub mod copy;
 pub mod coverage;
 mod database;
 pub mod facts;

@@ -47,8 +47,8 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
 /// `matches` are the runs of each selector.
 fn weighted(matches: Vec<Vec<String>>, weights: Option<&str>) -> Result<Vec<(String, i64)>> {
     let parse = |text: &str| {
-        let weight = text.trim().parse().ok().filter(|&weight: &i64| weight > 0);
-        weight.with_context(|| format!("--weights: `{text}` is not a whole number from 1 to {}", i64::MAX))
+        let weight = text.trim().parse().ok().filter(|&weight: &i64| weight >= 0);
+        weight.with_context(|| format!("--weights: `{text}` is not a whole number from 0 to {}", i64::MAX))
     };
     let weights: Vec<i64> =
         weights.map_or_else(|| Ok(vec![1; matches.len()]), |list| list.split(',').map(parse).collect())?;

@@ -10,17 +10,23 @@ use anyhow::{Context, Result};
 use rusqlite::Connection;
 
 use crate::format::gcov::{Counts, Graph};
-use crate::model::Map;
+use crate::model::{Diagnostic, DiagnosticKind, Map};
 use crate::store::coverage::read;
-use crate::store::runs::RunId;
-use crate::store::texts;
+use crate::store::runs::{self, RunId};
+use crate::store::{copy, texts};
 pub use files::ingest;
 use fill::Text;
 pub use merge::merge;
 use solved::Solved;
 
-/// Fills a run that was just added with the coverage rows of a run of another database.
-pub fn copy(connection: &Connection, run: RunId, source: &Connection, source_run: RunId) -> Result<()> {
+/// Fills a run that was just added with a gcov run of another database.
+pub fn copy(
+    connection: &Connection,
+    run: RunId,
+    source: &Connection,
+    source_run: RunId,
+    with_source: bool,
+) -> Result<()> {
     let objects = read::objects(source, source_run)?.into_iter();
     let objects = objects.map(|object| Ok((object.graph_id.map(|id| read::graph(source, id)).transpose()?, object)));
     let filled = fill::objects(connection, run, objects.collect::<Result<_>>()?, |(packed, object)| {
@@ -33,7 +39,16 @@ pub fn copy(connection: &Connection, run: RunId, source: &Connection, source_run
         };
         solve().context(name)
     })?;
-    let ids: Map<_, _> = read::files(source, source_run)?.into_iter().collect();
+    let ids: Map<_, _> = read::files(source, source_run)?.into_iter().filter(|_| with_source).collect();
     let text = |path: &str| ids.get(path).copied().flatten().map(|id| Text::new(texts::text(source, id)?)).transpose();
-    filled.finish(|paths| paths.iter().map(|path| text(path)).collect()).map(drop)
+    let gaps = filled.finish(|paths| paths.iter().map(|path| text(path)).collect())?;
+    let mut diagnostics = copy::diagnostics(source, source_run, false)?;
+    if !with_source {
+        let is_about_source =
+            |found: &Diagnostic| matches!(found.kind, DiagnosticKind::NoSource | DiagnosticKind::SourceNewer);
+        diagnostics.retain(|found| !is_about_source(found));
+        diagnostics.extend(gaps.into_iter().filter(is_about_source));
+    }
+    runs::add_diagnostics(connection, run, &diagnostics, false)?;
+    runs::set_metadata(connection, run, &runs::metadata(source, source_run)?)
 }

@@ -24,6 +24,7 @@ struct Input<'a> {
 
 /// `inputs` are names of runs with their factors.
 pub fn merge(database: &Database, inputs: &[(String, i64)], naming: &Naming) -> Result<Outcome> {
+    ensure!(inputs.iter().any(|&(_, factor)| factor > 0), "at least one weight must be above 0");
     let origins = origins(database.connection(), inputs)?;
     let digest = digest(&origins);
     // An input that the sum replaces keeps its name until it has been read.
@@ -66,6 +67,7 @@ fn fill(connection: &Connection, run: RunId, origins: &[Origin]) -> Result<()> {
     if inputs.iter().all(|input| input.meta.format == GCOV) {
         coverage::merge(connection, run, &inputs.iter().map(|input| (input.run, input.factor)).collect_vec())
     } else {
+        inputs.retain(|input| input.factor != 0);
         sampled::fill(connection, run, &inputs)
     }
 }

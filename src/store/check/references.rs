@@ -39,6 +39,7 @@ const TABLES: &[(&str, &str, Keys)] = &[
     ("_diagnostics", RUN, &[TO_RUN]),
     ("_sample_labels", RUN, &[TO_RUN]),
     ("_run_modules", RUN, &[TO_RUN, TO_MODULE]),
+    ("_stacks", EVENT, &[("ending", "_endings")]),
     ("_arcs", EVENT, &[TO_EVENT, TO_TASK, ("from_id", "_locations"), ("to_id", "_locations")]),
     ("_function_costs", EVENT, &[TO_EVENT, TO_FUNCTION]),
     ("_module_costs", EVENT, &[TO_EVENT]),

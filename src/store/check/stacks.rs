@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, Row};
 
-use crate::model::{Ending, Map, Set};
+use crate::model::{Map, Set};
 use crate::store::facts::split_row_id;
 use crate::store::profile::event_ids;
 use crate::store::runs::{self, RunId};
@@ -45,17 +45,15 @@ pub fn faults(connection: &Connection, run: RunId, frames: &Map<i64, i64>) -> Re
     let events = event_ids(connection, run)?;
     // Each stack's event, and the cost that its samples have yet to account for.
     let mut stacks: Vec<(i64, Sum)> = Vec::new();
-    let columns = "event_id, location_id, leaf_frames, chain_id, ending, samples, weight";
+    let columns = "event_id, location_id, leaf_frames, chain_id, samples, weight";
     let found = pass.rows(columns, "_stacks", "id", &ranges.stacks, |row| {
-        let (event, leaf, leaf_frames, chain, ending, samples, weight): (i64, i64, i64, i64, i64, i64, i64) =
-            row.try_into()?;
+        let (event, leaf, leaf_frames, chain, samples, weight): (i64, i64, i64, i64, i64, i64) = row.try_into()?;
         stacks.push((event, [samples.into(), weight.into()]));
         let tests = [
             (events.binary_search(&event).is_ok(), "refer to missing rows of _events"),
             (frames_at(leaf).is_some(), "refer to missing rows of _locations"),
             (frames_at(leaf) == Some(&leaf_frames), "disagree with their rows of _frames"),
             (ranges.chains.contains(&chain), "refer to missing rows of _links"),
-            ((0..Ending::ALL.len() as i64).contains(&ending), "refer to missing rows of _endings"),
         ];
         Ok(tests.into_iter().find(|(holds, _)| !holds).map(|(_, fault)| fault))
     })?;

@@ -18,8 +18,12 @@ fn weighted_arcs_equal_gcov_tools() {
     assert_same_lines(&stored_lines(&sandbox, "m"), &gcov_lines(&sandbox, "theirs"));
     let body = sandbox.rows("SELECT count, trim(source) FROM coverage_lines WHERE run = 'm' AND line = 7");
     assert_eq!(body, [json!([2 * 30 + 3 * 11, "sum += i % 3 ? divide(i, k) : 1;"])]);
-    // gcov-tool reports three runs.
-    assert!(sandbox.sh("gcov-dump ours/main.gcda").contains("runs=2, sum_max=61"));
+    // gcov-tool reports three runs, and does not weight `sum_max`.
+    let sum_max = |folder: &str| -> i64 {
+        sandbox.sh(&format!("gcov-dump {folder}/main.gcda | sed -n 's/.*sum_max=//p'")).trim().parse().unwrap()
+    };
+    let summary = format!("runs=2, sum_max={}\n", 2 * sum_max("a") + 3 * sum_max("b"));
+    assert!(sandbox.sh("gcov-dump ours/main.gcda").contains(&summary), "{summary}");
 }
 
 #[test]

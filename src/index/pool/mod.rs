@@ -1,0 +1,119 @@
+//! Takes in the runs of another database, with all that it knows of their binaries.
+
+mod binaries;
+mod rename;
+mod unite;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use rusqlite::Connection;
+
+use super::ingest::{Naming, Outcome};
+use super::{coverage, derive};
+use crate::import::input::Input;
+use crate::model::interrupt;
+use crate::store::coverage::read::FORMAT as GCOV;
+use crate::store::profile::{self, SampleWriter, StoredRun};
+use crate::store::runs::{self, RunId, RunIdentity};
+use crate::store::{Database, check, copy, remove};
+use binaries::Binaries;
+
+const SAMPLES_PER_BATCH: usize = 8192;
+
+/// All runs are taken in, or none. Without `with_source` no source text comes along.
+pub fn ingest(database: &Database, input: &Input, naming: &Naming, with_source: bool) -> Result<Vec<Outcome>> {
+    ensure!(!input.cut_short, "is cut short");
+    if database.is_at(&input.file().path) {
+        return Ok(runs::names(database.connection())?.into_iter().map(Outcome::AlreadyThere).collect());
+    }
+    let source = Database::read_only(&input.file().path)?;
+    database.write(|connection| {
+        // It is held only while this writer has its turn, and not through its commit, so that two
+        // databases can take in each other's runs at once.
+        let source = source.unchecked_transaction()?;
+        if let Some(fault) = check::faults(&source)?.first() {
+            bail!("is damaged: {fault}");
+        }
+        take_all(connection, &source, naming, with_source)
+    })
+}
+
+fn take_all(connection: &Connection, source: &Connection, naming: &Naming, with_source: bool) -> Result<Vec<Outcome>> {
+    let offered = copy::identities(source)?;
+    ensure!(naming.run.is_none() || offered.len() == 1, "--run names one run, but it holds {}", offered.len());
+    let (mut new, mut known, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
+    for (source_run, identity) in offered {
+        let identity = named(identity, naming)?;
+        let name = identity.name.clone();
+        match runs::find(connection, &name)? {
+            Some((old, _)) if naming.replace => remove::run(connection, old)?,
+            Some((_, digest)) if digest == identity.digest => {
+                known.push(source_run);
+                outcomes.push(Outcome::AlreadyThere(name));
+                continue;
+            }
+            Some(_) => bail!("a different run named {name} is there already; add --replace to replace it"),
+            None => {}
+        }
+        new.push((source_run, identity));
+        outcomes.push(Outcome::Added(name));
+    }
+    let new_runs = new.iter().map(|(run, _)| *run).collect_vec();
+    let binaries = Binaries::take(connection, source, &new_runs, &known, with_source)?;
+    for (source_run, identity) in new {
+        interrupt::check()?;
+        let run = runs::insert(connection, &identity)?;
+        copy::provenance(connection, run, source, source_run)?;
+        let copied = match runs::metadata(source, source_run)?.format.as_str() {
+            GCOV => coverage::copy(connection, run, source, source_run, with_source),
+            _ => copy_sampled(connection, run, source, source_run, &binaries),
+        };
+        copied.with_context(|| format!("run {}", identity.name))?;
+    }
+    remove::unused_binaries(connection)?;
+    Ok(outcomes)
+}
+
+/// What the flags say holds for every run, over what the other database says.
+fn named(stored: RunIdentity, naming: &Naming) -> Result<RunIdentity> {
+    let Naming { run, commit, branch, labels, .. } = naming.clone();
+    let name = run.unwrap_or(stored.name);
+    ensure!(!name.trim().is_empty(), "a run's name cannot be empty");
+    Ok(RunIdentity {
+        name,
+        digest: stored.digest,
+        commit: commit.or(stored.commit),
+        branch: branch.or(stored.branch),
+        labels: [stored.labels, labels].concat(),
+    })
+}
+
+fn copy_sampled(
+    connection: &Connection,
+    run: RunId,
+    source: &Connection,
+    source_run: RunId,
+    binaries: &Binaries,
+) -> Result<()> {
+    let StoredRun { profile, modules, .. } = profile::load(source, source_run)?;
+    let (mut writer, mut batch) = (SampleWriter::new(connection, run)?, Vec::with_capacity(SAMPLES_PER_BATCH));
+    profile::for_each_sample(source, source_run, |sample| {
+        batch.push(sample);
+        if batch.len() == SAMPLES_PER_BATCH {
+            interrupt::check()?;
+            writer.write(&batch)?;
+            batch.clear();
+        }
+        Ok(())
+    })?;
+    writer.write(&batch)?;
+    writer.finish(&profile)?;
+    profile::save_recorded(connection, run, &profile)?;
+    let links = modules.iter().map(|link| binaries.link(link)).collect();
+    derive::from_stored(connection, run, &profile, links, profile::epm_scope(source, source_run)?)?;
+    // A stored run no longer tells which mapping of a binary each sample was in, and its first diagnosis did.
+    if modules.iter().all(|link| binaries.is_as_in_source(link)) {
+        copy::replace_derived_diagnostics(connection, run, &copy::diagnostics(source, source_run, true)?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! Names again, by the better side's stored facts, what the worse side knew. Old names stay where those say less.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use crate::binary::Binary;
+use crate::binary::sources::SourceFinder;
+use crate::model::facts::{EpmScope, Facts, Function, Instruction, Place};
+use crate::model::{Address, DescribedFrame, Description, ModuleRef, Position};
+use crate::symbolize::{self, Request, Update, Want};
+
+#[derive(Default)]
+pub struct Renaming(Vec<(Target, Position, Description)>);
+
+enum Target {
+    Place(usize),
+    Instruction(usize),
+}
+
+impl Renaming {
+    /// `own` are the facts that the place comes from.
+    pub fn add_place(&mut self, index: usize, place: &Place, own: &Facts, united: &Facts) {
+        let mut description = own.describe(place);
+        // The kernel's symbols are stored one by one, so the better side may lack this one.
+        let loose = own.symbols.iter().rev().take_while(|symbol| symbol.is_loose);
+        let mut covering = loose.filter(|symbol| place.address.is_some_and(|address| symbol.covers(address)));
+        description.symbol = covering.next().and_then(|symbol| symbol.extent);
+        let address = place.address.or_else(|| united.segments.address(place.offset?));
+        if let Some(frames) = address.filter(|_| place.line().is_none()).and_then(|at| decoded_frames(united, at)) {
+            description.frames = frames;
+        }
+        self.0.push((Target::Place(index), place.position.clone(), description));
+    }
+
+    pub fn add_instruction(&mut self, index: usize, instruction: &Instruction, function: &Function) {
+        let position = Position::Address(instruction.decoded.address);
+        self.0.push((Target::Instruction(index), position, Description::of_symbol(&function.name)));
+    }
+
+    /// `facts` has no places, and gets `places`.
+    pub fn apply(self, facts: Facts, mut places: Vec<Place>, reference: &ModuleRef) -> Result<Facts> {
+        let wants = self.0.iter().map(|(_, position, description)| Want { position, description: Some(description) });
+        let request = Request {
+            reference,
+            binary: &Binary::default(),
+            wants: wants.collect(),
+            sampled: Vec::new(),
+            event_weights: &[],
+            scope: EpmScope::None,
+            sources: &SourceFinder::disabled(),
+        };
+        let Update { mut facts, places: found, .. } = symbolize::resolve(facts, &request)?;
+        for ((target, ..), found) in self.0.iter().zip(found) {
+            let found = &facts.places[found.index()];
+            match *target {
+                Target::Place(index) => places[index] = found.clone(),
+                Target::Instruction(index) => facts.instructions[index].function = found.function(),
+            }
+        }
+        Ok(Facts { places, ..facts })
+    }
+}
+
+/// A decoded instruction knows its own line and what was inlined there, though not the lines of those calls.
+fn decoded_frames(facts: &Facts, address: Address) -> Option<Vec<DescribedFrame>> {
+    let before = facts.instructions.partition_point(|instruction| instruction.decoded.address <= address);
+    let instruction = facts.instructions[..before].last()?;
+    let line =
+        instruction.line.filter(|_| address < instruction.decoded.address.plus(instruction.decoded.size.into()))?;
+    let inlined = instruction.inlined.into_iter().flat_map(|chain| facts.inline_chains[chain.index()].0.lines());
+    let names = inlined.chain([facts.functions[instruction.function.index()].name.as_str()]);
+    let mut frames = names.map(|name| DescribedFrame { name: name.to_owned(), ..Default::default() }).collect_vec();
+    frames[0].file = Some(facts.files[line.file.index()].path.clone());
+    (frames[0].line, frames[0].column) = (Some(line.number), line.column);
+    Some(frames)
+}

@@ -1,0 +1,108 @@
+//! `check` on databases that were damaged on purpose.
+
+use super::*;
+
+/// What `check` says of a copy of the database that some SQL has damaged.
+fn faults_after(sandbox: &Sandbox, damage: &str) -> String {
+    std::fs::copy(sandbox.path("pipa.db"), sandbox.path("bad.db")).unwrap();
+    Connection::open(sandbox.path("bad.db")).unwrap().execute_batch(damage).unwrap();
+    let ran = sandbox.try_pipa("check --db bad.db");
+    assert_eq!(ran.status, Some(1), "{damage}: {}{}", ran.stdout, ran.stderr);
+    ran.stderr
+}
+
+#[test]
+fn a_sound_database_passes_in_one_line_and_stays_as_it_is() {
+    let sandbox = ingested();
+    let before = bytes(&sandbox, "pipa.db");
+    assert_eq!(sandbox.pipa("check").stdout, "pipa.db: ok, 2 runs\n");
+    assert!(bytes(&sandbox, "pipa.db") == before);
+    assert!(sandbox.refusal("check --db missing.db").contains("missing.db: no such database"));
+}
+
+#[test]
+fn a_wrong_total_names_its_run_and_no_other() {
+    let sandbox = ingested();
+    let of_b = "WHERE event_id = (SELECT max(id) FROM _events)";
+    for (damage, fault) in [
+        ("UPDATE _samples SET weight = 101 WHERE weight = 100".to_owned(), "_stacks do not have the cost"),
+        ("UPDATE _samples SET weight = 'x' WHERE weight = 100".to_owned(), "wrong type"),
+        ("DELETE FROM _samples WHERE weight = 7".to_owned(), "1 rows of _samples are missing"),
+        ("UPDATE _events SET weight = 1 WHERE weight = 107".to_owned(), "cycles has 2 samples of weight 1, but"),
+        (
+            format!("UPDATE _function_costs SET self_weight = 0 {of_b} AND by_source"),
+            "inline_nodes adds up to 2 of weight 0",
+        ),
+        (format!("DELETE FROM _function_costs {of_b} AND NOT by_source"), "function_nodes adds up to 0"),
+        (format!("UPDATE _function_costs SET total_samples = 3 {of_b}"), "totals in _function_costs"),
+        (format!("UPDATE _line_costs SET self_weight = 9223372036854775807 {of_b}"), "overflow"),
+        (format!("DELETE FROM _address_costs {of_b}"), "epm adds up to 0"),
+        (format!("DELETE FROM _module_costs {of_b}"), "module_costs adds up to 0"),
+        (format!("UPDATE _task_costs SET weight = 0 {of_b}"), "_task_costs do not have the cost"),
+    ] {
+        let faults = faults_after(&sandbox, &damage);
+        assert!(
+            faults.contains(fault) && faults.lines().all(|line| line.starts_with("bad.db: run b: ")),
+            "{damage}: {faults}"
+        );
+    }
+}
+
+#[test]
+fn broken_references_are_found() {
+    let sandbox = ingested();
+    for (damage, fault) in [
+        (
+            "UPDATE _samples SET stack_id = 1 WHERE weight = 100",
+            "run b: 1 rows of _samples refer to missing rows of _stacks",
+        ),
+        (
+            "UPDATE _samples SET task_id = 99 WHERE weight = 10",
+            "run a: 1 rows of _samples refer to missing rows of _tasks",
+        ),
+        ("INSERT INTO _samples VALUES (99, 1, 1, 0, 1)", "1 rows of _samples belong to no run"),
+        ("UPDATE _runs SET first_task = 1", "two runs claim the same rows of _tasks"),
+        (
+            "UPDATE _links SET location_id = 5 WHERE depth = 0",
+            "run a: 1 rows of _links refer to missing rows of _locations",
+        ),
+        ("UPDATE _links SET depth = 3 WHERE depth = 0", "do not follow the frame before them"),
+        ("DELETE FROM _runs WHERE name = 'a'", "rows of _events refer to missing rows of _runs"),
+        ("DELETE FROM _symbols WHERE symbol = 'left'", "binary app: some of its rows of _symbols are missing"),
+        (
+            "DELETE FROM _functions WHERE name = 'right'",
+            "run b: 1 rows of _edge_costs refer to missing rows of _functions",
+        ),
+        ("UPDATE _texts SET content = substr(content, 1, 20)", "2 rows of _texts do not unpack"),
+        ("UPDATE _run_modules SET recorded = '{'", "run a: "),
+        ("DROP TABLE _aliases", "function_aliases cannot be read"),
+    ] {
+        let faults = faults_after(&sandbox, damage);
+        assert!(faults.contains(fault), "{damage}: {faults}");
+    }
+}
+
+#[test]
+fn emptying_any_table_that_others_refer_to_is_found() {
+    let sandbox = ingested();
+    let tables = "_runs _events _tasks _modules _run_modules _functions _files _texts _inline_chains _locations _frames _stacks \
+                  _links _endings _samples _task_costs _line_costs";
+    for table in tables.split_whitespace() {
+        faults_after(&sandbox, &format!("DELETE FROM {table}"));
+    }
+}
+
+#[test]
+fn broken_pages_are_found() {
+    let sandbox = ingested();
+    let good = bytes(&sandbox, "pipa.db");
+    let mut wiped = good.clone();
+    wiped[good.len() - 16384..].fill(0xff);
+    let mut no_schema = good.clone();
+    no_schema[100..16384].fill(0);
+    for bad in [&wiped, &no_schema, &good[..good.len() / 2]] {
+        sandbox.write("bad.db", bad);
+        let ran = sandbox.try_pipa("check --db bad.db");
+        assert!(ran.status == Some(1) && ran.stderr.contains("bad.db: "), "{}", ran.stderr);
+    }
+}
