@@ -86,8 +86,11 @@ fn headers(lines: &[String]) -> (Anchor, Vec<Header<'_>>) {
         |line: &str| matches!(Header::bare(line), Header { tid: Some(_), rest, .. } if !rest.is_empty());
     let could_start = starts.filter(|line| (has_own_frame(line) || !is_loose_frame(line)) && !is_source(line)).count();
     let is_most = |headers: &[Header<'_>]| !headers.is_empty() && headers.len() * 2 >= could_start;
+    let id_before_event = named.iter().filter(|header| header.tid.is_some()).count();
     // A thread's name has room for a time or an event, but not for both and an id.
-    if is_most(&timed) || timed.iter().any(|header| header.tid.is_some() && header.event.is_some()) {
+    if (is_most(&timed) && timed.len() >= id_before_event)
+        || timed.iter().any(|header| header.tid.is_some() && header.event.is_some())
+    {
         (Anchor::Time, timed)
     } else if is_most(&named) {
         (Anchor::Event, named)

@@ -19,7 +19,9 @@ int main(int count, char **names) {
 fn recorded(flags: &str, names: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("p.c", PROGRAM);
-    sandbox.sh(&format!("gcc -O0 -g -no-pie p.c -o p && {RECORD} -o perf.data {flags} ./p {names}"));
+    // With `--show-round-events`, perf does not sort by time, and misses a mapping that another CPU recorded.
+    let on_one_cpu = "taskset -c $(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)";
+    sandbox.sh(&format!("gcc -O0 -g -no-pie p.c -o p && {on_one_cpu} {RECORD} -o perf.data {flags} ./p {names}"));
     sandbox
 }
 
