@@ -2,3 +2,4 @@
 
 mod interface;
 mod layers;
+mod stored;

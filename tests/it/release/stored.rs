@@ -1,0 +1,86 @@
+//! What a release wrote opens whole. Stock `sqlite3` on an untouched copy says what it holds.
+
+use itertools::Itertools;
+
+use crate::support::{Sandbox, Value, json, project};
+
+const FORMATS: [&str; 1] = ["v1"];
+
+fn unpacked(format: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let archive = project(&format!("tests/it/release/{format}/stored.tar.xz"));
+    sandbox.sh(&format!("tar xf '{}'; cp pipa.db untouched.db", archive.display()));
+    sandbox
+}
+
+/// Reals are rounded, as programs print them to different lengths.
+fn sorted(rows: &[Value]) -> Vec<String> {
+    let cell = |(name, value): (&String, &Value)| match value.as_f64() {
+        Some(real) if value.is_f64() => format!("{name}={real:.11e}"),
+        _ => format!("{name}={value}"),
+    };
+    rows.iter().map(|row| row.as_object().unwrap().iter().map(cell).join(" ")).sorted().collect()
+}
+
+/// `source` is the flags that tell `query` where to read. A stack's id is good only for joins, so it is tested by one.
+fn assert_whole(sandbox: &Sandbox, source: &str) {
+    let sqlite = |mode: &str, sql: &str| {
+        sandbox.sh(&format!("sqlite3 -readonly {mode} untouched.db {}", shlex::try_quote(sql).unwrap()))
+    };
+    let relations = sqlite("", "SELECT name FROM sqlite_schema WHERE type = 'view' AND name NOT GLOB '_*'");
+    let whole = |relation: &str| {
+        let columns = sqlite("", &format!("SELECT name FROM pragma_table_info('{relation}') WHERE name <> 'stack_id'"));
+        format!("SELECT {} FROM {relation}", columns.lines().map(|name| format!("\"{name}\"")).join(", "))
+    };
+    let joined =
+        "SELECT s.run, s.time_ns, f.depth, f.function FROM samples s JOIN stack_frames f ON f.stack_id = s.stack_id";
+    let mut filled = 0;
+    for sql in relations.lines().map(whole).chain([joined.to_owned()]) {
+        let expected: Vec<Value> = serde_json::from_str(&sqlite("-json", &sql)).unwrap_or_default();
+        let found = sandbox.objects(&format!("query {source} {}", shlex::try_quote(&sql).unwrap()));
+        assert_eq!(sorted(&found), sorted(&expected), "{sql}");
+        filled += usize::from(!found.is_empty());
+    }
+    assert!(filled > 25, "{filled}");
+}
+
+#[test]
+fn a_released_database_opens_whole_and_takes_more_work() {
+    for format in FORMATS {
+        let sandbox = unpacked(format);
+        assert_whole(&sandbox, "");
+        assert!(sandbox.pipa("annotate sum_by_columns recorded").stdout.contains("sum += grid[row][column];"));
+        sandbox.pipa(&format!("ingest '{}' --run new", project("examples/grid/grid.data").display()));
+        sandbox.sh("$PIPA diff recorded new --by line --fail-above 0.1; $PIPA export counts --format gcda -o counters
+                    $PIPA merge merged folded --run more; $PIPA rm pprof; $PIPA check");
+        let weights = sandbox.rows("SELECT run, weight FROM events WHERE run IN ('histogram', 'more') ORDER BY run");
+        assert_eq!(weights, [json!(["histogram", 7 * 1000]), json!(["more", (2 + 3 + 1) * (3 + 4)])]);
+    }
+}
+
+#[test]
+fn a_released_database_can_be_pooled() {
+    for format in FORMATS {
+        let sandbox = unpacked(format);
+        sandbox.sh("$PIPA check; $PIPA ingest pipa.db --db pooled.db; $PIPA check --db pooled.db");
+        let totals = "query 'SELECT run, event, samples, weight FROM events ORDER BY 1, 2'";
+        assert_eq!(sandbox.objects(&format!("{totals} --db pooled.db")), sandbox.objects(totals));
+    }
+}
+
+#[cfg(feature = "datafusion")]
+#[test]
+fn a_released_dataset_opens_whole_and_takes_more_runs() {
+    for format in FORMATS {
+        let sandbox = unpacked(format);
+        assert_whole(&sandbox, "--dataset dataset");
+        sandbox.write("new.folded", "main 9\n");
+        sandbox.sh("$PIPA ingest new.folded --run new; $PIPA export --format parquet -o dataset");
+        let weights =
+            "SELECT run, sum(weight) AS weight FROM samples WHERE run IN ('folded', 'new') GROUP BY 1 ORDER BY 1";
+        assert_eq!(
+            sandbox.objects(&format!("query --dataset dataset \"{weights}\"")),
+            [json!({"run": "folded", "weight": 3 + 4}), json!({"run": "new", "weight": 9})]
+        );
+    }
+}
