@@ -1,7 +1,7 @@
 -- Who calls a function, by the cost of the samples that have the call in their stack.
 -- :function text  The function, with or without its parameters.
 -- :run runs  A name or selector; the latest run by default. Several runs are added up.
--- :event event  By default the one with the most samples.
+-- :event event  By default time or cycles, or else the one with the most samples.
 -- :limit integer = 20  How many rows.
 SELECT caller_module, caller, callee_module, callee, sum(samples) AS samples, sum(weight) AS weight,
   100e0 * sum(weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS pct

@@ -1,6 +1,6 @@
 -- The cost of each program and library.
 -- :run runs  A name or selector; the latest run by default. Several runs are added up.
--- :event event  By default the one with the most samples.
+-- :event event  By default time or cycles, or else the one with the most samples.
 -- :limit integer = 20  How many rows.
 SELECT module, sum(self_samples) AS self_samples, sum(self_weight) AS self_weight,
   100e0 * sum(self_weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS self_pct,

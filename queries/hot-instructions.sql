@@ -1,6 +1,6 @@
 -- The instructions with the most cost.
 -- :run runs  A name or selector; the latest run by default. Several runs are added up.
--- :event event  By default the one with the most samples.
+-- :event event  By default time or cycles, or else the one with the most samples.
 -- :function text = ''  Only this function, with or without its parameters.
 -- :limit integer = 20  How many rows.
 SELECT module, function, address, mnemonic, operands, file, line, sum(samples) AS samples, sum(weight) AS weight,

@@ -1,6 +1,6 @@
 -- The source lines with the most cost of their own.
 -- :run runs  A name or selector; the latest run by default. Several runs are added up.
--- :event event  By default the one with the most samples.
+-- :event event  By default time or cycles, or else the one with the most samples.
 -- :function text = ''  Only this function, with or without its parameters.
 -- :limit integer = 20  How many rows.
 SELECT module, function, file, line, source, sum(self_samples) AS self_samples, sum(self_weight) AS self_weight,

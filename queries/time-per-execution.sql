@@ -3,7 +3,7 @@
 -- so the builds may be in different folders; among namesakes, the path must match too.
 -- :run run  The sampled run.
 -- :coverage run  The gcov run.
--- :event event  The event; by default the one with the most samples.
+-- :event event  The event; by default time or cycles, or else the one with the most samples.
 -- :limit integer = 20  How many rows.
 WITH sampled AS (
   SELECT file, substr(file, length(rtrim(file, replace(file, '/', ''))) + 1) AS base_name, line, max(source) AS source,

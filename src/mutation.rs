@@ -122,7 +122,7 @@ fn run(seeds: &[(String, Vec<u8>)], program: &Path, folder: &Path, inputs: u64, 
     }
     let recordings =
         seeds.iter().filter(|(name, _)| name.ends_with(".data")).map(|(name, _)| folder.join(name)).collect();
-    let database = Database::open_or_create(Path::new(":memory:")).unwrap();
+    let database = Database::in_memory().unwrap();
     let mut trial = Trial { folder: folder.to_owned(), recordings, database, read: 0 };
     let (mut mutator, mut taken) = (Mutator::new(seed), 0);
     for number in 0..inputs {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::Elf;
 use crate::model::{BuildId, Map, limits};
 
-const DEFAULT_TIMEOUT_SECONDS: u64 = 90;
+const DEFAULT_TIMEOUT_SECONDS: i32 = 90;
 /// A whole download may take this many time-outs.
 const TIMEOUTS_PER_DOWNLOAD: u32 = 20;
 
@@ -40,7 +40,7 @@ impl Client {
         let cache = variable("DEBUGINFOD_CACHE_PATH").map(PathBuf::from).or_else(in_user_cache);
         let seconds =
             variable("DEBUGINFOD_TIMEOUT").and_then(|seconds| seconds.parse().ok()).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-        let timeout = (seconds > 0).then(|| Duration::from_secs(seconds.min(u32::MAX.into())));
+        let timeout = (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs().into()));
         let config = ureq::Agent::config_builder()
             .timeout_resolve(timeout)
             .timeout_connect(timeout)
@@ -80,26 +80,30 @@ impl Client {
                 problems.push(failure);
                 continue;
             }
-            match self.agent.get(format!("{server}/buildid/{id}/{name}")).call() {
+            let error = match self.agent.get(format!("{server}/buildid/{id}/{name}")).call() {
                 Ok(response) => match save(response.into_body().into_reader(), id, path_of(id)) {
                     Ok(path) => return Some(path),
-                    Err(error) => problems.push(format!("debuginfod: {error:#}")),
+                    Err(error) => error,
                 },
-                Err(ureq::Error::StatusCode(404)) => {}
-                Err(error) => {
-                    // A URL may hold a password.
-                    let host = url::Url::parse(server)
-                        .ok()
-                        .and_then(|url| Some(url.host_str()?.to_owned()))
-                        .unwrap_or_default();
-                    let failure = format!("the debuginfod server {host} failed: {error}");
-                    self.failed.lock().ok()?.insert(server.clone(), failure.clone());
-                    problems.push(failure);
-                }
+                Err(ureq::Error::StatusCode(404)) => continue,
+                Err(error) => error.into(),
+            };
+            // A URL may hold a password.
+            let host = url::Url::parse(server).ok().and_then(|url| Some(url.host_str()?.to_owned()));
+            let failure = format!("the debuginfod server {} failed: {error:#}", host.unwrap_or_default());
+            if is_silence(&error) {
+                self.failed.lock().ok()?.insert(server.clone(), failure.clone());
             }
+            problems.push(failure);
         }
         None
     }
+}
+
+/// A server that answered, though with an error or the wrong file, may do better for the next build-id.
+fn is_silence(error: &anyhow::Error) -> bool {
+    let of_download = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
+    error.downcast_ref().or(of_download).is_some_and(|error| !matches!(error, ureq::Error::StatusCode(_)))
 }
 
 /// Only a whole file with the right id enters the cache.

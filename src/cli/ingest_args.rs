@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use itertools::Itertools;
 
-use crate::binary::SearchPaths;
 use crate::binary::sources::SourcePaths;
+use crate::binary::{Elf, SearchPaths};
 use crate::index::ingest::Naming;
 use crate::model::BuildId;
 use crate::model::facts::EpmScope;
+use crate::query::selector::git;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Naming the run")]
@@ -18,7 +20,7 @@ pub struct NamingArgs {
     #[arg(long, value_name = "NAME")]
     pub run: Option<String>,
 
-    /// The commit that was measured
+    /// The commit that was measured; git resolves HEAD
     #[arg(long, value_name = "SHA")]
     pub commit: Option<String>,
 
@@ -36,9 +38,14 @@ pub struct NamingArgs {
 }
 
 impl NamingArgs {
-    pub fn resolve(&self) -> Naming {
+    pub fn resolve(&self) -> Result<Naming> {
         let Self { run, commit, branch, labels, replace } = self.clone();
-        Naming { run, commit, branch, labels, replace }
+        if let Some(key) = labels.iter().unique().map(|(key, _)| key).duplicates().next() {
+            bail!("--label gives {key} two values, and a run has one");
+        }
+        // `HEAD` means another commit tomorrow. Any other name is the user's own.
+        let commit = commit.map(|name| name.starts_with("HEAD").then(|| git::resolve(&name)).flatten().unwrap_or(name));
+        Ok(Naming { run, commit, branch, labels, replace })
     }
 }
 
@@ -95,6 +102,9 @@ impl FindingArgs {
         let folders = [&self.symfs, &self.debug_dir, &self.source_prefix, &self.source_dir].into_iter().flatten();
         for path in folders.chain([&self.binary_cache, &self.vmlinux, &self.kallsyms].into_iter().flatten()) {
             path.metadata().with_context(|| path.display().to_string())?;
+        }
+        if let Some(path) = &self.vmlinux {
+            Elf::open(path).with_context(|| path.display().to_string())?;
         }
         let listed = self.buildid_list.as_ref().map(|path| {
             let read = || listed_ids(&String::from_utf8_lossy(&std::fs::read(path)?));

@@ -34,6 +34,7 @@ pub fn print(connection: &Connection, run: &str, done: &str) -> Result<()> {
     } else {
         let listed = match events.as_slice() {
             [] => String::new(),
+            [(only, _)] if only == "samples" => String::new(),
             [(only, _)] => format!(" of {only}"),
             _ => format!(
                 " ({})",

@@ -79,7 +79,12 @@ pub fn abridged<T>(rows: &[T], limit: Option<usize>, for_reading: usize, format:
     (shown, rest.len())
 }
 
-pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim_end_matches('%').parse().ok();
-    percent.filter(|percent| (0.0..=100.0).contains(percent)).ok_or("expected a percentage from 0 to 100")
+pub fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.ok_or("expected a percentage, 0 or more")
+}
+
+/// A percentage that is part of a whole.
+pub fn share(text: &str) -> Result<f64, &'static str> {
+    percentage(text).ok().filter(|percent| *percent <= 100.0).ok_or("expected a percentage from 0 to 100")
 }

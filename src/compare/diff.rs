@@ -7,7 +7,10 @@ use rusqlite::Connection;
 use super::measured::{Cost, Measure, Measured};
 use super::rows::{Basis, Tallier, Tally};
 use super::statistics::{DECISIVE_SAMPLES, Estimate, Judge, Sides, Yardstick};
-use super::{DiffRow, OrderedMap, Status, Verdict, warnings};
+use super::{DiffRow, OrderedMap, Side, Status, Verdict, warnings};
+
+/// A function with this share of a profile leaves little to measure the machine by.
+const DOMINANT_SHARE: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum By {
@@ -50,6 +53,8 @@ pub struct Diff {
     pub warnings: Vec<String>,
     /// The net weight of the significant slowdowns.
     pub slowdown: f64,
+    /// Whether the runs could be compared on total cost too.
+    pub has_totals: bool,
 }
 
 impl Diff {
@@ -81,15 +86,36 @@ pub fn diff(connection: &Connection, request: &DiffRequest<'_>) -> Result<Diff> 
     let mut rows = tallies.into_iter().map(judged).collect_vec();
     rows.sort_by(|a, b| b.delta.abs().total_cmp(&a.delta.abs()).then_with(|| place(a).cmp(&place(b))));
 
-    let whole = judge.estimate(&measured.runs.iter().map(|run| run.total).collect_vec(), Some(&yardstick.levels));
+    let totals = measured.runs.iter().map(|run| run.total).collect_vec();
+    let whole = judge.estimate(&totals, Some(&yardstick.levels));
     let overlap = request.by == By::Edge || request.measure.cost == Cost::Total;
     let slowdown = slowdown(&rows, &whole, overlap);
     let mut warnings = warnings::about(&measured, sides, &tallier.identity)?;
     warnings.append(&mut tallier.fallbacks);
     let [base_total, head_total] = whole.means;
+    let is_dominated =
+        tallier.own_costs.values().any(|own| sides.means(own)[Side::Head] >= DOMINANT_SHARE * head_total);
+    if slowdown == 0.0 && is_dominated && Judge::new(sides, 0.0, 1).estimate(&totals, None).verdict() == Verdict::Slower
+    {
+        warnings.push(format!(
+            "the head costs {:.0}% more, but beside its one hot function there is too little code to tell that from a \
+             slower machine; on a quiet one, give --max-drift 0",
+            100.0 * whole.delta() / base_total
+        ));
+    }
     let (event, unit) = (measured.event.clone(), measured.unit.clone());
     let machine_factor = judge.machine_factor(&yardstick.levels);
-    Ok(Diff { event, unit, base_total, head_total, machine_factor, rows, warnings, slowdown })
+    Ok(Diff {
+        event,
+        unit,
+        base_total,
+        head_total,
+        machine_factor,
+        rows,
+        warnings,
+        slowdown,
+        has_totals: measured.has_totals,
+    })
 }
 
 fn yardstick(tallier: &mut Tallier<'_>, sides: Sides<'_>) -> Result<Yardstick> {

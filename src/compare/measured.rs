@@ -1,6 +1,7 @@
 //! The runs of a comparison, and how their weights are read.
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use rusqlite::Connection;
 
 use crate::query::selector;
@@ -12,6 +13,8 @@ const USUAL_DRIFT: f64 = 0.35;
 /// Weights that are all multiples of a number this large are periods, and not counts of samples.
 const SHORTEST_PERIOD: i64 = 10_000;
 const LONGEST_PERIOD: i64 = 10_101_010;
+/// Among this many stacks of a sampled profile, a quarter were hit only once or so.
+const TELLING_RECORDS: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Cost {
@@ -76,13 +79,14 @@ pub struct Measured<'a> {
     pub unit: String,
     pub max_drift: f64,
     pub is_coverage: bool,
+    pub has_totals: bool,
 }
 
 impl<'a> Measured<'a> {
     pub fn new(connection: &'a Connection, names: &[String], measure: &Measure) -> Result<Self> {
         let event = shared_event(connection, names, measure.event.as_deref())?;
         let mut runs = Vec::new();
-        let mut unit = EXECUTIONS.to_owned();
+        let (mut unit, mut has_totals) = (EXECUTIONS.to_owned(), true);
         for name in names {
             let stored = Stored::read(connection, name, event.as_deref())?;
             if measure.cost == Cost::Total && !stored.has_totals {
@@ -98,7 +102,7 @@ impl<'a> Measured<'a> {
                 quantum: stored.quantum * factor,
                 factor,
             });
-            unit = stored.unit;
+            (unit, has_totals) = (stored.unit, has_totals && stored.has_totals);
         }
         let is_coverage = event.is_none();
         let event = event.unwrap_or_else(|| EXECUTIONS.to_owned());
@@ -109,7 +113,7 @@ impl<'a> Measured<'a> {
             Scale::Share => "percent".to_owned(),
             Scale::Per(label) => format!("{unit} per {label}"),
         };
-        Ok(Self { connection, runs, event, unit, max_drift, is_coverage })
+        Ok(Self { connection, runs, event, unit, max_drift, is_coverage, has_totals })
     }
 
     /// The same for some of the runs.
@@ -236,7 +240,7 @@ impl Stored {
     }
 }
 
-/// The sampling period that a run's weights are multiples of, or else 1.
+/// The sampling period that a run's weights are multiples of, or else that its lighter records suggest, or else 1.
 fn period(connection: &Connection, run: &str, event: &str) -> Result<f64> {
     let mut select = connection.prepare_cached("SELECT self_weight FROM function_nodes WHERE run = ? AND event = ?")?;
     let mut divisor = 0;
@@ -245,6 +249,12 @@ fn period(connection: &Connection, run: &str, event: &str) -> Result<f64> {
         while rest != 0 {
             (divisor, rest) = (rest, divisor % rest);
         }
+    }
+    if divisor < SHORTEST_PERIOD {
+        let sql = "SELECT abs(weight) FROM samples WHERE run = ? AND event = ? AND weight <> 0 ORDER BY 1";
+        let weights: Vec<i64> =
+            connection.prepare_cached(sql)?.query_map([run, event], |row| row.get(0))?.try_collect()?;
+        divisor = if weights.len() < TELLING_RECORDS { 1 } else { weights[weights.len() / 4] };
     }
     Ok(if divisor < SHORTEST_PERIOD { 1.0 } else { divisor.min(LONGEST_PERIOD) as f64 })
 }

@@ -3,6 +3,7 @@
 //! `identity` says which code of one build is which of another, `rows` sums the cost of each piece
 //! of code, and `statistics` tells change from noise.
 
+mod blame;
 mod diff;
 mod history;
 mod identity;
@@ -14,8 +15,9 @@ mod sets;
 mod statistics;
 mod warnings;
 
+pub use blame::{Blame, blame};
 pub use diff::{By, Diff, DiffRequest, diff};
-pub use history::{History, HistoryRequest, Series, history};
+pub use history::{History, HistoryRequest, Series, history, strays};
 pub use measured::{Cost, Measure, Scale};
 pub use pairing::{Operation, pair_instructions, pair_lines};
 pub use row::{DiffRow, Status, Verdict};

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value as Json, json};
 
 use crate::query::named::{self, Kind, Parameter, Query};
+use crate::query::selector::BEST_EVENT_FIRST;
 use crate::query::{sqlite, text};
 use crate::store::{Database, catalog};
 
@@ -45,7 +46,7 @@ fn field(parameter: &Parameter<'_>, query: &Query<'_>) -> String {
         (None, Kind::Event) => {
             let run = query.parameters.iter().find(|other| other.kind.names_runs());
             let run = run.map_or(LATEST_RUN.to_owned(), |run| field(run, query));
-            format!("(SELECT event FROM events WHERE run = {run} ORDER BY samples DESC, weight DESC, event LIMIT 1)")
+            format!("(SELECT event FROM events WHERE run = {run} ORDER BY {BEST_EVENT_FIRST} LIMIT 1)")
         }
         (None, Kind::Text | Kind::Integer) => text::quoted(""),
     };

@@ -89,7 +89,8 @@ fn edges(connection: &Connection, run: &str, event: &str) -> Result<Vec<Edge>> {
 /// Heaviest first. A histogram has no totals, so there a function's heaviest call stands in.
 fn nodes(connection: &Connection, run: &str, event: &str, edges: &[Edge]) -> Result<Vec<Node>> {
     let mut select = connection.prepare(
-        "SELECT module, function, sum(self_weight), sum(total_weight) FROM function_nodes WHERE run = ? AND event = ?
+        "SELECT module, function, sum(f.self_weight), iif(sum(f.total_samples) > m.total_samples, m.total_weight, sum(f.total_weight))
+         FROM function_nodes f JOIN module_costs m USING (run, event, module) WHERE run = ? AND event = ?
          GROUP BY 1, 2 ORDER BY 1, 2",
     )?;
     let node =

@@ -1,13 +1,14 @@
-//! One event of a run as folded stacks, and the walk over stacks that pprof shares.
+//! One event of a run as folded stacks.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
 use itertools::Itertools;
-use rusqlite::{Connection, Row};
+use rusqlite::Connection;
 
-use crate::model::{interrupt, printable};
+use super::stacks::{Frame, for_each_stack};
+use crate::model::printable;
 use crate::query::selector;
 
 pub fn write(connection: &Connection, run: &str, event: Option<&str>, out: &mut dyn Write) -> Result<()> {
@@ -23,54 +24,4 @@ pub fn write(connection: &Connection, run: &str, event: Option<&str>, out: &mut 
 /// The format has no escapes, so `;` becomes `:`, as in FlameGraph's own scripts. They hide the `_[i]` too.
 fn label(frame: &Frame) -> String {
     format!("{}{}", printable(&frame.function).replace(';', ":"), if frame.inlined { "_[i]" } else { "" })
-}
-
-pub(super) struct Frame {
-    pub build_id: String,
-    pub function: String,
-    pub address: Option<i64>,
-    pub file_offset: Option<i64>,
-    pub file: Option<String>,
-    pub line: Option<i64>,
-    pub inlined: bool,
-}
-
-pub(super) struct Stack {
-    /// None in a histogram.
-    pub id: Option<i64>,
-    /// Innermost first.
-    pub frames: Vec<Frame>,
-    pub weight: i64,
-}
-
-const PLACE: &str = "build_id, function, address, file_offset, file, line";
-
-fn frame(row: &Row<'_>) -> rusqlite::Result<Frame> {
-    let (build_id, function, address, file_offset) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
-    Ok(Frame { build_id, function, address, file_offset, file: row.get(4)?, line: row.get(5)?, inlined: row.get(6)? })
-}
-
-/// A histogram has no stacks; each of its addresses stands for one of a single frame.
-pub(super) fn for_each_stack(
-    connection: &Connection,
-    run: &str,
-    event: &str,
-    mut visit: impl FnMut(Stack) -> Result<()>,
-) -> Result<()> {
-    let mut stacks = connection.prepare("SELECT stack_id, weight FROM stacks WHERE run = ? AND event = ?")?;
-    let stacks: Vec<(i64, i64)> = stacks.query_map([run, event], |row| row.try_into())?.try_collect()?;
-    let sql = format!("SELECT {PLACE}, inlined, depth FROM stack_frames WHERE stack_id = ?");
-    let mut select = connection.prepare(&sql)?;
-    for &(id, weight) in &stacks {
-        interrupt::check()?;
-        let mut frames: Vec<(i64, _)> = select.query_map([id], |row| Ok((row.get(7)?, frame(row)?)))?.try_collect()?;
-        frames.sort_unstable_by_key(|&(depth, _)| depth);
-        visit(Stack { id: Some(id), frames: frames.into_iter().map(|(_, frame)| frame).collect(), weight })?;
-    }
-    if stacks.is_empty() {
-        let sql = format!("SELECT {PLACE}, 0, weight FROM epm WHERE run = ? AND event = ? AND samples > 0");
-        let leaf = |row: &Row<'_>| Ok(Stack { id: None, frames: vec![frame(row)?], weight: row.get(7)? });
-        connection.prepare(&sql)?.query_map([run, event], leaf)?.try_for_each(|stack| visit(stack?))?;
-    }
-    Ok(())
 }

@@ -12,3 +12,4 @@ pub mod gcda;
 pub mod lcov;
 pub mod pprof;
 pub mod rows;
+mod stacks;

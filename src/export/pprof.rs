@@ -8,7 +8,7 @@ use itertools::Itertools;
 use prost::encoding::{int64, message, string};
 use rusqlite::Connection;
 
-use super::folded::{Frame, for_each_stack};
+use super::stacks::{Frame, for_each_stack};
 use crate::format::pprof::{Function, Label, Line, Location, Mapping, Sample, ValueType, tag};
 use crate::model::{BuildId, Interner, Map, ModuleRef, UNKNOWN};
 use crate::query::selector;

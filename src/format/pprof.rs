@@ -132,7 +132,16 @@ pub struct Tables<'a> {
 impl<'a> Tables<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let mut tables = Self { bytes, ..Self::default() };
-        fields(bytes).try_for_each(|field| tables.add(field?)).context("is a damaged or incomplete pprof profile")?;
+        for field in fields(bytes) {
+            field.and_then(|field| tables.add(field)).context("is a damaged or incomplete pprof profile")?;
+            let entries =
+                tables.strings.len() + tables.functions.len() + tables.locations.len() + tables.mappings.len();
+            ensure!(
+                entries <= limits::PPROF_ENTRIES,
+                "has more than the limit of {} table entries",
+                limits::PPROF_ENTRIES
+            );
+        }
         ensure!(!tables.strings.is_empty(), "is an incomplete pprof profile: it has no string table");
         Ok(tables)
     }

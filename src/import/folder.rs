@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 
 use super::input::Member;
 use crate::binary::packed;
@@ -24,8 +25,11 @@ pub fn survey(folder: &Path) -> Result<Survey> {
         let name = entry.path().strip_prefix(folder)?.to_owned();
         files.push(Member { name, path: entry.into_path(), size: metadata.len() });
     }
-    let threads = files.iter().find(|file| base_name(file) == "data" && format_of(file) == Some(Format::PerfData));
-    if let Some(header) = threads.map(|file| file.name.clone()) {
+    let is_header = |file: &&Member| base_name(file) == "data" && format_of(file) == Some(Format::PerfData);
+    let Ok(header) = files.iter().filter(is_header).map(|file| file.name.clone()).at_most_one() else {
+        bail!("holds several `perf record --threads` folders; name each of them")
+    };
+    if let Some(header) = header {
         let numbered = |file: &Member| base_name(file).strip_prefix("data.").is_some_and(|n| n.parse::<u32>().is_ok());
         files.retain(|file| file.name == header || (numbered(file) && file.name.parent() == header.parent()));
         return Ok(Survey::Profile(Format::PerfData, files));

@@ -13,6 +13,7 @@ use crate::format::detect::Format;
 use crate::import::{self, input::Input};
 use crate::model::facts::EpmScope;
 use crate::model::{Diagnostic, DiagnosticKind, Profile, ProfileBuilder, Sample};
+use crate::query::selector;
 use crate::store::profile::{self, SampleWriter};
 use crate::store::runs::{self, RunId, RunIdentity};
 use crate::store::{Database, remove};
@@ -64,6 +65,9 @@ pub fn ingest(
     }
     let sources = SourceFinder::new(settings.sources.clone());
     let outcome = add_run(database, naming, &input.stem, &input.digest, |connection, run| {
+        if naming.replace && sources.is_disabled() {
+            remove::unused_source(connection)?;
+        }
         if input.format == Format::Gcov {
             return coverage::ingest(connection, run, input, &sources);
         }
@@ -148,7 +152,10 @@ pub fn add_run(
             Some((old, _)) if naming.replace => remove::run(connection, *old)?,
             Some((_, stored)) if naming.run.is_none() && stored == digest => return Ok(Outcome::AlreadyThere(name)),
             Some(_) => bail!("a run named {name} is there already; choose another --run, or add --replace"),
-            None => {}
+            None => ensure!(
+                naming.replace || selector::series(connection, &name)?.is_empty(),
+                "{name} names a series of repeats already; choose another --run"
+            ),
         }
         let identity = RunIdentity {
             name: name.clone(),

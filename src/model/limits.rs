@@ -8,6 +8,8 @@ pub const UNPACKED_FREELY: u64 = GIB;
 pub const UNPACK_RATIO: u64 = 1000;
 /// A profile that must be held in memory whole, such as pprof.
 pub const WHOLE_PROFILE: u64 = 512 * MIB;
+/// Strings, functions, locations and mappings of a pprof profile, together.
+pub const PPROF_ENTRIES: usize = 8_000_000;
 /// A packed binary or debug section, unpacked.
 pub const UNPACKED_BINARY: u64 = 4 * GIB;
 /// One record or metadata section of a recording.

@@ -96,11 +96,11 @@ pub fn runs(engine: &dyn Engine, wanted: Option<&str>) -> Result<Vec<String>> {
     let newest = if wanted.is_none() { "DESC, run DESC LIMIT 1" } else { ", run" };
     let count = mirror(engine, &copy, "runs", &format!("ORDER BY ingested_at {newest}"))?;
     ensure!(count > 0, "the dataset has no runs; `pipa-db export --format parquet` adds some");
-    copy.execute_batch("CREATE TABLE _runs AS SELECT rowid AS id, run AS name, * FROM runs")?;
     if wanted.is_some() {
         mirror(engine, &copy, "run_labels", "")?;
     }
-    selector::runs(&copy, wanted)
+    let all = copy.prepare("SELECT run FROM runs ORDER BY rowid")?.query_map([], |row| row.get(0))?.try_collect()?;
+    selector::among(&copy, all, wanted)
 }
 
 fn event(engine: &dyn Engine, run: Option<&str>, wanted: Option<&str>) -> Result<String> {

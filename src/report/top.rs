@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, ensure};
 
-use super::cost::Costs;
+use super::cost::{Costs, ModuleTotals};
 use super::scope::{Kind, Measure, Scope};
 use crate::model::{Map, Table, Value};
 
@@ -101,6 +101,12 @@ pub fn rows(scope: &Scope<'_>, grouping: Grouping) -> Result<Vec<TopRow>> {
             costs[index] += Costs::read(row, 0)?;
             Ok(())
         })?;
+        let modules = ModuleTotals::read(scope, measure)?;
+        for (key, costs) in &mut sums {
+            if let Key::Text(module) = &key[0] {
+                modules.bound(module, &mut costs[index]);
+            }
+        }
     }
     let mut rows: Vec<_> = sums.into_iter().map(|(key, costs)| TopRow { key, costs }).collect();
     let rank = |row: &TopRow| Reverse((row.costs[0].rank(), row.costs.get(1).map(|costs| costs.rank())));

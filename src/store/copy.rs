@@ -1,4 +1,4 @@
-//! The rows that only a copy from one database to another reads back or overwrites.
+//! A run's rows, read back or overwritten when it is copied or loaded.
 
 use anyhow::{Context, Result};
 use itertools::Itertools;

@@ -45,14 +45,31 @@ pub fn run(connection: &Connection, run: RunId) -> Result<()> {
 
 /// Deletes the binaries and source texts that no run uses.
 pub fn unused_binaries(connection: &Connection) -> Result<()> {
-    let mut select =
-        connection.prepare("SELECT id FROM _modules WHERE id NOT IN (SELECT module_id FROM _run_modules)")?;
-    let unused: Vec<i64> = select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    for module in unused {
+    for module in unused_modules(connection)? {
         names_of_module(connection, module)?;
         module_range(connection, module, &[("_files", "id"), ("_source_lines", "file_id")])?;
         connection.execute("DELETE FROM _modules WHERE id = ?", [module])?;
     }
+    unused_texts(connection)
+}
+
+/// Deletes only the source text of those binaries. Their names stay, as their files may be gone.
+pub fn unused_source(connection: &Connection) -> Result<()> {
+    for module in unused_modules(connection)? {
+        connection.execute("UPDATE _files SET text_id = NULL WHERE module_id = ?", [module])?;
+        let sql = "UPDATE _source_lines SET source = NULL WHERE file_id IN (SELECT id FROM _files WHERE module_id = ?)";
+        connection.execute(sql, [module])?;
+    }
+    unused_texts(connection)
+}
+
+fn unused_modules(connection: &Connection) -> Result<Vec<i64>> {
+    let mut select =
+        connection.prepare("SELECT id FROM _modules WHERE id NOT IN (SELECT module_id FROM _run_modules)")?;
+    Ok(select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+fn unused_texts(connection: &Connection) -> Result<()> {
     let used = format!("SELECT text_id FROM _files WHERE text_id IS NOT NULL{}", coverage::TEXTS_IN_USE);
     connection.execute(&format!("DELETE FROM _texts WHERE id NOT IN ({used})"), [])?;
     Ok(())

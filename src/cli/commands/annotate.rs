@@ -92,7 +92,7 @@ fn layout(args: &Args, scope: &Scope<'_>, listing: &Listing) -> Result<Layout> {
 }
 
 fn show(args: &Args, scope: &Scope<'_>, listing: &Listing, layout: Layout) -> Result<()> {
-    if args.output.format == RowFormat::Table {
+    if args.output.format() == RowFormat::Table {
         return args.view.print_text(&args.output, |page| text::annotate::write(page, scope, listing, layout));
     }
     args.view.explain_rows(scope);
@@ -111,7 +111,7 @@ fn show_pair(args: &Args, paired: &Paired<'_>, layout: Layout) -> Result<()> {
         let gaps = base.gaps(scope.kind).into_iter().filter(|gap| !head.gaps(scope.kind).contains(gap));
         gaps.for_each(|gap| terminal::warn(&format!("in the base, {gap}")));
     }
-    if args.output.format == RowFormat::Table {
+    if args.output.format() == RowFormat::Table {
         return args.view.print_text(&args.output, |page| text::paired::write(page, paired, layout));
     }
     args.view.filters.announce();

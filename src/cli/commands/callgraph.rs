@@ -5,7 +5,7 @@ use itertools::Itertools;
 use regex::RegexSet;
 
 use crate::cli::output::{OutputArgs, RowFormat};
-use crate::cli::view_args::{ViewArgs, abridged, parse_percent};
+use crate::cli::view_args::{ViewArgs, abridged, share};
 use crate::cli::{Context, Status, terminal};
 use crate::report::callgraph::{self, Graph, Settings};
 use crate::report::scope::{Kind, Symbol};
@@ -23,7 +23,7 @@ const EXAMPLES: &str = "Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Drop functions below this percentage of all self cost, and callers and callees below it in their block
-    #[arg(short, long, value_name = "PCT", default_value = "0", value_parser = parse_percent)]
+    #[arg(short, long, value_name = "PCT", default_value = "0", value_parser = share)]
     threshold: f64,
 
     /// Make every percentage one of the whole, not of its block
@@ -72,8 +72,8 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
         let lack = args.view.lack_of_samples(&scope);
         terminal::warn(lack.as_deref().unwrap_or("no function passes --threshold, --symbols and --exclude-symbols"));
     }
-    let (shown, rest) = abridged(&blocks, args.limit, BLOCKS_FOR_READING, args.output.format);
-    if args.output.format == RowFormat::Table {
+    let (shown, rest) = abridged(&blocks, args.limit, BLOCKS_FOR_READING, args.output.format());
+    if args.output.format() == RowFormat::Table {
         args.view.print_text(&args.output, |page| text::callgraph::write(page, &scope, shown, rest))?;
     } else {
         args.view.explain_rows(&scope);
@@ -82,11 +82,11 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     Ok(Status::Done)
 }
 
-/// A C++ name may hold commas, so each list is also tried as one name.
+/// A name may lack its outer namespaces. It may also hold commas, so each list is tried as one name too.
 fn patterns(lists: &[String]) -> Result<RegexSet> {
     let globs = lists.iter().flat_map(|list| list.split(',').map(str::trim).chain([list.as_str()])).unique();
     Ok(RegexSet::new(
-        globs.map(|glob| format!("(?s)^{}$", regex::escape(glob).replace(r"\*", ".*").replace(r"\?", "."))),
+        globs.map(|glob| format!("(?s)^(.*::)?{}$", regex::escape(glob).replace(r"\*", ".*").replace(r"\?", "."))),
     )?)
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::cli::view_args::{ViewArgs, parse_percent};
+use crate::cli::view_args::{ViewArgs, share};
 use crate::cli::{Context, Status, terminal};
 use crate::export::file::Destination;
 use crate::report::flame::Order;
@@ -42,7 +42,7 @@ pub struct Args {
     no_inline: bool,
 
     /// Leave out boxes below this percentage of the whole
-    #[arg(long, value_name = "PCT", default_value = "0.01", value_parser = parse_percent)]
+    #[arg(long, value_name = "PCT", default_value = "0.01", value_parser = share)]
     min_width: f64,
 
     /// The heading [default: the run's name]
@@ -54,6 +54,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
+    let extension = args.output.as_deref().and_then(Path::extension).unwrap_or_default();
+    if ["png", "jpg", "jpeg", "pdf"].iter().any(|other| extension.eq_ignore_ascii_case(other)) {
+        bail!("a flame graph is SVG, not {}; give -o FILE.svg", extension.display());
+    }
     let database = context.open()?;
     let (head, base) = args.view.scopes(&database, args.base.as_deref())?;
     for scope in std::iter::once(&head).chain(&base) {

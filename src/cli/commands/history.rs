@@ -59,7 +59,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let connection = database.connection();
     let runs = match &args.runs {
         Some(chosen) => selector::runs(connection, Some(chosen))?,
-        None => selector::all(connection)?,
+        None => usual_runs(connection)?,
     };
     let load = |by_source: bool| -> Result<History> {
         let request = HistoryRequest { runs: &runs, by_source, measure: args.measure.resolve(args.event.as_deref()) };
@@ -84,7 +84,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     history.warnings.iter().for_each(|warning| terminal::warn(warning));
     let shown = series.map_or(&history.series[..], std::slice::from_ref);
     let largest = shown.iter().flat_map(|series| &series.weights).copied().fold(0.0, f64::max);
-    let is_for_people = matches!(args.output.format, RowFormat::Table | RowFormat::Markdown);
+    let is_for_people = matches!(args.output.format(), RowFormat::Table | RowFormat::Markdown);
     let view = View { history: &history, readable: is_for_people.then(|| Readable::new(&history.unit, largest)) };
     let limit = |usual: usize| args.limit.map_or(usual, |limit| if limit == 0 { usize::MAX } else { limit });
     let table = match series {
@@ -93,6 +93,15 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     };
     print(&args.output, view.heading(series), &table)?;
     Ok(Status::Done)
+}
+
+fn usual_runs(connection: &rusqlite::Connection) -> Result<Vec<String>> {
+    let (mut runs, strays) = (selector::all(connection)?, compare::strays(connection)?);
+    if (1..runs.len()).contains(&strays.len()) {
+        runs.retain(|run| !strays.contains(run));
+        terminal::note(&format!("left out as merged, or of uncommitted changes: {} of the runs", strays.len()));
+    }
+    Ok(runs)
 }
 
 fn the_one<'h>(history: &'h History, name: &str) -> Result<&'h Series> {
@@ -112,7 +121,11 @@ fn the_one<'h>(history: &'h History, name: &str) -> Result<&'h Series> {
 fn print(output: &OutputArgs, heading: Option<String>, table: &Table) -> Result<()> {
     let Some(heading) = heading else { return output.print(table) };
     let (mut out, heading) = (output.writer()?, printable(&heading));
-    writeln!(out, "{}", if output.format == RowFormat::Markdown { escape_markdown(&heading).into() } else { heading })?;
+    writeln!(
+        out,
+        "{}",
+        if output.format() == RowFormat::Markdown { escape_markdown(&heading).into() } else { heading }
+    )?;
     if !table.rows.is_empty() {
         writeln!(out)?;
         output.write(table, &mut out)?;

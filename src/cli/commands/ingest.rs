@@ -59,7 +59,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    fn resolve(&self) -> Result<ingest::Settings> {
+    pub fn resolve(&self) -> Result<ingest::Settings> {
         let (search, sources) = self.finding.resolve()?;
         let simpleperf = simpleperf::Options {
             show_art_frames: self.show_art_frames,
@@ -74,6 +74,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
         args.naming.run.is_none() || args.profiles.len() == 1,
         "--run names one run, but several profiles were given"
     );
+    let naming = args.naming.resolve()?;
     catch_interrupts();
     let mut status = Status::Done;
     for profile in &args.profiles {
@@ -81,7 +82,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
             ensure!(status == Status::Failed, "interrupted before {}", profile.display());
             break;
         }
-        if let Err(error) = ingest_one(profile, &args.naming.resolve(), &args.settings, context) {
+        if let Err(error) = ingest_one(profile, &naming, &args.settings, context) {
             terminal::error(&error);
             status = Status::Failed;
         }

@@ -37,7 +37,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let connection = database.connection();
     let matches: Vec<_> = args.runs.iter().map(|run| selector::runs(connection, Some(run))).try_collect()?;
     let inputs = weighted(matches, args.weights.as_deref())?;
-    match merge::merge(&database, &inputs, &args.naming.resolve())? {
+    match merge::merge(&database, &inputs, &args.naming.resolve()?)? {
         Outcome::Added(run) => summary::print(connection, &run, &format!("merged from {}", listed(&inputs)))?,
         Outcome::AlreadyThere(run) => terminal::note(&format!("{run}: already there")),
     }

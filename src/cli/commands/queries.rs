@@ -35,7 +35,7 @@ pub fn run(args: Args, _context: &Context) -> Result<Status> {
 pub fn print(wanted: Option<&str>, output: &OutputArgs) -> Result<()> {
     let names = wanted.map_or(named::names(), |name| vec![name]);
     let queries: Vec<_> = names.iter().map(|name| named::find(name)).try_collect()?;
-    if output.format != RowFormat::Table {
+    if output.format() != RowFormat::Table {
         let mut table = Table::new(&["name", "parameters", "description"]);
         for (name, query) in names.into_iter().zip(queries) {
             let parameters = query.parameters.iter().map(usage).join(" ");

@@ -50,7 +50,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
         let chosen: crate::model::Set<_> = arguments::runs(&*engine, Some(selector))?.into_iter().collect();
         table.rows.retain(|row| row[0].as_str().is_some_and(|run| chosen.contains(run)));
     }
-    if matches!(args.output.format, RowFormat::Table | RowFormat::Markdown) {
+    if matches!(args.output.format(), RowFormat::Table | RowFormat::Markdown) {
         table = abridged(&table);
     }
     args.output.print(&table)?;

@@ -37,7 +37,7 @@ pub fn print(wanted: Option<&str>, output: &OutputArgs) -> Result<()> {
         Some(name) => std::slice::from_ref(catalog::relation(name)?),
         None => catalog::relations(),
     };
-    if output.format != RowFormat::Table {
+    if output.format() != RowFormat::Table {
         let mut table = Table::new(&["relation", "column", "type", "description"]);
         for relation in relations {
             let rows = relation.columns.iter().map(|it| [relation.name, it.name, it.kind.as_str(), it.description]);

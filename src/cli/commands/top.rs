@@ -40,8 +40,8 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let rows = top::rows(&scope, args.by)?;
     let lack = args.view.lack_of_samples(&scope).or_else(|| top::lack(args.by, &rows).map(str::to_owned));
     lack.iter().for_each(|why| terminal::warn(why));
-    let (shown, rest) = abridged(&rows, args.limit, ROWS_FOR_READING, args.output.format);
-    if args.output.format == RowFormat::Table {
+    let (shown, rest) = abridged(&rows, args.limit, ROWS_FOR_READING, args.output.format());
+    if args.output.format() == RowFormat::Table {
         args.view.print_text(&args.output, |page| text::top::write(page, &scope, args.by, shown, rest))?;
     } else {
         args.view.explain_rows(&scope);

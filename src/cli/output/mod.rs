@@ -9,6 +9,7 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::ValueEnum;
 pub use grid::escape_markdown;
 pub use shorten::shorten;
 
@@ -23,15 +24,16 @@ pub enum RowFormat {
     Tsv,
     Json,
     Jsonl,
+    #[value(alias = "md")]
     Markdown,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// How to print rows; only table and markdown abridge or round
-    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
-    pub format: RowFormat,
+    /// How to print rows; only table and markdown abridge or round [default: by the extension of -o, else table]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub format: Option<RowFormat>,
 
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
@@ -43,6 +45,11 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
+    pub fn format(&self) -> RowFormat {
+        let by_extension = || RowFormat::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
+        self.format.or_else(by_extension).unwrap_or(RowFormat::Table)
+    }
+
     /// Where the output goes, for a command that renders text of its own. A file appears when this is flushed.
     pub fn writer(&self) -> Result<Box<dyn Write>> {
         Ok(Box::new(Destination::create(self.output.as_deref())?))
@@ -65,18 +72,18 @@ impl OutputArgs {
     /// Renders one result while `produce` delivers it, in constant memory.
     pub fn stream(&self, out: &mut dyn Write, produce: impl FnOnce(&mut dyn RowSink) -> Result<()>) -> Result<()> {
         let (guard_formulas, for_terminal) = (!self.no_formula_guard, self.is_terminal());
-        match self.format {
+        match self.format() {
             RowFormat::Csv | RowFormat::Tsv => {
-                let separator = if self.format == RowFormat::Csv { Separator::Comma } else { Separator::Tab };
+                let separator = if self.format() == RowFormat::Csv { Separator::Comma } else { Separator::Tab };
                 produce(&mut Delimited::new(out, Dialect { separator, guard_formulas, for_terminal }))
             }
             RowFormat::Json | RowFormat::Jsonl => {
-                let mut json = json::Json::new(out, self.format == RowFormat::Json);
+                let mut json = json::Json::new(out, self.format() == RowFormat::Json);
                 produce(&mut json)?;
                 json.finish()
             }
             RowFormat::Table | RowFormat::Markdown => {
-                let look = match self.format {
+                let look = match self.format() {
                     RowFormat::Table => grid::Look::Plain { width: self.width(), colour: self.has_colour() },
                     _ => grid::Look::Markdown,
                 };

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use rusqlite::Connection;
 
-pub use points::Point;
+pub use points::{Point, strays};
 pub use steps::Step;
 
 use super::Side;

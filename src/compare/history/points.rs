@@ -6,7 +6,7 @@ use rusqlite::Connection;
 
 use crate::compare::OrderedMap;
 use crate::compare::select;
-use crate::query::selector::{SERIES, git};
+use crate::query::selector::{DIRTY, SERIES, git};
 
 /// The repeats of one measurement.
 pub struct Point {
@@ -25,6 +25,14 @@ impl Point {
             None => self.runs[0].clone(),
         }
     }
+}
+
+/// The runs that measure no commit: merged ones without one, and those of an edited checkout beside those of the clean one.
+pub fn strays(connection: &Connection) -> Result<Vec<String>> {
+    let sql = "WITH dirty AS (SELECT run FROM run_labels WHERE key = ? AND value = 'yes')
+        SELECT run FROM runs WHERE commit_sha IS NULL AND run IN (SELECT run FROM run_origins)
+          OR run IN dirty AND commit_sha IN (SELECT commit_sha FROM runs WHERE run NOT IN dirty)";
+    Ok(select::<(String,)>(connection, sql, [DIRTY])?.into_iter().map(|(run,)| run).collect())
 }
 
 /// By recording time. The commits that the repository has then change places to follow its history.

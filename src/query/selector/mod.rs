@@ -10,12 +10,17 @@ use crate::model::{Event, Set, StackMethod, suggestion};
 
 /// The label that `record --repeat` gives its runs. Its value chooses them as a name would.
 pub const SERIES: &str = "series";
+/// The label that `record` gives the runs of a checkout with uncommitted changes.
+pub const DIRTY: &str = "dirty";
+/// Orders rows of `events`: those that have samples, were recorded rather than derived, and measure time come first.
+pub const BEST_EVENT_FIRST: &str =
+    "weight = 0, event = 'off-cpu', unit NOT IN ('nanoseconds', 'cycles'), samples DESC, weight DESC, event";
 /// A stored commit shorter than this is not taken for the start of another.
 const SHORTEST_SHA: usize = 4;
 
 /// All runs, oldest first; never none.
 pub fn all(connection: &Connection) -> Result<Vec<String>> {
-    let all = strings(connection, "SELECT name FROM _runs ORDER BY id", [])?;
+    let all = crate::store::runs::names(connection)?;
     ensure!(!all.is_empty(), "the database has no runs; `pipa-db ingest` adds one");
     Ok(all)
 }
@@ -24,12 +29,23 @@ pub fn all(connection: &Connection) -> Result<Vec<String>> {
 ///
 /// Commas join conditions, which must all hold, and names, of which one must.
 pub fn runs(connection: &Connection, selector: Option<&str>) -> Result<Vec<String>> {
-    let mut chosen = all(connection)?;
+    among(connection, all(connection)?, selector)
+}
+
+/// The same among some runs, oldest first and at least one. It reads only `runs` and `run_labels`.
+pub fn among(connection: &Connection, mut chosen: Vec<String>, selector: Option<&str>) -> Result<Vec<String>> {
     let Some(selector) = selector else {
         return Ok(chosen.split_off(chosen.len() - 1));
     };
     if chosen.iter().any(|name| name == selector) {
         return Ok(vec![selector.to_owned()]);
+    }
+    // A label's value may hold commas.
+    let sql = "SELECT run FROM run_labels WHERE instr(value, ',') AND key || '=' || value = ?";
+    let labelled = strings(connection, sql, [selector])?;
+    if !labelled.is_empty() {
+        chosen.retain(|run| labelled.contains(run));
+        return Ok(chosen);
     }
     let (conditions, names): (Vec<_>, Vec<_>) = selector.split(',').partition(|part| part.contains('='));
     let named: Set<String> = names.iter().map(|name| named(connection, name, &chosen)).flatten_ok().try_collect()?;
@@ -46,9 +62,21 @@ fn named(connection: &Connection, name: &str, all: &[String]) -> Result<Vec<Stri
     if all.iter().any(|run| run == name) {
         return Ok(vec![name.to_owned()]);
     }
-    let series = strings(connection, "SELECT run FROM run_labels WHERE key = ? AND value = ?", [SERIES, name])?;
-    ensure!(!series.is_empty(), "no run named {name}; {}", suggestion(name, "runs", all));
-    Ok(series)
+    let repeats = series(connection, name)?;
+    if repeats.is_empty() {
+        let series = strings(connection, "SELECT value FROM run_labels WHERE key = ?", [SERIES])?;
+        let hint = match ["branch", "commit"].into_iter().find(|key| meeting(connection, key, name).is_ok()) {
+            Some(key) => format!("did you mean {key}={name}?"),
+            None => suggestion(name, "runs", &[&series[..], all].concat()),
+        };
+        bail!("no run named {name}; {hint}");
+    }
+    Ok(repeats)
+}
+
+/// The repeats that were recorded under a name, if any.
+pub fn series(connection: &Connection, name: &str) -> Result<Vec<String>> {
+    strings(connection, "SELECT run FROM run_labels WHERE key = ? AND value = ?", [SERIES, name])
 }
 
 /// The runs that meet `key=value`; never none.
@@ -110,11 +138,9 @@ fn starts_with(text: &str, prefix: &str) -> bool {
     text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }
 
-/// A run's events, the best default first: those that have samples, were recorded rather than derived, and measure time.
+/// A run's events, the best default first.
 pub fn events(connection: &Connection, run: &str) -> Result<Vec<String>> {
-    let sql = "SELECT event FROM events WHERE run = ?
-        ORDER BY weight = 0, event = 'off-cpu', unit NOT IN ('nanoseconds', 'cycles'), samples DESC, weight DESC, event";
-    strings(connection, sql, [run])
+    strings(connection, &format!("SELECT event FROM events WHERE run = ? ORDER BY {BEST_EVENT_FIRST}"), [run])
 }
 
 /// The event that `wanted` names in `run`. Without one, the first of `events`.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Target;
 use crate::model::{Map, Set, suggestion};
-use crate::report::cost::Costs;
+use crate::report::cost::{Costs, ModuleTotals};
 use crate::report::scope::{Kind, Scope, Symbol};
 use crate::report::text::names::{bare, without_file};
 
@@ -45,6 +45,10 @@ pub fn candidates(scope: &Scope<'_>, only_inlined: bool) -> Result<Vec<Candidate
             }
             Ok(())
         })?;
+        let modules = ModuleTotals::read(scope, measure)?;
+        found
+            .iter_mut()
+            .for_each(|(symbol, (candidate, _))| modules.bound(&symbol.module, &mut candidate.costs[index]));
     }
     let mut candidates = found.into_values().map(|(candidate, _)| candidate).collect_vec();
     candidates.sort_unstable_by(|a, b| {

@@ -20,6 +20,7 @@ use creation::Creation;
 
 const BUSY_PAUSE: Duration = Duration::from_millis(20);
 const PAUSES_BEFORE_NOTICE: i32 = 25;
+const CACHED_STATEMENTS: usize = 128;
 
 /// Readers are locked out from a writer's first write to the file. `cache_spill` puts that off until
 /// the commit, for up to 128 MiB of changes. `secure_delete` wipes removed source text where that costs no write.
@@ -51,6 +52,14 @@ impl Database {
                 Err(error)
             }
         }
+    }
+
+    #[cfg(test)]
+    pub fn in_memory() -> Result<Self> {
+        let (mut connection, path) = (Connection::open_in_memory()?, PathBuf::new());
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        migrations::bring_up_to_date(&mut connection)?;
+        Ok(Self { connection, creation: Creation::watch(&path), path })
     }
 
     /// Opens another database in a way that cannot change it, not even to upgrade or recover it.
@@ -93,7 +102,7 @@ impl Database {
         })
     }
 
-    /// Gives free pages back to the file system. A file that pipa-db made does that at each commit, and has none.
+    /// Gives free pages back to the file system. A file that pipa-db made does that at each commit, unless another tool has rebuilt it.
     pub fn shrink(&self) -> Result<()> {
         if self.connection.pragma_query_value(None, "freelist_count", |row| row.get::<_, i64>(0))? > 0 {
             self.connection.execute_batch("PRAGMA auto_vacuum = FULL; VACUUM")?;
@@ -128,14 +137,16 @@ fn configured(path: &Path, flags: OpenFlags) -> Result<Connection> {
         // SQLite takes a file of one byte for an empty one, and would overwrite it.
         ensure!(file.len() != 1, failure::NOT_A_DATABASE);
     }
-    let mut connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    // To SQLite, `:memory:` and `file:x` are not the names of files.
+    let mut connection =
+        Connection::open_with_flags(std::path::absolute(path)?, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     // Closing someone else's database must not fold its write-ahead log into it.
     let mut log = path.as_os_str().to_owned();
     log.push("-wal");
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, Path::new(&log).exists())?;
     connection.busy_handler(Some(wait_for_lock))?;
     connection.execute_batch(SETTINGS)?;
-    connection.set_prepared_statement_cache_capacity(128);
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     Ok(connection)
 }
 

@@ -9,6 +9,7 @@ use super::event_ids;
 use crate::model::facts::{EpmScope, ModuleId, PlaceIndex};
 use crate::model::sums::Resolved;
 use crate::model::*;
+use crate::store::copy;
 use crate::store::facts::{self, Depth, split_row_id};
 use crate::store::modules::{self, RunModule};
 use crate::store::runs::{self, RunId, RunRanges};
@@ -129,21 +130,8 @@ impl Reader<'_> {
     fn events(&mut self) -> Result<()> {
         let Self { connection, run, profile, .. } = self;
         profile.events = events(connection, *run)?;
-        each(
-            connection,
-            "kind, module, count, message FROM _diagnostics WHERE run_id = ? AND NOT derived ORDER BY rowid",
-            [run.0],
-            |row| {
-                let (kind, module, count, message): (String, _, _, _) = row.try_into()?;
-                profile.diagnostics.push(Diagnostic {
-                    kind: DiagnosticKind::from_name(&kind).context(DAMAGED)?,
-                    module,
-                    count,
-                    message,
-                });
-                Ok(())
-            },
-        )
+        profile.diagnostics = copy::diagnostics(connection, *run, false)?;
+        Ok(())
     }
 
     fn tasks(&mut self) -> Result<()> {

@@ -228,3 +228,18 @@ fn unlike_sides_are_warned_of() {
         assert!(warnings.contains(expected), "{expected}: {warnings}");
     }
 }
+
+#[test]
+fn the_edit_is_named_where_the_time_went_to_code_that_did_not_change() {
+    let sandbox = Sandbox::new();
+    for (side, call, samples) in [("base", "mix(n);", 200), ("head", "mix(n * 3);", 600)] {
+        let program = Program::build(&sandbox, &format!("{side}/app"), &BASE.replace("mix(n);", call), "-O1");
+        let costs = [("i * 3; < encode(count)", samples), ("n << 2 < scan(count)", 500)];
+        program.ingest(&sandbox, side, &UNSTEADY, &costs, "");
+    }
+    let finding = sandbox.pipa("diff side=base side=head").stdout;
+    let lines: Vec<&str> = finding.lines().map(str::trim).collect();
+    assert!(lines[1].starts_with("head/app.c:5 in encode went from 200.00 ms to 600.00 ms"), "{finding}");
+    assert!(lines[3].starts_with("The edited line head/app.c:9 in encode"), "{finding}");
+    assert_eq!(lines[4..6], ["- mix(n);", "+ mix(n * 3);"]);
+}

@@ -50,3 +50,13 @@ fn without_a_repository_the_order_is_that_of_recording_and_repeats_are_one_point
     );
     assert!(sandbox.pipa("history --runs commit=aaa").stdout.contains("nothing can have stepped"));
 }
+
+#[test]
+fn merged_runs_and_those_of_an_edited_checkout_are_no_part_of_a_commit() {
+    let sandbox = Sandbox::new();
+    folded(&sandbox, "clean", &[("work", 100.0)], "--commit aaa");
+    folded(&sandbox, "edited", &[("work", 900.0)], "--commit aaa --label dirty=yes");
+    folded(&sandbox, "next", &[("work", 200.0)], "--commit bbb --label dirty=yes");
+    sandbox.pipa("merge clean next");
+    assert_eq!(columns(&sandbox.objects("history work"), "commit_sha weight"), ["aaa 100", "bbb 200"]);
+}

@@ -96,3 +96,33 @@ fn with_nothing_to_measure_the_machine_by_a_slowdown_must_exceed_its_drift() {
     let row = &sandbox.objects("diff base-2 drifted-2")[0];
     assert!((row["delta_low"].as_f64().unwrap() - (1000.0 - 2.241 * 104.88)).abs() < 2.0, "{row}");
 }
+
+#[test]
+fn a_rise_that_nothing_can_explain_is_warned_of() {
+    let sandbox = Sandbox::new();
+    for (side, samples) in [("base", 5000.0), ("head", 6300.0)] {
+        folded_repeats(&sandbox, side, &[0.99, 1.01, 1.0], &[("only", samples)]);
+    }
+    assert!(sandbox.pipa("diff side=base side=head --fail-above 2").stderr.contains("the head costs 26% more"));
+    assert_eq!(gate(&sandbox, "side=base side=head --max-drift 0"), Some(1));
+}
+
+#[test]
+fn a_side_with_no_samples_does_not_pass_the_gate() {
+    let sandbox = Sandbox::new();
+    folded(&sandbox, "base", &[("main;old", 1000.0), ("main;rest", 1000.0)], "");
+    folded(&sandbox, "head", &[("main;new", 9000.0), ("main;rest", 1000.0)], "");
+    assert_eq!(gate(&sandbox, "base head --focus old"), Some(2));
+    assert!(sandbox.pipa("diff base head --focus new").stdout.contains("where the base has nothing"));
+}
+
+#[test]
+fn weights_that_are_uneven_periods_are_not_taken_for_counts_of_samples() {
+    let sandbox = Sandbox::new();
+    let names: Vec<String> = (0..30).map(|index| format!("f{index}")).collect();
+    for (run, hot_samples) in [("base", 20.0), ("lucky", 25.0), ("slow", 200.0)] {
+        let once = names.iter().zip(0..).map(|(name, index)| (name.as_str(), 250_000.0 + f64::from(index)));
+        folded(&sandbox, run, &once.chain([("hot", hot_samples * 250_001.0)]).collect::<Vec<_>>(), "");
+    }
+    assert_eq!((gate(&sandbox, "base lucky"), gate(&sandbox, "base slow")), (Some(0), Some(1)));
+}

@@ -59,3 +59,26 @@ fn a_failure_says_what_to_do_and_stores_nothing() {
     assert!(with_path("bin").stderr.contains("sysctl kernel.perf_event_paranoid"));
     assert!(!sandbox.path("pipa.db").exists());
 }
+
+#[test]
+fn a_recording_that_cannot_be_stored_is_kept() {
+    let sandbox = with_program();
+    assert!(sandbox.refusal("record --symfs nowhere -- touch ran").contains("nowhere"));
+    assert!(!sandbox.path("ran").exists());
+    sandbox.sh("mkdir tmp; TMPDIR=tmp $PIPA record --db no/folder.db -- ./spin 2> said || true");
+    let said = sandbox.read("said");
+    let kept = said.split("is kept in ").nth(1).and_then(|rest| rest.split(',').next()).expect(&said);
+    sandbox.pipa(&format!("ingest {kept}"));
+    assert!(sandbox.number("SELECT samples FROM events") > 0.0);
+}
+
+#[test]
+fn a_series_that_fails_while_it_replaces_another_is_not_mixed_with_it() {
+    let sandbox = Sandbox::new();
+    sandbox.pipa("record --repeat 3 --run series --label age=old -- true");
+    assert_eq!(
+        sandbox.try_pipa("record --repeat 3 --run series --replace --label age=new -- mkdir once").status,
+        Some(2)
+    );
+    assert_eq!(sandbox.rows("SELECT run, value FROM run_labels WHERE key = 'age'"), [json!(["series-1", "new"])]);
+}

@@ -10,10 +10,10 @@ fn selectors_choose_runs_by_revision_prefix_branch_and_label() {
     let commits = repository(&sandbox, 3);
     folded(&sandbox, "a", &[("a", 1.0)], &format!("--commit {} --branch trunk --label size=big", commits[1]));
     folded(&sandbox, "b", &[("b", 1.0)], &format!("--commit {} --branch trunk", &commits[1][..8]));
-    folded(&sandbox, "c", &[("c", 1.0)], &format!("--commit {} --label size=big", commits[2]));
+    folded(&sandbox, "c", &[("c", 1.0)], "--commit HEAD --label size=big");
     folded(&sandbox, "d", &[("d", 1.0)], "--commit release1");
     folded(&sandbox, "e", &[("e", 1.0)], "--commit release10");
-    folded(&sandbox, "f", &[("f", 1.0)], "--commit release2");
+    folded(&sandbox, "f", &[("f", 1.0)], "--commit release2 --label flags=-O2,-g --label series=nightly");
     let chosen =
         |selector: &str| columns(&sandbox.objects(&format!("set union {selector} {selector}")), "function").concat();
     assert_eq!(chosen("commit=HEAD~1"), "ab");
@@ -22,6 +22,9 @@ fn selectors_choose_runs_by_revision_prefix_branch_and_label() {
     assert_eq!(chosen("branch=trunk,size=big"), "a");
     assert_eq!(chosen("commit=release1"), "d");
     assert_eq!(chosen("a,c"), "ac");
+    assert_eq!(chosen("flags=-O2,-g"), "f");
+    assert!(sandbox.refusal("ingest run.folded --run nightly").contains("names a series"));
+    assert!(sandbox.refusal("ingest run.folded --label k=1 --label k=2").contains("two values"));
     for (selector, cause) in [
         ("commit=HEAD~2", "which was not measured"),
         ("commit=release", "ambiguous"),
@@ -31,6 +34,9 @@ fn selectors_choose_runs_by_revision_prefix_branch_and_label() {
         ("sise=big", "did you mean size?"),
         ("b,size=big", "no run matches all of"),
         ("z", "no run named z"),
+        ("HEAD~1", "did you mean commit=HEAD~1?"),
+        ("trunk", "did you mean branch=trunk?"),
+        ("nighty", "did you mean nightly?"),
     ] {
         let refusal = sandbox.refusal(&format!("diff a {selector}"));
         assert!(refusal.contains(cause), "{selector}: {refusal}");

@@ -18,9 +18,18 @@ impl std::ops::Deref for Case {
 
 impl Case {
     fn make(name: &str) -> Option<Self> {
+        Self::make_with("", name)
+    }
+
+    /// A program that moves to another CPU leaves its mappings in another part of the file than its samples.
+    fn make_on_one_cpu(name: &str) -> Option<Self> {
+        Self::make_with("taskset -c $(taskset -cp $$ | grep -o '[0-9]*$')", name)
+    }
+
+    fn make_with(launcher: &str, name: &str) -> Option<Self> {
         let script = shared(&format!("cases/{name}/make.sh"))?;
         let sandbox = Sandbox::new();
-        sandbox.sh(&format!("bash '{}' .", script.display()));
+        sandbox.sh(&format!("{launcher} bash '{}' .", script.display()));
         Some(Self(sandbox))
     }
 
@@ -144,7 +153,7 @@ fn events_stay_apart_and_samples_are_weighed_by_period() {
 
 #[test]
 fn compressed_piped_threaded_killed_and_lossy_recordings_are_read() {
-    let Some(case) = Case::make("file-forms") else { return };
+    let Some(case) = Case::make_on_one_cpu("file-forms") else { return };
     let is_partial = |run: &str| case.cell(&format!("SELECT partial FROM runs WHERE run = '{run}'")) == 1;
     for (run, id_source) in
         [("plain", "header"), ("zstd", "file"), ("zstd-mmapid", "mapping"), ("pipe", "file"), ("threads", "header")]
@@ -159,13 +168,14 @@ fn compressed_piped_threaded_killed_and_lossy_recordings_are_read() {
         assert!(!is_partial(run), "{run}");
     }
     assert!(case.refusal("ingest threads.data/data").contains("folder"));
+    case.sh("mkdir both && cp -r threads.data both/a && cp -r threads.data both/b");
+    assert!(case.refusal("ingest both").contains("holds several"));
     for run in ["killed", "truncated"] {
         assert!(case.ingest(run, "").contains("warning: partial_recording"));
         assert!(is_partial(run) && case.samples(run) > 100.0, "{run}");
         assert_near(case.share(run, "function IN ('major', 'minor')"), 100.0, run);
     }
     case.assert_shares("killed", &[("major", 100.0)]);
-    // Each CPU's samples lie together, so half of the file need not be the first half of the time.
     case.ingest("plain", "");
     let sampled =
         |run: &str| format!("SELECT tid, address, count(*) AS n FROM samples WHERE run = '{run}' GROUP BY 1, 2");

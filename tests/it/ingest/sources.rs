@@ -78,3 +78,14 @@ fn pipes_devices_and_files_that_are_not_source_are_not_read() {
         assert_eq!(diagnosed(&sandbox, "r", "no_source"), 1, "{make}");
     }
 }
+
+#[test]
+fn replacing_a_run_with_no_source_takes_its_text_away_and_keeps_its_names() {
+    let sandbox = chain_built_by("gcc -O1 -g chain.c -o app");
+    sample_chain(&sandbox);
+    assert_eq!(stored_with(&sandbox, ""), AS_WRITTEN);
+    sandbox.pipa("ingest --run r --replace --no-source");
+    assert_eq!(sandbox.rows("SELECT line, source FROM epm WHERE samples > 0"), [json!([2, null])]);
+    assert_eq!(sandbox.cell("SELECT count(*) FROM _texts"), 0);
+    sandbox.pipa("check");
+}

@@ -107,3 +107,14 @@ fn the_csv_export_has_a_file_for_each_relation() {
     assert!(sandbox.refusal("export fleet=yes --format folded").contains("one run"));
     assert!(sandbox.refusal("export --format csv").contains("-o"));
 }
+
+#[test]
+fn the_extension_of_the_file_chooses_the_format_unless_a_flag_does() {
+    let sandbox = history();
+    for (file, flag, start) in
+        [("a.CSV", "", "n\n1"), ("a.md", "", "|"), ("a.csv", "--format jsonl", "{"), ("a.txt", "", "n\n─")]
+    {
+        printed(&sandbox, "select 1 as n", &format!("-o {file} {flag}"));
+        assert!(sandbox.read(file).starts_with(start), "{file} {flag}");
+    }
+}

@@ -79,3 +79,13 @@ fn at_rest_it_is_one_file_that_opens_from_a_read_only_folder() {
     assert!(bytes(&sandbox, "shelf/pipa.db") == before);
     assert_eq!(sandbox.sh("ls shelf; chmod u+w shelf"), "pipa.db\n");
 }
+
+#[test]
+fn a_name_that_is_special_to_sqlite_is_still_a_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("run.folded", "main 1\n");
+    for name in [":memory:", "file:a.db?mode=memory"] {
+        sandbox.pipa(&format!("--db '{name}' ingest run.folded"));
+        assert_eq!(sandbox.objects(&format!("--db '{name}' runs")).len(), 1, "{name}");
+    }
+}

@@ -82,3 +82,16 @@ fn says_what_a_profile_lacks() {
     assert!(sandbox.refusal("top -e cycles").contains("no event cycles"));
     assert!(sandbox.refusal("top b").contains("no run named b"));
 }
+
+#[test]
+fn a_name_that_two_binaries_of_a_module_have_in_one_stack_is_not_counted_twice() {
+    let Some(file) = crate::support::shared("corpus/simpleperf/perf_need_proguard_mapping.data") else { return };
+    let sandbox = crate::support::Sandbox::new();
+    sandbox.pipa(&format!("ingest {}", file.display()));
+    // The file's one sample has two loads of JIT code in its stack.
+    assert_eq!(sandbox.cell("SELECT count(*) FROM function_nodes WHERE module = '[jit]'"), 2);
+    for command in ["top", "query hot-functions"] {
+        assert!(sandbox.objects(command).iter().all(|row| row["total_pct"] == 100.0), "{command}");
+    }
+    assert!(!sandbox.pipa("export --format dot").stdout.contains("total 200"));
+}

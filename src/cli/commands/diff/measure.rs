@@ -1,5 +1,6 @@
 //! The flags that say what is compared, and how its amounts are shown. `history` shares them.
 
+use crate::cli::view_args::percentage;
 use crate::compare::{Cost, Measure, Scale};
 use crate::model::Value;
 
@@ -35,11 +36,6 @@ impl MeasureArgs {
         let cost = if self.total { Cost::Total } else { self.cost };
         Measure { cost, scale, max_drift: self.max_drift.map(|percent| percent / 100.0), ..Measure::of(event) }
     }
-}
-
-pub fn percentage(text: &str) -> Result<f64, String> {
-    let number = text.trim_end_matches('%').parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-    number.ok_or_else(|| "expected a percentage, 0 or more".to_owned())
 }
 
 /// A weight as a cell: an integer where it is one.

@@ -7,12 +7,13 @@ mod summary;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use self::measure::{MeasureArgs, Readable, percentage};
+use self::measure::{MeasureArgs, Readable};
 use self::summary::Summary;
 use crate::cli::filter_args::FilterArgs;
 use crate::cli::output::{OutputArgs, RowFormat};
+use crate::cli::view_args::percentage;
 use crate::cli::{Context, Status, terminal};
-use crate::compare::{self, By, Cost, Diff, DiffRequest, DiffRow, Measure, Verdict};
+use crate::compare::{self, By, Diff, DiffRequest, DiffRow, Verdict};
 use crate::query::selector;
 
 const ROWS_FOR_PEOPLE: usize = 20;
@@ -74,9 +75,17 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     let measure = args.measure.resolve(args.filters.event.as_deref());
     let request = DiffRequest { base: &base, head: &head, by: args.by, measure };
     let diff = compare::diff(connection, &request)?;
-    // A mistyped filter must not open the gate.
-    if let Some(filters) = args.filters.describe() {
-        ensure!(!diff.rows.is_empty(), "neither side has samples of {} that pass the filters ({filters})", diff.event);
+    // Neither a mistyped filter nor a recording that caught nothing may open the gate.
+    let passing = args.filters.describe().map(|filters| format!(" that pass the filters ({filters})"));
+    if let Some(passing) = &passing {
+        ensure!(!diff.rows.is_empty(), "neither side has samples of {}{passing}", diff.event);
+    }
+    for (side, total) in [(&args.base, diff.base_total), (&args.head, diff.head_total)] {
+        let passing = passing.as_deref().unwrap_or_default();
+        ensure!(
+            total != 0.0 || args.fail_above.is_none(),
+            "{side} has no samples{passing}, so --fail-above has nothing to judge"
+        );
     }
     diff.warnings.iter().for_each(|warning| terminal::warn(warning));
 
@@ -85,14 +94,10 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
         let found = diff.percent_of_base(diff.slowdown);
         format!("significant slowdowns come to {found:.1}% of the base's total, which is above the limit of {limit}%")
     });
-    let printed = if matches!(args.output.format, RowFormat::Table | RowFormat::Markdown) {
-        let by_line =
-            DiffRequest { by: By::Line, measure: Measure { cost: Cost::Own, ..request.measure.clone() }, ..request };
-        let has_culprit = args.by != By::Line && !diff.slowdowns().is_empty();
-        let lines = has_culprit.then(|| compare::diff(connection, &by_line)).transpose()?;
+    let printed = if matches!(args.output.format(), RowFormat::Table | RowFormat::Markdown) {
         let summary = Summary {
             diff: &diff,
-            lines: lines.as_ref().unwrap_or(&diff),
+            blame: compare::blame(connection, &request, &diff)?,
             readable: &readable,
             sides: [(&args.base, base.len()), (&args.head, head.len())],
             filters: args.filters.describe(),
@@ -115,7 +120,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
 
 fn print_for_people(args: &Args, summary: &Summary<'_>) -> Result<()> {
     let (diff, mut out) = (summary.diff, args.output.writer()?);
-    let is_markdown = args.output.format == RowFormat::Markdown;
+    let is_markdown = args.output.format() == RowFormat::Markdown;
     writeln!(out, "{}", if is_markdown { summary.markdown() } else { summary.plain() })?;
     let rows = chosen(args, diff, ROWS_FOR_PEOPLE);
     if !rows.is_empty() {

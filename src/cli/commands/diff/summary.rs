@@ -1,19 +1,20 @@
 //! What stands above a diff's rows: the finding, the guilty line, and what was compared.
 
+use std::path::Path;
+
 use itertools::Itertools;
 
 use super::NAME_IN_SENTENCE;
 use super::measure::Readable;
 use crate::cli::output::{escape_markdown, shorten};
-use crate::compare::{Diff, DiffRow, Status, Verdict};
+use crate::compare::{Blame, Diff, DiffRow, Status, Verdict};
 use crate::model::printable;
 
 const LONGEST_SOURCE: usize = 400;
 
 pub struct Summary<'a> {
     pub diff: &'a Diff,
-    /// The same by line, if anything got slower.
-    pub lines: &'a Diff,
+    pub blame: Option<Blame>,
     pub readable: &'a Readable,
     /// Each side's selector and number of runs.
     pub sides: [(&'a str, usize); 2],
@@ -25,8 +26,8 @@ pub struct Summary<'a> {
 impl Summary<'_> {
     pub fn plain(&self) -> String {
         let mut lines = vec![self.finding()];
-        if let Some(guilty) = self.guilty_line() {
-            lines.push(format!("  {}", self.accusation(guilty)));
+        for (accusation, guilty) in self.accusations() {
+            lines.push(format!("  {accusation}"));
             lines.extend(source_change(guilty).iter().map(|line| format!("  {line}")));
         }
         lines.push(self.totals());
@@ -35,8 +36,8 @@ impl Summary<'_> {
 
     pub fn markdown(&self) -> String {
         let mut paragraphs = vec![format!("### {}", escaped(&self.finding()))];
-        if let Some(guilty) = self.guilty_line() {
-            paragraphs.push(escaped(&self.accusation(guilty)));
+        for (accusation, guilty) in self.accusations() {
+            paragraphs.push(escaped(&accusation));
             let source = source_change(guilty).iter().map(|line| printable(line)).join("\n");
             let longest_ticks = source.split(|c| c != '`').map(str::len).max().unwrap_or(0);
             let fence = "`".repeat(longest_ticks.max(2) + 1);
@@ -52,7 +53,10 @@ impl Summary<'_> {
     }
 
     fn finding(&self) -> String {
-        let share = |weight: f64| format!("{:+.1}% of the base's total", self.diff.percent_of_base(weight));
+        let share = |weight: f64| match self.diff.percent_of_base(weight) {
+            percent if percent.is_finite() => format!("{percent:+.1}% of the base's total"),
+            _ => format!("{} where the base has nothing", self.readable.text(weight)),
+        };
         let slowdowns = self.diff.slowdowns();
         let faster = self.diff.rows.iter().filter(|row| row.verdict == Verdict::Faster);
         match (slowdowns.first(), faster.min_by(|a, b| a.net_delta.total_cmp(&b.net_delta))) {
@@ -70,19 +74,13 @@ impl Summary<'_> {
         }
     }
 
-    /// The worst of the lines that got slower or, if none did by itself, of the worst function's.
-    fn guilty_line(&self) -> Option<&DiffRow> {
-        let worst = *self.diff.slowdowns().first()?;
-        let placed = self.lines.rows.iter().filter(|row| row.file.is_some() && row.net_delta > 0.0);
-        let suspects = placed.filter(|row| row.verdict == Verdict::Slower || row.function == worst.function);
-        suspects.max_by(|a, b| a.net_delta.total_cmp(&b.net_delta))
-    }
-
-    fn accusation(&self, row: &DiffRow) -> String {
-        let (file, line) =
-            (row.file.as_deref().unwrap_or_default(), row.head_line.or(row.base_line).unwrap_or_default());
-        let (before, after) = (self.readable.text(row.base_weight), self.readable.text(row.head_weight));
-        format!("{file}:{line} in {} went from {before} to {after}", name(row))
+    fn accusations(&self) -> Vec<(String, &DiffRow)> {
+        let Some(Blame { line, edit }) = &self.blame else { return Vec::new() };
+        let change = |row: &DiffRow| {
+            format!("went from {} to {}", self.readable.text(row.base_weight), self.readable.text(row.head_weight))
+        };
+        let of_edit = |edit| (format!("The edited line {}, with what it calls, {}", place(edit), change(edit)), edit);
+        [(format!("{} {}", place(line), change(line)), line)].into_iter().chain(edit.as_ref().map(of_edit)).collect()
     }
 
     fn totals(&self) -> String {
@@ -103,6 +101,14 @@ impl Summary<'_> {
         }
         text + &self.filters.as_ref().map(|filters| format!(" Filters: {filters}.")).unwrap_or_default()
     }
+}
+
+/// A file of the current folder is named from there, as a reader of a pull request knows it.
+fn place(row: &DiffRow) -> String {
+    let file = Path::new(row.file.as_deref().unwrap_or_default());
+    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
+    let file = here.and_then(|here| file.strip_prefix(here).ok()).unwrap_or(file);
+    format!("{}:{} in {}", file.display(), row.head_line.or(row.base_line).unwrap_or_default(), name(row))
 }
 
 fn name(row: &DiffRow) -> String {

@@ -94,13 +94,13 @@ fn print_results(engine: &dyn Engine, script: &str, output: &OutputArgs) -> Resu
     ensure!(!statements.is_empty(), "there is no SQL to run");
     statements.iter().try_for_each(|statement| text::ensure_read_only(statement))?;
     ensure!(
-        statements.len() == 1 || matches!(output.format, RowFormat::Table | RowFormat::Markdown | RowFormat::Jsonl),
+        statements.len() == 1 || matches!(output.format(), RowFormat::Table | RowFormat::Markdown | RowFormat::Jsonl),
         "this format holds one result, and there are {} statements; use jsonl, or run them one by one",
         statements.len()
     );
     let mut out = output.writer()?;
     for (index, statement) in statements.into_iter().enumerate() {
-        if index > 0 && output.format != RowFormat::Jsonl {
+        if index > 0 && output.format() != RowFormat::Jsonl {
             writeln!(out)?;
         }
         output.stream(&mut out, |sink| engine.query(statement, sink))?;

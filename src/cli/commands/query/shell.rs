@@ -101,7 +101,7 @@ impl Shell<'_> {
                 let name = choice(name, "engines")?;
                 (self.engine, self.engine_name) = (self.source.open_as(name, self.context)?, name);
             }
-            [".format", name] => self.output.format = choice(name, "formats")?,
+            [".format", name] => self.output.format = Some(choice(name, "formats")?),
             [".timer", state @ ("on" | "off")] => self.timer = state == "on",
             _ => match COMMANDS.iter().find(|(name, ..)| *name == words[0]) {
                 Some((name, rest, _)) => bail!("usage: {name} {rest}"),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::{CommandFactory, Parser};
 use itertools::Itertools;
+use tempfile::TempDir;
 
 use self::perf::Perf;
 use super::Command;
@@ -16,7 +17,7 @@ use crate::cli::ingest_args::NamingArgs;
 use crate::cli::{Cli, Context, Status, catch_interrupts, terminal};
 use crate::index::ingest::Naming;
 use crate::model::interrupt;
-use crate::query::selector::{SERIES, git};
+use crate::query::selector::{DIRTY, SERIES, git};
 use crate::store::{remove, runs};
 
 const EXAMPLES: &str = "Flags that are not listed here go to `perf record`.
@@ -90,15 +91,34 @@ fn sort_flags(words: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
 }
 
 fn record(args: &Args, perf_flags: &[OsString], context: &Context) -> Result<Status> {
+    // A wrong flag or a taken name is better refused before a long recording than after it.
+    args.settings.resolve()?;
     check_names(args, context)?;
-    let namings = namings(args);
+    let namings = namings(args)?;
     let folder = tempfile::tempdir()?;
     let perf = Perf::prepare(perf_flags, &folder.path().join("trial"))?;
-    let program = Path::new(&args.command[0]);
     catch_interrupts();
-    for (number, naming) in (1_usize..).zip(&namings) {
+    let mut stored = 0;
+    let outcome = record_series(args, &perf, folder, &namings, &mut stored, context);
+    if stored > 0 {
+        forget_replaced(args, &namings[..stored], context)?;
+    }
+    outcome.map(|()| Status::Done)
+}
+
+/// Counts the runs in `stored`, which holds also after a failure.
+fn record_series(
+    args: &Args,
+    perf: &Perf,
+    mut folder: TempDir,
+    namings: &[Naming],
+    stored: &mut usize,
+    context: &Context,
+) -> Result<()> {
+    let program = Path::new(&args.command[0]);
+    for naming in namings {
         let file = match &args.output {
-            Some(file) if args.repeat > 1 => file.with_added_extension(number.to_string()),
+            Some(file) if args.repeat > 1 => file.with_added_extension((*stored + 1).to_string()),
             Some(file) => file.clone(),
             None => folder.path().join(program.file_name().unwrap_or("perf".as_ref())).with_added_extension("data"),
         };
@@ -111,30 +131,34 @@ fn record(args: &Args, perf_flags: &[OsString], context: &Context) -> Result<Sta
             "{} or perf failed ({status}), so this run is not stored",
             program.display()
         );
-        ingest_one(&file, naming, &args.settings, context)?;
+        if let Err(error) = ingest_one(&file, naming, &args.settings, context) {
+            folder.disable_cleanup(args.output.is_none());
+            terminal::note(&format!("the recording is kept in {}, for `pipa-db ingest`", file.display()));
+            return Err(error);
+        }
+        *stored += 1;
         if was_interrupted {
-            return forget_replaced(args, &namings[..number], context).map(|()| Status::Done);
+            break;
         }
     }
-    forget_replaced(args, &namings, context)?;
-    Ok(Status::Done)
+    Ok(())
 }
 
-fn namings(args: &Args) -> Vec<Naming> {
-    let mut naming = args.naming.resolve();
+fn namings(args: &Args) -> Result<Vec<Naming>> {
+    let mut naming = args.naming.resolve()?;
     if naming.commit.is_none() {
         naming.commit = git::resolve("HEAD");
         if naming.commit.is_some() && git::is_dirty() {
             terminal::warn("the checkout has changes that are not committed, so these runs get the label dirty=yes");
-            naming.labels.insert(0, ("dirty".to_owned(), "yes".to_owned()));
+            naming.labels.insert(0, (DIRTY.to_owned(), "yes".to_owned()));
         }
     }
     naming.branch = naming.branch.or_else(git::branch);
     let Some(series) = naming.run.clone().filter(|_| args.repeat > 1) else {
-        return vec![naming; args.repeat.into()];
+        return Ok(vec![naming; args.repeat.into()]);
     };
     naming.labels.insert(0, (SERIES.to_owned(), series.clone()));
-    (1..=args.repeat).map(|number| Naming { run: Some(format!("{series}-{number}")), ..naming.clone() }).collect()
+    Ok((1..=args.repeat).map(|number| Naming { run: Some(format!("{series}-{number}")), ..naming.clone() }).collect())
 }
 
 /// The stored runs that the name of these chooses.
@@ -145,7 +169,6 @@ fn namesakes(args: &Args, context: &Context) -> Result<Vec<String>> {
     Ok(database.connection().prepare(sql)?.query_map([name, SERIES], |row| row.get(0))?.try_collect()?)
 }
 
-/// A taken name is better refused before a long recording than after it.
 fn check_names(args: &Args, context: &Context) -> Result<()> {
     match namesakes(args, context)?.first().filter(|_| !args.naming.replace) {
         Some(name) => bail!("a run named {name} is there already; choose another --run, or add --replace"),
