@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::model::facts::{Evidence, Facts, Place};
 use crate::model::sums::Resolved;
-use crate::model::{Diagnostic, DiagnosticKind as Kind, Ending, Finding, Map, ModuleKind, ModuleRef, Profile};
+use crate::model::{Diagnostic, DiagnosticKind as Kind, Ending, Finding, Map, ModuleKind, ModuleRef, Profile, UNKNOWN};
 use crate::store::modules::RunModule;
 
 /// Findings that explain a missing name. They count only the samples that have none.
@@ -154,6 +154,7 @@ fn missing_lines(module: &ModuleRef, facts: &Facts, is_missing: bool) -> String 
         ModuleKind::File | ModuleKind::KernelModule if facts.module.evidence < Evidence::Lines => {
             format!("{path} has no line information; build with -g, or offer its debug file with --debug-dir")
         }
+        _ if *path == UNKNOWN => "the profile names neither lines nor binaries".to_owned(),
         _ => format!("nothing gives lines for these addresses of {path}"),
     }
 }

@@ -76,3 +76,13 @@ fn runs_and_schema_describe_the_file() {
     }
     assert!(Sandbox::new().pipa("schema epm").stdout.contains("as objdump prints it"));
 }
+
+#[test]
+fn a_function_may_be_named_without_its_namespaces() {
+    let sandbox = Sandbox::new();
+    sandbox.write("run.folded", "a;text::count(int) 3\nb;crate::count 2\nc;text::recount(int) 1\n");
+    sandbox.pipa("ingest run.folded");
+    let callers: Vec<_> =
+        sandbox.objects("query callers -p function=count").iter().map(|row| row["caller"].clone()).collect();
+    assert_eq!(callers, ["a", "b"]);
+}
