@@ -21,7 +21,9 @@ pub type Key = (UnitKey, UnitOffset);
 type Scopes = Vec<(UnitOffset, UnitOffset, Option<usize>)>;
 
 /// One file's units, each parsed when it is first needed.
-struct UnitList<'a>(Vec<(UnitHeader<Reader<'a>>, OnceCell<Option<Unit<Reader<'a>>>>)>);
+struct UnitList<'a>(Vec<(UnitHeader<Reader<'a>>, LazyUnit<'a>)>);
+
+type LazyUnit<'a> = OnceCell<Option<Unit<Reader<'a>>>>;
 
 impl<'a> UnitList<'a> {
     fn new(dwarf: &Dwarf<Reader<'a>>) -> Self {

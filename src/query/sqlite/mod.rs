@@ -24,7 +24,7 @@ pub fn stream(
     sink: &mut dyn RowSink,
 ) -> Result<()> {
     let mut statement = connection.prepare(sql)?;
-    let columns: Vec<String> = statement.column_names().into_iter().map(str::to_owned).collect();
+    let columns: Vec<String> = statement.column_names().map(str::to_owned).collect();
     sink.columns(&columns)?;
     let mut rows = statement.query(parameters)?;
     while let Some(row) = rows.next()? {
