@@ -13,6 +13,7 @@ use object::Object;
 use super::debug::SplitPaths;
 use super::debuginfod::{Artifact, Client};
 use super::folders::FolderIndex;
+use super::foresight::Foresight;
 use super::{Arch, Binary, Code, Elf, SearchPaths, kallsyms, kernel, packed, search};
 use crate::model::{BuildId, DiagnosticKind as Kind, Finding, IdSource, ModuleKind, ModuleRef, RecordedId, Set};
 
@@ -20,13 +21,14 @@ pub struct Locator {
     paths: SearchPaths,
     folders: FolderIndex,
     debuginfod: Option<Client>,
+    pub(super) foresight: Arc<Foresight>,
 }
 
 impl Locator {
     pub fn new(paths: SearchPaths) -> Result<Self> {
         let debuginfod = paths.debuginfod.then(Client::from_environment).transpose()?;
         let folders = FolderIndex::new(paths.debug_dirs.iter().chain(&paths.binary_caches).cloned());
-        Ok(Self { paths, folders, debuginfod })
+        Ok(Self { paths, folders, debuginfod, foresight: Arc::default() })
     }
 
     pub fn paths(&self) -> &SearchPaths {
@@ -58,7 +60,7 @@ impl Locator {
             module,
             is_verified: wanted.is_some(),
             wanted,
-            binary: Binary::default(),
+            binary: Binary { foresight: self.foresight.clone(), ..Binary::default() },
             tried: Set::default(),
             rejected: None,
             problems: self.folders.problems.clone(),

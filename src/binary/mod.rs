@@ -6,6 +6,7 @@ mod debuginfod;
 mod elf;
 pub mod files;
 mod folders;
+mod foresight;
 pub mod kallsyms;
 mod kernel;
 mod locate;
@@ -42,6 +43,8 @@ pub struct Binary {
     pub split_dwarf: debug::SplitPaths,
     pub kallsyms: Option<kallsyms::Source>,
     pub findings: Vec<Finding>,
+    /// That of the locator that found it.
+    pub foresight: Arc<foresight::Foresight>,
 }
 
 impl Binary {

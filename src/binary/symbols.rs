@@ -73,7 +73,7 @@ impl SymbolTable {
         let mut covered_to = Address(0);
         let mut bodies = entries.chunk_by_mut(|a, b| a.start == b.start).peekable();
         while let Some(names) = bodies.next() {
-            names.sort_by(|a, b| preference(a).cmp(&preference(b)).then_with(|| a.name.cmp(&b.name)));
+            names.sort_by(|a, b| standing(a).cmp(&standing(b)).then_with(|| looks(&a.name).cmp(&looks(&b.name))));
             let best = &names[0];
             if best.size == 0 && best.start < covered_to {
                 continue;
@@ -158,16 +158,13 @@ impl Namesakes {
     }
 }
 
-fn preference(entry: &Entry<'_>) -> impl Ord + use<> {
-    let underscores = entry.name.bytes().take_while(|&byte| byte == b'_').count();
-    (
-        entry.size == 0,
-        entry.limit.is_none(),
-        entry.binding,
-        names::is_clone(&entry.name),
-        underscores,
-        Reverse(entry.name.len()),
-    )
+fn standing(entry: &Entry<'_>) -> impl Ord + use<> {
+    (entry.size == 0, entry.limit.is_none(), entry.binding)
+}
+
+fn looks(name: &str) -> impl Ord {
+    let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
+    (names::is_clone(name), underscores, Reverse(name.len()), name)
 }
 
 /// The address of a symbol that lies in code.

@@ -16,7 +16,7 @@ use crate::model::{Diagnostic, DiagnosticKind, Profile, ProfileBuilder, Sample};
 use crate::query::selector;
 use crate::store::profile::{self, SampleWriter};
 use crate::store::runs::{self, RunId, RunIdentity};
-use crate::store::{Database, remove};
+use crate::store::{Database, modules, remove};
 
 const BATCHES_IN_FLIGHT: usize = 32;
 const DIGEST_DIGITS_IN_NAME: usize = 12;
@@ -74,10 +74,12 @@ pub fn ingest(
         let locator = Locator::new(with_surroundings(&settings.search, input))?;
         let on_read = |bytes: u64| progress(Progress::Read(bytes));
         let context = import::Context { locator: &locator, simpleperf: &settings.simpleperf, progress: &on_read };
-        let profile = write_profile(connection, run, |builder| read(input, &context, builder))?;
-        progress(Progress::Resolving);
-        let subjects = derive::subjects(connection, &profile, &locator, &input.digest)?;
-        let upgraded = derive::derive(connection, run, &profile, &subjects, &sources, settings.epm)?;
+        let upgraded = locator.foreseeing(&modules::marks_of_named(connection)?, || {
+            let profile = write_profile(connection, run, |builder| read(input, &context, builder))?;
+            progress(Progress::Resolving);
+            let subjects = derive::subjects(connection, &profile, &locator, &input.digest)?;
+            derive::derive(connection, run, &profile, &subjects, &sources, settings.epm)
+        })?;
         refresh::runs_that_use(connection, &upgraded, run, &sources)
     })?;
     Ok(vec![outcome])

@@ -1,8 +1,8 @@
 //! Inserts many rows in few statements, which SQLite takes twice as fast as single ones.
 
 use anyhow::Result;
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Statement};
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{Connection, Statement, ToSql, ffi};
 
 use crate::model::{Address, FileOffset};
 
@@ -135,8 +135,20 @@ fn run(statement: &mut Statement<'_>, cells: &[ValueRef<'_>], bound: &[ValueRef<
             (ValueRef::Null, Some(ValueRef::Null)) => {}
             (ValueRef::Integer(new), Some(ValueRef::Integer(old))) if new == old => {}
             (ValueRef::Integer(number), _) => statement.raw_bind_parameter(index + 1, *number)?,
+            (ValueRef::Text(text), _) => statement.raw_bind_parameter(index + 1, Uncopied(text))?,
             _ => statement.raw_bind_parameter(index + 1, *cell)?,
         }
     }
     statement.raw_execute().map(drop)
+}
+
+/// Text that SQLite reads where it lies. Only [`run`] may bind it.
+struct Uncopied<'a>(&'a [u8]);
+
+impl ToSql for Uncopied<'_> {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        // SAFETY: `run` executes the statement while the text is borrowed, and binds all text anew each time.
+        // A cached statement loses its bindings when it is put back.
+        unsafe { parameter.assign_text_slice(self.0, ffi::SQLITE_STATIC()) }
+    }
 }

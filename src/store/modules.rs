@@ -6,7 +6,7 @@ use rusqlite::{Connection, params};
 use super::bulk::{self, row};
 use super::runs::RunId;
 use crate::model::facts::{Evidence, Module, ModuleId};
-use crate::model::{Finding, IdSource, ModuleRef};
+use crate::model::{Finding, IdSource, ModuleRef, Set};
 
 /// One of a profile's modules, as it was recorded and as it turned out.
 #[derive(Clone, Debug)]
@@ -111,4 +111,10 @@ pub fn set_of_run(connection: &Connection, run: RunId, modules: &[RunModule]) ->
 pub fn runs_using(connection: &Connection, module: ModuleId) -> Result<Vec<RunId>> {
     let mut statement = connection.prepare_cached("SELECT DISTINCT run_id FROM _run_modules WHERE module_id = ?")?;
     Ok(statement.query_map([module.0], |row| Ok(RunId(row.get(0)?)))?.collect::<Result<_, _>>()?)
+}
+
+/// The short build-id, or else the code hash, of each binary that has its symbols.
+pub fn marks_of_named(connection: &Connection) -> Result<Set<String>> {
+    let sql = "SELECT coalesce(short_id, code_hash) AS mark FROM _modules WHERE mark IS NOT NULL AND has_symbols";
+    Ok(connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
 }

@@ -47,14 +47,8 @@ impl Symbols {
 }
 
 pub fn read_table(binary: &Binary, is_whole: bool) -> Result<Table> {
-    let mut table = match &binary.kallsyms {
-        Some(list) => list.read()?,
-        None => SymbolTable::read(binary)?,
-    };
-    if !is_whole {
-        return Ok(Table::Apart(table));
-    }
-    let namesakes = table.demangle();
+    let (mut table, namesakes) = binary.symbol_table(is_whole)?;
+    let Some(namesakes) = namesakes else { return Ok(Table::Apart(table)) };
     add_code_hashes(binary, &mut table.symbols);
     Ok(Table::Whole(table, namesakes))
 }

@@ -247,6 +247,9 @@ impl Space<'_, '_, '_> {
             CpuMode::User => self.user_mapping(address)?,
             _ => self.common.kernel.get(address.0).copied().or(self.common.unplaced_kernel)?,
         };
+        if let Some(module) = self.common.sources.first_sight(&mapping, self.header) {
+            self.common.locator.announce(module);
+        }
         let location = self.common.sources.location(mapping, address, self.builder);
         if self.process.jit.is_overlapping(&mapping) {
             self.common.doubtful.insert(location);

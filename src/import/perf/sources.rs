@@ -56,6 +56,7 @@ pub struct Sources {
     by_path: Map<String, Vec<SourceIndex>>,
     pub device: Option<Device>,
     by_image: Map<Image, SourceIndex>,
+    announced: usize,
 }
 
 impl Sources {
@@ -66,6 +67,7 @@ impl Sources {
             by_path: Map::default(),
             device,
             by_image: Map::default(),
+            announced: 0,
         }
     }
 
@@ -200,6 +202,17 @@ impl Sources {
     }
 
     /// Gives each used module what only the whole recording tells about it.
+    /// The module of a mapping that has no location yet, as far as it is known by now. The first few are the large ones.
+    pub fn first_sight(&mut self, mapping: &Mapping, header: &Header) -> Option<ModuleRef> {
+        const MOST_ANNOUNCED: usize = 64;
+        let source = &self.sources[mapping.source.index()];
+        let is_binary = matches!(source.reference.kind, ModuleKind::File | ModuleKind::Kernel);
+        (source.module.is_none() && is_binary && self.device.is_none() && self.announced < MOST_ANNOUNCED).then(|| {
+            self.announced += 1;
+            self.identified(mapping.source, header, &listed_ids(header))
+        })
+    }
+
     pub fn finish(&self, header: &Header, builder: &mut ProfileBuilder<'_>) {
         self.device.iter().for_each(|device| device.finish(builder));
         let listed = listed_ids(header);

@@ -1,0 +1,121 @@
+//! Reads symbol tables while the profile is still being replayed, which keeps only one core busy.
+
+use std::collections::hash_map::Entry;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+
+use super::symbols::{Namesakes, SymbolTable};
+use super::{Binary, Locator};
+use crate::model::{Map, ModuleKind, ModuleRef, Set};
+
+/// With the namesakes, if its names were demangled.
+pub type ReadTable = (SymbolTable, Option<Namesakes>);
+
+/// All that a table depends on. The end of a recording may lead to other files than its start did.
+#[derive(PartialEq, Eq, Hash)]
+struct Origin {
+    mark: Option<String>,
+    files: [Option<PathBuf>; 3],
+    demangles: bool,
+}
+
+#[derive(Default)]
+pub struct Foresight {
+    announcements: Mutex<Option<Sender<ModuleRef>>>,
+    /// Those that are read or being read. `None` once one was asked for.
+    tables: Mutex<Map<Origin, Option<Receiver<Result<ReadTable>>>>>,
+}
+
+impl Binary {
+    /// Takes the table that was read ahead, or else reads it.
+    pub fn symbol_table(&self, demangles: bool) -> Result<ReadTable> {
+        let coming = locked(&self.foresight.tables).insert(self.origin(demangles), None).flatten();
+        coming.and_then(|table| table.recv().ok()).unwrap_or_else(|| self.read_table(demangles))
+    }
+
+    fn read_table(&self, demangles: bool) -> Result<ReadTable> {
+        let mut table = self.kallsyms.as_ref().map_or_else(|| SymbolTable::read(self), |list| list.read())?;
+        let namesakes = demangles.then(|| table.demangle());
+        Ok((table, namesakes))
+    }
+
+    /// Its short build-id, or else the hash of its code.
+    fn mark(&self) -> Option<String> {
+        self.id.as_ref().map(|id| id.short().to_string()).or_else(|| Some(self.code.as_ref()?.hash().to_owned()))
+    }
+
+    fn origin(&self, demangles: bool) -> Origin {
+        let [image, symbols] = [&self.image, &self.symbols].map(|file| file.as_ref().map(|file| file.path.clone()));
+        let list = self.kallsyms.as_ref().map(|list| list.path.clone());
+        Origin { mark: self.mark(), files: [image, symbols, list], demangles }
+    }
+}
+
+impl Locator {
+    /// Tells that a profile has a sample in the kernel or in a file.
+    pub fn announce(&self, module: ModuleRef) {
+        if let Some(announcements) = &*locked(&self.foresight.announcements) {
+            // Nobody listens if no thread could be started.
+            _ = announcements.send(module);
+        }
+    }
+
+    /// Does `work`, and meanwhile reads the tables of the modules that it announces.
+    /// Those with a short build-id or a code hash in `stored` are left out.
+    pub fn foreseeing<T>(&self, stored: &Set<String>, work: impl FnOnce() -> T) -> T {
+        // A server should be asked once, and only for what the whole recording calls for.
+        if self.paths().debuginfod {
+            return work();
+        }
+        let (sender, announced) = mpsc::channel();
+        *locked(&self.foresight.announcements) = Some(sender);
+        let is_over = &AtomicBool::new(false);
+        std::thread::scope(|threads| {
+            threads.spawn(move || {
+                // The usual pool's threads may all be waiting for these tables.
+                let spare_cores = rayon::current_num_threads().saturating_sub(1).max(1);
+                let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(spare_cores).build() else { return };
+                for module in announced.into_iter().take_while(|_| !is_over.load(Ordering::Relaxed)) {
+                    let binary = self.find(&module);
+                    // A saved list of the kernel's symbols has no id of its own.
+                    let recorded = || Some(module.id.as_ref()?.id.short().to_string());
+                    if binary.mark().or_else(recorded).is_some_and(|mark| !stored.contains(&mark)) {
+                        pool.install(|| read_ahead(&binary, module.kind != ModuleKind::Kernel));
+                    }
+                }
+            });
+            let _end = End { foresight: &self.foresight, is_over };
+            work()
+        })
+    }
+}
+
+fn read_ahead(binary: &Binary, demangles: bool) {
+    let (sender, receiver) = mpsc::channel();
+    match locked(&binary.foresight.tables).entry(binary.origin(demangles)) {
+        Entry::Vacant(place) => place.insert(Some(receiver)),
+        Entry::Occupied(_) => return,
+    };
+    _ = sender.send(binary.read_table(demangles));
+}
+
+/// Lets the reading thread end, also after a panic.
+struct End<'a> {
+    foresight: &'a Foresight,
+    is_over: &'a AtomicBool,
+}
+
+impl Drop for End<'_> {
+    fn drop(&mut self) {
+        self.is_over.store(true, Ordering::Relaxed);
+        locked(&self.foresight.announcements).take();
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
