@@ -1,8 +1,8 @@
 //! What becomes a run, under which name, and what runs share.
 
-use super::{Recording, chain_built_by, column, dump, frames, sample_chain, whole_chain};
+use super::{Recording, assert_same_rows, chain_built_by, column, dump, frames, sample_chain, whole_chain};
 use crate::support::perf_file::{CYCLES, PerfFile};
-use crate::support::{Sandbox, json, project};
+use crate::support::{RECORD, Sandbox, json, project};
 
 fn recorded() -> Sandbox {
     let sandbox = chain_built_by("gcc -O1 -g chain.c -o app");
@@ -117,6 +117,22 @@ fn repeated_stacks_are_resolved_and_stored_once_with_no_other_program() {
     assert_eq!(column(&sandbox, "SELECT samples FROM stacks"), json!([2000]));
     assert_eq!(sandbox.cell("SELECT count(*) FROM stack_frames"), 3);
     assert_eq!(column(&sandbox, "SELECT DISTINCT function FROM instructions"), json!(["work"]));
+}
+
+#[test]
+fn the_rows_are_the_same_for_any_number_of_threads() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "cp '{}'/* .; g++ -O2 -g -fno-omit-frame-pointer sorting.cpp -o app; gcc -O2 -g hashing.c -o other
+         {RECORD} -o chains.data -g sh -c './app & ./other; wait'
+         {RECORD} -o copies.data --call-graph dwarf,2048 sh -c './app & ./other; wait'
+         for threads in 1 2 7; do RAYON_NUM_THREADS=$threads $PIPA --db $threads.db ingest chains.data copies.data; done",
+        project("tests/it/ingest/programs").display()
+    ));
+    let rows = dump(&sandbox, "1.db");
+    assert!(rows.contains("sorting::descend") && rows.contains("hashing.c"));
+    assert_same_rows(&sandbox, "1.db", "2.db");
+    assert_same_rows(&sandbox, "1.db", "7.db");
 }
 
 #[test]
