@@ -27,9 +27,10 @@ fn costs(sandbox: &Sandbox, columns: &str, condition: &str) -> Vec<crate::suppor
 fn pprof_comes_back_whole_and_pprof_reads_it() {
     let sandbox = recorded();
     sandbox.sh("$PIPA export r --format pprof -o r.pb.gz && $PIPA ingest r.pb.gz --run again && $PIPA check");
+    // A pprof sample has a value for every event, so a stack that one event missed comes back with a zero.
     let [first, again] = ["run = 'r'", "run = 'again'"].map(|run| {
         let sql = format!("SELECT event, tid, comm, address, sum(weight) FROM samples WHERE {run} AND module = 'p' AND weight > 0 GROUP BY 1, 2, 3, 4");
-        (costs(&sandbox, "event, module, function", run), sandbox.rows(&sql))
+        (costs(&sandbox, "event, module, function", &format!("{run} AND total_weight <> 0")), sandbox.rows(&sql))
     });
     assert_eq!(first, again);
     let top = sandbox.sh("go tool pprof -symbolize=none -top -unit=ns -sample_index=cpu-clock r.pb.gz");
