@@ -5,6 +5,8 @@ mod references;
 mod stacks;
 mod totals;
 
+use std::io::Read;
+
 use anyhow::{Error, Result};
 use itertools::Itertools;
 use rusqlite::{Connection, ErrorCode};
@@ -93,10 +95,10 @@ fn altered(connection: &Connection, column: &str, table: &str) -> Result<Vec<Str
     let mut select = connection.prepare(&format!("SELECT hash, {column} FROM {table}"))?;
     let is_whole = |row: &rusqlite::Row<'_>| {
         let (hash, packed): (String, Vec<u8>) = row.try_into()?;
-        let size = zstd::zstd_safe::get_frame_content_size(&packed).ok().flatten();
-        let size = size.filter(|&size| size <= limits::WHOLE_PROFILE);
-        let content = size.and_then(|size| zstd::bulk::decompress(&packed, size as usize).ok());
-        Ok(content.is_some_and(|content| texts::hash(&content) == hash))
+        let mut content = Vec::new();
+        let unpacked = zstd::Decoder::new(packed.as_slice())
+            .and_then(|frames| frames.take(limits::WHOLE_PROFILE).read_to_end(&mut content));
+        Ok(unpacked.is_ok() && texts::hash(&content) == hash)
     };
     let count = select.query_map([], is_whole)?.process_results(|rows| rows.filter(|is_whole| !is_whole).count())?;
     Ok(Vec::from_iter((count > 0).then(|| format!("{count} rows of {table} do not unpack to what was stored"))))

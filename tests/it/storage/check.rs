@@ -21,6 +21,18 @@ fn a_sound_database_passes_in_one_line_and_stays_as_it_is() {
 }
 
 #[test]
+fn a_source_file_of_several_frames_is_checked_whole() {
+    let sandbox = Sandbox::new();
+    let padding = "// An amalgamation has very many lines.\n".repeat(150_000);
+    sandbox.write("p.c", format!("int main(void) {{ for (volatile long i = 0; i < 100000000; i++); }}\n{padding}"));
+    sandbox.sh(&format!("gcc -g p.c -o p && {} -o perf.data ./p && $PIPA ingest", crate::support::RECORD));
+    sandbox.pipa("check");
+    let cut = "UPDATE _texts SET content = substr(content, 1, length(content) - 1)
+               WHERE id IN (SELECT text_id FROM _files WHERE path LIKE '%/p.c')";
+    assert!(faults_after(&sandbox, cut).contains("1 rows of _texts do not unpack"));
+}
+
+#[test]
 fn a_wrong_total_names_its_run_and_no_other() {
     let sandbox = ingested();
     let of_b = "WHERE event_id = (SELECT max(id) FROM _events)";
