@@ -1,8 +1,12 @@
 //! Whole source files, each kept once however many builds share it.
 
-use anyhow::Result;
+use std::io::Read;
+
+use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
+
+use crate::model::limits;
 
 const ZSTD_LEVEL: i32 = 3;
 /// A large file, such as an amalgamation, is packed in parallel as frames of this size.
@@ -36,9 +40,17 @@ pub fn hash(content: &[u8]) -> String {
     format!("{:032x}", xxhash_rust::xxh3::xxh3_128(content))
 }
 
+/// The content of a stored text or flow graph, in any number of frames.
+pub fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
+    let mut content = Vec::new();
+    zstd::Decoder::with_buffer(packed)?.take(limits::WHOLE_PROFILE + 1).read_to_end(&mut content)?;
+    ensure!(content.len() as u64 <= limits::WHOLE_PROFILE, "a stored file unpacks to more than can have been stored");
+    Ok(content)
+}
+
 pub fn text(connection: &Connection, id: i64) -> Result<String> {
     let content: Vec<u8> = connection.query_row("SELECT content FROM _texts WHERE id = ?", [id], |row| row.get(0))?;
-    Ok(String::from_utf8(zstd::decode_all(content.as_slice())?)?)
+    Ok(String::from_utf8(unpack(&content)?)?)
 }
 
 /// The id of the text of a binary's source file. Two builds' files are equal if their ids are.

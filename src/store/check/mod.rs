@@ -5,14 +5,12 @@ mod references;
 mod stacks;
 mod totals;
 
-use std::io::Read;
-
 use anyhow::{Error, Result};
 use itertools::Itertools;
 use rusqlite::{Connection, ErrorCode};
 
 use super::{catalog, modules, runs, texts};
-use crate::model::{interrupt, limits};
+use crate::model::interrupt;
 
 const MOST_STRUCTURAL_FAULTS: usize = 20;
 
@@ -95,10 +93,7 @@ fn altered(connection: &Connection, column: &str, table: &str) -> Result<Vec<Str
     let mut select = connection.prepare(&format!("SELECT hash, {column} FROM {table}"))?;
     let is_whole = |row: &rusqlite::Row<'_>| {
         let (hash, packed): (String, Vec<u8>) = row.try_into()?;
-        let mut content = Vec::new();
-        let unpacked = zstd::Decoder::new(packed.as_slice())
-            .and_then(|frames| frames.take(limits::WHOLE_PROFILE).read_to_end(&mut content));
-        Ok(unpacked.is_ok() && texts::hash(&content) == hash)
+        Ok(texts::unpack(&packed).is_ok_and(|content| texts::hash(&content) == hash))
     };
     let count = select.query_map([], is_whole)?.process_results(|rows| rows.filter(|is_whole| !is_whole).count())?;
     Ok(Vec::from_iter((count > 0).then(|| format!("{count} rows of {table} do not unpack to what was stored"))))

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::runs::RunId;
-use crate::model::limits;
+use super::texts;
 
 /// Continues a SELECT of the ids in `_texts` that are in use, as ` UNION SELECT ...`.
 pub const TEXTS_IN_USE: &str = " UNION SELECT text_id FROM _coverage_files WHERE text_id IS NOT NULL";
@@ -44,9 +44,7 @@ impl PackedGraph {
     }
 
     pub fn unpack(&self) -> Result<Vec<u8>> {
-        let size = zstd::zstd_safe::get_frame_content_size(&self.0).ok().flatten();
-        let size = size.filter(|&size| size <= limits::WHOLE_PROFILE).context("its stored gcno is damaged")?;
-        Ok(zstd::bulk::decompress(&self.0, size as usize)?)
+        texts::unpack(&self.0).context("its stored gcno is damaged")
     }
 }
 
