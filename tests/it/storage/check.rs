@@ -24,8 +24,13 @@ fn a_sound_database_passes_in_one_line_and_stays_as_it_is() {
 fn a_source_file_of_several_frames_is_checked_whole() {
     let sandbox = Sandbox::new();
     let padding = "// An amalgamation has very many lines.\n".repeat(150_000);
-    sandbox.write("p.c", format!("int main(void) {{ for (volatile long i = 0; i < 100000000; i++); }}\n{padding}"));
-    sandbox.sh(&format!("gcc -g p.c -o p && {} -o perf.data ./p && $PIPA ingest", crate::support::RECORD));
+    sandbox.write("p.c", format!("int main(void) {{ return 0; }}\n{padding}"));
+    sandbox.sh("gcc -g p.c -o p");
+    let mut recording = Recording::new(&sandbox);
+    let program = recording.load("p");
+    recording.file.sample(&[program.at("main")], 1);
+    recording.save("perf.data");
+    sandbox.pipa("ingest");
     sandbox.pipa("check");
     let cut = "UPDATE _texts SET content = substr(content, 1, length(content) - 1)
                WHERE id IN (SELECT text_id FROM _files WHERE path LIKE '%/p.c')";
