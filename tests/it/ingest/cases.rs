@@ -176,6 +176,9 @@ fn compressed_piped_threaded_killed_and_lossy_recordings_are_read() {
         assert_near(case.share(run, "function IN ('major', 'minor')"), 100.0, run);
     }
     case.assert_shares("killed", &[("major", 100.0)]);
+    // The cut took the build-ids, and without its id a sample in the vDSO has no address to compare.
+    case.sh("perf buildid-list -i plain.data >ids");
+    case.ingest("truncated", "--replace --buildid-list ids");
     case.ingest("plain", "");
     let sampled =
         |run: &str| format!("SELECT tid, address, count(*) AS n FROM samples WHERE run = '{run}' GROUP BY 1, 2");
