@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use crate::engine::Engine;
+use crate::engine::sqlite::SqliteEngine;
 use crate::import::input::Input;
-use crate::index::ingest::{self, Naming, Outcome, Settings};
+use crate::jobs::ingest::{self, Naming, Outcome, Settings};
 use crate::model::Table;
-use crate::query::engine::Engine;
-use crate::query::sqlite::SqliteEngine;
 use crate::store;
 
 /// Why something failed. Its text names the file and the cause.

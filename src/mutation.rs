@@ -12,7 +12,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use crate::binary::{Locator, SearchPaths, kallsyms, names};
 use crate::format::detect::Format;
 use crate::import::{self, input::Input};
-use crate::index::ingest::{self, Naming, Settings};
+use crate::jobs::ingest::{self, Naming, Settings};
 use crate::model::ProfileBuilder;
 use crate::store::Database;
 

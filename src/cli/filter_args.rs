@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
 use crate::cli::terminal;
-use crate::index::filter::{self, Choice, Emptied, Filter, Pattern, TimeFile, number_range, time_range};
+use crate::snapshot::filter::{self, Choice, Emptied, Filter, Pattern, TimeFile, number_range, time_range};
 use crate::store::Database;
 
 #[derive(clap::Args)]
@@ -88,7 +88,7 @@ pub struct FilterArgs {
 
 impl FilterArgs {
     /// Makes the relations on this connection show `runs` as the filters leave them. The file is not changed.
-    /// `--event` is left to the caller, who passes it to `query::selector::event`.
+    /// `--event` is left to the caller, who passes it to `snapshot::selector::event`.
     pub fn apply(&self, database: &Database, runs: &[String]) -> Result<()> {
         let Some(words) = self.describe() else { return Ok(()) };
         let emptied = filter::apply(database, runs, &self.parse()?, &words)?;

@@ -8,10 +8,10 @@ use itertools::Itertools;
 
 use crate::binary::sources::SourcePaths;
 use crate::binary::{Elf, SearchPaths};
-use crate::index::ingest::Naming;
+use crate::git;
+use crate::jobs::ingest::Naming;
 use crate::model::BuildId;
 use crate::model::facts::EpmScope;
-use crate::query::selector::git;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Naming the run")]

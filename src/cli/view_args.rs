@@ -6,9 +6,9 @@ use itertools::Itertools;
 use crate::cli::filter_args::FilterArgs;
 use crate::cli::output::{OutputArgs, RowFormat, shorten};
 use crate::cli::terminal;
-use crate::query::selector;
 use crate::report::scope::{EventChoice, Scope};
 use crate::report::text::{Page, Screen};
+use crate::snapshot::selector;
 use crate::store::Database;
 
 #[derive(clap::Args)]

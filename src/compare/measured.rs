@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use rusqlite::Connection;
 
-use crate::query::selector;
+use crate::snapshot::selector;
 
 /// The event and unit of gcov runs, which have none of their own.
 const EXECUTIONS: &str = "executions";

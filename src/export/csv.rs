@@ -9,8 +9,8 @@ use rusqlite::Connection;
 use super::delimited::{Delimited, Dialect, Separator};
 use super::file::Destination;
 use super::rows::{self, Selection};
+use crate::engine::owner::Owner;
 use crate::model::{RowSink, Value, interrupt};
-use crate::query::owner::Owner;
 use crate::store::catalog;
 
 pub fn write(connection: &Connection, selections: &[Selection], folder: &Path, guard_formulas: bool) -> Result<()> {

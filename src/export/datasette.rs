@@ -4,9 +4,10 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::{Map, Value as Json, json};
 
+use crate::engine::sqlite;
+use crate::engine::text;
 use crate::query::named::{self, Kind, Parameter, Query};
-use crate::query::selector::BEST_EVENT_FIRST;
-use crate::query::{sqlite, text};
+use crate::snapshot::selector::BEST_EVENT_FIRST;
 use crate::store::{Database, catalog};
 
 const PRIVATE: &str = r"SELECT name FROM sqlite_schema WHERE type = 'table' AND name LIKE '\_%' ESCAPE '\'";

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rusqlite::Connection;
 
 use crate::model::{Map, printable};
-use crate::query::selector;
+use crate::snapshot::selector;
 
 /// Graphviz takes minutes over much more than this, and nobody can read the result.
 const NODES: usize = 100;

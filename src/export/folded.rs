@@ -9,7 +9,7 @@ use rusqlite::Connection;
 
 use super::stacks::{Frame, for_each_stack};
 use crate::model::printable;
-use crate::query::selector;
+use crate::snapshot::selector;
 
 pub fn write(connection: &Connection, run: &str, event: Option<&str>, out: &mut dyn Write) -> Result<()> {
     let event = selector::event(connection, run, event)?;

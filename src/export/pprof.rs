@@ -11,7 +11,7 @@ use rusqlite::Connection;
 use super::stacks::{Frame, for_each_stack};
 use crate::format::pprof::{Function, Label, Line, Location, Mapping, Sample, ValueType, tag};
 use crate::model::{BuildId, Interner, Map, ModuleRef, UNKNOWN};
-use crate::query::selector;
+use crate::snapshot::selector;
 
 /// Each binary is mapped whole, from its offset 0, into a made-up range of this size.
 const MAPPING_SIZE: u64 = 1 << 47;

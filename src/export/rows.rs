@@ -3,9 +3,11 @@
 use anyhow::Result;
 use rusqlite::Connection;
 
+use crate::engine::owner::Owner;
+use crate::engine::sqlite;
+use crate::engine::text;
 use crate::model::RowSink;
-use crate::query::owner::Owner;
-use crate::query::{selector, sqlite, text};
+use crate::snapshot::selector;
 use crate::store::catalog::Relation;
 
 /// A run to export, whole or one event of it.

@@ -5,10 +5,10 @@ use itertools::Itertools;
 use rusqlite::Connection;
 use rusqlite::types::Value as SqlValue;
 
-use super::engine::Engine;
 use super::named::{Kind, Parameter, Query};
-use super::{selector, text};
+use crate::engine::{Engine, text};
 use crate::model::{Value, suggestion};
+use crate::snapshot::selector;
 
 /// The query's SQL, ready to run. The engine is asked only about runs and events.
 pub fn bind(query: &Query<'_>, given: &[(String, String)], engine: &dyn Engine) -> Result<String> {

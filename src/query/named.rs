@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 
-use super::text;
+use crate::engine::text;
 use crate::model::{Value, suggestion};
 
 static QUERIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/queries");

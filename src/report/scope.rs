@@ -6,7 +6,7 @@ use rusqlite::{CachedStatement, Connection, Row, ToSql};
 
 use super::cost::Cost;
 use crate::model::{StackMethod, Value};
-use crate::query::selector;
+use crate::snapshot::selector;
 
 const OFF_CPU: &str = "off-cpu";
 pub const NANOSECONDS: &str = "nanoseconds";

@@ -5,6 +5,7 @@ use std::path::{Component, Path};
 use itertools::Itertools;
 
 use crate::binary::names;
+use crate::model::FunctionLabel;
 use crate::model::facts::{Function, FunctionIndex};
 use crate::model::{Map, Set};
 
@@ -79,7 +80,7 @@ impl Functions {
             let parts = (1..most).find(|&parts| ends(parts).all_unique()).unwrap_or(most);
             for (index, end) in group.iter().zip(ends(parts)) {
                 let function = &mut functions[index.index()];
-                function.label = end.map_or(function.name.clone(), |end| format!("{} [{end}]", function.name));
+                function.label = FunctionLabel { name: &function.name, file: end.as_deref() }.to_string();
             }
         }
         groups.into_iter().flatten().copied().sorted().collect()

@@ -1,6 +1,7 @@
 //! Resolves each distinct location once, to a function, an inline chain, a line and an instruction.
 
-pub mod diagnostics;
+pub mod costs;
+mod diagnostics;
 pub mod functions;
 pub mod identify;
 mod instructions;

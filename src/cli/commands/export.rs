@@ -13,7 +13,7 @@ use crate::export::file::Destination;
 use crate::export::rows::Selection;
 use crate::export::{csv, dot, folded, gcda, lcov, pprof};
 use crate::model::printable;
-use crate::query::selector;
+use crate::snapshot::selector;
 
 const EXAMPLES: &str = "Examples:
   pipa-db export --format parquet -o s3://profiles/fleet

@@ -9,7 +9,7 @@ use crate::cli::output::{OutputArgs, RowFormat, escape_markdown, shorten};
 use crate::cli::{Context, Status, terminal};
 use crate::compare::{self, History, HistoryRequest, Series};
 use crate::model::{Table, Value, printable, suggestion};
-use crate::query::selector;
+use crate::snapshot::selector;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// A longer history has several commits in a bar.

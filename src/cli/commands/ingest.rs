@@ -10,7 +10,7 @@ use crate::cli::ingest_args::{FindingArgs, NamingArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
 use crate::import::input::Input;
 use crate::import::simpleperf;
-use crate::index::ingest::{self, Naming, Outcome, Progress};
+use crate::jobs::ingest::{self, Naming, Outcome, Progress};
 use crate::model::facts::EpmScope;
 use crate::model::interrupt;
 use crate::store::Database;

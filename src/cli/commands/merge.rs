@@ -5,9 +5,9 @@ use itertools::Itertools;
 
 use crate::cli::ingest_args::NamingArgs;
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
-use crate::index::ingest::Outcome;
-use crate::index::merge;
-use crate::query::selector;
+use crate::jobs::ingest::Outcome;
+use crate::jobs::merge;
+use crate::snapshot::selector;
 
 const EXAMPLES: &str = "Examples:
   pipa-db merge day night --weights 2,3 --run both

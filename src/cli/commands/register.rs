@@ -26,8 +26,8 @@ pub struct Args {
 
 #[cfg(feature = "datafusion")]
 pub fn run(args: Args, _context: &Context) -> Result<Status> {
-    let trino = crate::query::trino::Trino::new(&args.server)?;
-    let dataset = crate::query::datafusion::Dataset::open(&args.dataset)?;
+    let trino = crate::engine::trino::Trino::new(&args.server)?;
+    let dataset = crate::engine::datafusion::Dataset::open(&args.dataset)?;
     let location = args.location.unwrap_or_else(|| dataset.uri());
     crate::cli::catch_interrupts();
     trino.register(&location)?;

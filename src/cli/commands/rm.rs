@@ -11,7 +11,7 @@ use rusqlite::Connection;
 
 use crate::cli::{Context, Status, catch_interrupts, terminal};
 use crate::model::printable;
-use crate::query::selector;
+use crate::snapshot::selector;
 use crate::store::{remove, runs};
 
 const EXAMPLES: &str = "Examples:

@@ -6,9 +6,9 @@ use itertools::Itertools;
 use super::query::source::SourceArgs;
 use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::{Context, Status};
+use crate::engine::Engine;
 use crate::model::{Table, Value};
 use crate::query::arguments;
-use crate::query::engine::Engine;
 
 const EXAMPLES: &str = "Examples:
   pipa-db runs

@@ -5,8 +5,9 @@ use anyhow::Result;
 use crate::cli::output::OutputArgs;
 use crate::cli::{Context, Status};
 use crate::compare::{SetOperation, SetRequest, SetTable};
+use crate::engine::sqlite;
 use crate::model::Table;
-use crate::query::{selector, sqlite};
+use crate::snapshot::selector;
 
 const EXAMPLES: &str = "Examples:
   pipa-db set except after before

@@ -18,7 +18,7 @@ use super::statistics::{DECISIVE_SAMPLES, Sides};
 use crate::binary::names::base_name;
 use crate::compare::OrderedMap;
 use crate::model::{Map, suggestion};
-use crate::query::selector;
+use crate::snapshot::selector;
 
 #[derive(Clone)]
 pub struct HistoryRequest<'a> {

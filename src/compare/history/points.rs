@@ -6,7 +6,8 @@ use rusqlite::Connection;
 
 use crate::compare::OrderedMap;
 use crate::compare::select;
-use crate::query::selector::{DIRTY, SERIES, git};
+use crate::git;
+use crate::snapshot::selector::{DIRTY, SERIES};
 
 /// The repeats of one measurement.
 pub struct Point {

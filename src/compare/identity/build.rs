@@ -9,7 +9,7 @@ use rusqlite::Connection;
 
 use crate::binary::names::base_name;
 use crate::compare::{OrderedMap, pairing, select};
-use crate::model::{Map, Set};
+use crate::model::{FunctionLabel, Map, Set};
 use crate::store::{coverage, texts};
 
 /// Where a build is stored. Each source file of a gcov run counts as one.
@@ -137,7 +137,7 @@ impl<'a> Build<'a> {
         let chains = select::<(String,)>(self.connection, sql, [id])?;
         self.inlined = chains.iter().flat_map(|(chain,)| chain.lines()).map(str::to_owned).collect();
         for name in self.inlined.iter().sorted() {
-            let bare = name.rsplit_once(" [").filter(|_| name.ends_with(']')).map_or(name.as_str(), |(bare, _)| bare);
+            let bare = FunctionLabel::parse(name).name;
             self.functions.entry(name.clone()).or_insert_with(|| Function::named(bare.to_owned()));
         }
         let sql = "SELECT alias, address FROM function_aliases WHERE build_id = ?";

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::build::{Build, BuildKey, Function, shared_suffix};
 use crate::compare::{OrderedMap, Side, Status};
-use crate::model::Set;
+use crate::model::{FunctionLabel, Set};
 
 /// The share of their lines that two bodies must have in common to be one function.
 const LIKE_ENOUGH: f64 = 0.6;
@@ -151,9 +151,7 @@ impl<'a> Matching<'a> {
     fn namesake_likeness(&self, base: usize, head: usize) -> f64 {
         let [old, new] = [(Side::Base, base), (Side::Head, head)].map(|(side, index)| {
             let (label, function) = self.builds[side].functions.get_index(index).expect("the index is a function's");
-            let appended =
-                label.strip_prefix(&function.name).and_then(|rest| rest.strip_prefix(" [")?.strip_suffix(']'));
-            (label, function.file.as_deref().or(appended), function.hash())
+            (label, function.file.as_deref().or(FunctionLabel::parse(label).file), function.hash())
         });
         let shared_path = old.1.zip(new.1).map_or(0, |(old, new)| shared_suffix(old, new));
         (2 * shared_path + 2 * usize::from(old.0 == new.0) + usize::from(old.2.is_some() && old.2 == new.2)) as f64

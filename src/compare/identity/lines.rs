@@ -11,7 +11,7 @@ use crate::compare::pairing::{Partners, line_partners};
 use crate::model::Map;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct FileLine {
     pub file: String,
     /// From 1.
     pub line: usize,
@@ -20,18 +20,18 @@ pub struct Place {
 pub enum Partner {
     /// `edit` has the base's and the head's text, where they differ.
     Found {
-        place: Place,
+        place: FileLine,
         edit: Option<[String; 2]>,
     },
     /// Source is missing, so this is as far from the start of the function.
-    Guessed(Place),
+    Guessed(FileLine),
     None,
 }
 
 /// The first line of a function that both builds have, and the other side's.
 struct Anchor {
     line: usize,
-    opposite: Place,
+    opposite: FileLine,
 }
 
 pub struct LineMatching<'a> {
@@ -49,7 +49,7 @@ impl<'a> LineMatching<'a> {
         for group in &functions.groups {
             let start = |side: Side| {
                 let function = functions.function(side, group.members[side][0]);
-                Some(Place { file: function.file.clone()?, line: function.line? })
+                Some(FileLine { file: function.file.clone()?, line: function.line? })
             };
             for side in Side::BOTH {
                 if let (Some(own), Some(opposite)) = (start(side), start(side.other())) {
@@ -65,7 +65,7 @@ impl<'a> LineMatching<'a> {
     }
 
     /// The other side's line for one of `side`.
-    pub fn partner(&mut self, side: Side, place: &Place) -> Result<Partner> {
+    pub fn partner(&mut self, side: Side, place: &FileLine) -> Result<Partner> {
         let Some(file) = self.opposite_file(side, place)? else { return Ok(Partner::Guessed(place.clone())) };
         let files = side.pair(place.file.clone(), file.clone());
         if !self.partners.contains_key(&files) {
@@ -74,7 +74,7 @@ impl<'a> LineMatching<'a> {
         }
         let Some(partners) = &self.partners[&files] else {
             let shifted = self.anchor(side, place).map(|anchor| anchor.opposite.line + (place.line - anchor.line));
-            return Ok(Partner::Guessed(Place { file, line: shifted.unwrap_or(place.line) }));
+            return Ok(Partner::Guessed(FileLine { file, line: shifted.unwrap_or(place.line) }));
         };
         let Some(index) = place.line.checked_sub(1).and_then(|index| partners.of(side, index)) else {
             return Ok(Partner::None);
@@ -86,17 +86,17 @@ impl<'a> LineMatching<'a> {
         };
         let texts = [text(Side::Base)?, text(Side::Head)?];
         let is_edited = !texts[Side::Base].split_whitespace().eq(texts[Side::Head].split_whitespace());
-        Ok(Partner::Found { place: Place { file, line: index + 1 }, edit: is_edited.then_some(texts) })
+        Ok(Partner::Found { place: FileLine { file, line: index + 1 }, edit: is_edited.then_some(texts) })
     }
 
     /// The nearest at or before a place.
-    fn anchor(&self, side: Side, place: &Place) -> Option<&Anchor> {
+    fn anchor(&self, side: Side, place: &FileLine) -> Option<&Anchor> {
         let anchors = self.anchors[side].get(&place.file)?;
         anchors[..anchors.partition_point(|anchor| anchor.line <= place.line)].last()
     }
 
     /// The file of the same name, unless the line's function went to another.
-    fn opposite_file(&mut self, side: Side, place: &Place) -> Result<Option<String>> {
+    fn opposite_file(&mut self, side: Side, place: &FileLine) -> Result<Option<String>> {
         if !self.similar_files[side].contains_key(&place.file) {
             let similar = self.functions.builds[side.other()].file_like(&place.file)?;
             self.similar_files[side].insert(place.file.clone(), similar);

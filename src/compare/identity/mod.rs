@@ -19,7 +19,7 @@ use build::Build;
 pub use build::BuildKey;
 pub use code::{CodeMatching, Counterpart};
 use functions::Matching;
-pub use lines::{LineMatching, Partner, Place};
+pub use lines::{FileLine, LineMatching, Partner};
 pub use modules::Module;
 
 use super::measured::Measured;
@@ -30,9 +30,9 @@ use crate::store::coverage;
 
 index_type! {
     /// A build among those of a comparison.
-    BuildId,
+    BuildIndex,
     /// A function, in whichever build.
-    FunctionId,
+    MatchedFunction,
 }
 
 struct Builds<'a> {
@@ -41,18 +41,18 @@ struct Builds<'a> {
 }
 
 impl<'a> Builds<'a> {
-    fn intern(&mut self, key: BuildKey) -> BuildId {
+    fn intern(&mut self, key: BuildKey) -> BuildIndex {
         let entry = self.known.entry(key);
-        let id = BuildId::new(entry.index());
+        let id = BuildIndex::new(entry.index());
         entry.or_default();
         id
     }
 
-    fn key(&self, id: BuildId) -> &BuildKey {
+    fn key(&self, id: BuildIndex) -> &BuildKey {
         self.known.get_index(id.index()).expect("the id was given out here").0
     }
 
-    fn load(&mut self, id: BuildId) -> Result<Rc<Build<'a>>> {
+    fn load(&mut self, id: BuildIndex) -> Result<Rc<Build<'a>>> {
         let (key, build) = self.known.get_index_mut(id.index()).context("no such build")?;
         Ok(Rc::clone(match build {
             Some(build) => build,
@@ -62,19 +62,19 @@ impl<'a> Builds<'a> {
 }
 
 /// The latest build that each side has cost of a function in, and its name there.
-type Sightings = [Option<(BuildId, String)>; 2];
+type Sightings = [Option<(BuildIndex, String)>; 2];
 
 pub struct Identity<'a> {
     sides: Sides<'a>,
     builds: Builds<'a>,
     pub modules: Vec<Module>,
     builds_of_runs: modules::BuildsOfRuns,
-    module_of: Map<BuildId, usize>,
+    module_of: Map<BuildIndex, usize>,
     /// By the build that is matched with its module's reference.
-    matchings: Map<BuildId, Rc<Matching<'a>>>,
+    matchings: Map<BuildIndex, Rc<Matching<'a>>>,
     /// By module and the reference's name.
     functions: OrderedMap<(usize, String), Sightings>,
-    ids: Map<(Side, BuildId), Map<String, FunctionId>>,
+    ids: Map<(Side, BuildIndex), Map<String, MatchedFunction>>,
 }
 
 impl<'a> Identity<'a> {
@@ -89,37 +89,37 @@ impl<'a> Identity<'a> {
     }
 
     /// The build that a run's cost relations call `key`.
-    pub fn build(&self, run: usize, key: &str) -> Result<BuildId> {
+    pub fn build(&self, run: usize, key: &str) -> Result<BuildIndex> {
         let build = self.builds_of_runs[run].get(key).copied();
         build.with_context(|| {
             format!("run {} has cost in {key}, which is not among its binaries", self.sides.runs[run].name)
         })
     }
 
-    pub fn module_index(&self, build: BuildId) -> usize {
+    pub fn module_index(&self, build: BuildIndex) -> usize {
         self.module_of[&build]
     }
 
     /// The reference's names for a function's module and for itself.
-    pub fn names(&self, function: FunctionId) -> (String, String) {
+    pub fn names(&self, function: MatchedFunction) -> (String, String) {
         (self.module(function).name.clone(), self.key(function).1.clone())
     }
 
-    fn module(&self, function: FunctionId) -> &Module {
+    fn module(&self, function: MatchedFunction) -> &Module {
         &self.modules[self.key(function).0]
     }
 
-    fn key(&self, function: FunctionId) -> &(usize, String) {
+    fn key(&self, function: MatchedFunction) -> &(usize, String) {
         self.functions.get_index(function.index()).expect("the id was given out here").0
     }
 
-    pub fn sighting(&self, function: FunctionId, side: Side) -> Option<&(BuildId, String)> {
+    pub fn sighting(&self, function: MatchedFunction, side: Side) -> Option<&(BuildIndex, String)> {
         self.functions[function.index()][side].as_ref()
     }
 
     /// Matches a build, as the base, with its module's reference. For the reference itself, that is the
     /// base's latest build. Also returns the side that `build` is on. `None` if there is nothing to match.
-    pub fn matching(&mut self, build: BuildId) -> Result<Option<(Rc<Matching<'a>>, Side)>> {
+    pub fn matching(&mut self, build: BuildIndex) -> Result<Option<(Rc<Matching<'a>>, Side)>> {
         let module = &self.modules[self.module_index(build)];
         let reference = module.reference();
         let (old, side) = match module.latest(Side::Base) {
@@ -138,7 +138,7 @@ impl<'a> Identity<'a> {
     }
 
     /// The function that a run's cost relations call `name`, in the build that they call `key`.
-    pub fn function(&mut self, run: usize, key: &str, name: &str) -> Result<FunctionId> {
+    pub fn function(&mut self, run: usize, key: &str, name: &str) -> Result<MatchedFunction> {
         let (side, build) = (self.sides.side(run), self.build(run, key)?);
         if let Some(&id) = self.ids.get(&(side, build)).and_then(|ids| ids.get(name)) {
             return Ok(id);
@@ -147,7 +147,7 @@ impl<'a> Identity<'a> {
         let matched =
             matching.as_ref().and_then(|(matching, at)| Some(matching.name(matching.group(*at, name)?, Side::Head)));
         let entry = self.functions.entry((self.module_of[&build], matched.unwrap_or(name).to_owned()));
-        let id = FunctionId::new(entry.index());
+        let id = MatchedFunction::new(entry.index());
         entry.or_default()[side] = Some((build, name.to_owned()));
         self.ids.entry((side, build)).or_default().insert(name.to_owned(), id);
         Ok(id)
@@ -155,7 +155,7 @@ impl<'a> Identity<'a> {
 
     /// A row with a function's names and status. `is_decisive` says that it has too many samples to
     /// be missing from a side by luck. With `by_source`, inlining is no change.
-    pub fn describe(&mut self, id: FunctionId, is_decisive: bool, by_source: bool) -> Result<DiffRow> {
+    pub fn describe(&mut self, id: MatchedFunction, is_decisive: bool, by_source: bool) -> Result<DiffRow> {
         let module = self.module(id);
         let mut row = DiffRow {
             module: module.name.clone(),
@@ -221,11 +221,11 @@ impl<'a> Identity<'a> {
 
     /// A module that a side's runs have different binaries of.
     pub fn mixed_module(&self, side: Side) -> Option<&str> {
-        let is_lasting = |build: &&BuildId| self.builds.key(**build).is_lasting();
+        let is_lasting = |build: &&BuildIndex| self.builds.key(**build).is_lasting();
         let of_runs = self.sides.split(&self.builds_of_runs)[side];
         let is_mixed = |module: &&Module| {
             let builds: Vec<_> = module.builds[side].iter().filter(is_lasting).collect();
-            let has_all = |of_run: &Map<String, BuildId>| builds.iter().all(|build| of_run.values().contains(build));
+            let has_all = |of_run: &Map<String, BuildIndex>| builds.iter().all(|build| of_run.values().contains(build));
             builds.len() > 1 && !of_runs.iter().any(has_all)
         };
         self.modules.iter().filter(|module| !module.is_ambient()).find(is_mixed).map(|module| module.name.as_str())

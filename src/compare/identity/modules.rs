@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::build::{BuildKey, shared_suffix};
-use super::{BuildId, Builds};
+use super::{BuildIndex, Builds};
 use crate::compare::measured::Measured;
 use crate::compare::statistics::Sides;
 use crate::compare::{OrderedMap, Side, select};
@@ -20,16 +20,16 @@ pub struct Module {
     /// The base's name, where that differs.
     pub base_name: Option<String>,
     /// On each side, the latest last.
-    pub builds: [Vec<BuildId>; 2],
+    pub builds: [Vec<BuildIndex>; 2],
 }
 
 impl Module {
-    pub fn latest(&self, side: Side) -> Option<BuildId> {
+    pub fn latest(&self, side: Side) -> Option<BuildIndex> {
         self.builds[side].last().copied()
     }
 
     /// The build whose names and line numbers the others' are turned into.
-    pub fn reference(&self) -> BuildId {
+    pub fn reference(&self) -> BuildIndex {
         self.latest(Side::Head).or(self.latest(Side::Base)).expect("a module comes from a build")
     }
 
@@ -50,7 +50,7 @@ impl Module {
 }
 
 /// For each run, its builds by the key that its cost relations have: a build-id, or gcov's source file.
-pub type BuildsOfRuns = Vec<Map<String, BuildId>>;
+pub type BuildsOfRuns = Vec<Map<String, BuildIndex>>;
 
 pub fn find(measured: &Measured<'_>, sides: Sides<'_>, builds: &mut Builds<'_>) -> Result<(Vec<Module>, BuildsOfRuns)> {
     let mut modules: OrderedMap<String, Module> = OrderedMap::default();

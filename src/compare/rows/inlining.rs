@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Sums, Tallier};
 use crate::compare::OrderedMap;
 use crate::compare::Side;
-use crate::compare::identity::FunctionId;
+use crate::compare::identity::MatchedFunction;
 use crate::compare::statistics::Sides;
 use crate::model::{Map, Set};
 
@@ -22,25 +22,25 @@ struct Shift {
     /// The share of its own cost there that would lie in its callers, had it been inlined as on the other side.
     share: f64,
     /// Those callers, each with its part of that.
-    hosts: Vec<(FunctionId, f64)>,
+    hosts: Vec<(MatchedFunction, f64)>,
 }
 
 #[derive(Default)]
-pub struct Inlining(OrderedMap<FunctionId, Shift>);
+pub struct Inlining(OrderedMap<MatchedFunction, Shift>);
 
 impl Inlining {
-    pub fn has(&self, function: FunctionId) -> bool {
+    pub fn has(&self, function: MatchedFunction) -> bool {
         self.0.contains_key(&function)
     }
 
-    pub fn is_host(&self, function: FunctionId) -> bool {
+    pub fn is_host(&self, function: MatchedFunction) -> bool {
         self.0.values().flat_map(|shift| &shift.hosts).any(|(host, _)| *host == function)
     }
 
     /// The own costs of the functions concerned, had both sides been inlined alike.
-    pub fn like_for_like(&self, own_costs: &Sums<FunctionId>, sides: Sides<'_>) -> Sums<FunctionId> {
+    pub fn like_for_like(&self, own_costs: &Sums<MatchedFunction>, sides: Sides<'_>) -> Sums<MatchedFunction> {
         let mut evened = Sums::default();
-        let measured = |id: FunctionId| own_costs.get(&id).cloned().unwrap_or_else(|| vec![0.0; sides.runs.len()]);
+        let measured = |id: MatchedFunction| own_costs.get(&id).cloned().unwrap_or_else(|| vec![0.0; sides.runs.len()]);
         for (&id, shift) in &self.0 {
             for (run, weight) in measured(id).into_iter().enumerate() {
                 let moved = if sides.side(run) == shift.called_on { weight * shift.share } else { 0.0 };
@@ -59,7 +59,7 @@ impl Tallier<'_> {
         if suspects.is_empty() {
             return Ok(Inlining::default());
         }
-        let mut hosted: Map<FunctionId, Sums<FunctionId>> = Map::default();
+        let mut hosted: Map<MatchedFunction, Sums<MatchedFunction>> = Map::default();
         self.measured.each_cost(INLINED_COSTS, |run, weight, row| {
             let key = row.get_ref(1)?.as_str()?;
             for name in row.get_ref(3)?.as_str()?.lines().collect::<Set<_>>() {
@@ -78,7 +78,7 @@ impl Tallier<'_> {
     }
 
     /// The symbols that cost much less on a side that also has them inlined, by module and each of their names.
-    fn suspects(&mut self) -> Result<Map<(usize, String), FunctionId>> {
+    fn suspects(&mut self) -> Result<Map<(usize, String), MatchedFunction>> {
         let mut suspects = Map::default();
         for (&id, weights) in &self.own_costs {
             let means = self.sides.means(weights);
@@ -98,7 +98,7 @@ impl Tallier<'_> {
         Ok(suspects)
     }
 
-    fn shift(&self, own: &[f64], hosted: &Sums<FunctionId>) -> Option<Shift> {
+    fn shift(&self, own: &[f64], hosted: &Sums<MatchedFunction>) -> Option<Shift> {
         let own = self.sides.means(own);
         let in_host = |weights: &[f64], side: Side| self.sides.means(weights)[side];
         let in_hosts = Side::BOTH.map(|side| hosted.values().map(|weights| in_host(weights, side)).sum::<f64>());

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::lines::{LineTracer, place};
 use super::{Basis, Tallier, Tally};
-use crate::compare::identity::{BuildId, BuildKey, CodeMatching, Counterpart, FunctionId, Place};
+use crate::compare::identity::{BuildIndex, BuildKey, CodeMatching, Counterpart, FileLine, MatchedFunction};
 use crate::compare::{OrderedMap, Side, Status};
 use crate::model::Map;
 
@@ -20,12 +20,12 @@ struct Sampled {
     function_name: String,
     mnemonic: Option<String>,
     operands: Option<String>,
-    place: Option<Place>,
+    place: Option<FileLine>,
     source: Option<String>,
     weights: Vec<f64>,
 }
 
-type SampledKey = (BuildId, FunctionId, Option<i64>);
+type SampledKey = (BuildIndex, MatchedFunction, Option<i64>);
 
 impl<'a> Tallier<'a> {
     pub(super) fn instructions(&mut self) -> Result<Vec<Tally>> {
@@ -95,7 +95,7 @@ impl<'a> Tallier<'a> {
     fn counterpart(
         &mut self,
         matchings: &mut Map<[BuildKey; 2], CodeMatching<'a>>,
-        build: BuildId,
+        build: BuildIndex,
         function: &str,
         address: Option<i64>,
     ) -> Result<(Side, Counterpart)> {

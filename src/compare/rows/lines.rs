@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::{Basis, Tallier, Tally};
-use crate::compare::identity::{BuildId, BuildKey, FunctionId, Identity, LineMatching, Partner, Place};
+use crate::compare::identity::{BuildIndex, BuildKey, FileLine, Identity, LineMatching, MatchedFunction, Partner};
 use crate::compare::measured::Cost;
 use crate::compare::{DiffRow, OrderedMap, Side, Status};
 use crate::model::{Map, UNKNOWN};
 
-type LineInBuild = (BuildId, FunctionId, Option<Place>);
+type LineInBuild = (BuildIndex, MatchedFunction, Option<FileLine>);
 
 /// Less than this share of the cost is not worth a warning.
 const NOTABLE_SHARE: f64 = 0.01;
@@ -16,7 +16,7 @@ const NOTABLE_SHARE: f64 = 0.01;
 /// A line of one build, and what became of it.
 #[derive(Clone, Default)]
 pub(super) struct TracedLine {
-    places: [Option<Place>; 2],
+    places: [Option<FileLine>; 2],
     source: Option<String>,
     base_source: Option<String>,
     /// `None` without the source to tell.
@@ -25,7 +25,7 @@ pub(super) struct TracedLine {
 
 impl TracedLine {
     /// Where the head has it, or else the base.
-    fn key(&self) -> Option<(Side, Place)> {
+    fn key(&self) -> Option<(Side, FileLine)> {
         [Side::Head, Side::Base].into_iter().find_map(|side| Some((side, self.places[side].clone()?)))
     }
 
@@ -52,8 +52,8 @@ impl<'a> LineTracer<'a> {
     pub(super) fn trace(
         &mut self,
         identity: &mut Identity<'a>,
-        build: BuildId,
-        place: Option<Place>,
+        build: BuildIndex,
+        place: Option<FileLine>,
         source: Option<String>,
     ) -> Result<TracedLine> {
         let Some(place) = place else { return Ok(TracedLine::default()) };
@@ -73,9 +73,9 @@ impl<'a> LineTracer<'a> {
 }
 
 /// The file and line in two columns of a row, if it has both.
-pub(super) fn place(row: &rusqlite::Row<'_>, at: usize) -> Result<Option<Place>> {
+pub(super) fn place(row: &rusqlite::Row<'_>, at: usize) -> Result<Option<FileLine>> {
     let line = row.get::<_, Option<i64>>(at + 1)?.and_then(|line| usize::try_from(line).ok());
-    Ok(row.get::<_, Option<String>>(at)?.zip(line).map(|(file, line)| Place { file, line }))
+    Ok(row.get::<_, Option<String>>(at)?.zip(line).map(|(file, line)| FileLine { file, line }))
 }
 
 struct LineCost {
@@ -83,7 +83,7 @@ struct LineCost {
     weights: Vec<f64>,
 }
 
-type LineKey = (FunctionId, Option<(Side, Place)>);
+type LineKey = (MatchedFunction, Option<(Side, FileLine)>);
 
 impl Tallier<'_> {
     pub(super) fn lines(&mut self, cost: Cost) -> Result<Vec<Tally>> {
@@ -132,7 +132,7 @@ impl Tallier<'_> {
         Ok(costs)
     }
 
-    fn line_tally(&mut self, function: FunctionId, line: TracedLine, weights: Vec<f64>) -> Result<Tally> {
+    fn line_tally(&mut self, function: MatchedFunction, line: TracedLine, weights: Vec<f64>) -> Result<Tally> {
         let mut row = self.describe(function)?;
         let has_line = line.key().is_some();
         let basis = if row.status == Status::Inlined && !has_line { Basis::Nothing } else { Basis::Weights };

@@ -7,7 +7,7 @@ mod lines;
 
 use anyhow::{Result, ensure};
 
-use super::identity::{FunctionId, Identity};
+use super::identity::{Identity, MatchedFunction};
 use super::measured::{Cost, Measured};
 use super::statistics::{DECISIVE_SAMPLES, Sides};
 use super::{By, DiffRow, OrderedMap, Status};
@@ -31,7 +31,7 @@ pub struct Tally {
     pub weights: Vec<f64>,
     pub basis: Basis,
     /// The function that the row is, or is part of.
-    pub owner: Option<FunctionId>,
+    pub owner: Option<MatchedFunction>,
 }
 
 pub struct Tallier<'a> {
@@ -39,9 +39,9 @@ pub struct Tallier<'a> {
     sides: Sides<'a>,
     pub identity: Identity<'a>,
     /// Each symbol's own cost.
-    pub own_costs: Sums<FunctionId>,
+    pub own_costs: Sums<MatchedFunction>,
     inlining: inlining::Inlining,
-    described: Map<FunctionId, DiffRow>,
+    described: Map<MatchedFunction, DiffRow>,
     /// Where rows had to be matched by less than they should be.
     pub fallbacks: Vec<String>,
 }
@@ -76,7 +76,7 @@ impl<'a> Tallier<'a> {
         sums.entry(key).or_insert_with(|| vec![0.0; runs])[run] += weight;
     }
 
-    fn function_sums(&mut self, relation: &str, cost: Cost) -> Result<Sums<FunctionId>> {
+    fn function_sums(&mut self, relation: &str, cost: Cost) -> Result<Sums<MatchedFunction>> {
         let mut sums = Sums::default();
         self.measured.each_function(relation, cost, |run, weight, key, function| {
             Self::add(self.sides.runs.len(), &mut sums, self.identity.function(run, key, function)?, run, weight);
@@ -90,7 +90,7 @@ impl<'a> Tallier<'a> {
     }
 
     /// A row with the names and status of a symbol.
-    pub fn describe(&mut self, id: FunctionId) -> Result<DiffRow> {
+    pub fn describe(&mut self, id: MatchedFunction) -> Result<DiffRow> {
         if !self.described.contains_key(&id) {
             let is_decisive = self.own_costs.get(&id).is_some_and(|weights| self.is_decisive(weights));
             let mut row = self.identity.describe(id, is_decisive, false)?;
@@ -122,7 +122,7 @@ impl<'a> Tallier<'a> {
 
     fn source_functions(&mut self, cost: Cost) -> Result<Vec<Tally>> {
         let sums = self.function_sums("inline_nodes", cost)?;
-        let tally = |(id, weights): (FunctionId, Vec<f64>)| {
+        let tally = |(id, weights): (MatchedFunction, Vec<f64>)| {
             let row = self.identity.describe(id, self.is_decisive(&weights), true)?;
             Ok(Tally { row, weights, basis: Basis::Weights, owner: Some(id) })
         };

@@ -9,10 +9,10 @@ use itertools::Itertools;
 use rusqlite::Connection;
 
 use super::until_undisturbed;
+use crate::engine::datafusion::{Dataset, layout, parquet};
+use crate::engine::owner::Owner;
 use crate::export::rows;
 use crate::model::{Set, Table, Value};
-use crate::query::datafusion::{Dataset, layout, parquet};
-use crate::query::owner::Owner;
 use crate::store::catalog::{self, Relation};
 
 #[derive(Clone, Debug, PartialEq)]

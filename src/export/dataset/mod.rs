@@ -11,8 +11,8 @@ pub use run::Outcome;
 use rusqlite::Connection;
 
 use super::rows::{self, Selection};
+use crate::engine::datafusion::{Dataset, layout, parquet};
 use crate::model::{Set, interrupt};
-use crate::query::datafusion::{Dataset, layout, parquet};
 use crate::store::catalog;
 
 pub struct Exporter<'a> {

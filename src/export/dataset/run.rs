@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::until_undisturbed;
+use crate::engine::datafusion::{Dataset, Staged, layout, parquet};
+use crate::engine::owner::Owner;
 use crate::export::rows::Selection;
 use crate::model::{RowSink, Value};
-use crate::query::datafusion::{Dataset, Staged, layout, parquet};
-use crate::query::owner::Owner;
 use crate::store::catalog::{self, Relation};
 
 /// These follow from the recording and the other relations, and are too large to read just to compare.

@@ -4,8 +4,8 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
+use crate::engine::sqlite;
 use crate::model::Value;
-use crate::query::sqlite;
 use crate::report::scope::{Measure, Scope};
 
 const WARNINGS: usize = 200;

@@ -9,7 +9,7 @@ use super::Target;
 use crate::model::{Map, Set, suggestion};
 use crate::report::cost::{Costs, ModuleTotals};
 use crate::report::scope::{Kind, Scope, Symbol};
-use crate::report::text::names::{bare, without_file};
+use crate::report::text::names::bare;
 
 const LISTED: usize = 12;
 /// A longer name is offered without its arguments, if that tells it from the others.
@@ -97,7 +97,7 @@ fn best_matches<'a>(candidates: impl Iterator<Item = &'a Candidate>, name: &str)
         if function == name {
             return Some(0);
         }
-        let forms = [without_file(function), &bare(function)];
+        let forms = [crate::model::FunctionLabel::parse(function).name, &bare(function)];
         let is_whole = forms.contains(&name);
         if let Some(end) = &abridged {
             return forms[1].ends_with(end).then_some(2);

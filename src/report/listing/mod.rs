@@ -30,12 +30,12 @@ pub struct Target {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place {
+pub struct ListedLine {
     pub file: String,
     pub line: i64,
 }
 
-impl Place {
+impl ListedLine {
     /// Reads the file at `column` and the line after it.
     fn read(row: &Row<'_>, column: usize) -> Result<Option<Self>> {
         let (file, line): (Option<String>, Option<i64>) = (row.get(column)?, row.get(column + 1)?);
@@ -62,7 +62,7 @@ pub struct Instruction {
     pub file_offset: Option<i64>,
     /// `None` without the binary's code.
     pub code: Option<Code>,
-    pub place: Option<Place>,
+    pub place: Option<ListedLine>,
     /// It has no line of its own, and took the nearest before it.
     pub approximate: bool,
     /// By measure.
@@ -105,12 +105,12 @@ impl Line {
 
 pub struct Listing {
     pub target: Target,
-    pub declared: Option<Place>,
+    pub declared: Option<ListedLine>,
     /// The function's own, by measure.
     pub costs: Vec<Cost>,
     /// By address.
     pub instructions: Vec<Instruction>,
-    pub lines: BTreeMap<Place, Line>,
+    pub lines: BTreeMap<ListedLine, Line>,
 }
 
 impl Listing {
@@ -136,7 +136,7 @@ impl Listing {
     }
 
     /// In reading order: the function's own file, then those of what was inlined into it.
-    pub fn ordered_lines(&self) -> impl Iterator<Item = (&Place, &Line)> {
+    pub fn ordered_lines(&self) -> impl Iterator<Item = (&ListedLine, &Line)> {
         let home = self.declared.as_ref().map(|place| &place.file);
         self.lines.iter().sorted_by_key(move |(place, _)| Some(&place.file) != home)
     }
@@ -171,7 +171,7 @@ impl Listing {
         gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text).collect()
     }
 
-    fn bill(&mut self, measure: usize, place: Option<Place>, costs: Costs) -> Option<&mut Line> {
+    fn bill(&mut self, measure: usize, place: Option<ListedLine>, costs: Costs) -> Option<&mut Line> {
         self.costs[measure] += costs.own;
         let line = self.lines.entry(place?).or_default();
         line.costs.resize(self.costs.len(), Costs::default());
@@ -185,7 +185,7 @@ impl Listing {
         let Target { build_id, symbol, .. } = self.target.clone();
         for (index, measure) in scope.measures.iter().enumerate() {
             scope.each_row(measure, sql, &[&build_id, &symbol.function], |row| {
-                if let Some(line) = self.bill(index, Place::read(row, 0)?, Costs::read(row, 3)?) {
+                if let Some(line) = self.bill(index, ListedLine::read(row, 0)?, Costs::read(row, 3)?) {
                     line.source = row.get(2)?;
                 }
                 Ok(())
@@ -222,10 +222,10 @@ impl Listing {
                    FROM stacks s CROSS JOIN stack_frames f ON f.stack_id = s.stack_id
                    WHERE s.run = ?1 AND s.event = ?2 AND f.build_id = ?3 AND f.function = ?4";
         let Target { build_id, symbol, .. } = self.target.clone();
-        let mut counted: Set<(i64, Option<Place>)> = Set::default();
+        let mut counted: Set<(i64, Option<ListedLine>)> = Set::default();
         for (index, measure) in scope.measures.iter().enumerate() {
             scope.each_row(measure, sql, &[&build_id, &symbol.function], |row| {
-                let (place, cost) = (Place::read(row, 0)?, Cost::read(row, 2)?);
+                let (place, cost) = (ListedLine::read(row, 0)?, Cost::read(row, 2)?);
                 let own = if row.get::<_, i64>(4)? == 0 { cost } else { Cost::default() };
                 let total = counted.insert((row.get(5)?, place.clone())).then_some(cost);
                 self.bill(index, place, Costs { own, total });
@@ -236,7 +236,7 @@ impl Listing {
     }
 }
 
-fn declaration(scope: &Scope<'_>, target: &Target) -> Result<Option<Place>> {
+fn declaration(scope: &Scope<'_>, target: &Target) -> Result<Option<ListedLine>> {
     let (build_id, function) = (target.build_id.as_str(), target.symbol.function.as_str());
     let (sql, parameters) = if scope.kind == Kind::Coverage {
         let sql = "SELECT file, start_line FROM coverage_functions WHERE file = ? AND function = ? AND run = ?";
@@ -249,7 +249,7 @@ fn declaration(scope: &Scope<'_>, target: &Target) -> Result<Option<Place>> {
     };
     let mut statement = scope.connection.prepare_cached(sql)?;
     let mut rows = statement.query(rusqlite::params_from_iter(parameters))?;
-    rows.next()?.map_or(Ok(None), |row| Place::read(row, 0))
+    rows.next()?.map_or(Ok(None), |row| ListedLine::read(row, 0))
 }
 
 fn instructions(scope: &Scope<'_>, build_id: &str, function: &str) -> Result<Vec<Instruction>> {
@@ -265,7 +265,7 @@ fn instructions(scope: &Scope<'_>, build_id: &str, function: &str) -> Result<Vec
                 address,
                 file_offset,
                 code: None,
-                place: Place::read(row, 2)?,
+                place: ListedLine::read(row, 2)?,
                 approximate: row.get(4)?,
                 costs: vec![Cost::default(); scope.measures.len()],
             };

@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::lookup::candidates;
-use super::{Instruction, Line, Listing, Place, Sources, Target};
+use super::{Instruction, Line, ListedLine, Listing, Sources, Target};
 use crate::compare::{self, Operation};
 use crate::model::{Table, Value};
 use crate::report::cost::Cost;
@@ -14,7 +14,7 @@ use crate::report::text::names::file_name;
 
 /// The base's and the head's; either may have no partner.
 pub type Pair<T> = [Option<T>; 2];
-pub type PlacedLine<'a> = (&'a Place, &'a Line);
+pub type PlacedLine<'a> = (&'a ListedLine, &'a Line);
 
 /// The base's, then the head's.
 pub struct Paired<'a> {

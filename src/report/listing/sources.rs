@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{Listing, Place};
+use super::{ListedLine, Listing};
 use crate::model::Map;
 use crate::report::scope::{Kind, Scope};
 use crate::store::{coverage, texts};
@@ -60,7 +60,8 @@ impl Sources {
             let Some(file) = self.file(scope, &listing.target.build_id, &path)? else { continue };
             for line in stretches(numbers).flatten() {
                 if let Some(text) = file.line(line) {
-                    listing.lines.entry(Place { file: path.clone(), line }).or_default().source = Some(text.to_owned());
+                    listing.lines.entry(ListedLine { file: path.clone(), line }).or_default().source =
+                        Some(text.to_owned());
                 }
             }
         }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::grid::{Cell, Fit, Grid, Screen, Tone};
 use super::{Page, place, share, shown, units};
 use crate::report::cost::Cost;
-use crate::report::listing::{Instruction, Line, Listing, Place};
+use crate::report::listing::{Instruction, Line, ListedLine, Listing};
 use crate::report::scope::{Kind, Measure, Scope};
 
 const HOTTEST_LINES: usize = 5;
@@ -121,7 +121,7 @@ impl View<'_> {
         let is_costly = |line: &Line| line.costs.iter().any(|costs| costs.rank() != (0, 0));
         let layout = Layout { whole: self.layout.whole || self.scope.kind == Kind::Coverage, ..self.layout };
         let kept = layout.kept(&lines.iter().map(|(_, line)| is_costly(line)).collect_vec());
-        let mut previous: Option<&Place> = None;
+        let mut previous: Option<&ListedLine> = None;
         for (&(at, line), _) in lines.iter().zip(kept).filter(|(_, kept)| *kept) {
             let note = |cell: Cell| self.no_costs().into_iter().chain([Cell::default(), Cell::default(), cell]);
             match previous.replace(at) {
@@ -134,7 +134,7 @@ impl View<'_> {
         grid
     }
 
-    fn source_row(&self, at: &Place, line: &Line) -> Vec<Cell> {
+    fn source_row(&self, at: &ListedLine, line: &Line) -> Vec<Cell> {
         let (measure, costs) = (self.scope.leading_measure(), line.cost(0));
         let mut cells = self.costs(|measure| line.cost(measure).own);
         if self.scope.kind == Kind::Coverage && !line.costs.is_empty() {
@@ -191,7 +191,7 @@ pub(super) fn headings(
     headings
 }
 
-fn marked(at: &Place, approximate: bool) -> String {
+fn marked(at: &ListedLine, approximate: bool) -> String {
     format!("{}{}", if approximate { "~" } else { "" }, place(&at.file, Some(at.line)))
 }
 

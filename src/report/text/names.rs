@@ -11,14 +11,9 @@ pub fn clip(text: &str, width: usize) -> Cow<'_, str> {
     }
 }
 
-/// A function's name without the file that tells it from a namesake.
-pub fn without_file(name: &str) -> &str {
-    name.strip_suffix(']').and_then(|rest| rest.rsplit_once(" [")).map_or(name, |(name, _)| name)
-}
-
 /// A function's name as people type it: with no file, return type, generic arguments or parameters.
 pub fn bare(name: &str) -> String {
-    crate::binary::names::base_name(without_file(name))
+    crate::binary::names::base_name(crate::model::FunctionLabel::parse(name).name)
 }
 
 /// The last part of a path.

@@ -4,13 +4,15 @@ use regex::Regex;
 
 use crate::support::project;
 
-const ROWS: [&[&str]; 7] = [
+const ROWS: [&[&str]; 9] = [
     &["model"],
-    &["format", "binary", "store"],
+    &["format", "binary", "store", "git"],
     &["unwind", "disasm"],
-    &["import", "symbolize", "query"],
-    &["compare", "index"],
-    &["report", "export"],
+    &["import", "symbolize", "engine"],
+    &["snapshot"],
+    &["compare"],
+    &["jobs", "query"],
+    &["report", "export", "measure"],
     &["cli", "api", "mutation", "lib", "main"],
 ];
 

@@ -14,7 +14,7 @@ use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::view_args::percentage;
 use crate::cli::{Context, Status, terminal};
 use crate::compare::{self, By, Diff, DiffRequest, DiffRow, Verdict};
-use crate::query::selector;
+use crate::snapshot::selector;
 
 const ROWS_FOR_PEOPLE: usize = 20;
 /// The columns that a function's name may take in a finding or a heading.

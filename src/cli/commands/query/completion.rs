@@ -5,7 +5,8 @@ use rustyline::completion::Completer;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 
 use super::shell::COMMANDS;
-use crate::query::{named, text};
+use crate::engine::text;
+use crate::query::named;
 use crate::store::catalog;
 
 const KEYWORDS: &str = "select distinct from join using where group having order limit union intersect except explain";

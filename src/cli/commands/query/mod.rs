@@ -13,10 +13,11 @@ use source::SourceArgs;
 use crate::cli::ingest_args::pair;
 use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::{Context, Status, catch_interrupts};
+use crate::engine::Engine;
+use crate::engine::text;
 use crate::model::printable;
-use crate::query::engine::Engine;
+use crate::query::arguments;
 use crate::query::named::{self, Query};
-use crate::query::{arguments, text};
 
 const EXAMPLES: &str = "Examples:
   pipa-db query \"select function, line, source, weight from epm order by weight desc limit 10\"

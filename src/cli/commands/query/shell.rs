@@ -18,10 +18,11 @@ use crate::cli::commands::{queries, schema};
 use crate::cli::ingest_args::pair;
 use crate::cli::output::OutputArgs;
 use crate::cli::{Context, Status, catch_interrupts, terminal};
+use crate::engine::Engine;
+use crate::engine::text;
 use crate::model::{interrupt, suggestion};
-use crate::query::engine::Engine;
+use crate::query::arguments;
 use crate::query::named::{self, Query};
-use crate::query::{arguments, text};
 
 const HISTORY_LINES: usize = 2000;
 

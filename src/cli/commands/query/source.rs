@@ -3,9 +3,9 @@
 use anyhow::{Context as _, Result, ensure};
 
 use crate::cli::Context;
-use crate::query::engine::Engine;
-use crate::query::sqlite::SqliteEngine;
-use crate::query::trino::Trino;
+use crate::engine::Engine;
+use crate::engine::sqlite::SqliteEngine;
+use crate::engine::trino::Trino;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum EngineName {
@@ -65,7 +65,7 @@ impl SourceArgs {
 
     #[cfg(feature = "datafusion")]
     fn open_datafusion(&self, context: &Context) -> Result<Box<dyn Engine>> {
-        use crate::query::datafusion::{DataFusion, Dataset};
+        use crate::engine::datafusion::{DataFusion, Dataset};
         Ok(Box::new(match &self.dataset {
             Some(location) => DataFusion::on_dataset(Dataset::open(location)?, self.memory_limit),
             None => DataFusion::on_database(context.open()?, self.memory_limit),

@@ -15,9 +15,10 @@ use super::Command;
 use super::ingest::{Settings, ingest_one};
 use crate::cli::ingest_args::NamingArgs;
 use crate::cli::{Cli, Context, Status, catch_interrupts, terminal};
-use crate::index::ingest::Naming;
+use crate::git;
+use crate::jobs::ingest::Naming;
 use crate::model::interrupt;
-use crate::query::selector::{DIRTY, SERIES, git};
+use crate::snapshot::selector::{DIRTY, SERIES};
 use crate::store::{remove, runs};
 
 const EXAMPLES: &str = "Flags that are not listed here go to `perf record`.

@@ -10,10 +10,10 @@ use crate::binary::Locator;
 use crate::binary::sources::SourceFinder;
 use crate::cli::ingest_args::{FindingArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
-use crate::index::refresh;
+use crate::jobs::refresh;
 use crate::model::facts::EpmScope;
 use crate::model::{ModuleKind, ModuleRef};
-use crate::query::selector;
+use crate::snapshot::selector;
 use crate::store::{modules, runs};
 
 const EXAMPLES: &str = "Examples:

@@ -1,0 +1,229 @@
+//! Writes all of a run that depends on its binaries: their facts, its stacks, its sums and its diagnostics.
+
+use std::cmp::Reverse;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+
+use anyhow::Result;
+use itertools::Itertools;
+use rayon::prelude::*;
+use rusqlite::Connection;
+
+use crate::binary::sources::SourceFinder;
+use crate::binary::{Binary, Locator};
+use crate::model::facts::{EpmScope, Facts, ModuleId, PlaceIndex};
+use crate::model::sums::Resolved;
+use crate::model::{Location, LocationIndex, Map, ModuleRef, Profile};
+use crate::store::facts::{self, Depth};
+use crate::store::modules::{self, RunModule};
+use crate::store::runs::RunId;
+use crate::symbolize::costs::save_costs_after;
+use crate::symbolize::identify::{Claim, identify};
+use crate::symbolize::{self, Request, Update, Want};
+
+/// One of a profile's modules, with its row in the store and the files that were found for it.
+pub struct Subject {
+    pub link: RunModule,
+    pub binary: Arc<Binary>,
+}
+
+/// The binaries whose stored facts changed under other runs, with the files that changed them.
+pub type Upgraded = Map<ModuleId, Arc<Binary>>;
+
+impl Subject {
+    /// A stored module, with no files: its stored facts are all there is.
+    pub fn stored(link: RunModule) -> Self {
+        Self { link, binary: Arc::default() }
+    }
+
+    pub fn identified(
+        connection: &Connection,
+        reference: &ModuleRef,
+        binary: Binary,
+        locator: &Locator,
+        digest: &str,
+    ) -> Result<Self> {
+        let recorded = locator.recorded_id(reference);
+        let (module, clash) = identify(
+            connection,
+            &Claim { reference, recorded: recorded.clone(), binary: &binary, recording_digest: digest },
+        )?;
+        let findings = binary.findings.iter().cloned().chain(clash).collect();
+        let link = RunModule { module: module.id, recorded: ModuleRef { id: recorded, ..reference.clone() }, findings };
+        Ok(Self { link, binary: Arc::new(binary) })
+    }
+}
+
+/// Finds and identifies a new run's modules.
+pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, digest: &str) -> Result<Vec<Subject>> {
+    // Small binaries are done and written first. With the lowest ids, their rows stay ahead of the
+    // large ones', which SQLite can then append. The order is stable, so of two twins the first keeps the id.
+    let size_class = |binary: &Binary| {
+        binary.code.as_ref().map_or(0, |code| (code.size() >> 20).checked_ilog2().map_or(0, |log| log + 1))
+    };
+    let found =
+        find_all(&profile.modules, locator).into_iter().enumerate().sorted_by_key(|(_, binary)| size_class(binary));
+    let identify = |(index, binary): (usize, Binary)| {
+        Ok((index, Subject::identified(connection, &profile.modules[index], binary, locator, digest)?))
+    };
+    let subjects: Vec<_> = found.map(identify).collect::<Result<_>>()?;
+    Ok(subjects.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, subject)| subject).collect())
+}
+
+/// Looks for each module's files.
+pub fn find_all(modules: &[ModuleRef], locator: &Locator) -> Vec<Binary> {
+    let find = |module: &ModuleRef| {
+        let binary = locator.find(module);
+        // Hashed here, where it is done in parallel.
+        rayon::join(|| binary.code.as_ref().map(|code| code.hash()), || binary.names_hash());
+        binary
+    };
+    modules.par_iter().map(find).collect()
+}
+
+/// `subjects` has one entry for each of the profile's modules. The run's recorded rows must be there, and its derived ones not.
+pub fn derive(
+    connection: &Connection,
+    run: RunId,
+    profile: &Profile,
+    subjects: &[Subject],
+    sources: &SourceFinder,
+    scope: EpmScope,
+) -> Result<Upgraded> {
+    // Several modules may be one binary. The best of their files serve it.
+    let by_binary = subjects.iter().enumerate().into_group_map_by(|(_, subject)| subject.link.module);
+    let groups: Vec<_> = by_binary.into_iter().sorted_by_key(|(id, _)| *id).collect();
+    let event_weights: Vec<i64> = profile.event_costs().iter().map(|cost| cost.weight).collect();
+    let mut binary_of = vec![0; subjects.len()];
+    let mut requests = Vec::new();
+    for (binary, (_, group)) in groups.iter().enumerate() {
+        group.iter().for_each(|&(module, _)| binary_of[module] = binary);
+        let best = group
+            .iter()
+            .rev()
+            .map(|(_, subject)| subject)
+            .max_by_key(|subject| (subject.binary.evidence(), subject.binary.code.is_some()));
+        let Some(Subject { link, binary }) = best else { continue };
+        let (wants, sampled) = Default::default();
+        requests.push(Request {
+            reference: &link.recorded,
+            binary,
+            wants,
+            sampled,
+            event_weights: &event_weights,
+            scope,
+            sources,
+        });
+    }
+    let wants = share_out(profile, &binary_of, &mut requests);
+    let (updates, unsaved) = resolve_all(connection, groups.iter().map(|(id, _)| *id), &requests)?;
+
+    let links = subjects.iter().zip(&binary_of).map(|(subject, &binary)| {
+        let findings = subject.link.findings.iter().chain(&updates[binary].findings).unique().cloned().collect();
+        RunModule { findings, ..subject.link.clone() }
+    });
+    let links: Vec<_> = links.collect();
+    modules::set_of_run(connection, run, &links)?;
+    let changed = subjects.iter().zip(&binary_of).filter(|&(subject, &binary)| {
+        updates[binary].changes.affects_stored_runs && std::ptr::eq(&*subject.binary, requests[binary].binary)
+    });
+    let upgraded = changed.map(|(subject, _)| (subject.link.module, subject.binary.clone())).collect();
+    let places: Vec<(usize, PlaceIndex)> =
+        wants.into_iter().map(|(binary, want)| (binary, updates[binary].places[want])).collect();
+    let (binaries, changes): (Vec<_>, Vec<_>) =
+        updates.into_iter().map(|update| (update.facts, (update.changes, update.texts))).unzip();
+    let resolved = Resolved { binaries, places };
+    let save_facts = || {
+        unsaved.iter().try_for_each(|&binary| {
+            facts::save(connection, &resolved.binaries[binary], &changes[binary].0, &changes[binary].1)
+        })
+    };
+    save_costs_after(save_facts, connection, run, profile, &resolved, &links, scope)?;
+    // Freeing a large binary's facts takes long enough to be worth another thread.
+    rayon::spawn(move || drop(resolved));
+    Ok(upgraded)
+}
+
+/// [`derive`] for a profile whose every location is stored already, so that no file is needed.
+pub fn from_stored(
+    connection: &Connection,
+    run: RunId,
+    profile: &Profile,
+    links: Vec<RunModule>,
+    scope: EpmScope,
+) -> Result<()> {
+    let subjects = links.into_iter().map(Subject::stored).collect_vec();
+    derive(connection, run, profile, &subjects, &SourceFinder::disabled(), scope).map(drop)
+}
+
+/// Adds each location to the request of its binary. Returns where each went.
+fn share_out<'a>(profile: &'a Profile, binary_of: &[usize], requests: &mut [Request<'a>]) -> Vec<(usize, usize)> {
+    let want = |(index, location): (usize, &'a Location)| {
+        let binary = binary_of[location.module.index()];
+        let description = profile.descriptions.get(&LocationIndex::new(index));
+        requests[binary].wants.push(Want { position: &location.position, description });
+        (binary, requests[binary].wants.len() - 1)
+    };
+    let wants: Vec<_> = profile.locations.iter().enumerate().map(want).collect();
+    let mut weights: Map<_, i64> = Map::default();
+    for (stack, cost) in profile.stacks.iter().zip(&profile.stack_costs) {
+        *weights.entry((stack.leaf, stack.event)).or_default() += cost.weight;
+    }
+    for ((leaf, event), weight) in weights {
+        let (binary, want) = wants[leaf.index()];
+        requests[binary].sampled.push((want, event, weight));
+    }
+    wants
+}
+
+/// Resolves the binaries on rayon's threads, and meanwhile saves on this one those that are done.
+/// Returns the updates, and which of them are not saved yet.
+fn resolve_all(
+    connection: &Connection,
+    ids: impl Iterator<Item = ModuleId>,
+    requests: &[Request<'_>],
+) -> Result<(Vec<Update>, Vec<usize>)> {
+    let (sender, receiver) = mpsc::channel();
+    let done = AtomicUsize::new(0);
+    let resolve = |binary: usize, stored: Facts, sender: &mpsc::Sender<_>| {
+        let update = symbolize::resolve(stored, &requests[binary]);
+        done.fetch_add(1, Ordering::Relaxed);
+        // The receiver is gone only after an error, which is then the one to report.
+        _ = sender.send((binary, update));
+    };
+    let jobs = ids.enumerate().sorted_by_key(|&(binary, _)| Reverse(requests[binary].wants.len()));
+    let jobs =
+        jobs.map(|(binary, id)| Ok((binary, facts::load(connection, modules::by_id(connection, id)?, Depth::Whole)?)));
+    let jobs: Vec<_> = jobs.collect::<Result<_>>()?;
+    let (mut large, small): (Vec<_>, Vec<_>) =
+        jobs.into_iter().partition(|(binary, _)| is_large(requests[*binary].binary));
+    large.sort_by_key(|(binary, _)| *binary);
+    rayon::in_place_scope_fifo(|threads| {
+        let in_turn = sender.clone();
+        threads.spawn_fifo(move |_| large.into_iter().for_each(|(binary, stored)| resolve(binary, stored, &in_turn)));
+        for (binary, stored) in small {
+            let sender = sender.clone();
+            threads.spawn_fifo(move |_| resolve(binary, stored, &sender));
+        }
+        drop(sender);
+        let (mut updates, mut unsaved) = (Vec::new(), Vec::new());
+        for (binary, update) in receiver {
+            let mut update: Update = update?;
+            if done.load(Ordering::Relaxed) < requests.len() {
+                facts::save(connection, &update.facts, &update.changes, &std::mem::take(&mut update.texts))?;
+            } else {
+                unsaved.push(binary);
+            }
+            updates.push((binary, update));
+        }
+        updates.sort_by_key(|(binary, _)| *binary);
+        unsaved.sort_unstable();
+        Ok((updates.into_iter().map(|(_, update)| update).collect(), unsaved))
+    })
+}
+
+/// A large binary without DWARF keeps all threads busy by itself. Taking those in turn lets the writer start early.
+fn is_large(binary: &Binary) -> bool {
+    const LARGE_CODE: u64 = 16 << 20;
+    binary.dwarf.is_none() && binary.code.as_ref().is_some_and(|code| code.size() > LARGE_CODE)
+}

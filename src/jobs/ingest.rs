@@ -1,0 +1,175 @@
+//! One profile becomes one run.
+
+use std::path::Path;
+use std::sync::mpsc;
+
+use anyhow::{Context, Result, bail, ensure};
+use rusqlite::Connection;
+
+use super::{coverage, derive, pool, refresh};
+use crate::binary::sources::{SourceFinder, SourcePaths};
+use crate::binary::{Locator, SearchPaths};
+use crate::format::detect::Format;
+use crate::import::{self, input::Input};
+use crate::model::facts::EpmScope;
+use crate::model::{Diagnostic, DiagnosticKind, Profile, ProfileBuilder, Sample};
+use crate::snapshot::selector;
+use crate::store::profile::{self, SampleWriter};
+use crate::store::runs::{self, RunId, RunIdentity};
+use crate::store::{Database, modules, remove};
+
+const BATCHES_IN_FLIGHT: usize = 32;
+const DIGEST_DIGITS_IN_NAME: usize = 12;
+
+/// What the user says about a new run.
+#[derive(Clone, Debug, Default)]
+pub struct Naming {
+    pub run: Option<String>,
+    pub commit: Option<String>,
+    pub branch: Option<String>,
+    pub labels: Vec<(String, String)>,
+    pub replace: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Added(String),
+    AlreadyThere(String),
+}
+
+/// How to read a profile, and where its binaries and sources are.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub search: SearchPaths,
+    pub sources: SourcePaths,
+    pub epm: EpmScope,
+    pub simpleperf: import::simpleperf::Options,
+}
+
+/// How far an ingest has come.
+pub enum Progress {
+    /// This many further bytes of the input were read.
+    Read(u64),
+    Resolving,
+}
+
+pub fn ingest(
+    database: &Database,
+    input: &Input,
+    naming: &Naming,
+    settings: &Settings,
+    progress: &(dyn Fn(Progress) + Sync),
+) -> Result<Vec<Outcome>> {
+    if input.format == Format::Database {
+        return pool::ingest(database, input, naming, !settings.sources.disabled);
+    }
+    let sources = SourceFinder::new(settings.sources.clone());
+    let outcome = add_run(database, naming, &input.stem, &input.digest, |connection, run| {
+        if naming.replace && sources.is_disabled() {
+            remove::unused_source(connection)?;
+        }
+        if input.format == Format::Gcov {
+            return coverage::ingest(connection, run, input, &sources);
+        }
+        let locator = Locator::new(with_surroundings(&settings.search, input))?;
+        let on_read = |bytes: u64| progress(Progress::Read(bytes));
+        let context = import::Context { locator: &locator, simpleperf: &settings.simpleperf, progress: &on_read };
+        let upgraded = locator.foreseeing(&modules::marks_of_named(connection)?, || {
+            let profile = write_profile(connection, run, |builder| read(input, &context, builder))?;
+            progress(Progress::Resolving);
+            let subjects = derive::subjects(connection, &profile, &locator, &input.digest)?;
+            derive::derive(connection, run, &profile, &subjects, &sources, settings.epm)
+        })?;
+        refresh::runs_that_use(connection, &upgraded, run, &sources)
+    })?;
+    Ok(vec![outcome])
+}
+
+/// Binaries may have come along with the profile: beside it, in its archive, or in the one that `perf archive` made of it.
+fn with_surroundings(search: &SearchPaths, input: &Input) -> SearchPaths {
+    let mut search = search.clone();
+    let archive = input.origin.as_ref().map(|path| path.with_added_extension("tar.bz2")).filter(|path| path.is_file());
+    search.debug_dirs.extend(archive.into_iter().chain(input.unpacked.clone()));
+    search.beside_profile = input.origin.as_deref().and_then(Path::parent).map(Path::to_owned);
+    search
+}
+
+fn read(input: &Input, context: &import::Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+    import::read(input, context, builder)?;
+    let meta = builder.meta();
+    meta.recorded_at = meta.recorded_at.or(input.modified).or_else(|| Some(jiff::Timestamp::now()));
+    if input.cut_short && !std::mem::replace(&mut meta.partial, true) {
+        builder.diagnose(
+            DiagnosticKind::PartialRecording,
+            None,
+            0,
+            "the compressed file is cut short; what came before that point was kept",
+        );
+    }
+    Ok(())
+}
+
+/// Has `build` make a profile on another thread while this one writes its samples, then writes the
+/// rest that needs no binary. [`derive::derive`] must follow.
+pub fn write_profile(
+    connection: &Connection,
+    run: RunId,
+    build: impl FnOnce(&mut ProfileBuilder<'_>) -> Result<()> + Send,
+) -> Result<Profile> {
+    let mut writer = SampleWriter::new(connection, run)?;
+    let (sender, batches) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
+    let mut profile = std::thread::scope(|threads| {
+        let builder = threads.spawn(move || {
+            let mut send = move |batch| sender.send(batch).context("the writer stopped");
+            let mut builder = ProfileBuilder::new(&mut send);
+            build(&mut builder)?;
+            builder.finish()
+        });
+        let written = batches.into_iter().try_for_each(|batch: Vec<Sample>| writer.write(&batch));
+        let built = builder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        written.and(built)
+    })?;
+    if profile.stacks.is_empty() && profile.diagnostics.iter().all(|known| known.kind != DiagnosticKind::NoSamples) {
+        let message = "the profile has no samples".to_owned();
+        profile.diagnostics.push(Diagnostic { kind: DiagnosticKind::NoSamples, module: None, count: 0, message });
+    }
+    writer.finish(&profile)?;
+    profile::save_recorded(connection, run, &profile)?;
+    Ok(profile)
+}
+
+/// Names a run and has `fill` write it, all in one transaction.
+pub fn add_run(
+    database: &Database,
+    naming: &Naming,
+    stem: &str,
+    digest: &str,
+    fill: impl FnOnce(&Connection, RunId) -> Result<()>,
+) -> Result<Outcome> {
+    let name = naming.run.clone().unwrap_or_else(|| format!("{stem}-{}", &digest[..DIGEST_DIGITS_IN_NAME]));
+    ensure!(!name.trim().is_empty(), "a run's name cannot be empty");
+    database.write(|connection| {
+        let taken = runs::find(connection, &name)?;
+        match &taken {
+            Some((old, _)) if naming.replace => remove::run(connection, *old)?,
+            Some((_, stored)) if naming.run.is_none() && stored == digest => return Ok(Outcome::AlreadyThere(name)),
+            Some(_) => bail!("a run named {name} is there already; choose another --run, or add --replace"),
+            None => ensure!(
+                naming.replace || selector::series(connection, &name)?.is_empty(),
+                "{name} names a series of repeats already; choose another --run"
+            ),
+        }
+        let identity = RunIdentity {
+            name: name.clone(),
+            digest: digest.to_owned(),
+            commit: naming.commit.clone(),
+            branch: naming.branch.clone(),
+            labels: naming.labels.clone(),
+        };
+        fill(connection, runs::insert(connection, &identity)?)?;
+        if taken.is_some() {
+            remove::unused_binaries(connection)?;
+        }
+        Ok(Outcome::Added(name))
+    })
+}

@@ -1,0 +1,95 @@
+//! Shows stored runs as sample filters leave them, without changing the file.
+//!
+//! A run is loaded as a profile, sifted, and written to temporary tables by the code that ingests one.
+
+mod frames;
+mod rules;
+mod sieve;
+mod stage;
+mod times;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use rusqlite::Connection;
+
+pub use rules::{Choice, Filter, Pattern, number_range};
+pub use times::{TimeFile, time_range};
+
+use crate::model::{Diagnostic, DiagnosticKind, Profile};
+use crate::store::profile::{self, SampleWriter, StoredRun};
+use crate::store::runs::{self, RunId};
+use crate::store::shadow::Shadow;
+use crate::store::{Database, facts};
+use crate::symbolize::costs;
+
+/// The label of a filtered run, which holds the filters in words. With it, no export passes for the whole run.
+const LABEL: &str = "filters";
+
+/// A run with no samples left.
+pub struct Emptied {
+    pub run: String,
+    pub why: String,
+}
+
+/// Makes the database's connection show these runs alone, filtered. `words` describe the filter.
+pub fn apply(database: &Database, names: &[String], filter: &Filter, words: &str) -> Result<Vec<Emptied>> {
+    let target = database.connection();
+    let ids: Vec<RunId> = names.iter().map(|name| runs::id(target, name)).try_collect()?;
+    let mut shadow = Shadow::new(target, &ids, filter.removes_frames())?;
+    // The stored runs are now hidden from `target`.
+    let unfiltered = Database::open(database.path())?;
+    let source = unfiltered.connection().unchecked_transaction()?;
+    let transaction = target.unchecked_transaction()?;
+    let mut emptied = Vec::new();
+    for (name, run) in names.iter().zip(ids) {
+        shadow.begin_run(run, (LABEL, words))?;
+        let why = copy_filtered(&source, target, run, filter, words).with_context(|| format!("run {name}"))?;
+        emptied.extend(why.map(|why| Emptied { run: name.clone(), why }));
+    }
+    transaction.commit()?;
+    Ok(emptied)
+}
+
+/// Returns why no samples are left, if so.
+fn copy_filtered(
+    source: &Connection,
+    target: &Connection,
+    run: RunId,
+    filter: &Filter,
+    words: &str,
+) -> Result<Option<String>> {
+    let mut stored = profile::load(source, run)?;
+    filter.ensure_answerable(&stored.profile)?;
+    let mut sifted = sieve::sift(filter, &stored, |visit| profile::for_each_sample(source, run, visit))?;
+    let why = sifted.profile.stacks.is_empty().then(|| sifted.losses.explain(filter, &stored));
+    let left_out = samples_in(&stored.profile) - samples_in(&sifted.profile);
+    sifted.profile.diagnostics.extend((left_out > 0).then(|| Diagnostic {
+        kind: DiagnosticKind::DroppedSamples,
+        module: None,
+        count: left_out,
+        message: format!("left out by the filters ({words})"),
+    }));
+
+    let mut writer = SampleWriter::new(target, run)?;
+    sifted.samples.iter().try_for_each(|batch| writer.write(batch))?;
+    writer.finish(&sifted.profile)?;
+    profile::save_recorded(target, run, &sifted.profile)?;
+    if filter.removes_frames() {
+        frames::remove_from_places(&filter.removed, &mut stored.resolved);
+        save_places(target, &stored)?;
+    }
+    let scope = profile::epm_scope(source, run)?;
+    costs::save_costs(target, run, &sifted.profile, &stored.resolved, &stored.modules, scope)?;
+    Ok(why)
+}
+
+fn save_places(target: &Connection, stored: &StoredRun) -> Result<()> {
+    let by_binary = stored.resolved.places.iter().copied().sorted_unstable().into_group_map();
+    by_binary
+        .into_iter()
+        .try_for_each(|(binary, places)| facts::replace_places(target, &stored.resolved.binaries[binary], places))
+}
+
+fn samples_in(profile: &Profile) -> i64 {
+    profile.stack_costs.iter().map(|cost| cost.samples).sum()
+}

@@ -1,0 +1,4 @@
+//! Which runs a command reads, and how they are filtered.
+
+pub mod filter;
+pub mod selector;
