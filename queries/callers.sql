@@ -1,14 +1,12 @@
 -- Who calls a function, by the cost of the samples that have the call in their stack.
--- :function text  The function, with or without its namespaces and parameters.
+-- :function function  The function, with or without its namespaces and parameters.
 -- :run runs  A name or selector; the latest run by default. Several runs are added up.
 -- :event event  By default time or cycles, or else the one with the most samples.
 -- :limit integer = 20  How many rows.
 SELECT caller_module, caller, callee_module, callee, sum(samples) AS samples, sum(weight) AS weight,
   100e0 * sum(weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS pct
 FROM call_edges
-WHERE run IN (:run) AND event = :event
-  AND (substr(callee, 1, length(:function) + 1) IN (:function, :function || '(', :function || ' ')
-    OR replace(callee || '(', '::' || :function || '(', '') <> callee || '(')
+WHERE run IN (:run) AND event = :event AND callee IN (:function)
 GROUP BY caller_module, caller, callee_module, callee
 ORDER BY 6 DESC, caller_module, caller, callee_module, callee
 LIMIT :limit

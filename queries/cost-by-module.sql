@@ -5,7 +5,8 @@
 SELECT module, sum(self_samples) AS self_samples, sum(self_weight) AS self_weight,
   100e0 * sum(self_weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS self_pct,
   sum(total_weight) AS total_weight,
-  100e0 * sum(total_weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS total_pct
+  100e0 * sum(total_weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS total_pct,
+  sum(total_samples) AS total_samples
 FROM module_costs
 WHERE run IN (:run) AND event = :event
 GROUP BY module

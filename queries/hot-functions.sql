@@ -14,13 +14,15 @@ m AS (
 ),
 bounded AS (
   SELECT f.module, f.function, f.self_samples, f.self_weight,
-    CASE WHEN f.total_samples > m.total_samples THEN m.total_weight ELSE f.total_weight END AS total_weight
+    CASE WHEN f.total_samples > m.total_samples THEN m.total_weight ELSE f.total_weight END AS total_weight,
+    CASE WHEN f.total_samples > m.total_samples THEN m.total_samples ELSE f.total_samples END AS total_samples
   FROM f JOIN m ON m.module = f.module
 )
 SELECT module, function, self_samples, self_weight,
   100e0 * self_weight / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS self_pct,
   total_weight,
-  100e0 * total_weight / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS total_pct
+  100e0 * total_weight / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS total_pct,
+  total_samples
 FROM bounded
 ORDER BY 4 DESC, module, function
 LIMIT :limit

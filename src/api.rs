@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use crate::engine::Engine;
-use crate::engine::sqlite::SqliteEngine;
 use crate::import::input::Input;
 use crate::jobs::ingest::{self, Naming, Outcome, Settings};
-use crate::model::Table;
+use crate::model::{Cancellation, Table};
+use crate::query::{LocalEngine, Reader};
+use crate::snapshot::Location;
 use crate::store;
 
 /// Why something failed. Its text names the file and the cause.
@@ -33,6 +33,10 @@ pub struct IngestOptions {
     pub commit: Option<String>,
     /// The branch that was measured.
     pub branch: Option<String>,
+    /// What was measured; by default the recorded command.
+    pub benchmark: Option<String>,
+    /// The machine that it was measured on; by default the recorded one.
+    pub host: Option<String>,
     /// Keys and values to choose runs by.
     pub labels: Vec<(String, String)>,
     /// Whether to replace a run that has the name.
@@ -48,23 +52,24 @@ pub struct IngestOptions {
 /// A pipa-db file.
 pub struct Database {
     writer: store::Database,
-    reader: SqliteEngine,
+    /// Absolute, as the program may change its folder.
+    path: PathBuf,
 }
 
 impl Database {
     /// Opens the file, and creates it if it is not there.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let writer = store::Database::open_or_create(path.as_ref()).map_err(Error)?;
-        let reader = store::Database::open(path.as_ref()).and_then(SqliteEngine::new).map_err(Error)?;
-        Ok(Self { writer, reader })
+        let path = std::path::absolute(path).map_err(|error| Error(error.into()))?;
+        Ok(Self { writer, path })
     }
 
     /// Stores a profile of any known format, in one transaction. Returns the names of its runs: one,
     /// unless it is another database.
     pub fn ingest(&self, profile: impl AsRef<Path>, options: &IngestOptions) -> Result<Vec<String>, Error> {
-        let IngestOptions { run, commit, branch, labels, replace, debug_dirs, source_dirs, no_source } =
+        let IngestOptions { run, commit, branch, benchmark, host, labels, replace, debug_dirs, source_dirs, no_source } =
             options.clone();
-        let naming = Naming { run, commit, branch, labels, replace };
+        let naming = Naming { run, commit, branch, benchmark, host, labels, replace };
         let mut settings = Settings::default();
         (settings.search.debug_dirs, settings.sources.dirs, settings.sources.disabled) =
             (debug_dirs, source_dirs, no_source);
@@ -76,6 +81,12 @@ impl Database {
 
     /// Runs one read-only statement on SQLite.
     pub fn query(&self, sql: &str) -> Result<Table, Error> {
-        (&self.reader as &dyn Engine).table(sql).map_err(Error)
+        self.query_until(sql, &Cancellation::default())
+    }
+
+    /// The same, until another thread cancels it. Other queries go on.
+    pub fn query_until(&self, sql: &str, cancellation: &Cancellation) -> Result<Table, Error> {
+        let reader = Reader::open(Location::Database(self.path.clone()), LocalEngine::Sqlite, cancellation.clone());
+        reader.and_then(|reader| reader.table(sql)).map_err(Error)
     }
 }

@@ -43,4 +43,4 @@ mod unwind;
 pub use api::{Database, Error, IngestOptions};
 #[doc(hidden)]
 pub use cli::run_command_line;
-pub use model::{Table, Value};
+pub use model::{Cancellation, Table, Value};

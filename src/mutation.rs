@@ -82,7 +82,12 @@ impl Trial {
             return self.store(&input, None);
         }
         let (locator, simpleperf) = (Locator::new(SearchPaths::default())?, Default::default());
-        let context = import::Context { locator: &locator, simpleperf: &simpleperf, progress: &|_| {} };
+        let context = import::Context {
+            off_cpu: import::OffCpuTime::All,
+            locator: &locator,
+            simpleperf: &simpleperf,
+            progress: &|_| {},
+        };
         let mut discard = |_| Ok(());
         let mut builder = ProfileBuilder::new(&mut discard);
         import::read(&input, &context, &mut builder)?;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
 use crate::cli::terminal;
-use crate::snapshot::filter::{self, Choice, Emptied, Filter, Pattern, TimeFile, number_range, time_range};
-use crate::store::Database;
+use crate::snapshot::Snapshot;
+use crate::snapshot::filter::{Choice, Emptied, Filter, Pattern, TimeFile, number_range, time_range};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -87,11 +87,11 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
-    /// Makes the relations on this connection show `runs` as the filters leave them. The file is not changed.
-    /// `--event` is left to the caller, who passes it to `snapshot::selector::event`.
-    pub fn apply(&self, database: &Database, runs: &[String]) -> Result<()> {
+    /// Makes the snapshot show `runs` as the filters leave them. The file is not changed.
+    /// `--event` is left to the caller, who passes it to `Selection::event`.
+    pub fn apply(&self, snapshot: &Snapshot<'_>, runs: &[String]) -> Result<()> {
         let Some(words) = self.describe() else { return Ok(()) };
-        let emptied = filter::apply(database, runs, &self.parse()?, &words)?;
+        let emptied = snapshot.filter(runs, &self.parse()?, &words)?;
         let complaint =
             |Emptied { run, why }: &Emptied| format!("the filters ({words}) leave no samples of run {run}: {why}");
         if let Some(latest) = emptied.last().filter(|_| emptied.len() == runs.len()) {

@@ -28,6 +28,14 @@ pub struct NamingArgs {
     #[arg(long, value_name = "B")]
     pub branch: Option<String>,
 
+    /// What was measured; runs are compared benchmark by benchmark [default: the recorded command]
+    #[arg(long, value_name = "NAME")]
+    pub benchmark: Option<String>,
+
+    /// The machine that it was measured on [default: the recorded one]
+    #[arg(long, value_name = "NAME")]
+    pub host: Option<String>,
+
     /// A label to choose runs by; may be repeated
     #[arg(long = "label", value_name = "K=V", value_parser = pair)]
     pub labels: Vec<(String, String)>,
@@ -39,13 +47,13 @@ pub struct NamingArgs {
 
 impl NamingArgs {
     pub fn resolve(&self) -> Result<Naming> {
-        let Self { run, commit, branch, labels, replace } = self.clone();
+        let Self { run, commit, branch, benchmark, host, labels, replace } = self.clone();
         if let Some(key) = labels.iter().unique().map(|(key, _)| key).duplicates().next() {
             bail!("--label gives {key} two values, and a run has one");
         }
         // `HEAD` means another commit tomorrow. Any other name is the user's own.
         let commit = commit.map(|name| name.starts_with("HEAD").then(|| git::resolve(&name)).flatten().unwrap_or(name));
-        Ok(Naming { run, commit, branch, labels, replace })
+        Ok(Naming { run, commit, branch, benchmark, host, labels, replace })
     }
 }
 

@@ -8,13 +8,14 @@ mod summary;
 mod terminal;
 mod view_args;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::Parser;
 
 use crate::model::interrupt;
+use crate::snapshot::{Location, Snapshot};
 use crate::store::Database;
 
 const GATE_FAILED: u8 = 1;
@@ -36,18 +37,42 @@ struct Cli {
     #[arg(long, global = true, env = "PIPA_DB", default_value = "pipa.db", value_name = "FILE")]
     db: PathBuf,
 
+    /// Read a Parquet export, in a folder or at s3://BUCKET/PREFIX, instead of the database
+    #[arg(id = "dataset_to_read", long = "dataset", global = true, value_name = "DIR")]
+    dataset: Option<String>,
+
     #[command(subcommand)]
     command: commands::Command,
+}
+
+impl Cli {
+    fn context(&self) -> Context {
+        Context { database_path: self.db.clone(), dataset: self.dataset.clone() }
+    }
 }
 
 /// What every command is given besides its own flags.
 struct Context {
     database_path: PathBuf,
+    dataset: Option<String>,
 }
 
 impl Context {
-    fn open(&self) -> Result<Database> {
-        Database::open(&self.database_path)
+    /// What a command reads.
+    fn snapshot(&self) -> Result<Snapshot<'static>> {
+        let database = || Ok(Location::Database(self.database_path.clone()));
+        Snapshot::open(&self.dataset.as_deref().map_or_else(database, Location::dataset)?, interrupt::cancellation())
+    }
+
+    /// The database's path, for work that a dataset will not do for.
+    fn database_path(&self) -> Result<&Path> {
+        ensure!(self.dataset.is_none(), "this works on a database, and --dataset is only for reading relations");
+        Ok(&self.database_path)
+    }
+
+    /// What a command writes to. No snapshot may be open meanwhile, as a write waits for all readers.
+    fn database(&self) -> Result<Database> {
+        Database::open(self.database_path()?)
     }
 }
 
@@ -63,7 +88,8 @@ enum Status {
 pub fn run_command_line() -> ExitCode {
     let cli = Cli::parse();
     survive_file_size_limit();
-    match start_threads().and_then(|()| cli.command.run(&Context { database_path: cli.db })) {
+    let context = cli.context();
+    match start_threads().and_then(|()| cli.command.run(&context)) {
         Ok(Status::Done) => ExitCode::SUCCESS,
         Ok(Status::GateFailed) => ExitCode::from(GATE_FAILED),
         Ok(Status::Failed) => ExitCode::from(ERROR),
@@ -103,4 +129,9 @@ fn survive_file_size_limit() {
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
     causes.any(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+/// A choice as it is typed.
+fn name_of(choice: &impl clap::ValueEnum) -> String {
+    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use indicatif::HumanCount;
 use itertools::Itertools;
-use rusqlite::Connection;
 
 use super::terminal;
+use crate::snapshot::Snapshot;
 
 const MOST_ADVICE: usize = 6;
 /// Doubts that are worth a warning however few samples they touch.
@@ -14,15 +14,13 @@ const ALWAYS_SAID: &str = "'no_samples', 'partial_recording', 'lost_samples', 'd
     'jit_overlap', 'no_graph', 'no_off_cpu'";
 
 /// `done` says what happened to the run.
-pub fn print(connection: &Connection, run: &str, done: &str) -> Result<()> {
-    let mut select =
-        connection.prepare("SELECT event, samples FROM events WHERE run = ? ORDER BY samples DESC, event")?;
-    let events: Vec<(String, i64)> = select.query_map([run], |row| row.try_into())?.collect::<Result<_, _>>()?;
+pub fn print(snapshot: &Snapshot<'_>, run: &str, done: &str) -> Result<()> {
+    let events: Vec<(String, i64)> =
+        snapshot.select("SELECT event, samples FROM events WHERE run = ? ORDER BY samples DESC, event", [run])?;
     let samples: i64 = events.iter().map(|(_, samples)| samples).sum();
-    let (files, lines, executed): (i64, i64, i64) = connection.query_row(
+    let (files, lines, executed): (i64, i64, i64) = snapshot.one(
         "SELECT count(*), coalesce(sum(lines), 0), coalesce(sum(lines_executed), 0) FROM coverage_files WHERE run = ?",
         [run],
-        |row| row.try_into(),
     )?;
     if files > 0 {
         terminal::note(&format!(
@@ -44,29 +42,27 @@ pub fn print(connection: &Connection, run: &str, done: &str) -> Result<()> {
         terminal::note(&format!("{run}: {} samples{listed}, {done}", count(samples)));
     }
     if samples > 0 {
-        print_shares(connection, run, samples)?;
+        print_shares(snapshot, run, samples)?;
     }
-    print_advice(connection, run, samples)
+    print_advice(snapshot, run, samples)
 }
 
-fn print_shares(connection: &Connection, run: &str, samples: i64) -> Result<()> {
-    let (named, with_line): (i64, i64) = connection.query_row(
+fn print_shares(snapshot: &Snapshot<'_>, run: &str, samples: i64) -> Result<()> {
+    let (named, with_line): (i64, i64) = snapshot.one(
         "SELECT (SELECT coalesce(sum(self_samples), 0) FROM function_nodes WHERE run = ?1 AND function <> '[unknown]'),
                 (SELECT coalesce(sum(self_samples), 0) FROM line_costs WHERE run = ?1 AND line IS NOT NULL)",
         [run],
-        |row| row.try_into(),
     )?;
     terminal::note(&format!("  {} have a function, {} a line", percent(named, samples), percent(with_line, samples)));
     Ok(())
 }
 
-fn print_advice(connection: &Connection, run: &str, samples: i64) -> Result<()> {
-    let mut select = connection.prepare(&format!(
+fn print_advice(snapshot: &Snapshot<'_>, run: &str, samples: i64) -> Result<()> {
+    let sql = format!(
         "SELECT kind, count, message, kind IN ({ALWAYS_SAID}) AS is_doubt FROM diagnostics
          WHERE run = ? AND ((is_doubt AND (count > 0 OR module IS NULL)) OR (count * 100 >= ? AND kind <> 'unnamed_caller')) ORDER BY is_doubt DESC, count DESC, kind, module"
-    ))?;
-    let advice: Vec<(String, i64, String, bool)> =
-        select.query_map((run, samples), |row| row.try_into())?.collect::<Result<_, _>>()?;
+    );
+    let advice: Vec<(String, i64, String, bool)> = snapshot.select(&sql, (run, samples))?;
     for (kind, affected, message, is_doubt) in advice.iter().take(MOST_ADVICE) {
         let amount = if *affected > 0 { format!(" ({})", count(*affected)) } else { String::new() };
         let level = if *is_doubt || kind == "build_id_unverified" { "warning: " } else { "" };

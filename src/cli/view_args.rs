@@ -8,8 +8,7 @@ use crate::cli::output::{OutputArgs, RowFormat, shorten};
 use crate::cli::terminal;
 use crate::report::scope::{EventChoice, Scope};
 use crate::report::text::{Page, Screen};
-use crate::snapshot::selector;
-use crate::store::Database;
+use crate::snapshot::{Selection, Snapshot};
 
 #[derive(clap::Args)]
 pub struct ViewArgs {
@@ -27,14 +26,19 @@ pub struct ViewArgs {
 
 impl ViewArgs {
     /// The runs to show, and those of `base` to compare them with, as the filters leave them.
-    pub fn scopes<'a>(&self, database: &'a Database, base: Option<&str>) -> Result<(Scope<'a>, Option<Scope<'a>>)> {
-        let connection = database.connection();
-        let runs = selector::runs(connection, self.run.as_deref())?;
+    pub fn scopes<'a>(&self, snapshot: &'a Snapshot<'a>, base: Option<&str>) -> Result<(Scope<'a>, Option<Scope<'a>>)> {
+        let runs = snapshot.runs(self.run.as_deref())?;
         let base_selector = base.map(str::to_owned);
-        let base = base.map(|base| selector::runs(connection, Some(base))).transpose()?;
-        self.filters.apply(database, &runs.iter().chain(base.iter().flatten()).unique().cloned().collect_vec())?;
+        let base = base.map(|base| snapshot.runs(Some(base))).transpose()?;
+        self.filters.apply(snapshot, &runs.iter().chain(base.iter().flatten()).unique().cloned().collect_vec())?;
         let choice = EventChoice { event: self.filters.event.as_deref(), with_off_cpu: self.with_off_cpu };
-        let head = Scope { selector: self.run.clone(), ..Scope::new(connection, runs, choice)? };
+        let head = Scope { selector: self.run.clone(), ..Scope::new(Selection::new(snapshot, runs)?, choice)? };
+        let benchmarks = head.benchmarks()?.into_iter().flatten().unique().collect_vec();
+        if let [first, second, ..] = &benchmarks[..] {
+            terminal::warn(&format!(
+                "the runs are averaged, but measure different things, such as {first} and {second}; add benchmark=NAME to choose one"
+            ));
+        }
         let base = base.map(|runs| head.base(runs)).transpose()?;
         Ok((head, base.map(|base| Scope { selector: base_selector, ..base })))
     }

@@ -2,15 +2,15 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use rusqlite::Connection;
 
-use super::measured::{Cost, Measure, Measured};
+use super::measured::{Cost, Measure, Measured, Scale};
+use super::rounds::{self, Rounds};
 use super::rows::{Basis, Tallier, Tally};
-use super::statistics::{DECISIVE_SAMPLES, Estimate, Judge, Sides, Yardstick};
-use super::{DiffRow, OrderedMap, Side, Status, Verdict, warnings};
-
-/// A function with this share of a profile leaves little to measure the machine by.
-const DOMINANT_SHARE: f64 = 0.8;
+use super::statistics::{DECISIVE_SAMPLES, Estimate, Judge, PairedJudge, Sides};
+use super::whole::{self, Reference};
+use super::{Change, DiffRow, OrderedMap, Side, Verdict, wall, warnings};
+use crate::snapshot::filter::FILTERS;
+use crate::snapshot::{Selection, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum By {
@@ -41,23 +41,50 @@ impl<'a> DiffRequest<'a> {
 }
 
 pub struct Diff {
+    /// The base's runs, and the head's.
+    pub runs: [Vec<String>; 2],
+    pub by: By,
+    pub measure: Measure,
+    /// The commit of each side, where its runs share one.
+    pub commits: [Option<String>; 2],
+    /// That of the head's latest run.
+    pub benchmark: Option<String>,
     pub event: String,
     pub unit: String,
     /// Means over the repeats.
     pub base_total: f64,
     pub head_total: f64,
+    /// The net change of the event's weight. It is the same whatever the rows are by.
+    pub whole: Change,
+    /// The change of wall time, where the runs tell it.
+    pub wall: Option<Change>,
+    /// The runs of each round, if `ab` measured the sides against each other.
+    pub rounds: Option<Rounds<String>>,
     /// How much longer unchanged code took in the head, where that was put down to the machine.
     pub machine_factor: Option<f64>,
     /// By the size of their delta.
     pub rows: Vec<DiffRow>,
     pub warnings: Vec<String>,
-    /// The net weight of the significant slowdowns.
-    pub slowdown: f64,
     /// Whether the runs could be compared on total cost too.
     pub has_totals: bool,
 }
 
 impl Diff {
+    /// What this is the answer to.
+    pub fn request(&self) -> DiffRequest<'_> {
+        DiffRequest { base: &self.runs[0], head: &self.runs[1], by: self.by, measure: self.measure.clone() }
+    }
+
+    /// The larger of the significant slowdowns in percent, or else a number below zero. It puts benchmarks in order.
+    pub fn severity(&self) -> f64 {
+        let of = |change: &Change| match change.verdict {
+            Verdict::Slower => change.pct,
+            Verdict::Inconclusive => -1.0,
+            Verdict::Faster | Verdict::Noise => -2.0,
+        };
+        self.wall.iter().map(of).fold(of(&self.whole), f64::max)
+    }
+
     /// The rows that got slower, the worst first.
     pub fn slowdowns(&self) -> Vec<&DiffRow> {
         let slower = self.rows.iter().filter(|row| row.verdict == Verdict::Slower);
@@ -70,92 +97,138 @@ impl Diff {
     }
 }
 
-pub fn diff(connection: &Connection, request: &DiffRequest<'_>) -> Result<Diff> {
-    let measured = Measured::new(connection, &[request.base, request.head].concat(), &request.measure)?;
-    let sides = Sides { runs: &measured.runs, base_count: request.base.len() };
+pub fn diff(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff> {
+    let rounds = Rounds::find(snapshot, [request.base, request.head])?;
+    let paired_runs = rounds.as_ref().map(|rounds| runs_for_rows(snapshot, rounds, &request.measure)).transpose()?;
+    let [base, head] = paired_runs.as_ref().map_or([request.base, request.head], |[base, head]| [base, head]);
+    let measured = Measured::new(snapshot, [base, head].concat(), &request.measure)?;
+    let sides = Sides { runs: &measured.runs, base_count: base.len() };
+    let totals = measured.runs.iter().map(|run| run.total).collect_vec();
     let mut tallier = Tallier::new(&measured, sides)?;
-    let yardstick = yardstick(&mut tallier, sides)?;
-    let tallies = tallier.tallies(request.by, request.measure.cost)?;
-    let tests = tallies.iter().filter(|tally| measured.samples(&tally.weights) >= DECISIVE_SAMPLES).count();
-    let judge = Judge::new(sides, measured.max_drift, tests + 1);
+    let reference = Reference::find(&mut tallier, sides, measured.max_drift)?;
+    let functions = tallier.tallies(By::Function, Cost::Own)?;
+    let is_all_time = is_all_cpu_time(&measured, &request.measure)?;
+    let (whole, wall) = match &rounds {
+        Some(rounds) if is_all_time => rounds.timings(snapshot).map(|timings| (timings.cpu(), timings.wall()))?,
+        Some(_) => {
+            (rounds::of_amounts((0..base.len()).map(|round| sides.split(&totals).map(|side| side[round]))), None)
+        }
+        None => {
+            let whole = whole::change(&measured, sides, &tallier, &functions, &reference);
+            (whole, if is_all_time { wall::of_runs_apart(&measured, sides, whole)? } else { None })
+        }
+    };
 
+    let is_by_own_function = request.by == By::Function && request.measure.cost == Cost::Own;
+    let tallies = if is_by_own_function { functions } else { tallier.tallies(request.by, request.measure.cost)? };
+    let judge = judge_of(&measured, sides, &tallies);
+    let paired_judge = rounds.as_ref().map(|_| PairedJudge::new(sides, tests(&measured, &tallies)));
     let judged = |tally: Tally| {
-        let own = tally.owner.and_then(|id| Some(yardstick.without(id.index(), tallier.own_costs.get(&id)?)));
-        judged(tally, sides, &judge, own.as_deref().unwrap_or(&yardstick.levels))
+        let estimate = estimate(&tally, sides, |weights| match &paired_judge {
+            Some(judge) => judge.estimate(weights),
+            None => judge.estimate(weights, Some(&reference.beside(&tallier, &tally))),
+        });
+        let Estimate { means: [base_weight, head_weight], net: net_delta, low: delta_low, high: delta_high } = estimate;
+        let (verdict, delta) = (estimate.verdict(), estimate.delta());
+        DiffRow { verdict, base_weight, head_weight, delta, delta_low, delta_high, net_delta, ..tally.row }
     };
     let mut rows = tallies.into_iter().map(judged).collect_vec();
+    if matches!(request.by, By::Line | By::Instruction) && request.measure.cost == Cost::Own {
+        net_within_functions(&mut rows);
+    }
     rows.sort_by(|a, b| b.delta.abs().total_cmp(&a.delta.abs()).then_with(|| place(a).cmp(&place(b))));
 
-    let totals = measured.runs.iter().map(|run| run.total).collect_vec();
-    let whole = judge.estimate(&totals, Some(&yardstick.levels));
-    let overlap = request.by == By::Edge || request.measure.cost == Cost::Total;
-    let slowdown = slowdown(&rows, &whole, overlap);
     let mut warnings = warnings::about(&measured, sides, &tallier.identity)?;
     warnings.append(&mut tallier.fallbacks);
-    let [base_total, head_total] = whole.means;
-    let is_dominated =
-        tallier.own_costs.values().any(|own| sides.means(own)[Side::Head] >= DOMINANT_SHARE * head_total);
-    if slowdown == 0.0 && is_dominated && Judge::new(sides, 0.0, 1).estimate(&totals, None).verdict() == Verdict::Slower
-    {
-        warnings.push(format!(
-            "the head costs {:.0}% more, but beside its one hot function there is too little code to tell that from a \
-             slower machine; on a quiet one, give --max-drift 0",
-            100.0 * whole.delta() / base_total
-        ));
-    }
-    let (event, unit) = (measured.event.clone(), measured.unit.clone());
-    let machine_factor = judge.machine_factor(&yardstick.levels);
+    let unpaired =
+        rounds.as_ref().map_or(0, |it| request.base.len() + request.head.len() - 2 * (it.shared.len() + it.solo.len()));
+    warnings.extend(
+        (unpaired > 0)
+            .then(|| format!("left out, as the others were measured against each other: {unpaired} of the runs")),
+    );
+    let [base_total, head_total] = sides.means(&totals);
     Ok(Diff {
-        event,
-        unit,
+        runs: [request.base.to_vec(), request.head.to_vec()],
+        commits: [shared_commit(snapshot, base)?, shared_commit(snapshot, head)?],
+        by: request.by,
+        measure: request.measure.clone(),
+        benchmark: snapshot.benchmark(measured.selection.latest_run())?,
+        event: measured.event.clone(),
+        unit: measured.unit.clone(),
         base_total,
         head_total,
-        machine_factor,
+        whole,
+        wall,
+        machine_factor: judge
+            .machine_factor(&reference.yardstick.levels)
+            .filter(|_| reference.is_known_unchanged && rounds.is_none()),
+        rounds,
         rows,
         warnings,
-        slowdown,
         has_totals: measured.has_totals,
     })
 }
 
-fn yardstick(tallier: &mut Tallier<'_>, sides: Sides<'_>) -> Result<Yardstick> {
-    let mut unchanged = Vec::new();
-    for id in tallier.own_costs.keys().copied().collect_vec() {
-        if matches!(tallier.describe(id)?.status, Status::Same | Status::Renamed) {
-            unchanged.push(id);
-        }
-    }
-    Ok(Yardstick::new(sides, unchanged.iter().map(|id| (id.index(), tallier.own_costs[id].as_slice()))))
+fn shared_commit(snapshot: &Snapshot<'_>, runs: &[String]) -> Result<Option<String>> {
+    let commits =
+        runs.iter().map(|run| snapshot.one::<(Option<String>,)>("SELECT commit_sha FROM runs WHERE run = ?", [run]));
+    commits.process_results(|mut commits| commits.all_equal_value().ok().and_then(|(sha,)| sha))
 }
 
-fn judged(tally: Tally, sides: Sides<'_>, judge: &Judge<'_>, reference: &[f64]) -> DiffRow {
-    let means @ [base_weight, head_weight] = sides.means(&tally.weights);
+/// Only solo rounds record time off the CPU.
+fn runs_for_rows(snapshot: &Snapshot<'_>, rounds: &Rounds<String>, measure: &Measure) -> Result<[Vec<String>; 2]> {
+    let has_event =
+        Selection::of_run(snapshot, &rounds.for_cpu()[0][Side::Base])?.event(measure.event.as_deref()).is_ok();
+    Ok(rounds::sides(if has_event || rounds.solo.is_empty() { rounds.for_cpu() } else { &rounds.solo }))
+}
+
+/// Whether the weights stand for all the time that the runs spent on a CPU, so that the runs' own times belong with them.
+fn is_all_cpu_time(measured: &Measured<'_>, measure: &Measure) -> Result<bool> {
+    let sql = "SELECT 1 FROM run_labels WHERE run = ? AND key = ?";
+    let is_filtered = measured.snapshot().exists(sql, [measured.selection.latest_run(), FILTERS])?;
+    let is_time = matches!(measured.unit.as_str(), "nanoseconds" | "cycles") && measured.event != "off-cpu";
+    Ok(is_time && !is_filtered && measure.scale == Scale::Absolute)
+}
+
+/// Each row that could get a verdict is a chance of a false alarm, and the whole is one more.
+fn tests(measured: &Measured<'_>, tallies: &[Tally]) -> usize {
+    tallies.iter().filter(|tally| measured.samples(&tally.weights) >= DECISIVE_SAMPLES).count() + 1
+}
+
+pub(super) fn judge_of<'a>(measured: &Measured<'_>, sides: Sides<'a>, tallies: &[Tally]) -> Judge<'a> {
+    Judge::new(sides, measured.max_drift, tests(measured, tallies))
+}
+
+pub(super) fn estimate(tally: &Tally, sides: Sides<'_>, judge: impl Fn(&[f64]) -> Estimate) -> Estimate {
+    let means = sides.means(&tally.weights);
     let estimate = match &tally.basis {
-        Basis::Weights => judge.estimate(&tally.weights, Some(reference)),
-        Basis::LikeForLike(weights) => judge.estimate(weights, Some(reference)),
+        Basis::Weights => judge(&tally.weights),
+        Basis::LikeForLike(weights) => judge(weights),
         Basis::Nothing => Estimate { means, net: 0.0, low: 0.0, high: 0.0 },
     };
-    let estimate = estimate.with_means(means);
-    let Estimate { net: net_delta, low: delta_low, high: delta_high, .. } = estimate;
-    let (verdict, delta) = (estimate.verdict(), estimate.delta());
-    DiffRow { verdict, base_weight, head_weight, delta, delta_low, delta_high, net_delta, ..tally.row }
+    estimate.with_means(means)
 }
 
-/// Rows add up unless they overlap. A slowdown spread too thin for any row may still show in the whole.
-fn slowdown(rows: &[DiffRow], whole: &Estimate, overlap: bool) -> f64 {
-    let if_slower = |row: &DiffRow| if row.verdict == Verdict::Slower { row.net_delta } else { 0.0 };
-    let of_rows = if overlap {
-        rows.iter().map(if_slower).fold(0.0, f64::max)
-    } else {
-        // Cost that only went from one line of a function to another is no slowdown.
-        let mut functions = OrderedMap::default();
-        for row in rows {
-            let (slower, all) = functions.entry((&row.module, &row.function)).or_insert((0.0, 0.0));
-            (*slower, *all) = (*slower + if_slower(row), *all + row.net_delta);
+/// Cost that only went from one line of a function to another is no change. So a row keeps its verdict only
+/// if it still has one after what the function's other rows gained the other way is taken off.
+fn net_within_functions(rows: &mut [DiffRow]) {
+    let mut functions: OrderedMap<(String, String), Vec<&mut DiffRow>> = OrderedMap::default();
+    rows.iter_mut().for_each(|row| functions.entry((row.module.clone(), row.function.clone())).or_default().push(row));
+    for rows in functions.values_mut() {
+        let net: f64 = rows.iter().map(|row| row.net_delta).sum();
+        for (verdict, sign) in [(Verdict::Slower, 1.0), (Verdict::Faster, -1.0)] {
+            let claimed: f64 = rows.iter().filter(|row| row.verdict == verdict).map(|row| row.net_delta).sum();
+            let kept = if claimed * sign > 0.0 { (net / claimed).clamp(0.0, 1.0) } else { 1.0 };
+            for row in rows.iter_mut().filter(|row| row.verdict == verdict) {
+                let moved = row.net_delta * (1.0 - kept);
+                row.net_delta -= moved;
+                (row.delta_low, row.delta_high) = (row.delta_low - moved.max(0.0), row.delta_high - moved.min(0.0));
+                if row.delta_low <= 0.0 && row.delta_high >= 0.0 {
+                    row.verdict = Verdict::Noise;
+                }
+            }
         }
-        functions.values().map(|&(slower, all): &(f64, f64)| slower.min(all).max(0.0)).sum()
-    };
-    if whole.verdict() == Verdict::Slower { of_rows.max(whole.net) } else { of_rows }
+    }
 }
 
 /// Orders rows of equal delta.

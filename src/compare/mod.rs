@@ -1,27 +1,33 @@
 //! What changed between runs, and when.
 //!
 //! `identity` says which code of one build is which of another, `rows` sums the cost of each piece
-//! of code, and `statistics` tells change from noise.
+//! of code, and `statistics` tells change from noise. `whole`, `wall` and `rounds` judge the program as a whole,
+//! and `cause` names the edit.
 
-mod blame;
+mod benchmarks;
+mod cause;
+mod comparison;
 mod diff;
-mod history;
+pub mod history;
 mod identity;
 mod measured;
 mod pairing;
+pub mod rounds;
 mod row;
 mod rows;
-mod sets;
 mod statistics;
+pub mod table;
+mod wall;
 mod warnings;
+mod whole;
 
-pub use blame::{Blame, blame};
+pub use cause::{CHECKOUT, Cause, EditedFile, cause};
+pub use comparison::{Comparison, compare};
 pub use diff::{By, Diff, DiffRequest, diff};
-pub use history::{History, HistoryRequest, Series, history, strays};
-pub use measured::{Cost, Measure, Scale};
+pub use measured::{Cost, Measure, Scale, UnitsDiffer};
 pub use pairing::{Operation, pair_instructions, pair_lines};
 pub use row::{DiffRow, Status, Verdict};
-pub use sets::{SetOperation, SetRequest, SetTable};
+pub use whole::Change;
 
 /// A hash map that keeps the order of arrival, so that results do not depend on its seed.
 type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
@@ -68,12 +74,4 @@ impl<T> std::ops::IndexMut<Side> for [T; 2] {
     fn index_mut(&mut self, side: Side) -> &mut T {
         &mut self[side as usize]
     }
-}
-
-/// The rows of a query, as tuples.
-fn select<T>(connection: &rusqlite::Connection, sql: &str, parameters: impl rusqlite::Params) -> anyhow::Result<Vec<T>>
-where
-    T: for<'r> TryFrom<&'r rusqlite::Row<'r>, Error = rusqlite::Error>,
-{
-    Ok(connection.prepare_cached(sql)?.query_map(parameters, |row| row.try_into())?.collect::<Result<_, _>>()?)
 }

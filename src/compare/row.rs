@@ -44,6 +44,8 @@ pub enum Verdict {
     Faster,
     #[default]
     Noise,
+    /// Of a whole comparison: it may have changed, and these runs cannot tell.
+    Inconclusive,
 }
 
 impl Verdict {
@@ -52,6 +54,7 @@ impl Verdict {
             Self::Slower => "slower",
             Self::Faster => "faster",
             Self::Noise => "noise",
+            Self::Inconclusive => "inconclusive",
         }
     }
 }

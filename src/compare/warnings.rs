@@ -3,10 +3,10 @@
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::Side;
 use super::identity::Identity;
 use super::measured::Measured;
 use super::statistics::Sides;
-use super::{Side, select};
 use crate::model::Set;
 
 /// A difference of fewer percentage points than this is not worth a warning.
@@ -17,7 +17,7 @@ const NOTABLE_SHARE: f64 = 0.01;
 pub fn about(measured: &Measured<'_>, sides: Sides<'_>, identity: &Identity<'_>) -> Result<Vec<String>> {
     let mut checker = Checker { measured, sides, identity, warnings: Vec::new() };
     checker.repeats()?;
-    if !measured.is_coverage {
+    if !measured.is_exact() {
         checker.settings()?;
         checker.losses()?;
         checker.stacks()?;
@@ -50,7 +50,7 @@ impl Checker<'_, '_> {
         let mut found: [Vec<String>; 2] = Default::default();
         for side in Side::BOTH {
             for run in self.runs(side) {
-                let texts = select::<(Option<String>,)>(self.measured.connection, &sql, [run, &self.measured.event])?;
+                let texts = self.measured.snapshot().select::<(Option<String>,)>(&sql, [run, &self.measured.event])?;
                 found[side].extend(texts.into_iter().filter_map(|(text,)| text));
             }
             found[side] = found[side].iter().sorted().dedup().cloned().collect();
@@ -65,7 +65,7 @@ impl Checker<'_, '_> {
     fn repeats(&mut self) -> Result<()> {
         let single = Side::BOTH.into_iter().filter(|&side| self.runs(side).count() == 1).collect_vec();
         match single[..] {
-            _ if self.measured.is_coverage => {}
+            _ if self.measured.is_exact() => {}
             [side] => self
                 .warnings
                 .push(format!("the {} has one run, so its noise is taken to be like the other side's", side.name())),
@@ -113,7 +113,7 @@ impl Checker<'_, '_> {
         for side in Side::BOTH {
             for run in self.runs(side) {
                 let sql = "SELECT total(count) FROM diagnostics WHERE run = ? AND kind = 'lost_samples'";
-                lost[side] += self.measured.connection.query_row(sql, [run], |row| row.get::<_, f64>(0))?;
+                lost[side] += self.measured.snapshot().one::<(f64,)>(sql, [run])?.0;
             }
         }
         if lost != [0.0; 2] {
@@ -138,8 +138,7 @@ impl Checker<'_, '_> {
         for side in Side::BOTH {
             // That takes a pass over a run's stacks, and repeats are alike in it.
             if let Some(run) = self.runs(side).last() {
-                complete[side] =
-                    self.measured.connection.query_row(sql, [run, &self.measured.event], |row| row.get(0))?;
+                complete[side] = self.measured.snapshot().one::<(_,)>(sql, [run, &self.measured.event])?.0;
             }
         }
         if let [Some(base), Some(head)] = complete

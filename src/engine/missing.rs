@@ -13,13 +13,8 @@ pub fn relation(name: &str) -> Error {
 
 /// Suggests from the relations that `sql` mentions.
 pub fn column(name: &str, sql: &str) -> Error {
-    let words = text::words(sql).collect_vec();
-    let is_read = |relation: &str| {
-        let mut pairs = words.iter().tuple_windows();
-        pairs.any(|(before, word)| word == relation && ["from", "join", "."].contains(&before.as_str()))
-    };
-    let relations = catalog::relations().iter().filter(|relation| is_read(relation.name));
-    let columns = relations.flat_map(|relation| &relation.columns).map(|column| column.name).collect_vec();
+    let columns =
+        text::relations(sql).into_iter().flat_map(|relation| &relation.columns).map(|column| column.name).collect_vec();
     match unqualified(name) {
         bare if columns.is_empty() || columns.contains(&bare) => {
             anyhow!("no column named {name} here; `pipa-db schema` lists each relation's columns")

@@ -3,56 +3,93 @@
 #[cfg(feature = "datafusion")]
 pub mod datafusion;
 mod missing;
-pub mod owner;
 pub mod sqlite;
 pub mod text;
 pub mod trino;
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::Result;
-use rusqlite::Connection;
+use itertools::Itertools;
 
-use crate::model::{RowSink, Table, interrupt};
+use crate::model::{Cancellation, RowSink, Table};
+use crate::store::catalog::{ColumnType, Owner, Relation};
 
-const WATCH_PAUSE: Duration = Duration::from_millis(20);
+/// One statement, with all that belongs to it alone.
+#[derive(Clone, Copy)]
+pub struct Statement<'a> {
+    pub sql: &'a str,
+    pub cancellation: &'a Cancellation,
+    /// Trino has none of these.
+    pub functions: &'a [TableFunction],
+    /// Relations that an older database or dataset lacks, for an engine that reads the files by itself.
+    pub computed: &'a [(&'static Relation, Table)],
+}
+
+impl<'a> Statement<'a> {
+    pub fn new(sql: &'a str, cancellation: &'a Cancellation) -> Self {
+        Self { sql, cancellation, functions: &[], computed: &[] }
+    }
+}
+
+pub type TypedColumns = Vec<(&'static str, ColumnType)>;
+type Call = dyn Fn(&[String]) -> Result<Table> + Send + Sync + std::panic::RefUnwindSafe;
+
+/// Rust code that SQL reads as a table, as in `FROM diff('a', 'b')`. Its arguments are text.
+#[derive(Clone)]
+pub struct TableFunction {
+    pub name: &'static str,
+    pub most_arguments: usize,
+    /// The columns of a call. An argument is `None` where only running the statement will tell it.
+    pub columns: fn(&[Option<String>]) -> TypedColumns,
+    pub call: Arc<Call>,
+}
 
 pub trait Engine {
-    /// Runs one statement that `text::ensure_read_only` let through, until it ends or Ctrl-C is pressed.
-    fn execute(&self, statement: &str, sink: &mut dyn RowSink) -> Result<()>;
+    /// Runs a statement that `text::ensure_read_only` let through, until it ends or is cancelled.
+    fn execute(&self, statement: Statement<'_>, sink: &mut dyn RowSink) -> Result<()>;
 
-    /// The database, if that is what the engine reads.
-    fn database(&self) -> Option<&Connection> {
-        None
-    }
-}
-
-impl dyn Engine + '_ {
     /// Runs one statement of anyone's, unless it could write.
-    pub fn query(&self, statement: &str, sink: &mut dyn RowSink) -> Result<()> {
-        text::ensure_read_only(statement)?;
-        self.execute(statement, sink).or_else(|error| interrupt::check().and(Err(error)))
-    }
-
-    pub fn table(&self, statement: &str) -> Result<Table> {
-        let mut table = Table::default();
-        self.query(statement, &mut table)?;
-        Ok(table)
+    fn query(&self, statement: Statement<'_>, sink: &mut dyn RowSink) -> Result<()> {
+        text::ensure_read_only(statement.sql)?;
+        self.execute(statement, sink).or_else(|error| statement.cancellation.check().and(Err(error)))
     }
 }
 
-/// Does `work`, while another thread calls `cancel` if Ctrl-C is pressed.
-fn cancellable<T>(cancel: impl Fn() + Send, work: impl FnOnce() -> T) -> T {
-    std::thread::scope(|scope| {
-        let (_working, ended) = mpsc::channel::<()>();
-        scope.spawn(move || {
-            while ended.recv_timeout(WATCH_PAUSE) == Err(RecvTimeoutError::Timeout) {
-                if interrupt::is_raised() {
-                    cancel();
-                }
-            }
-        });
-        work()
-    })
+/// An engine whose relations are not in a SQLite file.
+pub trait Remote: Engine {
+    /// Gives `sink` the rows of some runs or binaries, or of all.
+    fn rows(
+        &self,
+        relation: &Relation,
+        owners: Option<&[String]>,
+        cancellation: &Cancellation,
+        sink: &mut dyn RowSink,
+    ) -> Result<()> {
+        self.query(Statement::new(&select_owned(relation, owners), cancellation), sink)
+    }
+
+    /// A whole source file, compressed.
+    fn packed_text(&self, _hash: &str) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    /// Whether it is of a format that has no commits or history.
+    fn is_older(&self) -> bool {
+        false
+    }
+}
+
+fn select_owned(relation: &Relation, owners: Option<&[String]>) -> String {
+    let listed = owners.map(|owners| owners.iter().map(|owner| text::quoted(owner)).join(", "));
+    let condition = listed.map(|listed| match relation.owner() {
+        Owner::Stack => format!(" WHERE stack_id IN (SELECT stack_id FROM stacks WHERE run IN ({listed}))"),
+        owner => format!(" WHERE {} IN ({listed})", owner.column()),
+    });
+    format!("SELECT * FROM {}{}", relation.name, condition.unwrap_or_default())
+}
+
+#[cfg(not(feature = "datafusion"))]
+pub fn needs_datafusion(what: &str) -> anyhow::Error {
+    anyhow::anyhow!("{what} needs the datafusion feature, which this build lacks; build without --no-default-features")
 }

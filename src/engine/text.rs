@@ -6,7 +6,8 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 use regex::Regex;
 
-use crate::model::Value;
+use crate::model::{Set, Value};
+use crate::store::catalog::{self, Relation};
 
 pub const READ_ONLY: &str = "queries are read-only, and this statement could change something";
 
@@ -95,6 +96,55 @@ pub fn words(sql: &str) -> impl Iterator<Item = String> {
     tokens(sql).map(|token| token.as_str().trim_matches(['"', '`']).to_lowercase())
 }
 
+/// The relations that a statement reads.
+pub fn relations(sql: &str) -> Vec<&'static Relation> {
+    let (mut found, mut is_in_from) = (Set::default(), vec![false]);
+    for (before, word) in words(sql).tuple_windows() {
+        let depth = is_in_from.len() - 1;
+        match before.as_str() {
+            "from" => is_in_from[depth] = true,
+            "select" | "where" | "group" | "order" => is_in_from[depth] = false,
+            "(" => is_in_from.push(is_in_from[depth]),
+            ")" if depth > 0 => drop(is_in_from.pop()),
+            _ => {}
+        }
+        let follows_sign = [",", "(", "."].contains(&before.as_str()) && is_in_from.last() == Some(&true);
+        if follows_sign || ["from", "join"].contains(&before.as_str()) {
+            found.insert(word);
+        }
+    }
+    catalog::relations().iter().filter(|relation| found.contains(relation.name)).collect()
+}
+
+/// The texts that a statement has in quotes.
+pub fn literals(sql: &str) -> impl Iterator<Item = &str> {
+    tokens(sql).filter_map(|token| unquoted(token.as_str()))
+}
+
+fn unquoted(token: &str) -> Option<&str> {
+    token.strip_prefix('\'')?.strip_suffix('\'')
+}
+
+/// The arguments of each call of a function. One that is not a plain text in quotes is `None`.
+pub fn calls(sql: &str, function: &str) -> Vec<Vec<Option<String>>> {
+    let tokens = tokens(sql).map(|token| token.as_str()).collect_vec();
+    let arguments = |start: usize| {
+        let (mut depth, mut arguments) = (0, vec![Vec::new()]);
+        for &token in &tokens[start + 2..] {
+            match (token, arguments.last_mut()) {
+                (")", _) if depth == 0 => break,
+                (",", _) if depth == 0 => arguments.push(Vec::new()),
+                (_, argument) => argument.into_iter().for_each(|argument| argument.push(token)),
+            }
+            depth += i32::from(token == "(") - i32::from(token == ")");
+        }
+        let text = |tokens: &Vec<&str>| unquoted(tokens.iter().exactly_one().ok()?).map(str::to_owned);
+        arguments.iter().map(text).collect()
+    };
+    let is_call = |pair: &[&str]| pair[0].eq_ignore_ascii_case(function) && pair[1] == "(";
+    tokens.windows(2).positions(is_call).map(arguments).collect()
+}
+
 /// The statements of a script, without their semicolons and the comments around them.
 pub fn statements(script: &str) -> Vec<&str> {
     let tokens = tokens(script).collect_vec();
@@ -171,6 +221,19 @@ mod tests {
         assert_eq!(parameters(script), ["d"]);
         assert_eq!(bind("select ':a', 1-:a", |_| Some(literal(&Value::Integer(-2)))), "select ':a', 1-(-2)");
         assert!(is_complete("select 1; -- done") && !is_complete("select ';") && !is_complete("select 1 -- ;"));
+    }
+
+    #[test]
+    fn a_column_is_not_taken_for_the_relation_of_its_name() {
+        let sql = "select samples, (select 1, stacks) from epm e, main.commits join (runs) on 1 where x in (1, events)";
+        assert_eq!(relations(sql).iter().map(|relation| relation.name).collect_vec(), ["runs", "epm", "commits"]);
+    }
+
+    #[test]
+    fn only_plain_texts_are_known_arguments() {
+        let known = |text: &str| Some(text.to_owned());
+        let found = calls("from DIFF('a', f(x, y) || ',', 'line'), diff(b, 'c')", "diff");
+        assert_eq!(found, [vec![known("a"), None, known("line")], vec![None, known("c")]]);
     }
 
     #[test]

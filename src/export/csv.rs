@@ -4,30 +4,35 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rusqlite::Connection;
 
 use super::delimited::{Delimited, Dialect, Separator};
 use super::file::Destination;
-use super::rows::{self, Selection};
-use crate::engine::owner::Owner;
+use super::rows::{self, ExportedRun};
+use crate::compare::history;
 use crate::model::{RowSink, Value, interrupt};
-use crate::store::catalog;
+use crate::snapshot::Snapshot;
+use crate::store::catalog::{self, Owner};
 
-pub fn write(connection: &Connection, selections: &[Selection], folder: &Path, guard_formulas: bool) -> Result<()> {
+pub fn write(snapshot: &Snapshot<'_>, runs: &[ExportedRun], folder: &Path, guard_formulas: bool) -> Result<()> {
     std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
     let dialect = Dialect { separator: Separator::Comma, guard_formulas, for_terminal: false };
-    let binaries = rows::binaries(connection, selections)?;
+    history::stored::complete(snapshot)?;
+    let (binaries, commits) = (rows::binaries(snapshot, runs)?, rows::commits(snapshot, runs)?);
+    let comparisons = rows::comparisons(snapshot, runs)?;
     let mut files = Vec::new();
     for relation in catalog::relations() {
         let mut file = Destination::create(Some(&folder.join(format!("{}.csv", relation.name))))?;
         let mut csv = Delimited::new(&mut file, dialect);
         csv.row(relation.columns.iter().map(|column| column.name.into()).collect())?;
         let mut body = Body(csv);
-        match Owner::of(relation) {
-            Owner::Binary => {
-                binaries.iter().try_for_each(|key| rows::stream_binary(connection, relation, key, &mut body))
-            }
-            _ => selections.iter().try_for_each(|selection| selection.stream(connection, relation, &mut body)),
+        let mut of_each = |owners: &[String]| {
+            owners.iter().try_for_each(|owner| rows::stream_owned(snapshot, relation, owner, &mut body))
+        };
+        match relation.owner() {
+            Owner::Binary => of_each(&binaries),
+            Owner::Comparison => of_each(&comparisons),
+            Owner::History => of_each(&commits),
+            Owner::Run | Owner::Stack => runs.iter().try_for_each(|run| run.stream(snapshot, relation, &mut body)),
         }?;
         files.push(file);
     }

@@ -5,10 +5,10 @@ use std::io::Write;
 
 use anyhow::Result;
 use itertools::Itertools;
-use rusqlite::Connection;
 
 use crate::model::{Map, printable};
-use crate::snapshot::selector;
+use crate::query::named;
+use crate::snapshot::{Selection, Snapshot};
 
 /// Graphviz takes minutes over much more than this, and nobody can read the result.
 const NODES: usize = 100;
@@ -32,13 +32,13 @@ struct Edge {
     weight: i64,
 }
 
-pub fn write(connection: &Connection, run: &str, event: Option<&str>, out: &mut dyn Write) -> Result<()> {
-    let event = selector::event(connection, run, event)?;
+pub fn write(snapshot: &Snapshot<'_>, run: &str, event: Option<&str>, out: &mut dyn Write) -> Result<()> {
+    let event = Selection::of_run(snapshot, run)?.sampled_event(event)?;
     let sql = "SELECT weight, unit FROM events WHERE run = ? AND event = ?";
-    let (whole, unit): (i64, String) = connection.query_row(sql, [run, &event], |row| row.try_into())?;
+    let (whole, unit): (i64, String) = snapshot.one(sql, [run, &event])?;
     let share = |weight: i64| if whole == 0 { 0.0 } else { weight as f64 / whole as f64 };
-    let edges = edges(connection, run, &event)?;
-    let nodes = nodes(connection, run, &event, &edges)?;
+    let edges = edges(snapshot, run, &event)?;
+    let nodes = nodes(snapshot, run, &event, &edges)?;
     let shown = &nodes[..nodes.len().min(NODES)];
     let numbers: Map<&Key, usize> = shown.iter().map(|node| &node.key).zip(0..).collect();
     let drawn =
@@ -75,27 +75,22 @@ pub fn write(connection: &Connection, run: &str, event: Option<&str>, out: &mut 
 }
 
 /// Heaviest first.
-fn edges(connection: &Connection, run: &str, event: &str) -> Result<Vec<Edge>> {
-    let mut select = connection.prepare(
+fn edges(snapshot: &Snapshot<'_>, run: &str, event: &str) -> Result<Vec<Edge>> {
+    let sql =
         "SELECT caller_module, caller, callee_module, callee, sum(weight) FROM call_edges WHERE run = ? AND event = ?
-         GROUP BY 1, 2, 3, 4 ORDER BY abs(sum(weight)) DESC, 1, 2, 3, 4",
-    )?;
-    let edges = select.query_map([run, event], |row| {
-        Ok(Edge { caller: (row.get(0)?, row.get(1)?), callee: (row.get(2)?, row.get(3)?), weight: row.get(4)? })
-    })?;
-    Ok(edges.try_collect()?)
+         GROUP BY 1, 2, 3, 4 ORDER BY abs(sum(weight)) DESC, 1, 2, 3, 4";
+    let edge = |(a, b, c, d, weight)| Edge { caller: (a, b), callee: (c, d), weight };
+    Ok(snapshot.select(sql, [run, event])?.into_iter().map(edge).collect())
 }
 
 /// Heaviest first. A histogram has no totals, so there a function's heaviest call stands in.
-fn nodes(connection: &Connection, run: &str, event: &str, edges: &[Edge]) -> Result<Vec<Node>> {
-    let mut select = connection.prepare(
-        "SELECT module, function, sum(f.self_weight), iif(sum(f.total_samples) > m.total_samples, m.total_weight, sum(f.total_weight))
-         FROM function_nodes f JOIN module_costs m USING (run, event, module) WHERE run = ? AND event = ?
-         GROUP BY 1, 2 ORDER BY 1, 2",
-    )?;
-    let node =
-        |row: &rusqlite::Row<'_>| Ok(Node { key: (row.get(0)?, row.get(1)?), own: row.get(2)?, total: row.get(3)? });
-    let mut nodes: Vec<_> = select.query_map([run, event], node)?.try_collect()?;
+fn nodes(snapshot: &Snapshot<'_>, run: &str, event: &str, edges: &[Edge]) -> Result<Vec<Node>> {
+    let sql = format!(
+        "SELECT module, function, self_weight, total_weight FROM ({}) ORDER BY 1, 2",
+        named::of_each_run("hot-functions")?
+    );
+    let node = |(module, function, own, total)| Node { key: (module, function), own, total };
+    let mut nodes = snapshot.select(&sql, [run, event])?.into_iter().map(node).collect_vec();
     let ends = edges.iter().rev().flat_map(|edge| [(&edge.caller, edge.weight), (&edge.callee, edge.weight)]);
     let heaviest_call: Map<_, _> = ends.collect();
     nodes.sort_by_cached_key(|node| {

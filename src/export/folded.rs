@@ -5,16 +5,15 @@ use std::io::Write;
 
 use anyhow::Result;
 use itertools::Itertools;
-use rusqlite::Connection;
 
 use super::stacks::{Frame, for_each_stack};
 use crate::model::printable;
-use crate::snapshot::selector;
+use crate::snapshot::{Selection, Snapshot};
 
-pub fn write(connection: &Connection, run: &str, event: Option<&str>, out: &mut dyn Write) -> Result<()> {
-    let event = selector::event(connection, run, event)?;
+pub fn write(snapshot: &Snapshot<'_>, run: &str, event: Option<&str>, out: &mut dyn Write) -> Result<()> {
+    let event = Selection::of_run(snapshot, run)?.sampled_event(event)?;
     let mut lines = BTreeMap::<String, i64>::new();
-    for_each_stack(connection, run, &event, |stack| {
+    for_each_stack(snapshot, run, &event, |stack| {
         *lines.entry(stack.frames.iter().rev().map(label).join(";")).or_default() += stack.weight;
         Ok(())
     })?;

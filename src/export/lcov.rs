@@ -5,10 +5,9 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use rusqlite::Connection;
 
 use crate::model::printable;
-use crate::store::coverage::read;
+use crate::snapshot::{Kind, Selection, Snapshot};
 
 // Threads that race on a counter can make a count negative, which genhtml refuses.
 const FUNCTIONS: &str =
@@ -26,37 +25,41 @@ struct Record {
     lines: Vec<(i64, i64)>,
 }
 
-pub fn write(connection: &Connection, run: &str, out: &mut dyn Write) -> Result<()> {
-    read::run(connection, run)?;
+pub fn write(snapshot: &Snapshot<'_>, run: &str, out: &mut dyn Write) -> Result<()> {
+    let Selection { kind, formats, .. } = Selection::of_run(snapshot, run)?;
+    ensure!(kind == Kind::Coverage, "{run} is a {} run, and has no execution counts", formats[0]);
     let mut records: BTreeMap<String, Record> = BTreeMap::new();
-    for row in connection.prepare(LINES)?.query_map([run], |row| row.try_into())? {
-        let (file, line, count) = row?;
+    for (file, line, count) in snapshot.select(LINES, [run])? {
         records.entry(file).or_default().lines.push((line, count));
     }
     ensure!(!records.is_empty(), "{run} has no lines; ingest its .gcda files together with their .gcno files");
-    for row in connection.prepare(FUNCTIONS)?.query_map([run], |row| row.try_into())? {
-        let (file, symbol, line, calls) = row?;
+    for (file, symbol, line, calls) in snapshot.select(FUNCTIONS, [run])? {
         records.entry(file).or_default().functions.push((symbol, line, calls));
     }
-    add_forks(connection, run, &mut records)?;
+    add_forks(snapshot, run, &mut records)?;
     records.iter().filter(|(_, record)| !record.lines.is_empty()).try_for_each(|(file, record)| record.write(file, out))
 }
 
 /// The copies of a function in several objects add up.
-fn add_forks(connection: &Connection, run: &str, records: &mut BTreeMap<String, Record>) -> Result<()> {
+fn add_forks(snapshot: &Snapshot<'_>, run: &str, records: &mut BTreeMap<String, Record>) -> Result<()> {
     type Block = (String, String, i64, String, i64);
-    let mut select = connection.prepare(ARCS)?;
-    let arcs = select.query_map([run], |row| Ok((Block::try_from(row)?, row.get::<_, i64>(5)?)))?;
-    arcs.process_results(|arcs| {
-        for ((_, function, block, file, line), arcs) in &arcs.chunk_by(|(block, _)| block.clone()) {
-            let counts = arcs.map(|(_, count)| count).collect_vec();
-            if counts.len() > 1 {
-                let sums = records.entry(file).or_default().forks.entry((line, function, block)).or_default();
-                sums.resize(sums.len().max(counts.len()), 0);
-                sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
-            }
+    let mut add = |((_, function, block, file, line), counts): (Block, Vec<i64>)| {
+        if counts.len() > 1 {
+            let sums = records.entry(file).or_default().forks.entry((line, function, block)).or_default();
+            sums.resize(sums.len().max(counts.len()), 0);
+            sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
         }
+    };
+    let mut current: (Block, Vec<i64>) = Default::default();
+    snapshot.each_row(ARCS, [run], |row| {
+        let block = Block::try_from(row)?;
+        if block != current.0 {
+            add(std::mem::replace(&mut current, (block, Vec::new())));
+        }
+        current.1.push(row.get(5)?);
+        Ok(())
     })?;
+    add(current);
     Ok(())
 }
 

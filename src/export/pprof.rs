@@ -6,20 +6,19 @@ use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use prost::encoding::{int64, message, string};
-use rusqlite::Connection;
 
 use super::stacks::{Frame, for_each_stack};
 use crate::format::pprof::{Function, Label, Line, Location, Mapping, Sample, ValueType, tag};
 use crate::model::{BuildId, Interner, Map, ModuleRef, UNKNOWN};
-use crate::snapshot::selector;
+use crate::snapshot::{Selection, Snapshot};
 
 /// Each binary is mapped whole, from its offset 0, into a made-up range of this size.
 const MAPPING_SIZE: u64 = 1 << 47;
 
-pub fn write(connection: &Connection, run: &str, event: Option<&str>, out: &mut dyn Write) -> Result<()> {
-    let chosen = selector::event(connection, run, event)?;
-    let mut select = connection.prepare("SELECT event, unit FROM events WHERE run = ? ORDER BY event")?;
-    let mut events: Vec<(String, String)> = select.query_map([run], |row| row.try_into())?.try_collect()?;
+pub fn write(snapshot: &Snapshot<'_>, run: &str, event: Option<&str>, out: &mut dyn Write) -> Result<()> {
+    let chosen = Selection::of_run(snapshot, run)?.sampled_event(event)?;
+    let mut events: Vec<(String, String)> =
+        snapshot.select("SELECT event, unit FROM events WHERE run = ? ORDER BY event", [run])?;
     events.retain(|(name, _)| event.is_none() || *name == chosen);
     let mut profile = Profile::default();
     profile.string("");
@@ -28,17 +27,16 @@ pub fn write(connection: &Connection, run: &str, event: Option<&str>, out: &mut 
         message::encode(tag::SAMPLE_TYPE, &sample_type, &mut profile.bytes);
     }
     int64::encode(tag::DEFAULT_SAMPLE_TYPE, &profile.string(&chosen), &mut profile.bytes);
-    let recorded: Option<String> =
-        connection.query_row("SELECT recorded_at FROM runs WHERE run = ?", [run], |row| row.get(0))?;
+    let (recorded,): (Option<String>,) = snapshot.one("SELECT recorded_at FROM runs WHERE run = ?", [run])?;
     let time = recorded.and_then(|time| i64::try_from(time.parse::<jiff::Timestamp>().ok()?.as_nanosecond()).ok());
     int64::encode(tag::TIME_NANOS, &time.unwrap_or(0), &mut profile.bytes);
 
     let mut samples = IndexMap::<(Vec<u64>, usize), Vec<i64>>::new();
-    let mut shares = profile.shares(connection, run)?;
+    let mut shares = profile.shares(snapshot, run)?;
     for (column, (event, _)) in events.iter().enumerate() {
-        for_each_stack(connection, run, event, |stack| {
+        for_each_stack(snapshot, run, event, |stack| {
             let groups = stack.frames.split_inclusive(|frame| !frame.inlined);
-            let ids: Vec<_> = groups.map(|group| profile.location(connection, group)).try_collect()?;
+            let ids: Vec<_> = groups.map(|group| profile.location(snapshot, group)).try_collect()?;
             let shares = stack.id.and_then(|id| shares.remove(&id));
             for (labels, weight) in
                 shares.unwrap_or_else(|| vec![(profile.labels.insert_full(Vec::new()).0, stack.weight)])
@@ -76,32 +74,27 @@ impl Profile {
     }
 
     /// How each stack's weight divides among sets of labels.
-    fn shares(&mut self, connection: &Connection, run: &str) -> Result<Map<i64, Vec<(usize, i64)>>> {
-        let mut stored = self.stored_labels(connection, run)?;
-        let mut select = connection.prepare(
-            "SELECT stack_id, sum(weight), label_set, pid, tid, process, comm FROM samples WHERE run = ?
-             GROUP BY stack_id, label_set, pid, tid, process, comm",
-        )?;
+    fn shares(&mut self, snapshot: &Snapshot<'_>, run: &str) -> Result<Map<i64, Vec<(usize, i64)>>> {
+        let mut stored = self.stored_labels(snapshot, run)?;
+        let sql = "SELECT stack_id, sum(weight), label_set, pid, tid, process, comm FROM samples WHERE run = ?
+             GROUP BY stack_id, label_set, pid, tid, process, comm";
         let mut shares = Map::<i64, Vec<_>>::default();
-        let mut rows = select.query([run])?;
-        while let Some(row) = rows.next()? {
+        snapshot.each_row(sql, [run], |row| {
             let labels = match row.get::<_, Option<i64>>(2)? {
                 Some(set) => stored.entry(set).or_default().clone(),
                 None => self.thread_labels([row.get(3)?, row.get(4)?], [row.get(5)?, row.get(6)?]),
             };
             shares.entry(row.get(0)?).or_default().push((self.labels.insert_full(labels).0, row.get(1)?));
-        }
+            Ok(())
+        })?;
         Ok(shares)
     }
 
-    fn stored_labels(&mut self, connection: &Connection, run: &str) -> Result<Map<i64, Vec<Label>>> {
-        let mut select = connection.prepare(
-            "SELECT label_set, key, coalesce(value, ''), coalesce(number, 0), coalesce(unit, '')
-             FROM sample_labels WHERE run = ?",
-        )?;
+    fn stored_labels(&mut self, snapshot: &Snapshot<'_>, run: &str) -> Result<Map<i64, Vec<Label>>> {
+        let sql = "SELECT label_set, key, coalesce(value, ''), coalesce(number, 0), coalesce(unit, '')
+             FROM sample_labels WHERE run = ?";
         let mut sets = Map::<i64, Vec<_>>::default();
-        for row in select.query_map([run], |row| row.try_into())? {
-            let (set, key, text, number, unit): (i64, String, String, i64, String) = row?;
+        for (set, key, text, number, unit) in snapshot.select::<(i64, String, String, i64, String)>(sql, [run])? {
             let label = Label { key: self.string(&key), text: self.string(&text), number, unit: self.string(&unit) };
             sets.entry(set).or_default().push(label);
         }
@@ -126,9 +119,9 @@ impl Profile {
     }
 
     /// `frames` are a symbol and what was inlined into it, innermost first.
-    fn location(&mut self, connection: &Connection, frames: &[Frame]) -> Result<u64> {
+    fn location(&mut self, snapshot: &Snapshot<'_>, frames: &[Frame]) -> Result<u64> {
         let symbol = &frames[frames.len() - 1];
-        let (mapping_id, is_kernel) = self.mapping(connection, &symbol.build_id)?;
+        let (mapping_id, is_kernel) = self.mapping(snapshot, &symbol.build_id)?;
         let inside = if is_kernel { symbol.address } else { symbol.file_offset };
         let inside = inside.and_then(|inside| u64::try_from(inside).ok()).filter(|&inside| inside < MAPPING_SIZE);
         let address = inside.map_or(0, |inside| mapping_id * MAPPING_SIZE + inside);
@@ -154,13 +147,13 @@ impl Profile {
         Line { function_id: id, line: frame.line.unwrap_or(0), column: 0 }
     }
 
-    fn mapping(&mut self, connection: &Connection, key: &str) -> Result<(u64, bool)> {
+    fn mapping(&mut self, snapshot: &Snapshot<'_>, key: &str) -> Result<(u64, bool)> {
         if let Some((index, _, &is_kernel)) = self.mappings.get_full(key) {
             return Ok((index as u64 + 1, is_kernel));
         }
         let sql = "SELECT module, path, has_symbols, has_lines, has_inlines FROM modules WHERE build_id = ?";
         let (module, path, has_functions, has_lines, has_inlines): (String, Option<String>, bool, bool, bool) =
-            connection.query_row(sql, [key], |row| row.try_into())?;
+            snapshot.one(sql, [key])?;
         let is_kernel = module == "[kernel]";
         let path = match path {
             _ if is_kernel => "[kernel.kallsyms]_text".to_owned(),

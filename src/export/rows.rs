@@ -1,33 +1,31 @@
 //! The rows of each relation that belong to some runs.
 
 use anyhow::Result;
-use rusqlite::Connection;
+use itertools::Itertools;
 
-use crate::engine::owner::Owner;
-use crate::engine::sqlite;
 use crate::engine::text;
 use crate::model::RowSink;
-use crate::snapshot::selector;
-use crate::store::catalog::Relation;
+use crate::snapshot::{Selection, Snapshot};
+use crate::store::catalog::{Owner, Relation};
+use crate::store::comparisons;
 
 /// A run to export, whole or one event of it.
-pub struct Selection {
+pub struct ExportedRun {
     pub run: String,
     pub event: Option<String>,
 }
 
-impl Selection {
-    pub fn new(connection: &Connection, run: &str, event: Option<&str>) -> Result<Self> {
-        let event = event.map(|event| selector::event(connection, run, Some(event))).transpose()?;
-        Ok(Self { run: run.to_owned(), event })
+impl ExportedRun {
+    pub fn new(snapshot: &Snapshot<'_>, run: &str, event: Option<&str>) -> Result<Self> {
+        let selection = Selection::of_run(snapshot, run)?;
+        Ok(Self { run: run.to_owned(), event: event.map(|event| selection.sampled_event(Some(event))).transpose()? })
     }
 
     /// SQL to follow FROM, for the run's rows of a relation that runs or their stacks own.
     pub fn source(&self, relation: &Relation) -> String {
-        let by_stack = Owner::of(relation) == Owner::Stack;
-        let has_event = by_stack || relation.columns.iter().any(|column| column.name == "event");
+        let by_stack = relation.owner() == Owner::Stack;
         let mut condition = format!("run = {}", text::quoted(&self.run));
-        if let Some(event) = self.event.as_ref().filter(|_| has_event) {
+        if let Some(event) = self.event.as_ref().filter(|_| by_stack || relation.has_column("event")) {
             condition = format!("{condition} AND event = {}", text::quoted(event));
         }
         if by_stack {
@@ -36,22 +34,42 @@ impl Selection {
         format!("{} WHERE {condition}", relation.name)
     }
 
-    pub fn stream(&self, connection: &Connection, relation: &Relation, sink: &mut dyn RowSink) -> Result<()> {
-        sqlite::stream(connection, &format!("SELECT * FROM {}", self.source(relation)), [], sink)
+    pub fn stream(&self, snapshot: &Snapshot<'_>, relation: &Relation, sink: &mut dyn RowSink) -> Result<()> {
+        snapshot.stream(&format!("SELECT * FROM {}", self.source(relation)), [], sink)
     }
+}
+
+/// The distinct values of a column, in the runs' rows of a relation.
+fn distinct(snapshot: &Snapshot<'_>, runs: &[ExportedRun], relation: &str, column: &str) -> Result<Vec<String>> {
+    let sql = format!("SELECT {column} FROM {relation} WHERE run = ? AND {column} IS NOT NULL");
+    let values = runs.iter().map(|exported| snapshot.column::<String>(&sql, [&exported.run]));
+    values.flatten_ok().process_results(|values| values.sorted().dedup().collect())
 }
 
 /// The keys of the binaries that the runs touch.
-pub fn binaries(connection: &Connection, selections: &[Selection]) -> Result<Vec<String>> {
-    let mut select = connection.prepare_cached("SELECT build_id FROM run_modules WHERE run = ?")?;
-    let mut keys = std::collections::BTreeSet::new();
-    for selection in selections {
-        keys.extend(select.query_map([&selection.run], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()?);
-    }
-    Ok(keys.into_iter().collect())
+pub fn binaries(snapshot: &Snapshot<'_>, runs: &[ExportedRun]) -> Result<Vec<String>> {
+    distinct(snapshot, runs, "run_modules", "build_id")
 }
 
-/// Streams a binary's rows of a relation that binaries own.
-pub fn stream_binary(connection: &Connection, relation: &Relation, key: &str, sink: &mut dyn RowSink) -> Result<()> {
-    sqlite::stream(connection, &format!("SELECT * FROM {} WHERE build_id = ?", relation.name), [key], sink)
+pub fn commits(snapshot: &Snapshot<'_>, runs: &[ExportedRun]) -> Result<Vec<String>> {
+    distinct(snapshot, runs, "runs", "commit_sha")
+}
+
+/// The names of the stored comparisons that go with the runs: all of them with all runs, or else those whose head is among the runs.
+pub fn comparisons(snapshot: &Snapshot<'_>, runs: &[ExportedRun]) -> Result<Vec<String>> {
+    let (is_all, commits) = (snapshot.run_names()?.len() == runs.len(), commits(snapshot, runs)?);
+    let mut names = Vec::new();
+    for (name, commit) in
+        snapshot.select::<(String, Option<String>)>("SELECT comparison, head_commit FROM comparisons", [])?
+    {
+        let parts = comparisons::parts(snapshot.connection(), &name)?;
+        let has_head = parts.iter().any(|(_, [_, head])| runs.iter().any(|exported| head.contains(&exported.run)));
+        names.extend((is_all || has_head || commit.is_some_and(|sha| commits.contains(&sha))).then_some(name));
+    }
+    Ok(names.into_iter().unique().collect())
+}
+
+/// Streams the rows of one binary, comparison or commit.
+pub fn stream_owned(snapshot: &Snapshot<'_>, relation: &Relation, owner: &str, sink: &mut dyn RowSink) -> Result<()> {
+    snapshot.stream(&format!("SELECT * FROM {} WHERE {} = ?", relation.name, relation.owner().column()), [owner], sink)
 }

@@ -1,10 +1,9 @@
 //! Walks the distinct stacks of a run.
 
 use anyhow::Result;
-use itertools::Itertools;
-use rusqlite::{Connection, Row};
+use rusqlite::Row;
 
-use crate::model::interrupt;
+use crate::snapshot::Snapshot;
 
 pub(super) struct Frame {
     pub build_id: String,
@@ -33,25 +32,28 @@ fn frame(row: &Row<'_>) -> rusqlite::Result<Frame> {
 
 /// A histogram has no stacks; each of its addresses stands for one of a single frame.
 pub(super) fn for_each_stack(
-    connection: &Connection,
+    snapshot: &Snapshot<'_>,
     run: &str,
     event: &str,
     mut visit: impl FnMut(Stack) -> Result<()>,
 ) -> Result<()> {
-    let mut stacks = connection.prepare("SELECT stack_id, weight FROM stacks WHERE run = ? AND event = ?")?;
-    let stacks: Vec<(i64, i64)> = stacks.query_map([run, event], |row| row.try_into())?.try_collect()?;
+    let stacks: Vec<(i64, i64)> =
+        snapshot.select("SELECT stack_id, weight FROM stacks WHERE run = ? AND event = ?", [run, event])?;
     let sql = format!("SELECT {PLACE}, inlined, depth FROM stack_frames WHERE stack_id = ?");
-    let mut select = connection.prepare(&sql)?;
     for &(id, weight) in &stacks {
-        interrupt::check()?;
-        let mut frames: Vec<(i64, _)> = select.query_map([id], |row| Ok((row.get(7)?, frame(row)?)))?.try_collect()?;
+        let mut frames: Vec<(i64, _)> = Vec::new();
+        snapshot.each_row(&sql, [id], |row| {
+            frames.push((row.get(7)?, frame(row)?));
+            Ok(())
+        })?;
         frames.sort_unstable_by_key(|&(depth, _)| depth);
         visit(Stack { id: Some(id), frames: frames.into_iter().map(|(_, frame)| frame).collect(), weight })?;
     }
     if stacks.is_empty() {
         let sql = format!("SELECT {PLACE}, 0, weight FROM epm WHERE run = ? AND event = ? AND samples > 0");
-        let leaf = |row: &Row<'_>| Ok(Stack { id: None, frames: vec![frame(row)?], weight: row.get(7)? });
-        connection.prepare(&sql)?.query_map([run, event], leaf)?.try_for_each(|stack| visit(stack?))?;
+        snapshot.each_row(&sql, [run, event], |row| {
+            visit(Stack { id: None, frames: vec![frame(row)?], weight: row.get(7)? })
+        })?;
     }
     Ok(())
 }

@@ -18,6 +18,7 @@ pub mod tag {
     pub const FUNCTION: u32 = 5;
     pub const STRING: u32 = 6;
     pub const TIME_NANOS: u32 = 9;
+    pub const DURATION_NANOS: u32 = 10;
     pub const PERIOD_TYPE: u32 = 11;
     pub const DEFAULT_SAMPLE_TYPE: u32 = 14;
     pub const LAST: u32 = 15;
@@ -127,6 +128,7 @@ pub struct Tables<'a> {
     pub locations: Map<u64, Location>,
     pub functions: Map<u64, Function>,
     pub time_nanos: i64,
+    pub duration_nanos: i64,
 }
 
 impl<'a> Tables<'a> {
@@ -163,6 +165,7 @@ impl<'a> Tables<'a> {
                 self.functions.extend([decode(body).map(|it: Function| (it.id, it))?]);
             }
             (tag::STRING, Value::Bytes(text)) => self.strings.push(text),
+            (tag::DURATION_NANOS, Value::Number(time)) => self.duration_nanos = time as i64,
             (tag::TIME_NANOS, Value::Number(time)) => self.time_nanos = time as i64,
             (tag::SAMPLE_TYPE..=tag::STRING | tag::PERIOD_TYPE, Value::Number(_)) => bail!("field {tag} is a number"),
             _ => {}

@@ -16,8 +16,19 @@ use crate::format::detect::Format;
 use crate::model::ProfileBuilder;
 use input::Input;
 
+/// Which time off the CPU becomes the event `off-cpu`, where perf recorded context switches.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum OffCpuTime {
+    #[default]
+    All,
+    /// Not the time of a thread that was preempted.
+    Waits,
+    None,
+}
+
 /// What an importer has besides the bytes.
 pub struct Context<'a> {
+    pub off_cpu: OffCpuTime,
     pub locator: &'a Locator,
     pub simpleperf: &'a simpleperf::Options,
     /// Takes the number of further input bytes that were read.

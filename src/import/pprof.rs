@@ -22,6 +22,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     meta.format = "pprof".to_owned();
     meta.recorded_at =
         jiff::Timestamp::from_nanosecond(tables.time_nanos.into()).ok().filter(|_| tables.time_nanos > 0);
+    meta.timing.duration_ns = Some(tables.duration_nanos).filter(|duration| *duration > 0);
     let (locations, modules, owners, tasks) = Default::default();
     let mut replay = Replay { tables: &tables, builder, locations, modules, owners, tasks };
     let events = replay.events()?;

@@ -6,17 +6,16 @@ use std::sync::mpsc;
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::Connection;
 
-use super::{coverage, derive, pool, refresh};
+use super::{CommitTexts, coverage, derive, pool, refresh};
 use crate::binary::sources::{SourceFinder, SourcePaths};
 use crate::binary::{Locator, SearchPaths};
 use crate::format::detect::Format;
 use crate::import::{self, input::Input};
 use crate::model::facts::EpmScope;
 use crate::model::{Diagnostic, DiagnosticKind, Profile, ProfileBuilder, Sample};
-use crate::snapshot::selector;
 use crate::store::profile::{self, SampleWriter};
 use crate::store::runs::{self, RunId, RunIdentity};
-use crate::store::{Database, modules, remove};
+use crate::store::{Database, commits, modules, remove};
 
 const BATCHES_IN_FLIGHT: usize = 32;
 const DIGEST_DIGITS_IN_NAME: usize = 12;
@@ -27,8 +26,19 @@ pub struct Naming {
     pub run: Option<String>,
     pub commit: Option<String>,
     pub branch: Option<String>,
+    pub benchmark: Option<String>,
+    pub host: Option<String>,
     pub labels: Vec<(String, String)>,
     pub replace: bool,
+}
+
+impl Naming {
+    /// Puts what the user says over what the recording says.
+    pub(super) fn apply(&self, connection: &Connection, run: RunId) -> Result<()> {
+        let mut meta = runs::metadata(connection, run)?;
+        (meta.benchmark, meta.host) = (self.benchmark.clone().or(meta.benchmark), self.host.clone().or(meta.host));
+        runs::set_metadata(connection, run, &meta)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +53,14 @@ pub struct Settings {
     pub search: SearchPaths,
     pub sources: SourcePaths,
     pub epm: EpmScope,
+    pub off_cpu: import::OffCpuTime,
     pub simpleperf: import::simpleperf::Options,
+}
+
+impl Settings {
+    pub fn commit_texts(&self) -> CommitTexts {
+        if self.sources.disabled { CommitTexts::LeftOut } else { CommitTexts::Stored }
+    }
 }
 
 /// How far an ingest has come.
@@ -61,19 +78,39 @@ pub fn ingest(
     progress: &(dyn Fn(Progress) + Sync),
 ) -> Result<Vec<Outcome>> {
     if input.format == Format::Database {
-        return pool::ingest(database, input, naming, !settings.sources.disabled);
+        return pool::ingest(database, input, naming, settings);
     }
+    let outcome = super::write(database, settings.commit_texts(), |connection| {
+        add_profile(connection, input, naming, settings, progress)
+    })?;
+    Ok(vec![outcome])
+}
+
+/// The same within a transaction, for anything but a database.
+pub fn add_profile(
+    connection: &Connection,
+    input: &Input,
+    naming: &Naming,
+    settings: &Settings,
+    progress: &(dyn Fn(Progress) + Sync),
+) -> Result<Outcome> {
     let sources = SourceFinder::new(settings.sources.clone());
-    let outcome = add_run(database, naming, &input.stem, &input.digest, |connection, run| {
+    add_run(connection, naming, &input.stem, &input.digest, |run| {
         if naming.replace && sources.is_disabled() {
             remove::unused_source(connection)?;
+            naming.commit.iter().try_for_each(|sha| commits::remove_author_and_subject(connection, sha))?;
         }
         if input.format == Format::Gcov {
             return coverage::ingest(connection, run, input, &sources);
         }
         let locator = Locator::new(with_surroundings(&settings.search, input))?;
         let on_read = |bytes: u64| progress(Progress::Read(bytes));
-        let context = import::Context { locator: &locator, simpleperf: &settings.simpleperf, progress: &on_read };
+        let context = import::Context {
+            off_cpu: settings.off_cpu,
+            locator: &locator,
+            simpleperf: &settings.simpleperf,
+            progress: &on_read,
+        };
         let upgraded = locator.foreseeing(&modules::marks_of_named(connection)?, || {
             let profile = write_profile(connection, run, |builder| read(input, &context, builder))?;
             progress(Progress::Resolving);
@@ -81,8 +118,7 @@ pub fn ingest(
             derive::derive(connection, run, &profile, &subjects, &sources, settings.epm)
         })?;
         refresh::runs_that_use(connection, &upgraded, run, &sources)
-    })?;
-    Ok(vec![outcome])
+    })
 }
 
 /// Binaries may have come along with the profile: beside it, in its archive, or in the one that `perf archive` made of it.
@@ -138,38 +174,35 @@ pub fn write_profile(
     Ok(profile)
 }
 
-/// Names a run and has `fill` write it, all in one transaction.
+/// Names a run and has `fill` write it.
 pub fn add_run(
-    database: &Database,
+    connection: &Connection,
     naming: &Naming,
     stem: &str,
     digest: &str,
-    fill: impl FnOnce(&Connection, RunId) -> Result<()>,
+    fill: impl FnOnce(RunId) -> Result<()>,
 ) -> Result<Outcome> {
     let name = naming.run.clone().unwrap_or_else(|| format!("{stem}-{}", &digest[..DIGEST_DIGITS_IN_NAME]));
     ensure!(!name.trim().is_empty(), "a run's name cannot be empty");
-    database.write(|connection| {
-        let taken = runs::find(connection, &name)?;
-        match &taken {
-            Some((old, _)) if naming.replace => remove::run(connection, *old)?,
-            Some((_, stored)) if naming.run.is_none() && stored == digest => return Ok(Outcome::AlreadyThere(name)),
-            Some(_) => bail!("a run named {name} is there already; choose another --run, or add --replace"),
-            None => ensure!(
-                naming.replace || selector::series(connection, &name)?.is_empty(),
-                "{name} names a series of repeats already; choose another --run"
-            ),
-        }
-        let identity = RunIdentity {
-            name: name.clone(),
-            digest: digest.to_owned(),
-            commit: naming.commit.clone(),
-            branch: naming.branch.clone(),
-            labels: naming.labels.clone(),
-        };
-        fill(connection, runs::insert(connection, &identity)?)?;
-        if taken.is_some() {
-            remove::unused_binaries(connection)?;
-        }
-        Ok(Outcome::Added(name))
-    })
+    let taken = runs::find(connection, &name)?;
+    match &taken {
+        Some((old, _)) if naming.replace => remove::run(connection, *old)?,
+        Some((_, stored)) if naming.run.is_none() && stored == digest => return Ok(Outcome::AlreadyThere(name)),
+        Some(_) => bail!("a run named {name} is there already; choose another --run, or add --replace"),
+        None => ensure!(
+            naming.replace || super::snapshot_of(connection).series(&name)?.is_empty(),
+            "{name} names a series of repeats already; choose another --run"
+        ),
+    }
+    let Naming { commit, branch, labels, .. } = naming.clone();
+    let run = runs::insert(
+        connection,
+        &RunIdentity { name: name.clone(), digest: digest.to_owned(), commit, branch, labels },
+    )?;
+    fill(run)?;
+    naming.apply(connection, run)?;
+    if taken.is_some() {
+        remove::unused_binaries(connection)?;
+    }
+    Ok(Outcome::Added(name))
 }

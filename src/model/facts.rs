@@ -274,6 +274,8 @@ pub struct Changes {
     pub places: Vec<PlaceIndex>,
     /// Source lines to keep, in order.
     pub lines: Vec<(FileIndex, u32)>,
+    /// How the functions that were looked up were compiled. Some may be stored already.
+    pub compilers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,25 +1,34 @@
-//! Ctrl-C as a flag that long work looks at, so that it can stop with its transaction undone.
+//! Ctrl-C. A job that writes looks at it, so that it can stop with its transaction undone.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, PoisonError, RwLock};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-static RAISED: AtomicBool = AtomicBool::new(false);
+use super::Cancellation;
+
+static NEXT_PRESS: LazyLock<RwLock<Cancellation>> = LazyLock::new(RwLock::default);
+
+/// What Ctrl-C cancels, for the command line to give to a query.
+pub fn cancellation() -> Cancellation {
+    NEXT_PRESS.read().unwrap_or_else(PoisonError::into_inner).clone()
+}
 
 /// Returns whether it was raised already.
 pub fn raise() -> bool {
-    RAISED.swap(true, Ordering::Relaxed)
+    let was_raised = is_raised();
+    cancellation().cancel();
+    was_raised
 }
 
+/// Lets later work go on. What was cancelled stays so.
 pub fn clear() {
-    RAISED.store(false, Ordering::Relaxed);
+    *NEXT_PRESS.write().unwrap_or_else(PoisonError::into_inner) = Cancellation::default();
 }
 
 pub fn is_raised() -> bool {
-    RAISED.load(Ordering::Relaxed)
+    cancellation().is_cancelled()
 }
 
 pub fn check() -> Result<()> {
-    ensure!(!is_raised(), "interrupted");
-    Ok(())
+    cancellation().check()
 }

@@ -1,8 +1,10 @@
 //! The vocabulary of every layer: typed addresses, build-ids, and the profile that each format becomes.
 
 mod address;
+mod benchmark;
 mod build_id;
 mod builder;
+mod cancellation;
 mod diagnostic;
 mod event;
 pub mod facts;
@@ -16,8 +18,10 @@ pub mod sums;
 mod value;
 
 pub use address::{Address, FileOffset, ReturnAddress, RuntimeAddress};
+pub use benchmark::{benchmark_named, benchmark_of};
 pub use build_id::{BuildId, IdSource, RecordedId};
 pub use builder::ProfileBuilder;
+pub use cancellation::Cancellation;
 pub use diagnostic::{Diagnostic, DiagnosticKind, Finding};
 pub use event::{Event, StackMethod};
 pub use label::FunctionLabel;

@@ -58,6 +58,18 @@ pub struct Metadata {
     pub start_ns: Option<u64>,
     /// Counts without samples or whole stacks.
     pub histogram: bool,
+    /// What was measured, where `command` does not say it.
+    pub benchmark: Option<String>,
+    pub timing: Timing,
+}
+
+/// A run's times in nanoseconds, each if it is known. The `runs` relation describes them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Timing {
+    pub duration_ns: Option<i64>,
+    pub blocked_ns: Option<i64>,
+    pub preempted_ns: Option<i64>,
+    pub cpu_ns: Option<i64>,
 }
 
 /// A place in a module, as exactly as the profile gives it.

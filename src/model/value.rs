@@ -98,8 +98,25 @@ pub struct Table {
 }
 
 impl Table {
+    /// The rows of tables that have the same columns.
+    pub(crate) fn concat(tables: impl Iterator<Item = Self>) -> Self {
+        tables.reduce(|first, second| Self { rows: [first.rows, second.rows].concat(), ..first }).unwrap_or_default()
+    }
+
     pub(crate) fn new(columns: &[&str]) -> Self {
         Self { columns: columns.iter().map(|&name| name.to_owned()).collect(), rows: Vec::new() }
+    }
+
+    pub(crate) fn deliver(self, sink: &mut dyn RowSink) -> Result<()> {
+        sink.columns(&self.columns)?;
+        self.rows.into_iter().try_for_each(|row| sink.row(row))
+    }
+
+    /// The same rows with these columns. One that is not there is NULL.
+    pub(crate) fn project(&self, columns: &[&str]) -> Self {
+        let places: Vec<_> = columns.iter().map(|name| self.columns.iter().position(|own| own == name)).collect();
+        let row = |row: &Vec<Value>| places.iter().map(|at| at.map_or(Value::Null, |at| row[at].clone())).collect();
+        Self { rows: self.rows.iter().map(row).collect(), ..Self::new(columns) }
     }
 }
 

@@ -2,22 +2,23 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use rusqlite::Connection;
-use rusqlite::types::Value as SqlValue;
 
-use super::named::{Kind, Parameter, Query};
-use crate::engine::{Engine, text};
+use super::named::{self, Kind, Parameter, Query};
+use crate::engine::text;
 use crate::model::{Value, suggestion};
-use crate::snapshot::selector;
+use crate::snapshot::{Selection, Snapshot};
 
-/// The query's SQL, ready to run. The engine is asked only about runs and events.
-pub fn bind(query: &Query<'_>, given: &[(String, String)], engine: &dyn Engine) -> Result<String> {
+/// As the value of a `runs` parameter.
+pub const EVERY_RUN: &str = "*";
+
+/// The query's SQL, ready to run.
+pub fn bind(query: &Query<'_>, given: &[(String, String)], snapshot: &Snapshot<'_>) -> Result<String> {
     let used = used_parameters(query, given)?;
     let needed = |name: &str| format!("the query needs --param {name}=VALUE");
     let run_parameters = query.parameters.iter().filter(|parameter| parameter.kind.names_runs()).count();
     let mut arguments: Vec<(&str, Vec<Value>)> = Vec::new();
-    let mut main_run = None;
-    // Runs come first, as an event is looked up in the newest run of the first such parameter.
+    let mut chosen: Vec<Vec<String>> = Vec::new();
+    // Runs come first, as events and functions are looked up in them.
     for parameter in query.parameters.iter().sorted_by_key(|parameter| !parameter.kind.names_runs()) {
         let Parameter { name, kind, default, .. } = *parameter;
         let value = stated(given, name).or(default);
@@ -25,13 +26,20 @@ pub fn bind(query: &Query<'_>, given: &[(String, String)], engine: &dyn Engine) 
             Kind::Run | Kind::Runs => {
                 // Comparing the latest run with itself is never what was meant.
                 ensure!(value.is_some() || run_parameters == 1, needed(name));
-                let chosen = runs(engine, value)?;
-                let count = chosen.len();
-                ensure!(kind == Kind::Runs || count == 1, "{name} takes one run, and {count} match; name one");
-                main_run = main_run.or_else(|| chosen.last().cloned());
-                chosen.into_iter().map(Value::from).collect()
+                let runs = if value == Some(EVERY_RUN) { snapshot.all_runs()? } else { snapshot.runs(value)? };
+                ensure!(
+                    kind == Kind::Runs || runs.len() == 1,
+                    "{name} takes one run, and {} match; name one",
+                    runs.len()
+                );
+                chosen.push(runs.clone());
+                runs.into_iter().map(Value::from).collect()
             }
-            Kind::Event => vec![event(engine, main_run.as_deref(), value)?.into()],
+            Kind::Event => vec![Selection::of_run(snapshot, &main_run(snapshot, &chosen)?)?.event(value)?.into()],
+            Kind::Function => match value.with_context(|| needed(name))? {
+                "" if default == Some("") => vec!["".into()],
+                wanted => functions(snapshot, &chosen, wanted)?,
+            },
             Kind::Text | Kind::Integer => vec![typed(parameter, value.with_context(|| needed(name))?)?],
         };
         arguments.push((name, values));
@@ -39,20 +47,50 @@ pub fn bind(query: &Query<'_>, given: &[(String, String)], engine: &dyn Engine) 
     for name in used.into_iter().filter(|name| query.parameters.iter().all(|declared| declared.name != *name)) {
         arguments.push((name, vec![undeclared(stated(given, name).with_context(|| needed(name))?)]));
     }
-    Ok(query.bind(&arguments))
+    let sql = query.bind(&arguments);
+    if query.parameters.iter().any(|parameter| parameter.kind == Kind::Event) {
+        return Selection::of_run(snapshot, &main_run(snapshot, &chosen)?)?.adapt_query(&sql);
+    }
+    Ok(sql)
+}
+
+/// The newest run of the first parameter that takes runs, or else the latest of all.
+fn main_run(snapshot: &Snapshot<'_>, chosen: &[Vec<String>]) -> Result<String> {
+    chosen.first().and_then(|runs| runs.last().cloned()).map_or_else(|| Ok(snapshot.runs(None)?.concat()), Ok)
+}
+
+/// The names of the functions that `wanted` fits in the chosen runs. With none chosen: in the latest, or else in any.
+fn functions(snapshot: &Snapshot<'_>, chosen: &[Vec<String>], wanted: &str) -> Result<Vec<Value>> {
+    let among = |runs: Vec<String>| snapshot.functions_named(&runs, wanted);
+    let found = if chosen.is_empty() {
+        among(snapshot.runs(None)?).or_else(|_| among(snapshot.all_runs()?))
+    } else {
+        among(chosen.concat())
+    };
+    Ok(found?.into_iter().map(|symbol| symbol.function).unique().map(Value::from).collect())
 }
 
 /// The same with nothing to ask: a run is its name, and a parameter with no value stays as it is.
 pub fn bind_offline(query: &Query<'_>, given: &[(String, String)]) -> Result<String> {
-    let mut arguments = Vec::new();
+    let mut replacements = Vec::new();
     for name in used_parameters(query, given)? {
-        let value = match query.parameters.iter().find(|declared| declared.name == name) {
-            Some(declared) => stated(given, name).or(declared.default).map(|text| typed(declared, text)).transpose()?,
-            None => stated(given, name).map(undeclared),
-        };
-        arguments.extend(value.map(|value| (name, [value])));
+        let declared = query.parameters.iter().find(|declared| declared.name == name);
+        let Some(value) = stated(given, name).or(declared.and_then(|declared| declared.default)) else { continue };
+        replacements.push((
+            name,
+            match declared {
+                Some(Parameter { kind: Kind::Function, .. }) if !value.is_empty() => {
+                    named::functions_named(&text::quoted(value))
+                }
+                Some(Parameter { kind: Kind::Runs, .. }) if value == EVERY_RUN => "SELECT run FROM runs".to_owned(),
+                Some(declared) => text::literal(&typed(declared, value)?),
+                None => text::literal(&undeclared(value)),
+            },
+        ));
     }
-    Ok(query.bind(&arguments))
+    Ok(text::bind(query.body, |wanted| {
+        replacements.iter().find(|(name, _)| *name == wanted).map(|(_, sql)| sql.clone())
+    }))
 }
 
 fn used_parameters<'a>(query: &Query<'a>, given: &[(String, String)]) -> Result<Vec<&'a str>> {
@@ -68,7 +106,12 @@ fn stated<'a>(given: &'a [(String, String)], name: &str) -> Option<&'a str> {
 }
 
 fn typed(parameter: &Parameter<'_>, text: &str) -> Result<Value> {
-    if parameter.kind != Kind::Integer {
+    if !parameter.choices.is_empty() {
+        let choice = parameter.choices.iter().find(|choice| choice.eq_ignore_ascii_case(text.trim()));
+        let hint =
+            || format!("{} cannot be {text}; {}", parameter.name, suggestion(text, "choices", &parameter.choices));
+        return Ok((*choice.with_context(hint)?).into());
+    } else if parameter.kind != Kind::Integer {
         return Ok(text.into());
     }
     let number = text.trim().parse().ok().map(Value::Integer);
@@ -79,59 +122,4 @@ fn typed(parameter: &Parameter<'_>, text: &str) -> Result<Value> {
 fn undeclared(text: &str) -> Value {
     let is_exact = |number: &Value| number.as_f64().is_some_and(f64::is_finite) && number.to_string() == text;
     text::number(text).filter(is_exact).unwrap_or_else(|| text.into())
-}
-
-/// `selector::runs` on any engine.
-pub fn runs(engine: &dyn Engine, wanted: Option<&str>) -> Result<Vec<String>> {
-    if let Some(database) = engine.database() {
-        return selector::runs(database, wanted);
-    }
-    // A fleet's list of runs is long, and a name does not need it.
-    if let Some(name) = wanted
-        && !engine.table(&format!("SELECT run FROM runs WHERE run = {}", text::quoted(name)))?.rows.is_empty()
-    {
-        return Ok(vec![name.to_owned()]);
-    }
-    let copy = Connection::open_in_memory()?;
-    let newest = if wanted.is_none() { "DESC, run DESC LIMIT 1" } else { ", run" };
-    let count = mirror(engine, &copy, "runs", &format!("ORDER BY ingested_at {newest}"))?;
-    ensure!(count > 0, "the dataset has no runs; `pipa-db export --format parquet` adds some");
-    if wanted.is_some() {
-        mirror(engine, &copy, "run_labels", "")?;
-    }
-    let all = copy.prepare("SELECT run FROM runs ORDER BY rowid")?.query_map([], |row| row.get(0))?.try_collect()?;
-    selector::among(&copy, all, wanted)
-}
-
-fn event(engine: &dyn Engine, run: Option<&str>, wanted: Option<&str>) -> Result<String> {
-    let run = match run {
-        Some(run) => run.to_owned(),
-        None => runs(engine, None)?.concat(),
-    };
-    if let Some(database) = engine.database() {
-        return selector::event(database, &run, wanted);
-    }
-    let copy = Connection::open_in_memory()?;
-    mirror(engine, &copy, "events", &format!("WHERE run = {}", text::quoted(&run)))?;
-    selector::event(&copy, &run, wanted)
-}
-
-/// Copies rows of a relation to where selectors can read them, and returns how many.
-pub fn mirror(engine: &dyn Engine, copy: &Connection, relation: &str, clause: &str) -> Result<usize> {
-    let table = engine.table(&format!("SELECT * FROM {relation} {clause}"))?;
-    let columns = table.columns.iter().map(|name| text::quoted(name)).join(", ");
-    copy.execute(&format!("CREATE TABLE {relation} ({columns})"), [])?;
-    let marks = table.columns.iter().map(|_| "?").join(", ");
-    let mut insert = copy.prepare(&format!("INSERT INTO {relation} VALUES ({marks})"))?;
-    let cell = |value: Value| match value {
-        Value::Null => SqlValue::Null,
-        Value::Integer(number) => SqlValue::Integer(number),
-        Value::Real(number) => SqlValue::Real(number),
-        Value::Text(text) => SqlValue::Text(text),
-    };
-    let count = table.rows.len();
-    for row in table.rows {
-        insert.execute(rusqlite::params_from_iter(row.into_iter().map(cell)))?;
-    }
-    Ok(count)
 }

@@ -1,4 +1,79 @@
-//! Users' SQL: the named queries, and their parameters.
+//! Users' SQL on a snapshot: the named queries, their parameters, and the table functions.
 
 pub mod arguments;
+mod functions;
 pub mod named;
+
+use anyhow::Result;
+
+use crate::compare::history;
+use crate::engine::sqlite::SqliteEngine;
+use crate::engine::{Engine, Statement, text};
+use crate::model::{Cancellation, RowSink, Table};
+use crate::snapshot::{Location, Snapshot};
+use crate::store::catalog::{Owner, Relation};
+
+/// The engine for a database. A dataset or a cluster brings its own.
+#[derive(Clone, Copy)]
+pub enum LocalEngine {
+    Sqlite,
+    /// With the bytes of memory that it may use.
+    #[cfg(feature = "datafusion")]
+    DataFusion(usize),
+}
+
+/// Runs statements that all see one state.
+pub struct Reader {
+    pub snapshot: Snapshot<'static>,
+    location: Location,
+    engine: LocalEngine,
+}
+
+impl Reader {
+    pub fn open(location: Location, engine: LocalEngine, cancellation: Cancellation) -> Result<Self> {
+        Ok(Self { snapshot: Snapshot::open(&location, cancellation)?, location, engine })
+    }
+
+    /// Runs one statement of anyone's, unless it could write.
+    pub fn query(&self, sql: &str, sink: &mut dyn RowSink) -> Result<()> {
+        let (snapshot, cancellation) = (&self.snapshot, self.snapshot.cancellation());
+        let relations = text::relations(sql);
+        if relations.iter().any(|relation| relation.owner() == Owner::History) {
+            history::stored::complete(snapshot)?;
+        }
+        let functions = functions::all(&self.location, cancellation);
+        let statement = Statement { functions: &functions, ..Statement::new(sql, cancellation) };
+        let on_files = |engine: &dyn Engine, sink| {
+            engine.query(Statement { computed: &self.lacking(&relations)?, ..statement }, sink)
+        };
+        match (snapshot.remote(), self.engine, &self.location) {
+            (Some(engine), ..) => on_files(engine, sink),
+            #[cfg(feature = "datafusion")]
+            (None, LocalEngine::DataFusion(memory), Location::Database(path)) => {
+                on_files(&crate::engine::datafusion::DataFusion::on_database(path.clone(), memory), sink)
+            }
+            _ => SqliteEngine(snapshot.connection()).query(statement, sink),
+        }
+    }
+
+    pub fn table(&self, sql: &str) -> Result<Table> {
+        let mut table = Table::default();
+        self.query(sql, &mut table)?;
+        Ok(table)
+    }
+
+    /// The rows of those relations that the snapshot shows, and an older format's files do not hold in full.
+    fn lacking(&self, relations: &[&'static Relation]) -> Result<Vec<(&'static Relation, Table)>> {
+        let is_database = self.snapshot.remote().is_none();
+        let is_lacking = |relation: &&&Relation| match relation.name {
+            "runs" => true,
+            "source_files" | "coverage_files" | "compilers" => is_database,
+            _ => matches!(relation.owner(), Owner::History | Owner::Comparison),
+        };
+        let rows = |&relation: &&'static Relation| {
+            self.snapshot.run_names()?;
+            Ok((relation, self.snapshot.table(&format!("SELECT * FROM {}", relation.name), [])?))
+        };
+        relations.iter().filter(|_| self.snapshot.is_older()).filter(is_lacking).map(rows).collect()
+    }
+}

@@ -2,7 +2,8 @@
 //!
 //! A file starts with a comment: a description, then a line for each parameter,
 //! `-- :NAME KIND [= DEFAULT]  Description.` KIND is `run` (one run), `runs` (a list, for `IN (:NAME)`),
-//! `event`, `text` or `integer`. The default `''` is empty text.
+//! `event`, `function` (a list of the functions that a name fits), `text`, `integer`, or the choices as `a|b|c`.
+//! The default `''` is empty text.
 
 use anyhow::{Context, Result, bail};
 use include_dir::{Dir, include_dir};
@@ -18,18 +19,20 @@ pub enum Kind {
     Run,
     Runs,
     Event,
+    Function,
     Text,
     Integer,
 }
 
 impl Kind {
-    const ALL: [Self; 5] = [Self::Run, Self::Runs, Self::Event, Self::Text, Self::Integer];
+    const ALL: [Self; 6] = [Self::Run, Self::Runs, Self::Event, Self::Function, Self::Text, Self::Integer];
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Run => "run",
             Self::Runs => "runs",
             Self::Event => "event",
+            Self::Function => "function",
             Self::Text => "text",
             Self::Integer => "integer",
         }
@@ -44,6 +47,8 @@ impl Kind {
 pub struct Parameter<'a> {
     pub name: &'a str,
     pub kind: Kind,
+    /// The only values that it takes, if it says.
+    pub choices: Vec<&'a str>,
     pub default: Option<&'a str>,
     pub description: &'a str,
 }
@@ -83,6 +88,7 @@ impl<'a> Query<'a> {
 fn parameter(declaration: &str) -> Result<Parameter<'_>> {
     let (name, rest) = first_word(declaration);
     let (kind, rest) = first_word(rest);
+    let (kind, choices) = if kind.contains('|') { ("text", kind.split('|').collect()) } else { (kind, Vec::new()) };
     let Some(kind) = Kind::ALL.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(kind)) else {
         bail!("parameter {name} has no kind {kind}; {}", suggestion(kind, "kinds", &Kind::ALL.map(Kind::as_str)));
     };
@@ -90,7 +96,7 @@ fn parameter(declaration: &str) -> Result<Parameter<'_>> {
         Some((default, description)) => (Some(default.trim_matches('\'')), description),
         None => (None, rest),
     };
-    Ok(Parameter { name, kind, default, description })
+    Ok(Parameter { name, kind, choices, default, description })
 }
 
 fn first_word(text: &str) -> (&str, &str) {
@@ -107,7 +113,21 @@ pub fn find(name: &str) -> Result<Query<'static>> {
     Query::parse(file.with_context(|| format!("no query named {name}; {}", suggestion(name, "queries", &names())))?)
 }
 
-/// The SQL of a named query, with each `:parameter` replaced by its values as literals.
-pub fn sql(name: &str, arguments: &[(&str, &[Value])]) -> Result<String> {
-    Ok(find(name)?.bind(arguments))
+/// What stands for a `function` parameter where nothing can look the name up: SQL for the functions that `name`,
+/// which is SQL too, fits. It takes all that fit, and not only the closest.
+pub fn functions_named(name: &str) -> String {
+    let ends_in = |scope: &str| format!("substr(base_name, -length('{scope}' || {name})) = '{scope}' || {name}");
+    format!(
+        "SELECT function FROM source_functions WHERE {name} IN (function, name, base_name) OR {} OR {} UNION SELECT {name}",
+        ends_in("::"),
+        ends_in(".")
+    )
+}
+
+/// A named query for [`crate::snapshot::Selection::each_row`]: all its rows for the run `?1` and the event `?2`.
+pub fn of_each_run(name: &str) -> Result<String> {
+    let placeholders = [("run", "?1"), ("event", "?2"), ("limit", "-1")];
+    Ok(text::bind(find(name)?.body, |wanted| {
+        placeholders.iter().find(|(name, _)| *name == wanted).map(|(_, sql)| (*sql).to_owned())
+    }))
 }

@@ -6,9 +6,11 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::cost::Cost;
-use super::scope::{Kind, Measure, Scope, Symbol};
+use super::scope::{Measure, Scope};
 use super::stacks::{self, Frames};
 use crate::model::{Interner, Map, Table, UNKNOWN, Value};
+use crate::snapshot::Kind;
+use crate::store::Symbol;
 
 /// A function, in one program if those are kept apart.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

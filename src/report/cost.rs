@@ -5,9 +5,6 @@ use std::ops::AddAssign;
 use anyhow::Result;
 use rusqlite::Row;
 
-use super::scope::{Measure, Scope};
-use crate::model::Map;
-
 /// Samples and their weight, summed over the repeats.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cost {
@@ -79,30 +76,6 @@ impl AddAssign for Costs {
         self.own += other.own;
         if let Some(total) = other.total {
             *self.total.get_or_insert_default() += total;
-        }
-    }
-}
-
-/// The total cost of each module. A function is added up over the binaries that share a module's name, such as
-/// loads of JIT code, and one stack may hold several of them. Its module counts that sample once, and so bounds it.
-pub struct ModuleTotals(Map<String, Cost>);
-
-impl ModuleTotals {
-    pub fn read(scope: &Scope<'_>, measure: &Measure) -> Result<Self> {
-        let mut totals: Map<String, Cost> = Map::default();
-        let sql = "SELECT module, total_samples, total_weight FROM module_costs WHERE run = ?1 AND event = ?2";
-        scope.each_row(measure, sql, &[], |row| {
-            *totals.entry(row.get(0)?).or_default() += Cost::read_optional(row, 1)?.unwrap_or_default();
-            Ok(())
-        })?;
-        Ok(Self(totals))
-    }
-
-    pub fn bound(&self, module: &str, costs: &mut Costs) {
-        if let Some((total, most)) = costs.total.as_mut().zip(self.0.get(module))
-            && total.samples > most.samples
-        {
-            *total = *most;
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 
-use super::scope::{Scope, Symbol};
+use super::scope::Scope;
 use crate::compare::{self, By, DiffRequest};
 use crate::model::Map;
+use crate::store::Symbol;
 
 pub struct Renames {
     functions: Map<Symbol, Symbol>,
@@ -19,7 +20,7 @@ impl Renames {
             // These rows hold every function of a stack: callers and inlined ones too.
             (request.by, request.measure.cost) = (By::Inline, compare::Cost::Total);
         }
-        for row in compare::diff(head.connection, &request)?.rows {
+        for row in compare::diff(head.snapshot, &request)?.rows {
             let module = row.base_module.unwrap_or_else(|| row.module.clone());
             renames.modules.insert(module.clone(), row.module.clone());
             if let Some(function) = row.base_function {

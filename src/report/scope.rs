@@ -2,28 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use rusqlite::{CachedStatement, Connection, Row, ToSql};
+use rusqlite::{Row, ToSql};
 
 use super::cost::Cost;
 use crate::model::{StackMethod, Value};
-use crate::snapshot::selector;
+use crate::snapshot::{Kind, Selection};
 
 const OFF_CPU: &str = "off-cpu";
 pub const NANOSECONDS: &str = "nanoseconds";
-
-/// A function by the names that hold across builds.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Symbol {
-    pub module: String,
-    pub function: String,
-}
-
-impl Symbol {
-    /// Reads the module at `column` and the function after it.
-    pub fn read(row: &Row<'_>, column: usize) -> Result<Self> {
-        Ok(Self { module: row.get(column)?, function: row.get(column + 1)? })
-    }
-}
 
 /// One event, or time on and off the CPU taken together.
 #[derive(Clone, Debug)]
@@ -48,51 +34,32 @@ pub struct EventChoice<'a> {
     pub with_off_cpu: bool,
 }
 
-/// What the runs hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Samples,
-    /// Counts by address and by call, with no stacks or totals.
-    Histogram,
-    /// Exact counts by line.
-    Coverage,
-}
-
-impl Kind {
-    fn of(connection: &Connection, runs: &[String]) -> Result<Self> {
-        let mut statement = connection.prepare_cached("SELECT format FROM runs WHERE run = ?")?;
-        let formats: Vec<String> = runs.iter().map(|run| statement.query_row([run], |row| row.get(0))).try_collect()?;
-        let kinds = formats.iter().map(|format| match format.as_str() {
-            "gcov" => Self::Coverage,
-            "oprofile" => Self::Histogram,
-            _ => Self::Samples,
-        });
-        kinds.dedup().exactly_one().ok().with_context(|| {
-            format!(
-                "the runs {} are not repeats: their formats are {}",
-                runs.join(", "),
-                formats.iter().unique().join(", ")
-            )
-        })
-    }
-}
-
+/// A selection, with what it is measured by.
 #[derive(Clone)]
 pub struct Scope<'a> {
-    pub connection: &'a Connection,
-    /// Oldest first; never none.
-    pub runs: Vec<String>,
+    pub selection: Selection<'a>,
     /// The leading one first; never none.
     pub measures: Vec<Measure>,
-    pub kind: Kind,
     pub selector: Option<String>,
 }
 
+impl<'a> std::ops::Deref for Scope<'a> {
+    type Target = Selection<'a>;
+
+    fn deref(&self) -> &Selection<'a> {
+        &self.selection
+    }
+}
+
 impl<'a> Scope<'a> {
-    pub fn new(connection: &'a Connection, runs: Vec<String>, choice: EventChoice<'_>) -> Result<Self> {
-        let kind = Kind::of(connection, &runs)?;
-        let mut scope = Self { connection, runs, measures: Vec::new(), kind, selector: None };
+    pub fn new(selection: Selection<'a>, choice: EventChoice<'_>) -> Result<Self> {
+        let formats = selection.formats.iter().unique().join(", ");
+        ensure!(
+            selection.is_of_one_kind(),
+            "the runs {} are not repeats: their formats are {formats}",
+            selection.runs.join(", ")
+        );
+        let mut scope = Self { selection, measures: Vec::new(), selector: None };
         let all = scope.shared_events()?;
         let leading = scope.leading(&all, choice)?;
         let is_beside =
@@ -104,10 +71,6 @@ impl<'a> Scope<'a> {
 
     pub fn leading_measure(&self) -> &Measure {
         &self.measures[0]
-    }
-
-    pub fn latest_run(&self) -> &str {
-        &self.runs[self.runs.len() - 1]
     }
 
     /// The runs' name in a heading: a run's own, or else what the user called them.
@@ -130,26 +93,15 @@ impl<'a> Scope<'a> {
         rest: &[&dyn ToSql],
         mut visit: impl FnMut(&Row<'_>) -> Result<()>,
     ) -> Result<()> {
-        let mut statement = self.prepare(sql)?;
-        for (run, event) in self.runs.iter().cartesian_product(&measure.events) {
-            let parameters = [&[run as &dyn ToSql, event], rest].concat();
-            let mut rows = statement.query(parameters.as_slice())?;
-            while let Some(row) = rows.next()? {
-                visit(row)?;
-            }
-        }
-        Ok(())
+        measure.events.iter().try_for_each(|event| {
+            self.selection.each_row(sql, &[&[event as &dyn ToSql], rest].concat(), |_, row| visit(row))
+        })
     }
 
-    fn prepare(&self, sql: &str) -> Result<CachedStatement<'a>> {
-        let preamble = if self.kind == Kind::Coverage { include_str!("coverage.sql") } else { "" };
-        Ok(self.connection.prepare_cached(&[preamble, sql].concat())?)
-    }
-
-    /// The same measures, of some of the runs.
-    pub fn narrowed(&self, runs: Vec<String>) -> Result<Self> {
-        let selector = self.selector.clone().filter(|_| runs == self.runs);
-        let mut narrowed = Self { runs, selector, ..self.clone() };
+    /// The same measures, of the runs at these positions.
+    pub fn narrowed(&self, positions: &[usize]) -> Result<Self> {
+        let selector = self.selector.clone().filter(|_| positions.len() == self.runs.len());
+        let mut narrowed = Self { selection: self.part(positions), selector, measures: self.measures.clone() };
         let all = narrowed.shared_events()?;
         for measure in &mut narrowed.measures {
             measure.total = all.iter().filter(|one| measure.events.contains(&one.name)).map(|one| one.total).sum();
@@ -159,29 +111,24 @@ impl<'a> Scope<'a> {
 
     /// Other runs, to compare with these on the leading measure.
     pub fn base(&self, runs: Vec<String>) -> Result<Self> {
-        let choice = EventChoice { event: self.compared_event(), with_off_cpu: self.leading_measure().is_mixed() };
-        let base = Self::new(self.connection, runs, choice)?;
+        let base = Selection::new(self.snapshot, runs)?;
         ensure!(
             (base.kind == Kind::Coverage) == (self.kind == Kind::Coverage),
             "execution counts cannot be compared with samples: {} and {}",
-            base.title(),
+            base.runs.join(", "),
             self.title()
         );
-        Ok(base)
+        Self::new(base, EventChoice { event: self.compared_event(), with_off_cpu: self.leading_measure().is_mixed() })
     }
 
     /// The leading event, as `compare` takes it.
     pub fn compared_event(&self) -> Option<&str> {
-        Some(self.leading_measure().events[0].as_str()).filter(|_| self.kind != Kind::Coverage)
+        Some(self.leading_measure().events[0].as_str())
     }
 
     /// The same runs, with one of the measures alone.
     pub fn only(&self, measure: &Measure) -> Self {
         Self { measures: vec![measure.clone()], ..self.clone() }
-    }
-
-    pub fn mean(&self, weight: i64) -> f64 {
-        weight as f64 / self.runs.len() as f64
     }
 
     /// Samples, weight and percentage of `whole`. The weight is exact for one run, and the mean of several.
@@ -214,35 +161,25 @@ impl<'a> Scope<'a> {
     /// The events that every run has, those with most samples first.
     fn shared_events(&self) -> Result<Vec<Measure>> {
         let mut found: indexmap::IndexMap<String, (usize, Measure)> = indexmap::IndexMap::new();
-        let sql = "SELECT event, unit, stack_method, samples, weight FROM events WHERE run = ?
+        let sql = "SELECT event, unit, stack_method, samples, weight FROM events WHERE run = ?1
                    ORDER BY samples DESC, weight DESC, event";
-        let mut statement = self.prepare(sql)?;
-        for run in self.runs.iter().rev() {
-            let mut rows = statement.query([run])?;
-            while let Some(row) = rows.next()? {
-                let (name, unit): (String, String) = (row.get(0)?, row.get(1)?);
-                let events = vec![name.clone()];
-                let fresh = Measure { name: name.clone(), unit, total: Cost::default(), has_stacks: false, events };
-                let (holders, measure) = found.entry(name).or_insert((0, fresh));
-                *holders += 1;
-                measure.total += Cost::read(row, 3)?;
-                measure.has_stacks |= row.get::<_, String>(2)? != StackMethod::None.as_str();
-            }
-        }
+        let newest_first = self.part(&(0..self.runs.len()).rev().collect_vec());
+        newest_first.each_row(sql, &[], |_, row| {
+            let (name, unit): (String, String) = (row.get(0)?, row.get(1)?);
+            let events = vec![name.clone()];
+            let fresh = Measure { name: name.clone(), unit, total: Cost::default(), has_stacks: false, events };
+            let (holders, measure) = found.entry(name).or_insert((0, fresh));
+            *holders += 1;
+            measure.total += Cost::read(row, 3)?;
+            measure.has_stacks |= row.get::<_, String>(2)? != StackMethod::None.as_str();
+            Ok(())
+        })?;
         let shared = found.into_values().filter(|(holders, _)| *holders == self.runs.len());
         Ok(shared.map(|(_, measure)| measure).collect())
     }
 
     fn leading(&self, all: &[Measure], choice: EventChoice<'_>) -> Result<Measure> {
-        if let (Kind::Coverage, [executions]) = (self.kind, all) {
-            let is_wanted = !choice.with_off_cpu && choice.event.is_none_or(|event| event == executions.name);
-            ensure!(is_wanted, "{} holds gcov's execution counts, and has no events", self.title());
-            return Ok(executions.clone());
-        }
-        let mut named = String::new();
-        for run in &self.runs {
-            named = selector::event(self.connection, run, choice.event)?;
-        }
+        let named = self.event(choice.event)?;
         let wanted = choice.event.map(|_| named.as_str());
         if choice.with_off_cpu {
             return mixed(all, wanted).with_context(|| {
@@ -253,11 +190,7 @@ impl<'a> Scope<'a> {
                 )
             });
         }
-        // Context switches often outnumber the clock's samples, but time is what such a run is about.
-        let clock = off_cpu(all).and(on_cpu(all, None)).filter(|clock| wanted.is_none() && clock.total.samples > 0);
-        let found = clock.or_else(|| all.iter().find(|measure| measure.name == named));
-        let found = found.or(all.first().filter(|_| wanted.is_none()));
-        found.cloned().with_context(|| format!("the runs {} have no event in common", self.runs.join(", ")))
+        all.iter().find(|measure| measure.name == named).cloned().context("the runs have no event in common")
     }
 }
 

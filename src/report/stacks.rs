@@ -4,8 +4,9 @@ use anyhow::Result;
 
 use super::cost::Cost;
 use super::renames::Renames;
-use super::scope::{Measure, Scope, Symbol};
+use super::scope::{Measure, Scope};
 use crate::model::{Interner, Map, index_type};
+use crate::store::Symbol;
 
 index_type!(FrameId);
 

@@ -1,12 +1,22 @@
-//! The costliest functions, lines, modules or threads, with the events side by side.
+//! The costliest functions, lines, files, modules or threads, with the events side by side.
 
 use std::cmp::Reverse;
 
 use anyhow::{Result, ensure};
 
-use super::cost::{Costs, ModuleTotals};
-use super::scope::{Kind, Measure, Scope};
+use super::cost::Costs;
+use super::scope::{Measure, Scope};
 use crate::model::{Map, Table, Value};
+use crate::query::named;
+use crate::snapshot::Kind;
+
+/// In the rows of [`Grouping::sql`], self and total cost come before this column.
+pub const FIRST_KEY: usize = 4;
+
+/// A file's total counts a stack once, however many of its frames are in the file.
+const FILE_TOTALS: &str = "SELECT 0, 0, sum(samples), sum(weight), file FROM (
+    SELECT DISTINCT s.stack_id, s.samples, s.weight, f.file FROM stacks s CROSS JOIN stack_frames f ON f.stack_id = s.stack_id
+    WHERE s.run = ?1 AND s.event = ?2) GROUP BY file";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grouping {
@@ -15,15 +25,22 @@ pub enum Grouping {
     /// The source function, wherever it was inlined
     Inline,
     Line,
+    /// The source file of the innermost line
+    File,
     Module,
     Thread,
 }
 
 impl Grouping {
+    pub fn of_functions(by_source: bool) -> Self {
+        if by_source { Self::Inline } else { Self::Function }
+    }
+
     pub fn columns(self) -> &'static [&'static str] {
         match self {
             Self::Function | Self::Inline => &["module", "function"],
             Self::Line => &["module", "function", "file", "line", "source"],
+            Self::File => &["file"],
             Self::Module => &["module"],
             Self::Thread => &["pid", "tid", "process", "comm"],
         }
@@ -33,21 +50,27 @@ impl Grouping {
         match self {
             Self::Function | Self::Inline => "functions",
             Self::Line => "lines",
+            Self::File => "files",
             Self::Module => "modules",
             Self::Thread => "threads",
         }
     }
 
-    fn sql(self) -> String {
+    /// The rows of the run `?1` and the event `?2`, from the named query that says the same in SQL.
+    pub fn sql(self) -> Result<String> {
         const SELF_AND_TOTAL: &str = "self_samples, self_weight, total_samples, total_weight";
-        let (relation, costs) = match self {
-            Self::Function => ("function_nodes", SELF_AND_TOTAL),
-            Self::Inline => ("inline_nodes", SELF_AND_TOTAL),
-            Self::Line => ("line_costs", SELF_AND_TOTAL),
-            Self::Module => ("module_costs", SELF_AND_TOTAL),
-            Self::Thread => ("thread_costs", "samples, weight, samples, weight"),
+        let (costs, rows) = match self {
+            Self::Function => (SELF_AND_TOTAL, named::of_each_run("hot-functions")?),
+            Self::Inline => {
+                (SELF_AND_TOTAL, named::of_each_run("hot-functions")?.replace("function_nodes", "inline_nodes"))
+            }
+            // `hot-lines` leaves out the lines that only call.
+            Self::Line => (SELF_AND_TOTAL, "SELECT * FROM line_costs WHERE run = ?1 AND event = ?2".to_owned()),
+            Self::File => ("self_samples, self_weight, NULL, NULL", named::of_each_run("cost-by-file")?),
+            Self::Module => (SELF_AND_TOTAL, named::of_each_run("cost-by-module")?),
+            Self::Thread => ("samples, weight, samples, weight", named::of_each_run("cost-by-thread")?),
         };
-        format!("SELECT {costs}, {} FROM {relation} WHERE run = ?1 AND event = ?2", self.columns().join(", "))
+        Ok(format!("SELECT {costs}, {} FROM ({rows})", self.columns().join(", ")))
     }
 }
 
@@ -83,33 +106,42 @@ pub struct TopRow {
     pub costs: Vec<Costs>,
 }
 
-/// Ordered by the leading measure's self weight.
-pub fn rows(scope: &Scope<'_>, grouping: Grouping) -> Result<Vec<TopRow>> {
-    const FIRST_KEY: usize = 4;
+/// Ordered by the leading measure's self weight, or else by its total.
+pub fn rows(scope: &Scope<'_>, grouping: Grouping, by_total: bool) -> Result<Vec<TopRow>> {
     ensure!(
-        scope.kind != Kind::Coverage || !matches!(grouping, Grouping::Inline | Grouping::Thread),
-        "{} holds gcov's execution counts, which know neither threads nor inlining; use --by function, line or module",
+        !by_total || scope.kind == Kind::Samples,
+        "{} has no stacks, and so no total cost; leave out --total",
         scope.title()
     );
-    let sql = grouping.sql();
+    ensure!(
+        scope.kind != Kind::Coverage || !matches!(grouping, Grouping::Inline | Grouping::Thread),
+        "{} holds gcov's execution counts, which know neither threads nor inlining; use --by function, line, file or module",
+        scope.title()
+    );
+    let file_totals = (grouping == Grouping::File && scope.kind == Kind::Samples).then(|| FILE_TOTALS.to_owned());
+    let queries = [Some(grouping.sql()?), file_totals];
     let absent = Costs { total: (scope.kind == Kind::Samples).then(Default::default), ..Costs::default() };
     let mut sums: Map<Vec<Key>, Vec<Costs>> = Map::default();
     for (index, measure) in scope.measures.iter().enumerate() {
-        scope.each_row(measure, &sql, &[], |row| {
-            let key = (0..grouping.columns().len()).map(|column| Key::read(row, FIRST_KEY + column));
-            let costs = sums.entry(key.collect::<Result<_>>()?).or_insert_with(|| vec![absent; scope.measures.len()]);
-            costs[index] += Costs::read(row, 0)?;
-            Ok(())
-        })?;
-        let modules = ModuleTotals::read(scope, measure)?;
-        for (key, costs) in &mut sums {
-            if let Key::Text(module) = &key[0] {
-                modules.bound(module, &mut costs[index]);
-            }
+        for sql in queries.iter().flatten() {
+            scope.each_row(measure, sql, &[], |row| {
+                let key = (0..grouping.columns().len()).map(|column| Key::read(row, FIRST_KEY + column));
+                let costs = &mut sums
+                    .entry(key.collect::<Result<_>>()?)
+                    .or_insert_with(|| vec![absent; scope.measures.len()])[index];
+                *costs += Costs::read(row, 0)?;
+                // One stack may hold a line once for each load of its JIT code.
+                costs.total =
+                    costs.total.map(|total| if total.samples > measure.total.samples { measure.total } else { total });
+                Ok(())
+            })?;
         }
     }
     let mut rows: Vec<_> = sums.into_iter().map(|(key, costs)| TopRow { key, costs }).collect();
-    let rank = |row: &TopRow| Reverse((row.costs[0].rank(), row.costs.get(1).map(|costs| costs.rank())));
+    let rank = |row: &TopRow| {
+        let total = row.costs[0].total.filter(|_| by_total).map(|total| total.size());
+        Reverse((total, row.costs[0].rank(), row.costs.get(1).map(|costs| costs.rank())))
+    };
     rows.sort_unstable_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.key.cmp(&b.key)));
     Ok(rows)
 }
@@ -119,6 +151,7 @@ pub fn lack(grouping: Grouping, rows: &[TopRow]) -> Option<&'static str> {
     let none_has = |column: usize| rows.iter().all(|row| row.key[column] == Key::Unknown);
     match grouping {
         Grouping::Line if none_has(2) => Some(super::listing::NO_LINES),
+        Grouping::File if none_has(0) => Some(super::listing::NO_LINES),
         Grouping::Thread if (0..grouping.columns().len()).all(none_has) => {
             Some("this profile does not say which thread ran; a perf.data does")
         }
@@ -181,7 +214,7 @@ pub fn table(scope: &Scope<'_>, grouping: Grouping, rows: &[TopRow]) -> Table {
 }
 
 fn coverage_table(scope: &Scope<'_>, grouping: Grouping, rows: &[TopRow]) -> Table {
-    let skipped = usize::from(grouping == Grouping::Line);
+    let skipped = usize::from(matches!(grouping, Grouping::Line | Grouping::File));
     let mut table = Table::new(&[grouping.columns(), &["calls", "executions", "pct"][skipped..]].concat());
     for row in rows {
         let counts = scope.cells(Some(row.costs[0].own), scope.leading_measure().total);

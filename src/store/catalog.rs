@@ -36,6 +36,48 @@ pub struct Relation {
     pub name: &'static str,
     pub description: &'static str,
     pub columns: Vec<Column>,
+    /// What follows `CREATE VIEW` in its definition.
+    pub definition: &'static str,
+}
+
+/// What a relation's rows belong to, which decides how they are split for scans and exports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Run,
+    /// A stack, and through it a run.
+    Stack,
+    Binary,
+    Comparison,
+    /// The rows follow from all runs together.
+    History,
+}
+
+impl Owner {
+    /// The column that names the owner.
+    pub fn column(self) -> &'static str {
+        match self {
+            Self::Run => "run",
+            Self::Stack => "stack_id",
+            Self::Binary => "build_id",
+            Self::Comparison => "comparison",
+            Self::History => "commit_sha",
+        }
+    }
+}
+
+impl Relation {
+    pub fn owner(&self) -> Owner {
+        let owners = [Owner::Run, Owner::Stack, Owner::Binary, Owner::Comparison];
+        owners.into_iter().find(|owner| self.has_column(owner.column())).unwrap_or(Owner::History)
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.name == name)
+    }
+}
+
+pub fn owned_by(owners: &[Owner]) -> impl Iterator<Item = &'static Relation> {
+    relations().iter().filter(|relation| owners.contains(&relation.owner()))
 }
 
 pub fn relations() -> &'static [Relation] {
@@ -54,18 +96,21 @@ pub fn relation(name: &str) -> Result<&'static Relation> {
     })
 }
 
-/// A view that a later version defines again replaces the earlier one.
+/// A view that a later version defines again takes the place of the earlier one.
 fn read_views(script: &'static str, relations: &mut Vec<Relation>) {
-    let mut previous = "";
-    for line in script.lines() {
-        if let Some(name) = line.strip_prefix("CREATE VIEW ").and_then(|rest| rest.split(' ').next()) {
-            relations.retain(|relation| relation.name != name);
-            let description = previous.trim_start_matches("-- ");
-            relations.push(Relation { name, description, columns: Vec::new() });
-        } else if let (Some(column), Some(relation)) = (read_column(line), relations.last_mut()) {
-            relation.columns.push(column);
+    for (start, keywords) in script.match_indices("\nCREATE VIEW ") {
+        let rest = &script[start + keywords.len()..];
+        let definition = rest.split_once(";\n").map_or(rest, |(definition, _)| definition);
+        let relation = Relation {
+            name: definition.split(' ').next().unwrap_or_default(),
+            description: script[..start].lines().last().unwrap_or_default().trim_start_matches("-- "),
+            columns: definition.lines().filter_map(read_column).collect(),
+            definition,
+        };
+        match relations.iter_mut().find(|known| known.name == relation.name) {
+            Some(earlier) => *earlier = relation,
+            None => relations.push(relation),
         }
-        previous = line;
     }
 }
 

@@ -59,3 +59,13 @@ pub fn source_lines(connection: &Connection, module: ModuleId) -> Result<Vec<(Fi
     })?;
     Ok(rows.try_collect()?)
 }
+
+pub fn text(connection: &Connection, module: ModuleId, path: &str) -> Result<String> {
+    let sql = "SELECT text_id FROM _files WHERE module_id = ? AND path = ?";
+    super::texts::text(connection, connection.query_row(sql, (module.0, path), |row| row.get(0))?)
+}
+
+pub fn compilers(connection: &Connection, module: ModuleId) -> Result<Vec<String>> {
+    let mut select = connection.prepare_cached("SELECT compiler FROM _compilers WHERE module_id = ?")?;
+    Ok(select.query_map([module.0], |row| row.get(0))?.try_collect()?)
+}

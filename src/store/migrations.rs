@@ -5,11 +5,13 @@ use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 use rusqlite::{Connection, TransactionBehavior};
 
+use super::runs;
+
 static SCHEMA: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/schema");
 
 /// "pipa", in the file's header.
 const APPLICATION_ID: i64 = 0x7069_7061;
-pub const FORMAT_VERSION: i64 = 1;
+pub const FORMAT_VERSION: i64 = 2;
 const FOREIGN: &str = "is a SQLite file, but not a pipa-db database";
 
 /// The SQL files of `schema/vN` for each version after `from`, in order.
@@ -19,38 +21,59 @@ pub fn scripts_after(from: i64) -> impl Iterator<Item = &'static str> {
     files.filter_map(|file| file.contents_utf8())
 }
 
-pub fn bring_up_to_date(connection: &mut Connection) -> Result<()> {
-    migrate(connection, FORMAT_VERSION, scripts_after)
+/// Gives an empty file its tables. Any other file is only checked, and stays as it is.
+pub fn initialize(connection: &mut Connection) -> Result<()> {
+    if stored_version(connection, FORMAT_VERSION)? > 0 {
+        return Ok(());
+    }
+    // Each commit then gives back the space that it frees. This can only be chosen before the first table.
+    connection.pragma_update(None, "auto_vacuum", "FULL")?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    bring_up_to_date(&transaction)?;
+    Ok(transaction.commit()?)
 }
 
-/// For a file that must stay as it is.
-pub fn ensure_current(connection: &Connection) -> Result<()> {
-    let version = stored_version(connection, FORMAT_VERSION)?;
-    ensure!(version > 0, FOREIGN);
-    ensure!(version == FORMAT_VERSION, "has the older format version {version}; `pipa-db check` on it upgrades it");
+pub fn ensure_known(connection: &Connection) -> Result<()> {
+    ensure!(stored_version(connection, FORMAT_VERSION)? > 0, FOREIGN);
     Ok(())
 }
 
+/// Call it in a write transaction, so that it lands with that or not at all.
+pub fn bring_up_to_date(connection: &Connection) -> Result<()> {
+    if migrate(connection, FORMAT_VERSION, scripts_after)? { runs::add_missing_facts(connection) } else { Ok(()) }
+}
+
+/// Makes an older file read as one of this format until the transaction ends, and returns whether it is older.
+/// What it lacks is made as temporary objects, which SQLite keeps outside the file and looks at first.
+pub fn overlay(connection: &Connection) -> Result<bool> {
+    let version = stored_version(connection, FORMAT_VERSION)?;
+    if version == FORMAT_VERSION {
+        return Ok(false);
+    }
+    for script in scripts_after(version) {
+        let temporary = script
+            .replace("\nDROP VIEW ", "\nDROP VIEW IF EXISTS temp.")
+            .replace("\nCREATE TABLE ", "\nCREATE TEMP TABLE ")
+            .replace("\nCREATE VIEW ", "\nCREATE TEMP VIEW ");
+        connection.execute_batch(&temporary)?;
+    }
+    runs::add_missing_facts(connection)?;
+    Ok(true)
+}
+
+/// Returns whether there was anything to do.
 fn migrate<'a, S: Iterator<Item = &'a str>>(
-    connection: &mut Connection,
+    connection: &Connection,
     latest: i64,
     scripts_after: impl Fn(i64) -> S,
-) -> Result<()> {
-    match stored_version(connection, latest)? {
-        version if version == latest => return Ok(()),
-        // Each commit then gives back the space that it frees. This can only be chosen before the first table.
-        0 => connection.pragma_update(None, "auto_vacuum", "FULL")?,
-        _ => {}
-    }
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    // Another process may have done it while this one waited for the lock.
-    let version = stored_version(&transaction, latest)?;
+) -> Result<bool> {
+    let version = stored_version(connection, latest)?;
     if version < latest {
-        scripts_after(version).try_for_each(|script| transaction.execute_batch(script))?;
-        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", latest)?;
+        scripts_after(version).try_for_each(|script| connection.execute_batch(script))?;
+        connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+        connection.pragma_update(None, "user_version", latest)?;
     }
-    Ok(transaction.commit()?)
+    Ok(version < latest)
 }
 
 /// 0 for an empty file.
@@ -91,12 +114,14 @@ mod tests {
     const VICTIM: [&str; 2] = ["PIPA_TEST_MIGRATE", "PIPA_TEST_KILL_AFTER"];
 
     fn take_step(connection: &mut Connection, step: &[&str]) -> Result<()> {
-        migrate(connection, FORMAT_VERSION + 1, |_| step.iter().copied())
+        let transaction = connection.transaction()?;
+        migrate(&transaction, FORMAT_VERSION + 1, |_| step.iter().copied())?;
+        Ok(transaction.commit()?)
     }
 
     fn filled(path: &Path) -> Connection {
         let mut connection = Connection::open(path).unwrap();
-        bring_up_to_date(&mut connection).unwrap();
+        initialize(&mut connection).unwrap();
         let fill = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
                     INSERT INTO _samples (stack_id, task_id, weight) SELECT 1, 1, 3 FROM n";
         connection.execute(fill, [ROWS]).unwrap();
@@ -114,7 +139,7 @@ mod tests {
         assert!(take_step(&mut connection, &[NEXT_STEP[0], NEXT_STEP[1], "DROP TABLE missing"]).is_err());
         assert_eq!(version_and_sum(&connection, "weight"), (FORMAT_VERSION, 3 * ROWS));
         take_step(&mut connection, &NEXT_STEP).unwrap();
-        assert!(bring_up_to_date(&mut connection).unwrap_err().to_string().contains("upgrade pipa-db"));
+        assert!(initialize(&mut connection).unwrap_err().to_string().contains("upgrade pipa-db"));
     }
 
     #[test]

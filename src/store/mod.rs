@@ -2,18 +2,25 @@
 
 pub mod bulk;
 pub mod catalog;
+pub mod cells;
 pub mod check;
+pub mod commits;
+pub mod comparisons;
 pub mod copy;
 pub mod coverage;
 mod database;
 pub mod facts;
 mod migrations;
 pub mod modules;
+pub mod points;
 pub mod profile;
 pub mod remove;
 pub mod runs;
 pub mod shadow;
 pub mod sums;
+mod tables;
 pub mod texts;
 
+pub use cells::Symbol;
 pub use database::Database;
+pub use migrations::overlay;

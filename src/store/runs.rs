@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::bulk::{self, row};
-use crate::model::{Diagnostic, Metadata, iso_time};
+use crate::model::{Diagnostic, Metadata, Timing, benchmark_of, iso_time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RunId(pub i64);
@@ -36,7 +36,7 @@ pub fn find(connection: &Connection, name: &str) -> Result<Option<(RunId, String
     Ok(connection.query_row("SELECT id, digest FROM _runs WHERE name = ?", [name], read).optional()?)
 }
 
-/// Every run's name, oldest first.
+/// Every run's name, in the order of their ids.
 pub fn names(connection: &Connection) -> Result<Vec<String>> {
     Ok(connection
         .prepare("SELECT name FROM _runs ORDER BY id")?
@@ -56,12 +56,23 @@ pub fn insert(connection: &Connection, identity: &RunIdentity) -> Result<RunId> 
          SELECT ?, ?, ?, ?, ?, '', 0, 0, 'hot', s + 1, s, k + 1, k, c + 1, c, t + 1, t FROM (SELECT
            (SELECT coalesce(max(id), 0) FROM _samples) AS s, (SELECT coalesce(max(id), 0) FROM _stacks) AS k,
            (SELECT coalesce(max(chain_id), 0) FROM _links) AS c, (SELECT coalesce(max(id), 0) FROM _tasks) AS t)",
-        params![identity.name, identity.digest, identity.commit, identity.branch, iso_time(jiff::Timestamp::now())],
+        params![identity.name, identity.digest, identity.commit, identity.branch, time_of_ingest(connection)?],
     )?;
     let run = RunId(connection.last_insert_rowid());
     let labels = identity.labels.iter().map(|(key, value)| row![run.0, key.as_str(), value.as_str()]);
     bulk::replace(connection, "_labels", labels)?;
     Ok(run)
+}
+
+/// Now, unless another run has this millisecond already: runs are ordered by this time, in datasets too.
+fn time_of_ingest(connection: &Connection) -> Result<String> {
+    let mut is_taken = connection.prepare_cached("SELECT 1 FROM _runs WHERE ingested_at = ?")?;
+    loop {
+        let now = iso_time(jiff::Timestamp::now());
+        if !is_taken.exists([&now])? {
+            return Ok(now);
+        }
+    }
 }
 
 pub fn rename(connection: &Connection, run: RunId, name: &str) -> Result<()> {
@@ -86,12 +97,34 @@ pub fn set_metadata(connection: &Connection, run: RunId, meta: &Metadata) -> Res
             run.0
         ],
     )?;
+    set_facts(connection, run, meta)
+}
+
+fn set_facts(connection: &Connection, run: RunId, meta: &Metadata) -> Result<()> {
+    let benchmark = meta.benchmark.clone().or_else(|| benchmark_of(meta.command.as_deref()?));
+    let Timing { duration_ns, blocked_ns, preempted_ns, cpu_ns } = meta.timing;
+    let mut insert = connection.prepare_cached("INSERT OR REPLACE INTO _run_facts VALUES (?, ?, ?, ?, ?, ?)")?;
+    insert.execute((run.0, benchmark, duration_ns, blocked_ns, preempted_ns, cpu_ns))?;
     Ok(())
+}
+
+/// Works out what format 1 did not store. The last sample stands in for the end of the recording.
+pub fn add_missing_facts(connection: &Connection) -> Result<()> {
+    let mut select = connection.prepare(
+        "SELECT id, command, (SELECT time_ns FROM _samples WHERE id = last_sample AND id >= first_sample AND start_ns > 0)
+         FROM _runs WHERE id NOT IN (SELECT run_id FROM _run_facts)",
+    )?;
+    let found = select.query_map([], |row| row.try_into())?.collect::<Result<Vec<_>, _>>()?;
+    found.into_iter().try_for_each(|(id, command, duration_ns)| {
+        let meta = Metadata { command, timing: Timing { duration_ns, ..Timing::default() }, ..Metadata::default() };
+        set_facts(connection, RunId(id), &meta)
+    })
 }
 
 pub fn metadata(connection: &Connection, run: RunId) -> Result<Metadata> {
     let sql =
-        "SELECT format, recorded_at, host, arch, command, partial, clock, start_ns, histogram FROM _runs WHERE id = ?";
+        "SELECT format, recorded_at, host, arch, command, partial, clock, start_ns, histogram, benchmark, duration_ns,
+           blocked_ns, preempted_ns, cpu_ns FROM _runs LEFT JOIN _run_facts ON run_id = id WHERE id = ?";
     Ok(connection.query_row(sql, [run.0], |row| {
         Ok(Metadata {
             format: row.get(0)?,
@@ -103,6 +136,13 @@ pub fn metadata(connection: &Connection, run: RunId) -> Result<Metadata> {
             clock: row.get(6)?,
             start_ns: row.get::<_, Option<i64>>(7)?.map(i64::cast_unsigned),
             histogram: row.get(8)?,
+            benchmark: row.get(9)?,
+            timing: Timing {
+                duration_ns: row.get(10)?,
+                blocked_ns: row.get(11)?,
+                preempted_ns: row.get(12)?,
+                cpu_ns: row.get(13)?,
+            },
         })
     })?)
 }

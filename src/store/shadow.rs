@@ -2,14 +2,12 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 
 use super::catalog;
-use super::remove::EVENT_TABLES;
 use super::runs::{self, RunId, RunRanges};
+use super::tables::{Link, Stage, TABLES};
 
-const PROFILE_TABLES: [&str; 8] =
-    ["_events", "_diagnostics", "_sample_labels", "_tasks", "_stacks", "_links", "_samples", "_buckets"];
 const PLACE_TABLES: [&str; 2] = ["_locations", "_frames"];
 
 /// A connection that shows only some runs, and of those only what is written to it from now on.
@@ -22,19 +20,25 @@ impl<'a> Shadow<'a> {
     /// The runs keep their names and labels. `with_places` hides the binaries' places too.
     pub fn new(connection: &'a Connection, runs: &[RunId], with_places: bool) -> Result<Self> {
         connection.execute_batch("PRAGMA temp.page_size = 16384; PRAGMA temp.cache_size = -262144")?;
-        let places = PLACE_TABLES.into_iter().filter(|_| with_places);
-        let tables = ["_runs", "_labels"].into_iter().chain(PROFILE_TABLES).chain(EVENT_TABLES).chain(places);
-        // A view in the file reads the file's tables, whatever hides them.
-        for name in tables.chain(catalog::relations().iter().map(|relation| relation.name)) {
-            let select = "SELECT sql FROM main.sqlite_schema WHERE name = ?";
-            let definition: String = connection.query_row(select, [name], |row| row.get(0))?;
-            connection.execute_batch(&definition.replacen("CREATE", "CREATE TEMP", 1))?;
-        }
         let ids = runs.iter().map(|run| run.0).join(", ");
-        connection.execute_batch(&format!(
-            "INSERT INTO temp._runs SELECT * FROM main._runs WHERE id IN ({ids});
-             INSERT INTO temp._labels SELECT * FROM main._labels WHERE run_id IN ({ids})"
-        ))?;
+        for table in TABLES {
+            let name = table.name;
+            let is_hidden = matches!(table.stage, Stage::Naming | Stage::Recording | Stage::Costs)
+                || with_places && PLACE_TABLES.contains(&name);
+            // A table that an older file lacks is a temporary one already.
+            let select = "SELECT sql FROM main.sqlite_schema WHERE name = ?";
+            let definition: Option<String> = connection.query_row(select, [name], |row| row.get(0)).optional()?;
+            let Some(definition) = definition.filter(|_| is_hidden) else { continue };
+            connection.execute_batch(&definition.replacen("CREATE", "CREATE TEMP", 1))?;
+            if let (Stage::Naming, Link::Id(column, _)) = (table.stage, table.owner) {
+                let chosen = format!("SELECT * FROM main.{name} WHERE {column} IN ({ids})");
+                connection.execute_batch(&format!("INSERT INTO temp.{name} {chosen}"))?;
+            }
+        }
+        // A view in the file reads the file's tables, whatever hides them.
+        for relation in catalog::relations() {
+            connection.execute_batch(&format!("CREATE TEMP VIEW IF NOT EXISTS {}", relation.definition))?;
+        }
         Ok(Self { connection, last_run: None })
     }
 

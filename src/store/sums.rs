@@ -5,8 +5,10 @@ use rusqlite::Connection;
 
 use super::bulk::{self, row};
 use super::facts::row_id;
+use super::points;
 use super::profile::event_ids;
-use super::runs::{self, RunId};
+use super::runs::RunId;
+use super::tables::{self, Stage};
 use crate::model::facts::Line;
 use crate::model::sums::{FunctionKey, NodeCost, Resolved, Span, Sums};
 
@@ -75,16 +77,8 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
 
 /// Deletes the rows of a run that are written again when its binaries change.
 pub fn clear(connection: &Connection, run: RunId) -> Result<()> {
-    for table in ["_function_costs", "_module_costs", "_edge_costs", "_line_costs", "_address_costs", "_arcs"] {
-        connection.execute(
-            &format!("DELETE FROM {table} WHERE event_id IN (SELECT id FROM _events WHERE run_id = ?)"),
-            [run.0],
-        )?;
-    }
-    let ranges = runs::ranges(connection, run)?;
-    connection.execute("DELETE FROM _stacks WHERE id >= ? AND id < ?", [ranges.stacks.start, ranges.stacks.end])?;
-    connection
-        .execute("DELETE FROM _links WHERE chain_id >= ? AND chain_id < ?", [ranges.chains.start, ranges.chains.end])?;
+    points::forget(connection, run)?;
+    tables::delete_stage(connection, "_runs", run.0, Stage::Costs)?;
     connection.execute("DELETE FROM _diagnostics WHERE run_id = ? AND derived", [run.0])?;
     Ok(())
 }

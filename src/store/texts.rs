@@ -53,10 +53,7 @@ pub fn text(connection: &Connection, id: i64) -> Result<String> {
     Ok(String::from_utf8(unpack(&content)?)?)
 }
 
-/// The id of the text of a binary's source file. Two builds' files are equal if their ids are.
-pub fn text_id(connection: &Connection, build_id: &str, file: &str) -> Result<Option<i64>> {
-    let mut select = connection.prepare_cached(
-        "SELECT p.text_id FROM _modules m JOIN _files p ON p.module_id = m.id WHERE m.build_id = ? AND p.path = ?",
-    )?;
-    Ok(select.query_row([build_id, file], |row| row.get(0)).optional()?.flatten())
+/// The text with this hash as it is stored, which [`unpack`] reads.
+pub fn packed(connection: &Connection, hash: &str) -> Result<Option<Vec<u8>>> {
+    Ok(connection.query_row("SELECT content FROM _texts WHERE hash = ?", [hash], |row| row.get(0)).optional()?)
 }

@@ -256,6 +256,7 @@ impl<'a> Resolver<'a> {
             module.has_lines
         };
         facts.inline_chains = inline_chains.into_iter().collect();
+        changes.compilers = debug.loaded.get().and_then(|_| debug.get()).map(DebugInfo::compilers).unwrap_or_default();
         changes.symbols.sort_unstable();
         changes.symbols.dedup();
         Update { facts, changes, texts, places, findings }

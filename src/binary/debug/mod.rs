@@ -12,7 +12,7 @@ use addr2line::{LookupContinuation, LookupResult};
 use anyhow::Result;
 
 use super::Binary;
-use crate::model::{Address, Map, limits};
+use crate::model::{Address, Map, Set, limits};
 use entries::{Entry, Units};
 use sections::{Loader, Reader};
 pub use sections::{SplitPaths, Storage};
@@ -51,6 +51,8 @@ pub struct DebugInfo<'a> {
     bias: u64,
     /// By the entry that the instances of a function have in common.
     declarations: RefCell<Map<entries::Key, Rc<Declaration>>>,
+    /// The producer of each unit that a declaration was looked up in.
+    compilers: RefCell<Set<String>>,
     lacks_split_dwarf: Cell<bool>,
     first_error: Cell<Option<gimli::Error>>,
 }
@@ -70,6 +72,7 @@ impl<'a> DebugInfo<'a> {
             units: Units::new(dwarf),
             bias: binary.bias(file),
             declarations: RefCell::default(),
+            compilers: RefCell::default(),
             lacks_split_dwarf: Cell::new(binary.supplement.is_none() && file.supplement_link().is_some()),
             first_error: Cell::new(first_error),
         }))
@@ -106,7 +109,15 @@ impl<'a> DebugInfo<'a> {
         else {
             return Rc::default();
         };
-        self.declarations.borrow_mut().entry(entry.key()).or_insert_with(|| Rc::new(entry.declaration())).clone()
+        let declare = || {
+            self.compilers.borrow_mut().extend(unit.and_then(producer));
+            Rc::new(entry.declaration())
+        };
+        self.declarations.borrow_mut().entry(entry.key()).or_insert_with(declare).clone()
+    }
+
+    pub fn compilers(&self) -> Vec<String> {
+        self.compilers.borrow().iter().cloned().collect()
     }
 
     /// Whether some lookup needed a `.dwo` or `.dwp` file, or a supplement, that is not there.
@@ -135,6 +146,11 @@ impl<'a> DebugInfo<'a> {
             }
         }
     }
+}
+
+fn producer(unit: gimli::UnitRef<'_, Reader<'_>>) -> Option<String> {
+    let value = unit.entries().next_dfs().ok()??.attr_value(gimli::DW_AT_producer)?;
+    Some(gimli::Reader::to_string_lossy(&unit.attr_string(value).ok()?).ok()?.into_owned())
 }
 
 fn source_line(location: addr2line::Location<'_>) -> Option<SourceLine<'_>> {

@@ -50,8 +50,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
-    let database = context.open()?;
-    let (all, base) = args.view.scopes(&database, args.base.as_deref())?;
+    let snapshot = context.snapshot()?;
+    let (all, base) = args.view.scopes(&snapshot, args.base.as_deref())?;
     args.view.require_samples(&all)?;
     let target = lookup::find(&all, &args.function).map_err(|error| match args.view.filters.describe() {
         Some(filters) => error.context(format!("with the filters ({filters})")),

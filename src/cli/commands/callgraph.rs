@@ -7,9 +7,12 @@ use regex::RegexSet;
 use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::view_args::{ViewArgs, abridged, share};
 use crate::cli::{Context, Status, terminal};
+use crate::model::Set;
 use crate::report::callgraph::{self, Graph, Settings};
-use crate::report::scope::{Kind, Symbol};
-use crate::report::text::{self, names};
+use crate::report::text;
+use crate::snapshot::Kind;
+use crate::snapshot::function::spellings;
+use crate::store::Symbol;
 
 const BLOCKS_FOR_READING: usize = 200;
 
@@ -54,8 +57,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
-    let database = context.open()?;
-    let (scope, _) = args.view.scopes(&database, None)?;
+    let snapshot = context.snapshot()?;
+    let (scope, _) = args.view.scopes(&snapshot, None)?;
     let measure = scope.leading_measure();
     match (scope.kind, scope.lack_of_stacks(measure)) {
         (Kind::Coverage, Some(why)) => bail!(why),
@@ -64,8 +67,18 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     }
     let graph = if args.per_program { Graph::per_program(&scope, measure)? } else { Graph::merged(&scope, measure)? };
     let (included, excluded) = (patterns(&args.symbols)?, patterns(&args.exclude_symbols)?);
+    let known = graph.nodes.iter().map(|node| &node.symbol).collect_vec();
+    let named = |lists: &[String]| -> Result<Set<&Symbol>> {
+        let found =
+            names(lists).filter(|name| !name.contains(['*', '?'])).map(|name| scope.match_functions(&known, name));
+        found.flatten_ok().map_ok(|at| known[at]).collect()
+    };
+    let (included, excluded) = ((named(&args.symbols)?, included), (named(&args.exclude_symbols)?, excluded));
+    let is_among = |(named, patterns): &(Set<&Symbol>, RegexSet), symbol: &Symbol| {
+        named.contains(symbol) || matches(patterns, symbol)
+    };
     let is_chosen =
-        |symbol: &Symbol| (included.is_empty() || matches(&included, symbol)) && !matches(&excluded, symbol);
+        |symbol: &Symbol| (args.symbols.is_empty() || is_among(&included, symbol)) && !is_among(&excluded, symbol);
     let settings = Settings { threshold: args.threshold, global_percent: args.global_percent };
     let blocks = callgraph::blocks(&graph, settings, is_chosen);
     if blocks.is_empty() {
@@ -82,14 +95,18 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     Ok(Status::Done)
 }
 
-/// A name may lack its outer namespaces. It may also hold commas, so each list is tried as one name too.
+/// A name may hold commas, so each list is tried as one name too.
+fn names(lists: &[String]) -> impl Iterator<Item = &str> {
+    lists.iter().flat_map(|list| list.split(',').map(str::trim).chain([list.as_str()])).unique()
+}
+
 fn patterns(lists: &[String]) -> Result<RegexSet> {
-    let globs = lists.iter().flat_map(|list| list.split(',').map(str::trim).chain([list.as_str()])).unique();
+    let globs = names(lists).filter(|name| name.contains(['*', '?']));
     Ok(RegexSet::new(
-        globs.map(|glob| format!("(?s)^(.*::)?{}$", regex::escape(glob).replace(r"\*", ".*").replace(r"\?", "."))),
+        globs.map(|glob| format!("(?s)^{}$", regex::escape(glob).replace(r"\*", ".*").replace(r"\?", "."))),
     )?)
 }
 
 fn matches(patterns: &RegexSet, symbol: &Symbol) -> bool {
-    !patterns.is_empty() && (patterns.is_match(&symbol.function) || patterns.is_match(&names::bare(&symbol.function)))
+    !patterns.is_empty() && spellings(&symbol.function).iter().any(|(_, spelling)| patterns.is_match(spelling))
 }

@@ -4,16 +4,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
-use itertools::Itertools;
-use rusqlite::Connection;
 
 use crate::cli::filter_args::FilterArgs;
 use crate::cli::{Context, Status, catch_interrupts};
 use crate::export::file::Destination;
-use crate::export::rows::Selection;
+use crate::export::rows::ExportedRun;
 use crate::export::{csv, dot, folded, gcda, lcov, pprof};
 use crate::model::printable;
-use crate::snapshot::selector;
+use crate::snapshot::Snapshot;
 
 const EXAMPLES: &str = "Examples:
   pipa-db export --format parquet -o s3://profiles/fleet
@@ -41,6 +39,10 @@ pub struct Args {
     #[arg(long)]
     no_formula_guard: bool,
 
+    /// In a dataset, leave out whole source files; `diff --dataset` then knows only the lines of sampled functions
+    #[arg(long)]
+    no_source_files: bool,
+
     #[command(flatten)]
     filters: FilterArgs,
 }
@@ -64,37 +66,38 @@ enum Format {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
-    let database = context.open()?;
-    let connection = database.connection();
-    let runs = args.chosen_runs(connection)?;
-    args.filters.apply(&database, &runs)?;
+    if matches!(args.format, Format::Parquet | Format::Gcda) {
+        context.database_path()?;
+    }
+    if matches!(args.format, Format::Parquet | Format::Csv) {
+        catch_interrupts();
+    }
+    let snapshot = &context.snapshot()?;
+    let runs = args.chosen_runs(snapshot)?;
+    args.filters.apply(snapshot, &runs)?;
     args.filters.announce();
     let (run, event) = (&runs[0], args.filters.event.as_deref());
-    let selections = || runs.iter().map(|run| Selection::new(connection, run, event)).collect::<Result<Vec<_>>>();
+    let exported = || runs.iter().map(|run| ExportedRun::new(snapshot, run, event)).collect::<Result<Vec<_>>>();
     match args.format {
-        Format::Parquet => return args.write_dataset(connection, &selections()?),
-        Format::Csv => {
-            catch_interrupts();
-            csv::write(connection, &selections()?, args.path()?, !args.no_formula_guard)?;
-        }
-        Format::Pprof => args.write_file(|out| pprof::write(connection, run, event, out))?,
-        Format::Folded => args.write_file(|out| folded::write(connection, run, event, out))?,
-        Format::Dot => args.write_file(|out| dot::write(connection, run, event, out))?,
-        Format::Lcov => args.write_file(|out| lcov::write(connection, run, out))?,
-        Format::Gcda => gcda::write(connection, run, args.path()?)?,
+        Format::Parquet => return args.write_dataset(snapshot, &exported()?),
+        Format::Csv => csv::write(snapshot, &exported()?, args.path()?, !args.no_formula_guard)?,
+        Format::Pprof => args.write_file(|out| pprof::write(snapshot, run, event, out))?,
+        Format::Folded => args.write_file(|out| folded::write(snapshot, run, event, out))?,
+        Format::Dot => args.write_file(|out| dot::write(snapshot, run, event, out))?,
+        Format::Lcov => args.write_file(|out| lcov::write(snapshot, run, out))?,
+        Format::Gcda => gcda::write(snapshot.connection(), run, args.path()?)?,
     }
     Ok(Status::Done)
 }
 
 impl Args {
     /// Never none.
-    fn chosen_runs(&self, connection: &Connection) -> Result<Vec<String>> {
+    fn chosen_runs(&self, snapshot: &Snapshot<'_>) -> Result<Vec<String>> {
         let takes_many = matches!(self.format, Format::Parquet | Format::Csv);
         if self.runs.is_empty() {
-            return if takes_many { selector::all(connection) } else { selector::runs(connection, None) };
+            return if takes_many { snapshot.all_runs() } else { snapshot.runs(None) };
         }
-        let matches = self.runs.iter().map(|wanted| selector::runs(connection, Some(wanted)));
-        let runs = matches.flatten_ok().process_results(|runs| runs.unique().collect_vec())?;
+        let runs = snapshot.runs_of_any(&self.runs)?;
         ensure!(
             takes_many || runs.len() == 1,
             "this format holds one run, and {} were chosen; name one, or join them with `pipa-db merge`",
@@ -109,17 +112,16 @@ impl Args {
 
     /// A run that is refused is reported, and the rest go on.
     #[cfg(feature = "datafusion")]
-    fn write_dataset(&self, connection: &Connection, selections: &[Selection]) -> Result<Status> {
+    fn write_dataset(&self, snapshot: &Snapshot<'_>, exported: &[ExportedRun]) -> Result<Status> {
         use crate::cli::terminal;
         use crate::export::dataset::{Exporter, Outcome};
 
-        catch_interrupts();
         let location = self.path()?.to_str().context("a dataset's path must be UTF-8")?;
-        let mut exporter = Exporter::new(connection, location, self.filters.describe())?;
+        let mut exporter = Exporter::new(snapshot, location, self.filters.describe(), !self.no_source_files)?;
         let mut status = Status::Done;
-        for selection in selections {
-            let run = &selection.run;
-            match exporter.export(selection) {
+        for one in exported {
+            let run = &one.run;
+            match exporter.export(one) {
                 Ok(Outcome::Added) => terminal::note(&format!("{run}: added to {location}")),
                 Ok(Outcome::Replaced) => terminal::note(&format!("{run}: replaced in {location}")),
                 Ok(Outcome::Unchanged) => terminal::note(&format!("{run}: already in {location}")),
@@ -133,12 +135,13 @@ impl Args {
                 }
             }
         }
+        exporter.finish(exported).context(location.to_owned())?;
         Ok(status)
     }
 
     #[cfg(not(feature = "datafusion"))]
-    fn write_dataset(&self, _connection: &Connection, _selections: &[Selection]) -> Result<Status> {
-        Err(super::query::source::needs_datafusion("--format parquet"))
+    fn write_dataset(&self, _snapshot: &Snapshot<'_>, _exported: &[ExportedRun]) -> Result<Status> {
+        Err(crate::engine::needs_datafusion("--format parquet"))
     }
 
     fn write_file(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {

@@ -9,8 +9,8 @@ use crate::cli::view_args::{ViewArgs, share};
 use crate::cli::{Context, Status, terminal};
 use crate::export::file::Destination;
 use crate::report::flame::Order;
-use crate::report::scope::Kind;
 use crate::report::svg::{self, Settings};
+use crate::snapshot::Kind;
 
 const EXAMPLES: &str = "Examples:
   pipa-db flamegraph -o flames.svg
@@ -58,8 +58,8 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     if ["png", "jpg", "jpeg", "pdf"].iter().any(|other| extension.eq_ignore_ascii_case(other)) {
         bail!("a flame graph is SVG, not {}; give -o FILE.svg", extension.display());
     }
-    let database = context.open()?;
-    let (head, base) = args.view.scopes(&database, args.base.as_deref())?;
+    let snapshot = context.snapshot()?;
+    let (head, base) = args.view.scopes(&snapshot, args.base.as_deref())?;
     for scope in std::iter::once(&head).chain(&base) {
         match (scope.kind, scope.lack_of_stacks(scope.leading_measure())) {
             (Kind::Samples, Some(why)) => terminal::warn(&why),

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use crate::cli::ingest_args::{FindingArgs, NamingArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
 use crate::import::input::Input;
-use crate::import::simpleperf;
+use crate::import::{OffCpuTime, simpleperf};
 use crate::jobs::ingest::{self, Naming, Outcome, Progress};
 use crate::model::facts::EpmScope;
 use crate::model::interrupt;
@@ -56,6 +56,9 @@ pub struct Settings {
     /// Print no summary
     #[arg(short, long, help_heading = "Reading")]
     quiet: bool,
+
+    #[arg(skip)]
+    pub off_cpu: OffCpuTime,
 }
 
 impl Settings {
@@ -65,7 +68,7 @@ impl Settings {
             show_art_frames: self.show_art_frames,
             proguard_mapping_files: self.proguard_mapping_file.clone(),
         };
-        Ok(ingest::Settings { search, sources, epm: self.epm, simpleperf })
+        Ok(ingest::Settings { search, sources, epm: self.epm, simpleperf, off_cpu: self.off_cpu })
     }
 }
 
@@ -96,7 +99,7 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
     let name = if profile == "-" { "standard input".to_owned() } else { profile.display().to_string() };
     let resolved = settings.resolve()?;
     let input = Input::open(profile).context(name.clone())?;
-    let database = Database::open_or_create(&context.database_path)?;
+    let database = Database::open_or_create(context.database_path()?)?;
     let bar = ProgressBar::with_draw_target(Some(input.size()), ProgressDrawTarget::stderr())
         .with_finish(ProgressFinish::AndClear);
     bar.set_style(ProgressStyle::with_template("{msg:10} {wide_bar} {bytes}/{total_bytes}")?);
@@ -119,7 +122,7 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
     for outcome in outcomes.iter().filter(|_| !settings.quiet) {
         match outcome {
             Outcome::Added(run) => summary::print(
-                database.connection(),
+                &context.snapshot()?,
                 run,
                 &format!("stored in {:.1} s", started.elapsed().as_secs_f64()),
             )?,

@@ -7,7 +7,6 @@ use crate::cli::ingest_args::NamingArgs;
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
 use crate::jobs::ingest::Outcome;
 use crate::jobs::merge;
-use crate::snapshot::selector;
 
 const EXAMPLES: &str = "Examples:
   pipa-db merge day night --weights 2,3 --run both
@@ -33,12 +32,12 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
     catch_interrupts();
-    let database = context.open()?;
-    let connection = database.connection();
-    let matches: Vec<_> = args.runs.iter().map(|run| selector::runs(connection, Some(run))).try_collect()?;
+    let database = context.database()?;
+    let matches: Vec<_> =
+        context.snapshot().and_then(|snapshot| args.runs.iter().map(|run| snapshot.runs(Some(run))).try_collect())?;
     let inputs = weighted(matches, args.weights.as_deref())?;
     match merge::merge(&database, &inputs, &args.naming.resolve()?)? {
-        Outcome::Added(run) => summary::print(connection, &run, &format!("merged from {}", listed(&inputs)))?,
+        Outcome::Added(run) => summary::print(&context.snapshot()?, &run, &format!("merged from {}", listed(&inputs)))?,
         Outcome::AlreadyThere(run) => terminal::note(&format!("{run}: already there")),
     }
     Ok(Status::Done)

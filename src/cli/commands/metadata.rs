@@ -22,7 +22,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
-    let metadata = datasette::metadata(&context.open()?)?;
+    let database = context.database_path()?;
+    let metadata = datasette::metadata(&context.snapshot()?, database)?;
     let mut out = Destination::create(args.output.as_deref())?;
     writeln!(out, "{metadata:#}")?;
     out.flush()?;

@@ -47,7 +47,12 @@ pub fn print(wanted: Option<&str>, output: &OutputArgs) -> Result<()> {
     for (name, query) in names.into_iter().zip(queries) {
         writeln!(out, "{}: {}", style(name).bold().force_styling(output.has_colour()), query.description)?;
         for parameter in &query.parameters {
-            writeln!(out, "  {:26} {}", usage(parameter), parameter.description)?;
+            let choices = if parameter.choices.is_empty() {
+                String::new()
+            } else {
+                format!("{}; ", parameter.choices.join(", "))
+            };
+            writeln!(out, "  {:26} {choices}{}", usage(parameter), parameter.description)?;
         }
         writeln!(out)?;
     }

@@ -37,5 +37,5 @@ pub fn run(args: Args, _context: &Context) -> Result<Status> {
 
 #[cfg(not(feature = "datafusion"))]
 pub fn run(_args: Args, _context: &Context) -> Result<Status> {
-    Err(super::query::source::needs_datafusion("register"))
+    Err(crate::engine::needs_datafusion("register"))
 }

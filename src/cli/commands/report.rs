@@ -35,8 +35,8 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
     ensure!(!args.open || args.output != Path::new("-"), "--open needs a file; name one with -o");
-    let database = context.open()?;
-    let (head, base) = args.view.scopes(&database, args.base.as_deref())?;
+    let snapshot = context.snapshot()?;
+    let (head, base) = args.view.scopes(&snapshot, args.base.as_deref())?;
     args.view.require_samples(&head)?;
     let page = html::page(&head, base.as_ref(), args.view.filters.describe().is_some())?;
     save(&args.output, page.as_bytes())?;

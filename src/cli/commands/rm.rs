@@ -2,17 +2,16 @@
 
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use indicatif::HumanBytes;
-use itertools::Itertools;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
-use rusqlite::Connection;
 
 use crate::cli::{Context, Status, catch_interrupts, terminal};
-use crate::model::printable;
-use crate::snapshot::selector;
-use crate::store::{remove, runs};
+use crate::jobs::{self, CommitTexts};
+use crate::model::{printable, suggestion};
+use crate::snapshot::Snapshot;
+use crate::store::{comparisons, remove, runs};
 
 const EXAMPLES: &str = "Examples:
   pipa-db rm before after
@@ -24,12 +23,16 @@ const EXAMPLES: &str = "Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Names or selectors; each must match
-    #[arg(value_name = "RUN", required_unless_present = "older_than")]
+    #[arg(value_name = "RUN", required_unless_present_any = ["older_than", "comparisons"])]
     runs: Vec<String>,
 
     /// Only runs that were recorded longer ago than this, such as 12h, 90d, 6mo or 1y
     #[arg(long, value_name = "AGE", value_parser = moment_before_now)]
     older_than: Option<Timestamp>,
+
+    /// Delete this stored comparison; may be repeated. Comparisons otherwise outlive their runs
+    #[arg(long = "comparison", value_name = "NAME")]
+    comparisons: Vec<String>,
 
     /// List the runs that would be deleted, and delete nothing
     #[arg(short = 'n', long)]
@@ -38,16 +41,17 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
     catch_interrupts();
-    let database = context.open()?;
+    let database = context.database()?;
     if args.dry_run {
-        let names = chosen(database.connection(), &args)?;
+        let names = chosen(&context.snapshot()?, &args)?;
         names.iter().try_for_each(|name| writeln!(std::io::stdout(), "{}", printable(name)))?;
         terminal::note(&format!("{} would be removed", counted(&names)));
         return Ok(Status::Done);
     }
     let size = || database.path().metadata().map_or(0, |file| file.len());
-    let (names, before) = database.write(|connection| {
-        let (names, before) = (chosen(connection, &args)?, size());
+    let (names, before) = jobs::write(&database, CommitTexts::LikeSource, |connection| {
+        let (names, before) = (chosen(&jobs::snapshot_of(connection), &args)?, size());
+        args.comparisons.iter().try_for_each(|name| comparisons::remove(connection, name))?;
         names.iter().try_for_each(|name| remove::run(connection, runs::id(connection, name)?))?;
         remove::unused_binaries(connection)?;
         Ok((names, before))
@@ -55,20 +59,23 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     if let Err(error) = database.shrink() {
         terminal::warn(&format!("the runs are gone, but the file keeps their space for later ones: {error}"));
     }
-    names.iter().for_each(|name| terminal::note(&format!("{name}: removed")));
+    names.iter().chain(&args.comparisons).for_each(|name| terminal::note(&format!("{name}: removed")));
     terminal::note(&format!("{} removed, {} freed", counted(&names), HumanBytes(before.saturating_sub(size()))));
     Ok(Status::Done)
 }
 
-fn chosen(connection: &Connection, args: &Args) -> Result<Vec<String>> {
-    let selected = args.runs.iter().map(|run| selector::runs(connection, Some(run)));
-    let mut names: Vec<String> =
-        if args.runs.is_empty() { runs::names(connection)? } else { selected.flatten_ok().try_collect()? };
+fn chosen(snapshot: &Snapshot<'_>, args: &Args) -> Result<Vec<String>> {
+    let stored = comparisons::names(snapshot.connection())?;
+    if let Some(name) = args.comparisons.iter().find(|name| !stored.contains(name)) {
+        bail!("no comparison named {name}; {}", suggestion(name, "comparisons", &stored));
+    }
+    let is_of_all = args.runs.is_empty() && args.older_than.is_some();
+    let mut names = if is_of_all { snapshot.run_names()? } else { snapshot.runs_of_any(&args.runs)? };
     if let Some(moment) = args.older_than {
-        let old = remove::recorded_before(connection, moment)?;
+        let old = remove::recorded_before(snapshot.connection(), moment)?;
         names.retain(|name| old.contains(name));
     }
-    Ok(names.into_iter().unique().collect())
+    Ok(names)
 }
 
 fn counted(names: &[String]) -> String {

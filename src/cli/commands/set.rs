@@ -1,20 +1,26 @@
 //! `pipa-db set`
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::cli::output::OutputArgs;
-use crate::cli::{Context, Status};
-use crate::compare::{SetOperation, SetRequest, SetTable};
-use crate::engine::sqlite;
-use crate::model::Table;
-use crate::snapshot::selector;
+use crate::cli::{Context, Status, name_of};
+use crate::model::{Table, Value};
+use crate::query::named;
+use crate::snapshot::{Kind, Selection};
 
 const EXAMPLES: &str = "Examples:
   pipa-db set except after before
   pipa-db set intersect commit=HEAD~1 commit=HEAD --by edge
   pipa-db set compare unit-tests all-tests --by line";
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Members {
+    Function,
+    Line,
+    Edge,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Operation {
     /// What either has
     Union,
@@ -43,7 +49,7 @@ pub struct Args {
 
     /// What the sets hold
     #[arg(long, value_enum, default_value = "function", ignore_case = true)]
-    by: SetTable,
+    by: Members,
 
     /// The event; by default time or cycles
     #[arg(short, long, value_name = "NAME")]
@@ -54,31 +60,30 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
-    let database = context.open()?;
-    let connection = database.connection();
-    let sides = [selector::runs(connection, Some(&args.a))?, selector::runs(connection, Some(&args.b))?];
-    let request = SetRequest::new(connection, &sides, args.by, args.event.as_deref())?;
-    let rows = |operation| sqlite::table(connection, &request.sql(operation)?, []);
-    args.output.print(&match args.operation {
-        Operation::Union => rows(SetOperation::Union)?,
-        Operation::Intersect => rows(SetOperation::Intersect)?,
-        Operation::Except => rows(SetOperation::Except)?,
-        Operation::Xor => rows(SetOperation::Xor)?,
-        Operation::Compare => relation(|operation| Ok(rows(operation)?.rows.len() as i64))?,
-    })?;
+    let snapshot = context.snapshot()?;
+    let sides = [snapshot.runs(Some(&args.a))?, snapshot.runs(Some(&args.b))?];
+    let both = Selection::new(&snapshot, sides.concat())?;
+    ensure!(both.kind != Kind::Coverage || args.by != Members::Edge, "gcov runs have no call edges");
+    let operation = if args.operation == Operation::Compare { Operation::Union } else { args.operation };
+    let [a, b] = sides.map(|runs| runs.into_iter().map(Value::from).collect());
+    let event = both.event(args.event.as_deref())?;
+    let values = [("a", a), ("b", b), ("event", vec![event.into()]), ("operation", vec![name_of(&operation).into()])];
+    let rows = snapshot.table(&named::find(&format!("{}-set", name_of(&args.by)))?.bind(&values), [])?;
+    args.output.print(&if args.operation == Operation::Compare { relation(&rows) } else { rows })?;
     Ok(Status::Done)
 }
 
-fn relation(count: impl Fn(SetOperation) -> Result<i64>) -> Result<Table> {
-    let only_a = count(SetOperation::Except)?;
-    let only_b = count(SetOperation::Xor)? - only_a;
+fn relation(union: &Table) -> Table {
+    let lacking =
+        |weight: &str| union.project(&[weight]).rows.iter().filter(|row| row[0] == Value::Null).count() as i64;
+    let (only_a, only_b) = (lacking("b_weight"), lacking("a_weight"));
     let relation = match (only_a, only_b) {
         (0, 0) => "equal",
         (0, _) => "subset",
         (_, 0) => "superset",
         _ => "neither",
     };
-    let mut table = Table::new(&["relation", "only_a", "shared", "only_b"]);
-    table.rows.push(vec![relation.into(), only_a.into(), count(SetOperation::Intersect)?.into(), only_b.into()]);
-    Ok(table)
+    let shared = union.rows.len() as i64 - only_a - only_b;
+    let rows = vec![vec![relation.into(), only_a.into(), shared.into(), only_b.into()]];
+    Table { rows, ..Table::new(&["relation", "only_a", "shared", "only_b"]) }
 }

@@ -13,15 +13,20 @@ const ROWS_FOR_READING: usize = 25;
 const EXAMPLES: &str = "Examples:
   pipa-db top
   pipa-db top before --by line -n 10
+  pipa-db top --total --by file
   pipa-db top branch=main --by thread --format csv";
 
-/// List the costliest functions, lines, modules or threads
+/// List the costliest functions, lines, files, modules or threads
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// What each row is
     #[arg(long, value_enum, default_value = "function", ignore_case = true)]
     by: Grouping,
+
+    /// Rank by the cost with all that is called, not by self cost
+    #[arg(long)]
+    total: bool,
 
     /// Rows to print, 0 for all [default: 25 as a table or markdown, else all]
     #[arg(short = 'n', long, value_name = "N")]
@@ -35,9 +40,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
-    let database = context.open()?;
-    let (scope, _) = args.view.scopes(&database, None)?;
-    let rows = top::rows(&scope, args.by)?;
+    let snapshot = context.snapshot()?;
+    let (scope, _) = args.view.scopes(&snapshot, None)?;
+    let rows = top::rows(&scope, args.by, args.total)?;
     let lack = args.view.lack_of_samples(&scope).or_else(|| top::lack(args.by, &rows).map(str::to_owned));
     lack.iter().for_each(|why| terminal::warn(why));
     let (shown, rest) = abridged(&rows, args.limit, ROWS_FOR_READING, args.output.format());

@@ -1,192 +1,204 @@
 //! The cost of every function at each commit, and where it stepped.
 
+pub mod commits;
+mod keys;
 mod points;
 mod steps;
+pub mod stored;
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
-use rusqlite::Connection;
 
-pub use points::{Point, strays};
+pub use points::{Fitness, Point, RunFacts, all_runs, keep_fittest};
 pub use steps::Step;
 
-use super::Side;
-use super::identity::Identity;
 use super::measured::{Cost, Measure, Measured};
 use super::rows::Sums;
-use super::statistics::{DECISIVE_SAMPLES, Sides};
-use crate::binary::names::base_name;
-use crate::compare::OrderedMap;
-use crate::model::{Map, suggestion};
-use crate::snapshot::selector;
+use super::{OrderedMap, benchmarks};
+use crate::model::{Map, Set, suggestion};
+use crate::snapshot::{Selection, Snapshot};
+use crate::store::Symbol;
+use crate::store::commits::Commit;
+use keys::{FunctionKey, Keys};
 
-#[derive(Clone)]
-pub struct HistoryRequest<'a> {
-    pub runs: &'a [String],
-    /// Whether to bill the innermost inlined function, and not the symbol that ran.
-    pub by_source: bool,
-    pub measure: Measure,
+/// The runs of one benchmark and event, in order.
+pub struct Trend {
+    pub benchmark: Option<String>,
+    pub event: String,
+    pub points: Vec<Point>,
 }
 
-impl<'a> HistoryRequest<'a> {
-    /// By symbol, on absolute self cost.
-    pub fn new(runs: &'a [String], event: Option<&str>) -> Self {
-        Self { runs, by_source: false, measure: Measure::of(event) }
+impl Trend {
+    pub fn title(&self) -> &str {
+        benchmarks::title(&self.benchmark)
     }
+}
 
-    fn relation(&self) -> &'static str {
-        if self.by_source { "inline_nodes" } else { "function_nodes" }
+/// The trend of each benchmark among `runs`, which are by recording time. The event is by default that of its latest run.
+pub fn trends(
+    snapshot: &Snapshot<'_>,
+    runs: &[RunFacts],
+    event: Option<&str>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Trend>> {
+    let commits = commits::arranged(snapshot, false)?;
+    let (mut trends, mut offered) = (Vec::new(), Vec::new());
+    for group in by_benchmark(runs) {
+        let selections: Vec<_> = group.iter().map(|run| Selection::of_run(snapshot, &run.name)).try_collect()?;
+        let events: Vec<Vec<String>> =
+            selections.iter().map(|run| run.events().map(|events| events.concat())).try_collect()?;
+        offered.extend(events.concat());
+        let Some(event) = selections.iter().rev().find_map(|run| run.event(event).ok()) else { continue };
+        let having =
+            group.iter().zip(&events).filter(|(_, events)| events.contains(&event)).map(|(run, _)| *run).collect_vec();
+        let left_out = group.len() - having.len();
+        warnings.extend((left_out > 0).then(|| format!("left out for having no {event}: {left_out} of the runs")));
+        let benchmark = having.last().and_then(|run| run.benchmark.clone());
+        trends.push(Trend { benchmark, event, points: points::in_order(&having, &commits) });
     }
+    if trends.is_empty() {
+        let wanted = event.context("none of the runs has samples")?;
+        bail!("no run has an event {wanted}; {}", suggestion(wanted, "events", &offered));
+    }
+    warnings.extend(doubts(&trends, &commits));
+    Ok(trends)
+}
+
+/// If each commit has a benchmark of its own, the name holds the version, as in `app-1.2`, and all are one.
+fn by_benchmark(runs: &[RunFacts]) -> Vec<Vec<&RunFacts>> {
+    let pairs = runs.iter().map(|run| (&run.benchmark, &run.commit)).unique().collect_vec();
+    if pairs.iter().map(|pair| pair.0).all_unique() && pairs.iter().map(|pair| pair.1).all_unique() {
+        return vec![runs.iter().collect()];
+    }
+    let mut groups: OrderedMap<_, Vec<_>> = OrderedMap::default();
+    runs.iter().for_each(|run| groups.entry(&run.benchmark).or_default().push(run));
+    groups.into_values().collect()
+}
+
+/// What the order rests on, where that is not one line of git's history.
+fn doubts(trends: &[Trend], commits: &[Commit]) -> Vec<String> {
+    let shown: Set<&String> =
+        trends.iter().flat_map(|trend| &trend.points).filter_map(|point| point.commit.as_ref()).collect();
+    let unknown = commits.iter().filter(|commit| commit.committed_at.is_none() && shown.contains(&commit.sha)).count();
+    let branches = trends.iter().map(|trend| points::branches(&trend.points, 0).len()).max().unwrap_or(0);
+    let by_time = format!(
+        "placed by recording time, as git knows them neither here nor where they were ingested: {unknown} of the commits"
+    );
+    let forked =
+        format!("the commits are on {branches} branches, and each is compared only with those before it on its own");
+    [(unknown > 0 && shown.len() > 1, by_time), (branches > 1, forked)]
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, text)| text)
+        .collect()
 }
 
 pub struct Series {
-    /// The latest names.
-    pub module: String,
-    pub function: String,
-    pub former_names: Vec<String>,
+    /// The latest.
+    pub names: Symbol,
+    pub former_names: Vec<Symbol>,
     /// The mean over the runs of each point.
     pub weights: Vec<f64>,
     pub steps: Vec<Step>,
 }
 
-pub struct History {
-    pub event: String,
+pub struct History<'t> {
+    pub trend: &'t Trend,
     pub unit: String,
-    pub points: Vec<Point>,
     pub series: Vec<Series>,
-    pub warnings: Vec<String>,
 }
 
-impl History {
-    /// The functions that a user may mean: those with this name, else those that had it, else those that have
-    /// it once parameters, file and scope are left out.
-    pub fn find(&self, name: &str) -> Vec<&Series> {
-        let is_short_for = |series: &Series| {
-            let bare = base_name(series.function.split(" [").next().unwrap_or_default());
-            bare.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
+impl History<'_> {
+    /// The steps of all functions.
+    pub fn steps(&self) -> impl Iterator<Item = (&Series, &Step)> {
+        self.series.iter().flat_map(|series| series.steps.iter().map(move |step| (series, step)))
+    }
+
+    /// The positions of a point's ancestors, itself and the longest line of its descendants, in order.
+    pub fn line_through(&self, point: usize) -> Vec<usize> {
+        let branches = points::branches(&self.trend.points, usize::MAX / 2);
+        branches.into_iter().map(|branch| branch.points).find(|line| line.contains(&point)).unwrap_or_default()
+    }
+}
+
+/// With `by_source`, the innermost inlined function is billed, and not the symbol that ran.
+pub fn history<'t>(
+    snapshot: &Snapshot<'_>,
+    trend: &'t Trend,
+    by_source: bool,
+    measure: &Measure,
+) -> Result<History<'t>> {
+    let (points, relation) = (&trend.points, if by_source { "inline_nodes" } else { "function_nodes" });
+    let measure = Measure { event: Some(trend.event.clone()), ..measure.clone() };
+    let measured = Measured::new(snapshot, points.iter().flat_map(|point| point.runs.clone()).collect(), &measure)?;
+    let point_of_run =
+        points.iter().enumerate().flat_map(|(at, point)| point.runs.iter().map(move |_| at)).collect_vec();
+    let runs_of = |at: usize| point_of_run.partition_point(|&it| it < at)..point_of_run.partition_point(|&it| it <= at);
+
+    let mut keys: Vec<Keys> = Vec::new();
+    for (at, point) in points.iter().enumerate() {
+        let after = |previous: usize| {
+            let both = measured.part(&runs_of(previous).chain(runs_of(at)).collect_vec());
+            keys::renames(&both, runs_of(previous).len(), relation).map(|renames| keys[previous].after(&renames))
         };
-        let rules: [&dyn Fn(&Series) -> bool; 3] = [
-            &|series| series.function == name,
-            &|series| series.former_names.iter().any(|old| old == name),
-            &is_short_for,
-        ];
-        let mut found = rules.iter().map(|rule| self.series.iter().filter(|series| rule(series)).collect_vec());
-        found.find(|series| !series.is_empty()).unwrap_or_default()
+        keys.push(point.previous.map(after).transpose()?.unwrap_or_default());
     }
-
-    /// The steps of all functions, the largest first.
-    pub fn steps(&self) -> Vec<(&Series, &Step)> {
-        let steps = self.series.iter().flat_map(|series| series.steps.iter().map(move |step| (series, step)));
-        steps.sorted_by(|a, b| b.1.delta().abs().total_cmp(&a.1.delta().abs())).collect()
-    }
+    let mut names: Map<FunctionKey, Vec<(usize, Symbol)>> = Map::default();
+    let mut by_key = |cost: Cost| {
+        let mut sums: Sums<FunctionKey> = Sums::default();
+        for (symbol, weights) in keys::costs(&measured, relation, cost)? {
+            let sampled = weights.iter().positions(|weight| *weight != 0.0);
+            for (key, runs) in &sampled.chunk_by(|&run| keys[point_of_run[run]].of(&symbol)) {
+                let sum = sums.entry(key.clone()).or_insert_with(|| vec![0.0; weights.len()]);
+                let last = runs.inspect(|&run| sum[run] += weights[run]).last();
+                names.entry(key).or_default().extend(last.map(|run| (run, symbol.clone())));
+            }
+        }
+        anyhow::Ok(sums)
+    };
+    let costs = by_key(measure.cost)?;
+    let own_costs = (measure.cost == Cost::Total).then(|| by_key(Cost::Own)).transpose()?;
+    let mut steps = steps_of(&measured, points, &runs_of, &costs, own_costs.as_ref());
+    let series = |(key, weights): (&FunctionKey, &Vec<f64>)| {
+        let mut former_names =
+            names[key].iter().sorted().rev().map(|(_, symbol)| symbol.clone()).unique().collect_vec();
+        Series {
+            names: former_names.remove(0),
+            former_names,
+            weights: (0..points.len())
+                .map(|at| weights[runs_of(at)].iter().sum::<f64>() / runs_of(at).len() as f64)
+                .collect(),
+            steps: steps.remove(key).unwrap_or_default(),
+        }
+    };
+    Ok(History { trend, unit: measured.unit.clone(), series: costs.iter().map(series).collect() })
 }
 
-/// A module and a function.
-type Name = (String, String);
-
-pub fn history(connection: &Connection, request: &HistoryRequest<'_>) -> Result<History> {
-    let (event, runs) = runs_with_event(connection, request)?;
-    let left_out = request.runs.len() - runs.len();
-    let mut warnings =
-        Vec::from_iter((left_out > 0).then(|| format!("left out for having no {event}: {left_out} of the runs")));
-    let points = points::in_order(connection, &runs, &mut warnings)?;
-    let measure = Measure { event: Some(event), ..request.measure.clone() };
-    let measured =
-        Measured::new(connection, &points.iter().flat_map(|point| point.runs.clone()).collect_vec(), &measure)?;
-    let mut starts = vec![0];
-    points.iter().for_each(|point| starts.push(starts[starts.len() - 1] + point.runs.len()));
-
-    let mut costs = costs(&measured, request.relation(), measure.cost)?;
-    let mut former_names: Map<Name, Vec<String>> = Map::default();
-    for (&from, &split, &to) in starts.iter().tuple_windows() {
-        for (old, new) in renames(&measured, request, &costs, [from, split, to])? {
-            let moved = costs[&old][..split].to_vec();
-            costs[&old][..split].fill(0.0);
-            let weights = costs.entry(new.clone()).or_insert_with(|| vec![0.0; measured.runs.len()]);
-            weights.iter_mut().zip(moved).for_each(|(sum, weight)| *sum += weight);
-            let earlier = former_names.remove(&old).unwrap_or_default();
-            former_names.entry(new).or_default().extend(earlier.into_iter().chain([old.1]));
+/// Steps are looked for along each branch, so that going from one branch to another is none.
+fn steps_of(
+    measured: &Measured<'_>,
+    points: &[Point],
+    runs_of: &dyn Fn(usize) -> std::ops::Range<usize>,
+    costs: &Sums<FunctionKey>,
+    own_costs: Option<&Sums<FunctionKey>>,
+) -> Map<FunctionKey, Vec<Step>> {
+    let mut found: Map<FunctionKey, Vec<Step>> = Map::default();
+    for branch in points::branches(points, steps::RUNS_A_SIDE) {
+        let runs = branch.points.iter().flat_map(|&at| runs_of(at)).collect_vec();
+        let mut starts = vec![0];
+        branch.points.iter().for_each(|&at| starts.push(starts[starts.len() - 1] + runs_of(at).len()));
+        let on_branch = |all: &Sums<FunctionKey>| -> Sums<FunctionKey> {
+            all.iter().map(|(key, weights)| (key.clone(), runs.iter().map(|&run| weights[run]).collect())).collect()
+        };
+        let (measured, costs, own_costs) = (measured.part(&runs), on_branch(costs), own_costs.map(on_branch));
+        let mut finder = steps::StepFinder::new(&measured, &starts, own_costs.as_ref().unwrap_or(&costs));
+        for (key, weights) in &costs {
+            let own = finder.steps(key, weights).into_iter().filter(|step| step.point >= branch.shared);
+            found
+                .entry(key.clone())
+                .or_default()
+                .extend(own.map(|step| Step { point: branch.points[step.point], ..step }));
         }
     }
-    costs.retain(|_, weights| weights.iter().any(|weight| *weight != 0.0));
-
-    let own_costs =
-        (measure.cost == Cost::Total).then(|| self::costs(&measured, request.relation(), Cost::Own)).transpose()?;
-    let mut finder = steps::StepFinder::new(&measured, &starts, own_costs.as_ref().unwrap_or(&costs));
-    let series = |(name, weights): (&Name, &Vec<f64>)| Series {
-        module: name.0.clone(),
-        function: name.1.clone(),
-        former_names: former_names.remove(name).unwrap_or_default(),
-        weights: starts
-            .iter()
-            .tuple_windows()
-            .map(|(&from, &to)| weights[from..to].iter().sum::<f64>() / (to - from) as f64)
-            .collect(),
-        steps: finder.steps(name, weights),
-    };
-    let series = costs.iter().map(series).collect();
-    Ok(History { event: measured.event.clone(), unit: measured.unit.clone(), points, series, warnings })
-}
-
-/// The event, by default that of the latest run, and the runs that have it.
-fn runs_with_event(connection: &Connection, request: &HistoryRequest<'_>) -> Result<(String, Vec<String>)> {
-    let wanted = request.measure.event.as_deref();
-    let events: Vec<Vec<String>> = request.runs.iter().map(|run| selector::events(connection, run)).try_collect()?;
-    let Some(event) = request.runs.iter().rev().find_map(|run| selector::event(connection, run, wanted).ok()) else {
-        let wanted = wanted.context("none of the runs has samples")?;
-        bail!("no run has an event {wanted}; {}", suggestion(wanted, "events", &events.concat()));
-    };
-    let having = request.runs.iter().zip(&events).filter(|(_, events)| events.contains(&event));
-    let runs = having.map(|(run, _)| run.clone()).collect();
-    Ok((event, runs))
-}
-
-fn costs(measured: &Measured<'_>, relation: &str, cost: Cost) -> Result<Sums<Name>> {
-    let sql = format!("SELECT {}, module, function FROM {relation} WHERE run = :run AND event = :event", cost.column());
-    let mut costs = Sums::default();
-    measured.each_cost(&sql, |run, weight, row| {
-        costs.entry((row.get(1)?, row.get(2)?)).or_insert_with(|| vec![0.0; measured.runs.len()])[run] += weight;
-        Ok(())
-    })?;
-    Ok(costs)
-}
-
-/// The old and new names of what was renamed between the runs `from..split` and `split..to`.
-fn renames(
-    all: &Measured<'_>,
-    request: &HistoryRequest<'_>,
-    costs: &Sums<Name>,
-    [from, split, to]: [usize; 3],
-) -> Result<Vec<(Name, Name)>> {
-    let measured = all.part(from..to);
-    let sides = Sides { runs: &measured.runs, base_count: split - from };
-    let is_only_on = |side: Side, weights: &[f64]| {
-        sides.means(&weights[from..to])[side.other()] == 0.0 && measured.samples(&weights[from..to]) >= DECISIVE_SAMPLES
-    };
-    // Matching builds takes long, and is of no use unless something went and something came.
-    if !Side::BOTH.into_iter().all(|side| costs.values().any(|weights| is_only_on(side, weights))) {
-        return Ok(Vec::new());
-    }
-    let mut identity = Identity::new(&measured, sides)?;
-    let mut names: OrderedMap<_, [Vec<Name>; 2]> = OrderedMap::default();
-    let (column, relation) = (request.measure.cost.column(), request.relation());
-    let sql =
-        format!("SELECT {column}, build_id, module, function FROM {relation} WHERE run = :run AND event = :event");
-    measured.each_cost(&sql, |run, _, row| {
-        let name: Name = (row.get(2)?, row.get(3)?);
-        names.entry(identity.function(run, row.get_ref(1)?.as_str()?, &name.1)?).or_default()[sides.side(run)]
-            .push(name);
-        Ok(())
-    })?;
-    let mut renames = Vec::new();
-    for (id, [old, new]) in names {
-        let latest = new.last().cloned().unwrap_or_else(|| identity.names(id));
-        renames.extend(
-            old.into_iter()
-                .unique()
-                .filter(|old| *old != latest && !new.contains(old))
-                .map(|old| (old, latest.clone())),
-        );
-    }
-    Ok(renames)
+    found
 }

@@ -2,12 +2,59 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use rusqlite::Connection;
 
 use crate::compare::OrderedMap;
-use crate::compare::select;
-use crate::git;
-use crate::snapshot::selector::{DIRTY, SERIES};
+use crate::model::{Map, Set};
+use crate::snapshot::Snapshot;
+use crate::snapshot::filter::FILTERS;
+use crate::snapshot::selector::DIRTY;
+use crate::store::commits::Commit;
+
+/// How well a run stands for its commit, the best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fitness {
+    Clean,
+    CutShort,
+    /// The sum of other runs.
+    Merged,
+    /// Of uncommitted changes, or of only some samples.
+    Unfit,
+}
+
+#[derive(Clone)]
+pub struct RunFacts {
+    pub name: String,
+    pub digest: String,
+    pub benchmark: Option<String>,
+    pub commit: Option<String>,
+    pub fitness: Fitness,
+    series: Option<String>,
+    recorded_at: Option<String>,
+}
+
+/// Every run, by recording time.
+pub fn all_runs(snapshot: &Snapshot<'_>) -> Result<Vec<RunFacts>> {
+    snapshot.run_names()?;
+    let sql =
+        "SELECT run, digest, benchmark, commit_sha, series, recorded_at, partial, run IN (SELECT run FROM run_origins),
+                 run IN (SELECT run FROM run_labels WHERE key = ? AND value = 'yes' OR key = ?)
+               FROM runs ORDER BY coalesce(recorded_at, ingested_at), ingested_at, run";
+    let facts = |(name, digest, benchmark, commit, series, recorded_at, is_partial, is_merged, is_unfit)| {
+        let flaws = [(is_unfit, Fitness::Unfit), (is_merged, Fitness::Merged), (is_partial, Fitness::CutShort)];
+        let fitness = flaws.into_iter().find(|(applies, _)| *applies).map_or(Fitness::Clean, |(_, flaw)| flaw);
+        RunFacts { name, digest, benchmark, commit, fitness, series, recorded_at }
+    };
+    Ok(snapshot.select(sql, [DIRTY, FILTERS])?.into_iter().map(facts).collect())
+}
+
+/// Keeps the fittest runs of each benchmark and commit. A merged run without a commit measures nothing.
+pub fn keep_fittest(runs: &mut Vec<RunFacts>) {
+    let point = |run: &RunFacts| (run.benchmark.clone(), run.commit.clone());
+    let best = runs.iter().map(|run| (point(run), run.fitness)).into_grouping_map().min();
+    runs.retain(
+        |run| if run.commit.is_some() { run.fitness == best[&point(run)] } else { run.fitness != Fitness::Merged },
+    );
+}
 
 /// The repeats of one measurement.
 pub struct Point {
@@ -15,6 +62,8 @@ pub struct Point {
     pub runs: Vec<String>,
     /// Of the earliest run.
     pub recorded_at: Option<String>,
+    /// The position of the point to compare it with, which is an earlier one.
+    pub previous: Option<usize>,
 }
 
 impl Point {
@@ -28,46 +77,53 @@ impl Point {
     }
 }
 
-/// The runs that measure no commit: merged ones without one, and those of an edited checkout beside those of the clean one.
-pub fn strays(connection: &Connection) -> Result<Vec<String>> {
-    let sql = "WITH dirty AS (SELECT run FROM run_labels WHERE key = ? AND value = 'yes')
-        SELECT run FROM runs WHERE commit_sha IS NULL AND run IN (SELECT run FROM run_origins)
-          OR run IN dirty AND commit_sha IN (SELECT commit_sha FROM runs WHERE run NOT IN dirty)";
-    Ok(select::<(String,)>(connection, sql, [DIRTY])?.into_iter().map(|(run,)| run).collect())
+/// `runs` are by recording time. Those with a commit then change places, to follow `commits`.
+pub fn in_order(runs: &[&RunFacts], commits: &[Commit]) -> Vec<Point> {
+    let mut by_time = OrderedMap::default();
+    for RunFacts { name, commit, series, recorded_at, .. } in runs {
+        let key = (commit, commit.is_none().then(|| series.as_ref().unwrap_or(name)));
+        let new =
+            || Point { commit: commit.clone(), runs: Vec::new(), recorded_at: recorded_at.clone(), previous: None };
+        by_time.entry(key).or_insert_with(new).runs.push(name.clone());
+    }
+    let commits: Map<&str, &Commit> = commits.iter().map(|commit| (commit.sha.as_str(), commit)).collect();
+    let commit_of = |point: &Point| commits.get(point.commit.as_deref()?).copied();
+    let has_commit = by_time.values().map(|point| commit_of(point).is_some()).collect_vec();
+    let (with, without): (Vec<_>, Vec<_>) = by_time.into_values().partition(|point| commit_of(point).is_some());
+    let mut sources =
+        [without.into_iter(), with.into_iter().sorted_by_key(|point| commit_of(point).map(|it| it.position))];
+    let mut points = has_commit.iter().filter_map(|&has| sources[usize::from(has)].next()).collect_vec();
+    let mut places: Map<&str, usize> = Map::default();
+    for at in 0..points.len() {
+        let own = commit_of(&points[at]);
+        let earlier = std::iter::successors(own, |commit| commits.get(commit.previous_sha.as_deref()?).copied());
+        let ancestor = earlier.take(commits.len()).find_map(|commit| places.get(commit.sha.as_str()).copied());
+        let neighbour = at.checked_sub(1).filter(|&before| own.is_none() || !has_commit[before]);
+        points[at].previous = neighbour.or(ancestor);
+        places.extend(own.map(|commit| (commit.sha.as_str(), at)));
+    }
+    points
 }
 
-/// By recording time. The commits that the repository has then change places to follow its history.
-pub fn in_order(connection: &Connection, runs: &[String], warnings: &mut Vec<String>) -> Result<Vec<Point>> {
-    let mut points = by_time(connection, runs)?;
-    let with_commit = points.iter().positions(|point| point.commit.is_some()).collect_vec();
-    let ranks =
-        git::ranks(&points.iter().filter_map(|point| point.commit.as_deref()).collect_vec()).unwrap_or_default();
-    let ranked = with_commit.iter().zip(ranks).filter_map(|(&slot, rank)| Some((rank?, slot))).collect_vec();
-    if !ranked.is_empty() && ranked.len() < with_commit.len() {
-        let missing = with_commit.len() - ranked.len();
-        warnings.push(format!("placed by recording time, as this repository lacks them: {missing} of the commits"));
-    }
-    let mut order = (0..points.len()).collect_vec();
-    for (&(_, slot), &(_, point)) in ranked.iter().zip(ranked.iter().sorted()) {
-        order[point] = slot;
-    }
-    points = order.into_iter().zip(points).sorted_by_key(|(slot, _)| *slot).map(|(_, point)| point).collect();
-    Ok(points)
+/// A line of points, each the previous one of the next.
+pub struct Branch {
+    pub points: Vec<usize>,
+    /// How many at the start belong to another branch, from which this one forks.
+    pub shared: usize,
 }
 
-fn by_time(connection: &Connection, runs: &[String]) -> Result<Vec<Point>> {
-    let sql = "SELECT coalesce(recorded_at, ingested_at), commit_sha, recorded_at,
-                 (SELECT value FROM run_labels l WHERE l.run = r.run AND key = ?2) FROM runs r WHERE run = ?1";
-    type Found = (String, Option<String>, Option<String>, Option<String>);
-    let mut found = Vec::new();
-    for run in runs {
-        found.extend(select::<Found>(connection, sql, [run, SERIES])?.into_iter().map(|row| (row, run)));
+/// Each point is on one branch as its own. The longest line comes first; the others start with up to `context` shared points.
+pub fn branches(points: &[Point], context: usize) -> Vec<Branch> {
+    let mut depths = Vec::new();
+    points.iter().for_each(|point| depths.push(point.previous.map_or(0, |previous: usize| depths[previous] + 1)));
+    let (mut taken, mut branches) = (Set::default(), Vec::new());
+    for tip in (0..points.len()).sorted_by_key(|&at| (depths[at], at)).rev() {
+        let line = || std::iter::successors(Some(tip), |&at| points[at].previous);
+        let own = line().take_while(|&at| taken.insert(at)).count();
+        if own > 0 {
+            let points = line().take(own + context).collect_vec().into_iter().rev().collect_vec();
+            branches.push(Branch { shared: points.len() - own, points });
+        }
     }
-    found.sort_by(|a, b| a.0.0.cmp(&b.0.0));
-    let mut points = OrderedMap::default();
-    for ((_, commit, recorded_at, series), run) in found {
-        let key = (commit.clone(), commit.is_none().then(|| series.unwrap_or_else(|| run.clone())));
-        points.entry(key).or_insert_with(|| Point { commit, runs: Vec::new(), recorded_at }).runs.push(run.clone());
-    }
-    Ok(points.into_values().collect())
+    branches
 }

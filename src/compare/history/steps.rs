@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::Name;
+use super::keys::FunctionKey;
 use crate::compare::Verdict;
 use crate::compare::measured::Measured;
 use crate::compare::rows::Sums;
@@ -11,7 +11,7 @@ use crate::compare::statistics::{DECISIVE_SAMPLES, Estimate, Judge, Sides, Yards
 use crate::model::Map;
 
 /// A side takes in further commits until it has this many runs.
-const RUNS_A_SIDE: usize = 5;
+pub const RUNS_A_SIDE: usize = 5;
 /// Neighbouring commits alone tell little of the noise, so between them only a change by this factor counts.
 const LEAP: f64 = 1.5;
 /// A function that never has this share of a run is not looked at.
@@ -37,19 +37,19 @@ pub struct StepFinder<'a> {
     measured: &'a Measured<'a>,
     /// The first run of each point, and the end.
     starts: &'a [usize],
-    own_costs: &'a Sums<Name>,
+    own_costs: &'a Sums<FunctionKey>,
     tests: usize,
     /// By where the runs start, split and end.
     windows: Map<[usize; 3], (Judge<'a>, Yardstick)>,
 }
 
 impl<'a> StepFinder<'a> {
-    pub fn new(measured: &'a Measured<'a>, starts: &'a [usize], own_costs: &'a Sums<Name>) -> Self {
+    pub fn new(measured: &'a Measured<'a>, starts: &'a [usize], own_costs: &'a Sums<FunctionKey>) -> Self {
         let functions = own_costs.values().filter(|weights| is_notable(measured, weights)).count();
         Self { measured, starts, own_costs, tests: functions * (starts.len() - 2), windows: Map::default() }
     }
 
-    pub fn steps(&mut self, name: &Name, weights: &[f64]) -> Vec<Step> {
+    pub fn steps(&mut self, name: &FunctionKey, weights: &[f64]) -> Vec<Step> {
         let mut steps = Vec::new();
         let mut stretches = Vec::from_iter(is_notable(self.measured, weights).then(|| 0..self.starts.len() - 1));
         while let Some(points) = stretches.pop() {
@@ -77,7 +77,13 @@ impl<'a> StepFinder<'a> {
         bounds.windows(3).filter_map(step).collect()
     }
 
-    fn clearest(&mut self, name: &Name, weights: &[f64], points: &Range<usize>, runs_a_side: usize) -> Option<usize> {
+    fn clearest(
+        &mut self,
+        name: &FunctionKey,
+        weights: &[f64],
+        points: &Range<usize>,
+        runs_a_side: usize,
+    ) -> Option<usize> {
         let clarity = |point: usize| {
             let estimate = self.estimate(name, weights, self.window(points, point, runs_a_side));
             let [before, after] = estimate.means;
@@ -96,7 +102,7 @@ impl<'a> StepFinder<'a> {
         [*from.unwrap_or(&self.starts[points.start]), split, *to.unwrap_or(&self.starts[points.end])]
     }
 
-    fn estimate(&mut self, name: &Name, weights: &[f64], window @ [from, split, to]: [usize; 3]) -> Estimate {
+    fn estimate(&mut self, name: &FunctionKey, weights: &[f64], window @ [from, split, to]: [usize; 3]) -> Estimate {
         let (judge, yardstick) = self.windows.entry(window).or_insert_with(|| {
             let sides = Sides { runs: &self.measured.runs[from..to], base_count: split - from };
             let all = self.own_costs.values().map(|weights| &weights[from..to]).enumerate();

@@ -5,12 +5,11 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use itertools::Itertools;
-use rusqlite::Connection;
 
 use crate::binary::names::base_name;
-use crate::compare::{OrderedMap, pairing, select};
+use crate::compare::{OrderedMap, pairing};
 use crate::model::{FunctionLabel, Map, Set};
-use crate::store::{coverage, texts};
+use crate::snapshot::Selection;
 
 /// Where a build is stored. Each source file of a gcov run counts as one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,9 +23,18 @@ impl BuildKey {
     pub fn is_lasting(&self) -> bool {
         matches!(self, Self::Binary(id) if !id.starts_with("run:"))
     }
+
+    /// Equal hashes are equal texts.
+    pub fn text_hash(&self, selection: &Selection<'_>, file: &str) -> Result<Option<String>> {
+        match self {
+            Self::Binary(id) => selection.text_hash("", id, file),
+            Self::Counted { run, .. } => selection.text_hash(run, "", file),
+        }
+    }
 }
 
-pub struct Symbol {
+/// One symbol's code.
+pub struct Extent {
     pub address: Option<i64>,
     pub size: Option<i64>,
     pub hash: Option<i64>,
@@ -39,7 +47,7 @@ pub struct Function {
     pub file: Option<String>,
     pub line: Option<usize>,
     /// None if it exists only inlined. Clones make several.
-    pub symbols: Vec<Symbol>,
+    pub symbols: Vec<Extent>,
 }
 
 impl Function {
@@ -85,7 +93,7 @@ impl Text {
 }
 
 pub struct Build<'a> {
-    pub connection: &'a Connection,
+    pub selection: &'a Selection<'a>,
     pub key: BuildKey,
     /// By their name in the relations.
     pub functions: OrderedMap<String, Function>,
@@ -100,9 +108,9 @@ pub struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    pub fn load(connection: &'a Connection, key: &BuildKey) -> Result<Self> {
+    pub fn load(selection: &'a Selection<'a>, key: &BuildKey) -> Result<Self> {
         let mut build = Self {
-            connection,
+            selection,
             key: key.clone(),
             functions: OrderedMap::default(),
             is_complete: true,
@@ -120,28 +128,28 @@ impl<'a> Build<'a> {
 
     fn load_binary(&mut self, id: &str) -> Result<()> {
         let sql = "SELECT function, name, decl_file, decl_line FROM source_functions WHERE build_id = ?";
-        for (function, name, file, line) in select::<(_, _, _, Option<u32>)>(self.connection, sql, [id])? {
+        for (function, name, file, line) in self.selection.snapshot.select::<(_, _, _, Option<u32>)>(sql, [id])? {
             let line = line.map(|line| line as usize).filter(|line| *line > 0);
             self.functions.insert(function, Function { file, line, ..Function::named(name) });
         }
         let sql = "SELECT function, name, address, size, code_hash FROM functions WHERE build_id = ?";
-        let symbols = select(self.connection, sql, [id])?;
+        let symbols = self.selection.snapshot.select(sql, [id])?;
         self.functions.reserve(symbols.len());
         for (function, name, address, size, hash) in symbols {
             let function = self.functions.entry(function).or_insert_with(|| Function::named(name));
             function.symbols.reserve_exact(1);
-            function.symbols.push(Symbol { address, size, hash });
+            function.symbols.push(Extent { address, size, hash });
         }
         let sql = "SELECT DISTINCT inline_chain FROM modules CROSS JOIN instructions USING (build_id)
                    WHERE build_id = ? AND has_lines AND inline_chain IS NOT NULL";
-        let chains = select::<(String,)>(self.connection, sql, [id])?;
+        let chains = self.selection.snapshot.select::<(String,)>(sql, [id])?;
         self.inlined = chains.iter().flat_map(|(chain,)| chain.lines()).map(str::to_owned).collect();
         for name in self.inlined.iter().sorted() {
             let bare = FunctionLabel::parse(name).name;
             self.functions.entry(name.clone()).or_insert_with(|| Function::named(bare.to_owned()));
         }
         let sql = "SELECT alias, address FROM function_aliases WHERE build_id = ?";
-        let aliases = select::<(String, i64)>(self.connection, sql, [id])?;
+        let aliases = self.selection.snapshot.select::<(String, i64)>(sql, [id])?;
         let symbols = self
             .functions
             .iter()
@@ -152,36 +160,30 @@ impl<'a> Build<'a> {
         self.aliases = aliases.into_iter().filter_map(named).collect();
         let sql = "SELECT 1 FROM modules WHERE build_id = ? AND has_symbols AND (has_code OR has_lines)
                    AND module <> '[kernel]' AND module NOT LIKE '%.ko'";
-        self.is_complete = self.connection.prepare_cached(sql)?.exists([id])?;
+        self.is_complete = self.selection.snapshot.exists(sql, [id])?;
         Ok(())
     }
 
     fn load_counted(&mut self, run: &str, file: &str) -> Result<()> {
         let sql = "SELECT function, start_line FROM coverage_functions WHERE run = ? AND file = ?";
-        for (name, line) in select::<(String, u32)>(self.connection, sql, [run, file])? {
-            let symbols = vec![Symbol { address: None, size: None, hash: None }];
+        for (name, line) in self.selection.snapshot.select::<(String, u32)>(sql, [run, file])? {
+            let symbols = vec![Extent { address: None, size: None, hash: None }];
             let (file, line) = (Some(file.to_owned()), Some(line as usize));
             self.functions.insert(name.clone(), Function { file, line, symbols, ..Function::named(name) });
         }
         Ok(())
     }
 
-    /// Equal ids are equal texts.
-    pub fn text_id(&self, file: &str) -> Result<Option<i64>> {
-        match &self.key {
-            BuildKey::Binary(id) => texts::text_id(self.connection, id, file),
-            BuildKey::Counted { run, .. } => coverage::text_id(self.connection, run, file),
-        }
+    pub fn text_hash(&self, file: &str) -> Result<Option<String>> {
+        self.key.text_hash(self.selection, file)
     }
 
     pub fn text(&self, file: &str) -> Result<Option<Rc<Text>>> {
         if let Some(known) = self.texts.borrow().get(file) {
             return Ok(known.clone());
         }
-        let read = |id| -> Result<_> {
-            Ok(Rc::new(Text { lines: texts::text(self.connection, id)?.lines().map(str::to_owned).collect() }))
-        };
-        let text = self.text_id(file)?.map(read).transpose()?;
+        let text = self.text_hash(file)?.map(|hash| self.selection.snapshot.text(&hash)).transpose()?.flatten();
+        let text = text.map(|text| Rc::new(Text { lines: text.lines().map(str::to_owned).collect() }));
         self.texts.borrow_mut().insert(file.to_owned(), text.clone());
         Ok(text)
     }
@@ -197,15 +199,17 @@ impl<'a> Build<'a> {
 
     /// This build's file that shares the most of its path's end with `path`, which another checkout has.
     pub fn file_like(&self, path: &str) -> Result<Option<String>> {
-        if self.text_id(path)?.is_some() {
+        if self.text_hash(path)?.is_some() {
             return Ok(Some(path.to_owned()));
         }
         let files = match (self.files.get(), &self.key) {
             (Some(files), _) => files,
             (None, BuildKey::Counted { file, .. }) => return Ok(Some(file.clone())),
             (None, BuildKey::Binary(id)) => {
-                let with_lines =
-                    select(self.connection, "SELECT DISTINCT file FROM source_lines WHERE build_id = ?", [id])?;
+                let with_lines = self
+                    .selection
+                    .snapshot
+                    .select("SELECT DISTINCT file FROM source_lines WHERE build_id = ?", [id])?;
                 let declaring = self.functions.values().filter_map(|function| function.file.clone());
                 self.files
                     .get_or_init(|| with_lines.into_iter().map(|(file,)| file).chain(declaring).unique().collect())

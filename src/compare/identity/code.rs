@@ -5,10 +5,10 @@ use std::rc::Rc;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::build::{BuildKey, Symbol};
+use super::build::{BuildKey, Extent};
 use super::functions::{Group, Matching};
 use crate::compare::pairing::{Operation, instruction_partners};
-use crate::compare::{Side, Status, select};
+use crate::compare::{Side, Status};
 use crate::model::{Map, Set};
 
 struct Instruction {
@@ -95,11 +95,11 @@ impl<'a> CodeMatching<'a> {
 /// The same distance into a symbol of the other side that has the same code. That needs no instructions.
 fn same_code(functions: &Matching<'_>, group: &Group, side: Side, address: i64) -> Option<i64> {
     let symbols = |side| functions.members(group, side).flat_map(|(_, function)| &function.symbols);
-    let offset = |symbol: &Symbol| {
+    let offset = |symbol: &Extent| {
         address.checked_sub(symbol.address?).filter(|offset| (0..symbol.size.unwrap_or(0)).contains(offset))
     };
     let (own, offset) = symbols(side).find_map(|symbol| Some((symbol, offset(symbol)?)))?;
-    let is_alike = |symbol: &&Symbol| own.hash.is_some() && (symbol.hash, symbol.size) == (own.hash, own.size);
+    let is_alike = |symbol: &&Extent| own.hash.is_some() && (symbol.hash, symbol.size) == (own.hash, own.size);
     let rank = symbols(side).filter(is_alike).position(|symbol| symbol.address == own.address)?;
     symbols(side.other()).filter(is_alike).nth(rank)?.address?.checked_add(offset)
 }
@@ -115,7 +115,7 @@ fn listing(functions: &Matching<'_>, group: &Group, side: Side) -> Result<Vec<In
     // By size, as the order of a function's parts in the binary may differ.
     for symbol in symbols.sorted_by_key(|symbol| std::cmp::Reverse(symbol.size)) {
         for (address, length, mnemonic, operands, is_branch) in
-            select(build.connection, sql, (id, symbol.address, symbol.size))?
+            build.selection.snapshot.select(sql, (id, symbol.address, symbol.size))?
         {
             listing.push(Instruction { address, length, mnemonic, operands, is_branch });
         }

@@ -93,6 +93,12 @@ impl<'a> Matching<'a> {
         }))
     }
 
+    pub fn has_same_code(&self, group: &Group) -> bool {
+        let hashes =
+            |side| self.members(group, side).map(|(_, member)| member.hash()).sorted().collect::<Option<Vec<_>>>();
+        hashes(Side::Base).is_some_and(|base| Some(base) == hashes(Side::Head))
+    }
+
     fn are_complete(&self) -> bool {
         self.builds.iter().all(|build| build.is_complete)
     }
@@ -227,8 +233,8 @@ impl<'a> Matching<'a> {
         let (Some(file), Some(line)) = (&function.file, function.line) else { return Ok(None) };
         let (own, other) = (&self.builds[side], &self.builds[side.other()]);
         let Some(other_file) = other.file_like(file)? else { return Ok(None) };
-        if own.text_id(file)? == other.text_id(&other_file)? {
-            return Ok(own.text_id(file)?.map(|_| true));
+        if own.text_hash(file)? == other.text_hash(&other_file)? {
+            return Ok(own.text_hash(file)?.map(|_| true));
         }
         let (Some(own), Some(other)) = (own.text(file)?, other.text(&other_file)?) else { return Ok(None) };
         Ok(own.line(line).map(|line| other.lines.iter().any(|text| text.trim() == line.trim())))

@@ -13,10 +13,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use rusqlite::Connection;
 
 use build::Build;
-pub use build::BuildKey;
+pub use build::{BuildKey, shared_suffix};
 pub use code::{CodeMatching, Counterpart};
 use functions::Matching;
 pub use lines::{FileLine, LineMatching, Partner};
@@ -26,7 +25,8 @@ use super::measured::Measured;
 use super::statistics::Sides;
 use super::{DiffRow, OrderedMap, Side, Status};
 use crate::model::{Map, UNKNOWN, index_type};
-use crate::store::coverage;
+use crate::snapshot::Selection;
+use crate::store::Symbol;
 
 index_type! {
     /// A build among those of a comparison.
@@ -36,7 +36,7 @@ index_type! {
 }
 
 struct Builds<'a> {
-    connection: &'a Connection,
+    selection: &'a Selection<'a>,
     known: OrderedMap<BuildKey, Option<Rc<Build<'a>>>>,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Builds<'a> {
         let (key, build) = self.known.get_index_mut(id.index()).context("no such build")?;
         Ok(Rc::clone(match build {
             Some(build) => build,
-            None => build.insert(Rc::new(Build::load(self.connection, key)?)),
+            None => build.insert(Rc::new(Build::load(self.selection, key)?)),
         }))
     }
 }
@@ -78,8 +78,8 @@ pub struct Identity<'a> {
 }
 
 impl<'a> Identity<'a> {
-    pub fn new(measured: &Measured<'a>, sides: Sides<'a>) -> Result<Self> {
-        let mut builds = Builds { connection: measured.connection, known: OrderedMap::default() };
+    pub fn new(measured: &'a Measured<'a>, sides: Sides<'a>) -> Result<Self> {
+        let mut builds = Builds { selection: &measured.selection, known: OrderedMap::default() };
         let (modules, builds_of_runs) = modules::find(measured, sides, &mut builds)?;
         let of_module =
             |(index, module): (usize, &Module)| module.builds.concat().into_iter().map(move |id| (id, index));
@@ -101,8 +101,8 @@ impl<'a> Identity<'a> {
     }
 
     /// The reference's names for a function's module and for itself.
-    pub fn names(&self, function: MatchedFunction) -> (String, String) {
-        (self.module(function).name.clone(), self.key(function).1.clone())
+    pub fn names(&self, function: MatchedFunction) -> Symbol {
+        Symbol { module: self.module(function).name.clone(), function: self.key(function).1.clone() }
     }
 
     fn module(&self, function: MatchedFunction) -> &Module {
@@ -190,6 +190,24 @@ impl<'a> Identity<'a> {
         Ok(row)
     }
 
+    /// Whether a function's machine code is known to be the same on both sides. Where code cannot be seen, it is not.
+    pub fn is_known_unchanged(&mut self, id: MatchedFunction) -> Result<bool> {
+        let module = self.module(id);
+        let Some((side, (build, name))) =
+            Side::BOTH.into_iter().find_map(|side| Some((side, self.sighting(id, side)?.clone())))
+        else {
+            return Ok(false);
+        };
+        if module.is_generated() {
+            return Ok(false);
+        } else if module.builds[side.other()].contains(&build) {
+            return Ok(self.builds.key(build).is_lasting());
+        }
+        let build = if side == Side::Head { module.reference() } else { build };
+        let Some((matching, at)) = self.matching(build)? else { return Ok(false) };
+        Ok(matching.group(at, &name).is_some_and(|group| matching.has_same_code(group)))
+    }
+
     /// A run lists only the binaries that it has samples of, so a side may lack one by luck.
     pub fn module_status(&self, index: usize, is_decisive: bool) -> Result<Status> {
         let module = &self.modules[index];
@@ -211,9 +229,7 @@ impl<'a> Identity<'a> {
         for build in Side::BOTH.into_iter().filter_map(|side| module.latest(side)) {
             contents.push(match self.builds.key(build) {
                 key @ BuildKey::Binary(id) => key.is_lasting().then(|| id.clone()),
-                BuildKey::Counted { run, file } => {
-                    coverage::text_id(self.builds.connection, run, file)?.map(|id| id.to_string())
-                }
+                key @ BuildKey::Counted { file, .. } => key.text_hash(self.builds.selection, file)?,
             });
         }
         Ok(matches!(&contents[..], [Some(base), Some(head)] if base != head))

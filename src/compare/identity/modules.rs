@@ -7,7 +7,7 @@ use super::build::{BuildKey, shared_suffix};
 use super::{BuildIndex, Builds};
 use crate::compare::measured::Measured;
 use crate::compare::statistics::Sides;
-use crate::compare::{OrderedMap, Side, select};
+use crate::compare::{OrderedMap, Side};
 use crate::model::{Map, Set, UNKNOWN};
 
 /// The share of the larger one's function names that two modules must have in common to be one.
@@ -55,9 +55,9 @@ pub type BuildsOfRuns = Vec<Map<String, BuildIndex>>;
 pub fn find(measured: &Measured<'_>, sides: Sides<'_>, builds: &mut Builds<'_>) -> Result<(Vec<Module>, BuildsOfRuns)> {
     let mut modules: OrderedMap<String, Module> = OrderedMap::default();
     let mut of_runs = Vec::new();
-    for (position, run) in sides.runs.iter().enumerate() {
+    for position in 0..sides.runs.len() {
         let mut of_run = Map::default();
-        for (key, name, build) in builds_of(measured, &run.name)? {
+        for (key, name, build) in builds_of(measured, position)? {
             let build = builds.intern(build);
             let module = modules.entry(name.clone()).or_insert_with(|| Module { name, ..Module::default() });
             module.builds[sides.side(position)].push(build);
@@ -75,21 +75,28 @@ pub fn find(measured: &Measured<'_>, sides: Sides<'_>, builds: &mut Builds<'_>) 
 }
 
 /// The key, module name and build of each binary of a run.
-fn builds_of(measured: &Measured<'_>, run: &str) -> Result<Vec<(String, String, BuildKey)>> {
-    if !measured.is_coverage {
-        let sql = "SELECT build_id, module FROM run_modules WHERE run = ? ORDER BY build_id";
-        let found = select::<(String, String)>(measured.connection, sql, [run])?;
+fn builds_of(measured: &Measured<'_>, position: usize) -> Result<Vec<(String, String, BuildKey)>> {
+    let (selection, mut found) = (measured.selection.part(&[position]), Vec::<(String, String)>::new());
+    selection.each_row(
+        "SELECT build_id, module FROM run_modules WHERE run = ?1 ORDER BY build_id",
+        &[],
+        |_, row| {
+            found.push(row.try_into()?);
+            Ok(())
+        },
+    )?;
+    if !measured.is_exact() {
         return Ok(found.into_iter().map(|(id, module)| (id.clone(), module, BuildKey::Binary(id))).collect());
     }
-    let files = select::<(String,)>(measured.connection, "SELECT file FROM coverage_files WHERE run = ?", [run])?;
-    let namesakes = files.iter().map(|(file,)| file.as_str()).into_group_map_by(|file| file.rsplit('/').next());
-    let named = |(file,): &(String,)| {
-        let others = namesakes[&file.rsplit('/').next()].iter().filter(|other| *other != file);
+    // A gcov run's modules are source files, and those of one name get as much of their path as tells them apart.
+    let namesakes = found.iter().map(|(file, name)| (name, file)).into_group_map();
+    let named = |(file, name): &(String, String)| {
+        let others = namesakes[name].iter().filter(|other| **other != file);
         let needed = others.map(|other| shared_suffix(file, other)).max().unwrap_or(0) + 1;
         let name = file.rsplit('/').take(needed).collect_vec().into_iter().rev().join("/");
-        (file.clone(), name, BuildKey::Counted { run: run.to_owned(), file: file.clone() })
+        (file.clone(), name, BuildKey::Counted { run: selection.latest_run().to_owned(), file: file.clone() })
     };
-    Ok(files.iter().map(named).collect())
+    Ok(found.iter().map(named).collect())
 }
 
 /// People keep two builds side by side as `app-old` and `app-new`.

@@ -7,7 +7,7 @@ use crate::compare::{DiffRow, Status};
 use crate::model::Set;
 
 const EDGE_COSTS: &str = "SELECT weight, caller_build_id, caller, callee_build_id, callee FROM call_edges
-    WHERE run = :run AND event = :event";
+    WHERE run = ?1 AND event = ?2";
 
 impl Tallier<'_> {
     pub(super) fn edges(&mut self) -> Result<Vec<Tally>> {

@@ -14,7 +14,7 @@ const NOTABLE_SHIFT: f64 = 0.3;
 
 const INLINED_COSTS: &str = "SELECT sum(c.weight), c.build_id, c.function, i.inline_chain
     FROM epm c CROSS JOIN instructions i ON i.build_id = c.build_id AND i.address = c.address
-    WHERE c.run = :run AND c.event = :event AND c.weight > 0 AND i.inline_chain IS NOT NULL GROUP BY 2, 3, 4";
+    WHERE c.run = ?1 AND c.event = ?2 AND c.weight > 0 AND i.inline_chain IS NOT NULL GROUP BY 2, 3, 4";
 
 struct Shift {
     /// Where it is called rather than inlined.

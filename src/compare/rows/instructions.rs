@@ -12,7 +12,7 @@ use crate::model::Map;
 const NOTABLE_SHARE: f64 = 0.05;
 
 const ADDRESS_COSTS: &str = "SELECT weight, build_id, function, coalesce(address, file_offset), mnemonic, operands,
-    file, line, source FROM epm WHERE run = :run AND event = :event AND weight <> 0";
+    file, line, source FROM epm WHERE run = ?1 AND event = ?2 AND weight <> 0";
 
 /// A sampled address of one build.
 struct Sampled {

@@ -6,7 +6,7 @@ use super::{Basis, Tallier, Tally};
 use crate::compare::identity::{BuildIndex, BuildKey, FileLine, Identity, LineMatching, MatchedFunction, Partner};
 use crate::compare::measured::Cost;
 use crate::compare::{DiffRow, OrderedMap, Side, Status};
-use crate::model::{Map, UNKNOWN};
+use crate::model::Map;
 
 type LineInBuild = (BuildIndex, MatchedFunction, Option<FileLine>);
 
@@ -113,17 +113,14 @@ impl Tallier<'_> {
     }
 
     fn line_costs(&mut self, cost: Cost) -> Result<OrderedMap<LineInBuild, LineCost>> {
-        let sql = match self.measured.is_coverage {
-            true => "SELECT count, file, function, file, line, source FROM coverage_lines WHERE run = :run".to_owned(),
-            false => format!(
-                "SELECT {}, build_id, function, file, line, source FROM line_costs WHERE run = :run AND event = :event",
-                cost.column()
-            ),
-        };
+        let sql = format!(
+            "SELECT {}, build_id, function, file, line, source FROM line_costs WHERE run = ?1 AND event = ?2",
+            cost.column()
+        );
         let mut costs = OrderedMap::default();
         self.measured.each_cost(&sql, |run, weight, row| {
             let key = row.get_ref(1)?.as_str()?;
-            let function = self.identity.function(run, key, row.get_ref(2)?.as_str_or_null()?.unwrap_or(UNKNOWN))?;
+            let function = self.identity.function(run, key, row.get_ref(2)?.as_str()?)?;
             let new = || LineCost { source: row.get(5).unwrap_or_default(), weights: vec![0.0; self.sides.runs.len()] };
             costs.entry((self.identity.build(run, key)?, function, place(row, 3)?)).or_insert_with(new).weights[run] +=
                 weight;

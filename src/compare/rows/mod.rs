@@ -57,7 +57,7 @@ impl<'a> Tallier<'a> {
     }
 
     pub fn tallies(&mut self, by: By, cost: Cost) -> Result<Vec<Tally>> {
-        let has_rows = !self.measured.is_coverage || !matches!(by, By::Instruction | By::Edge);
+        let has_rows = !self.measured.is_exact() || !matches!(by, By::Instruction | By::Edge);
         ensure!(has_rows, "gcov runs have no instructions or call edges; compare them by function, line or module");
         match by {
             By::Function => self.functions(cost),
@@ -130,20 +130,19 @@ impl<'a> Tallier<'a> {
     }
 
     fn modules(&mut self, cost: Cost) -> Result<Vec<Tally>> {
+        // Only the module counts a sample once that several of its binaries have in their stack.
+        let by_module = "SELECT total_weight, module FROM module_costs WHERE run = ?1 AND event = ?2";
+        let by_binary = "SELECT self_weight, build_id FROM function_nodes WHERE run = ?1 AND event = ?2";
         let modules = self.identity.modules.iter().enumerate();
         let by_name: Map<&str, usize> = modules
             .flat_map(|(index, module)| {
                 module.base_name.iter().chain([&module.name]).map(move |name| (name.as_str(), index))
             })
             .collect();
-        let sql = match self.measured.is_coverage {
-            true => "SELECT line_executions, file FROM coverage_files WHERE run = :run".to_owned(),
-            false => format!("SELECT {}, module FROM module_costs WHERE run = :run AND event = :event", cost.column()),
-        };
         let mut sums = Sums::default();
-        self.measured.each_cost(&sql, |run, weight, row| {
+        self.measured.each_cost(if cost == Cost::Own { by_binary } else { by_module }, |run, weight, row| {
             let key = row.get_ref(1)?.as_str()?;
-            let index = match by_name.get(key).filter(|_| !self.measured.is_coverage) {
+            let index = match by_name.get(key).filter(|_| cost == Cost::Total) {
                 Some(&index) => index,
                 None => self.identity.module_index(self.identity.build(run, key)?),
             };

@@ -4,12 +4,15 @@
 //! two are mostly the machine's speed, which unchanged code measures (`yardstick`). Weights are
 //! divided by that, and the rest is left to a t-test.
 
+mod paired;
+pub mod sequence;
 #[cfg(test)]
 mod tests;
 mod yardstick;
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
+pub use paired::PairedJudge;
 pub use yardstick::Yardstick;
 
 use super::measured::Run;
@@ -83,24 +86,38 @@ impl Sides<'_> {
         self.split(self.runs).map(|runs| runs.iter().map(|run| run.quantum).sum::<f64>() / runs.len() as f64)
     }
 
+    /// The weight of a sample that would give the difference of the means its sampling error, were all runs alike.
+    /// A side with few runs at a long period counts for most.
+    fn quantum(&self) -> f64 {
+        let (quanta, runs) = (self.quanta(), self.split(self.runs));
+        Side::BOTH.map(|side| quanta[side] / runs[side].len() as f64).iter().sum::<f64>() / self.variance_factor()
+    }
+
+    /// The weight of a sample in the runs that show the spread between repeats.
+    fn quantum_of_repeats(&self) -> f64 {
+        let (quanta, runs) = (self.quanta(), self.split(self.runs));
+        Side::BOTH.map(|side| quanta[side] * (runs[side].len() - 1) as f64).iter().sum::<f64>()
+            / self.freedom().max(1.0)
+    }
+
     /// The number of samples behind the weights of each side.
-    fn samples(&self, weights: &[f64]) -> [f64; 2] {
+    pub fn samples(&self, weights: &[f64]) -> [f64; 2] {
         let (weights, quanta) = (self.split(weights), self.quanta());
         Side::BOTH.map(|side| weights[side].iter().sum::<f64>() / quanta[side].max(f64::MIN_POSITIVE))
     }
 
-    fn freedom(&self) -> f64 {
+    pub fn freedom(&self) -> f64 {
         self.runs.len() as f64 - 2.0
     }
 
     /// The sum of squared distances from the mean of the own side.
-    fn squares(&self, values: &[f64]) -> f64 {
+    pub fn squares(&self, values: &[f64]) -> f64 {
         let means = self.means(values);
         values.iter().enumerate().map(|(run, value)| (value - means[self.side(run)]).powi(2)).sum()
     }
 
     /// Turns the variance of one run into that of the difference of the means.
-    fn variance_factor(&self) -> f64 {
+    pub fn variance_factor(&self) -> f64 {
         1.0 / self.base_count as f64 + 1.0 / (self.runs.len() - self.base_count) as f64
     }
 }
@@ -131,6 +148,11 @@ impl<'a> Judge<'a> {
         if self.sides.freedom() == 0.0 && !reference.is_some_and(|reference| self.has_moved(reference)) {
             return self.without_reference(weights, 0.0);
         }
+        self.allowing_for_drift(weights, reference)
+    }
+
+    /// The same, but even single runs may differ by the machine's speed.
+    pub fn allowing_for_drift(&self, weights: &[f64], reference: Option<&[f64]>) -> Estimate {
         let blind = self.without_reference(weights, self.max_drift);
         let width = |estimate: &Estimate| estimate.high - estimate.low;
         let informed = reference.and_then(|reference| self.against(weights, reference));
@@ -143,15 +165,25 @@ impl<'a> Judge<'a> {
         (measured == believed && self.has_moved(reference)).then_some(measured)
     }
 
+    /// The change had the machine kept its speed, however little the reference says of that.
+    pub fn net_of(&self, weights: &[f64], reference: &[f64]) -> f64 {
+        self.against(weights, reference).unwrap_or_else(|| self.without_reference(weights, 0.0)).net
+    }
+
+    /// Whether the reference moved by no more than the machine's speed can.
+    pub fn may_be_drift(&self, reference: &[f64]) -> bool {
+        self.drift(reference).is_none_or(|(measured, believed)| measured == believed)
+    }
+
     /// Whether the sides differ by more than twice their sampling error.
     fn has_moved(&self, weights: &[f64]) -> bool {
         let [base, head] = self.sides.means(weights);
-        let variance = mean(&self.sides.quanta()) * (base + head) / 2.0 * self.sides.variance_factor();
+        let variance = self.sides.quantum() * (base + head) / 2.0 * self.sides.variance_factor();
         (head - base).abs() > 2.0 * variance.sqrt()
     }
 
     /// The machine may have drifted by `drift` either way.
-    fn without_reference(&self, weights: &[f64], drift: f64) -> Estimate {
+    pub fn without_reference(&self, weights: &[f64], drift: f64) -> Estimate {
         let means @ [base, head] = self.sides.means(weights);
         let (net, margin) = (head - base, self.margin(weights, 0.0));
         let [below, above] = [head * drift / (1.0 + drift), head * drift].map(|slack| margin.hypot(slack));
@@ -166,7 +198,7 @@ impl<'a> Judge<'a> {
         let steadied: Vec<f64> =
             steadied.map(|(run, (weight, level))| weight / level * target[self.sides.side(run)]).collect();
         let means @ [base, head] = self.sides.means(&steadied);
-        let reference_variance = mean(&self.sides.quanta()) / mean(&levels);
+        let reference_variance = self.sides.quantum() / mean(&levels);
         let systematic = base.min(head).abs() * (LAYOUT_EFFECT + UNEVEN_DRIFT * believed.ln().abs());
         let margin = self.margin(&steadied, reference_variance).hypot(systematic);
         let estimate = Estimate { means, net: head - base, low: head - base - margin, high: head - base + margin };
@@ -189,12 +221,14 @@ impl<'a> Judge<'a> {
 
     /// How far luck may take the difference of the means. `relative_variance` comes on top of a row's sampling error.
     fn margin(&self, weights: &[f64], relative_variance: f64) -> f64 {
-        let (level, quantum) = (mean(&self.sides.means(weights)).abs(), mean(&self.sides.quanta()));
+        let (level, quantum) = (mean(&self.sides.means(weights)).abs(), self.sides.quantum());
         let sampling = quantum * level + relative_variance * level * level;
         let by_sampling = self.normal_quantile * sampling.sqrt();
         let freedom = self.sides.freedom();
         let usual = if quantum > 0.0 { sampling + (USUAL_SPREAD * level).powi(2) } else { 0.0 };
-        let spread = (self.sides.squares(weights) + PRIOR_FREEDOM * usual) / (freedom + PRIOR_FREEDOM);
+        // Repeats at a short period do not show the sampling error of a run at a long one.
+        let unseen = (quantum - self.sides.quantum_of_repeats()).max(0.0) * level * freedom;
+        let spread = (self.sides.squares(weights) + unseen + PRIOR_FREEDOM * usual) / (freedom + PRIOR_FREEDOM);
         let by_repeats = if freedom > 0.0 { self.student_quantile * spread.sqrt() } else { 0.0 };
         let factor = self.sides.variance_factor();
         // Half a sample more, as counts are whole numbers and the smallest are far from normal.

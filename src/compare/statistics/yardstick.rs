@@ -52,6 +52,11 @@ impl Yardstick {
         yardstick
     }
 
+    /// One that measures nothing.
+    pub fn none(sides: Sides<'_>) -> Self {
+        Self::new(sides, std::iter::empty())
+    }
+
     /// The levels without a function, so that it is not measured against itself.
     pub fn without(&self, id: usize, weights: &[f64]) -> Vec<f64> {
         let share = if self.members.contains(&id) { 1.0 } else { 0.0 };

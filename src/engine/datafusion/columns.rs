@@ -9,21 +9,41 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, SchemaRef};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::MemTable;
 use rusqlite::types::ValueRef;
 
 use crate::engine::text;
-use crate::model::{RowSink, Value};
+use crate::model::{RowSink, Table, Value};
 use crate::store::catalog::{Column, ColumnType, Relation};
+use crate::store::cells::Cell;
 
 pub const BATCH_ROWS: usize = 8192;
 
 pub fn schema(relation: &Relation, kind: impl Fn(&Column) -> ColumnType) -> SchemaRef {
-    let field = |column: &Column| match kind(column) {
-        ColumnType::Integer => Field::new(column.name, DataType::Int64, true),
-        ColumnType::Real => Field::new(column.name, DataType::Float64, true),
-        ColumnType::Text => Field::new(column.name, DataType::Utf8View, true),
+    schema_of(relation.columns.iter().map(|column| (column.name, kind(column))))
+}
+
+pub fn schema_of<'a>(columns: impl IntoIterator<Item = (&'a str, ColumnType)>) -> SchemaRef {
+    let field = |(name, kind)| match kind {
+        ColumnType::Integer => Field::new(name, DataType::Int64, true),
+        ColumnType::Real => Field::new(name, DataType::Float64, true),
+        ColumnType::Text => Field::new(name, DataType::Utf8View, true),
     };
-    Arc::new(Schema::new(relation.columns.iter().map(field).collect::<Vec<_>>()))
+    Arc::new(Schema::new(columns.into_iter().map(field).collect::<Vec<_>>()))
+}
+
+/// `rows` have the schema's columns, in its order.
+pub fn batch_of(schema: SchemaRef, rows: &[Vec<Value>]) -> Result<RecordBatch> {
+    let mut batch = Rows::new(schema);
+    rows.iter().try_for_each(|row| batch.push(|index| Cell(&row[index]).into()))?;
+    batch.take()
+}
+
+pub fn in_memory(schema: SchemaRef, table: &Table) -> Result<Arc<dyn TableProvider>> {
+    let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+    let batch = batch_of(Arc::clone(&schema), &table.project(&names).rows)?;
+    Ok(Arc::new(MemTable::try_new(Arc::clone(&schema), vec![vec![batch]])?))
 }
 
 /// The count is given, as `count(*)` asks for no column.

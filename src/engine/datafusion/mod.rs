@@ -4,10 +4,13 @@
 mod columns;
 mod database;
 mod dataset;
+mod table_function;
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
-use anyhow::{Error, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use datafusion::catalog::TableProvider;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
@@ -16,16 +19,14 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 pub use dataset::{Dataset, Staged, layout, parquet};
 use futures::StreamExt;
-use futures::future::{AbortHandle, Abortable};
 use itertools::Itertools;
-use rusqlite::Connection;
 use tokio::runtime::Runtime;
 
-use super::{Engine, cancellable};
-use super::{missing, text};
-use crate::model::RowSink;
-use crate::store::{Database, catalog};
+use super::{Engine, Remote, Statement, missing, select_owned, text};
+use crate::model::{Cancellation, RowSink};
+use crate::store::catalog::{self, Relation};
 
+const WATCH_PAUSE: Duration = Duration::from_millis(20);
 const ATTEMPTS: usize = 4;
 /// What a sort may hold back for merging its spilled runs, as a share of the limit.
 const MERGE_SHARE: usize = 16;
@@ -36,13 +37,14 @@ pub struct DataFusion {
 }
 
 enum Source {
-    Database(Database),
+    Database(PathBuf),
     Dataset(Arc<Dataset>),
 }
 
 impl DataFusion {
-    pub fn on_database(database: Database, memory_limit: usize) -> Self {
-        Self { source: Source::Database(database), memory_limit }
+    /// The scans open connections of their own. They all see one state while a snapshot keeps writers from committing.
+    pub fn on_database(path: PathBuf, memory_limit: usize) -> Self {
+        Self { source: Source::Database(path), memory_limit }
     }
 
     pub fn on_dataset(dataset: Dataset, memory_limit: usize) -> Self {
@@ -50,7 +52,7 @@ impl DataFusion {
     }
 
     /// Each query has its own, so that none sees files as an earlier one found them.
-    fn session(&self, hash_joins: bool) -> Result<SessionContext> {
+    fn session(&self, statement: Statement<'_>, hash_joins: bool) -> Result<SessionContext> {
         let mut config = SessionConfig::new().with_information_schema(true);
         config.options_mut().optimizer.prefer_hash_join = hash_joins;
         let reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
@@ -59,22 +61,27 @@ impl DataFusion {
         let session =
             SessionContext::new_with_config_rt(config, RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?);
         for relation in catalog::relations() {
-            let table: Arc<dyn TableProvider> = match &self.source {
-                Source::Database(database) => Arc::new(database::Table::new(database.path(), relation)),
-                Source::Dataset(dataset) => Arc::new(dataset::Table::new(dataset, relation)),
+            let computed = statement.computed.iter().find(|(known, _)| known.name == relation.name);
+            let table: Arc<dyn TableProvider> = match (computed, &self.source) {
+                (Some((_, rows)), _) => columns::in_memory(columns::schema(relation, |column| column.kind), rows)?,
+                (None, Source::Database(path)) => Arc::new(database::Table::new(path, relation)),
+                (None, Source::Dataset(dataset)) => Arc::new(dataset::Table::new(dataset, relation)),
             };
             session.register_table(relation.name, table)?;
+        }
+        for function in statement.functions {
+            session.register_udtf(function.name, Arc::new(table_function::Adapter(function.clone())));
         }
         Ok(session)
     }
 
     /// Starts again, while no row has been delivered, where another try can help.
-    async fn run(&self, statement: &str, sink: &mut dyn RowSink) -> Result<()> {
+    async fn run(&self, statement: Statement<'_>, sink: &mut dyn RowSink) -> Result<()> {
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         let (mut attempt, mut hash_joins) = (1, true);
         let (first, rest) = loop {
-            let session = self.session(hash_joins)?;
-            let plan = session.state().create_logical_plan(statement).await?;
+            let session = self.session(statement, hash_joins)?;
+            let plan = session.state().create_logical_plan(statement.sql).await?;
             ensure!(read_only.verify_plan(&plan).is_ok(), text::READ_ONLY);
             let mut batches = session.execute_logical_plan(plan).await?.execute_stream().await?;
             match batches.next().await.transpose() {
@@ -88,33 +95,54 @@ impl DataFusion {
         let mut batches = futures::stream::iter(first.map(Ok)).chain(rest);
         while let Some(batch) = batches.next().await {
             columns::deliver(&batch?, sink)?;
-            crate::model::interrupt::check()?;
+            statement.cancellation.check()?;
         }
         Ok(())
     }
 }
 
 impl Engine for DataFusion {
-    fn execute(&self, statement: &str, sink: &mut dyn RowSink) -> Result<()> {
-        // While this read lock keeps writers from committing, the scans' connections all see one state.
-        let _snapshot = self.database().map(hold_snapshot).transpose()?;
-        let (handle, registration) = AbortHandle::new_pair();
-        let work = Abortable::new(self.run(statement, sink), registration);
-        cancellable(move || handle.abort(), || block_on(work))?.map_err(|error| explain(error, statement))
-    }
-
-    fn database(&self) -> Option<&Connection> {
-        match &self.source {
-            Source::Database(database) => Some(database.connection()),
-            Source::Dataset(_) => None,
+    fn execute(&self, statement: Statement<'_>, sink: &mut dyn RowSink) -> Result<()> {
+        let mut work = std::pin::pin!(self.run(statement, sink));
+        loop {
+            match block_on(async { tokio::time::timeout(WATCH_PAUSE, &mut work).await }) {
+                Ok(outcome) => return outcome.map_err(|error| explain(error, statement.sql)),
+                Err(_still_running) => statement.cancellation.check()?,
+            }
         }
     }
 }
 
-fn hold_snapshot(connection: &Connection) -> Result<rusqlite::Transaction<'_>> {
-    let transaction = connection.unchecked_transaction()?;
-    transaction.query_row("SELECT count(*) FROM runs", [], |_| Ok(()))?;
-    Ok(transaction)
+impl Remote for DataFusion {
+    /// The rows of one owner are one file, which is quicker to read than to query.
+    fn rows(
+        &self,
+        relation: &Relation,
+        owners: Option<&[String]>,
+        cancellation: &Cancellation,
+        sink: &mut dyn RowSink,
+    ) -> Result<()> {
+        let (Source::Dataset(dataset), Some(owners)) = (&self.source, owners) else {
+            return self.query(Statement::new(&select_owned(relation, owners), cancellation), sink);
+        };
+        for owner in owners {
+            cancellation.check()?;
+            let path = layout::rows_file(relation.name, owner);
+            if let Some(file) = dataset.read(&path)? {
+                parquet::read(file.bytes, sink).with_context(|| path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn packed_text(&self, hash: &str) -> Result<Option<Vec<u8>>> {
+        let Source::Dataset(dataset) = &self.source else { return Ok(None) };
+        Ok(dataset.read(&layout::text_file(hash))?.map(|file| file.bytes))
+    }
+
+    fn is_older(&self) -> bool {
+        matches!(&self.source, Source::Dataset(dataset) if dataset.is_older())
+    }
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {
@@ -142,6 +170,7 @@ fn explain(error: Error, statement: &str) -> Error {
         DataFusionError::ResourcesExhausted(_) => {
             anyhow!("the query needs more memory than --memory-limit allows, even with spilling")
         }
+        DataFusionError::External(cause) => anyhow!("{cause}"),
         DataFusionError::SQL(fault, _) => anyhow!("{fault}"),
         root => anyhow!("{}", root.strip_backtrace().split_whitespace().format(" ")),
     }
@@ -149,4 +178,8 @@ fn explain(error: Error, statement: &str) -> Error {
 
 fn missing_table(message: &str) -> Option<&str> {
     message.strip_prefix("table '")?.strip_suffix("' not found")
+}
+
+fn external(error: Error) -> DataFusionError {
+    DataFusionError::External(format!("{error:#}").into())
 }

@@ -1,7 +1,9 @@
 //! Functions that the other engines have and the bundled SQLite lacks. Outside its domain each gives NULL.
 
+use std::collections::VecDeque;
+
 use regex::Regex;
-use rusqlite::functions::{Aggregate, Context, FunctionFlags};
+use rusqlite::functions::{Aggregate, Context, FunctionFlags, WindowAggregate};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Result};
 use statrs::statistics::{Data, Median, Statistics};
@@ -58,7 +60,7 @@ pub fn register(connection: &Connection) -> Result<()> {
         })?;
     }
     for (name, summary) in SUMMARIES {
-        connection.create_aggregate_function(name, 1, pure, Summarise(summary))?;
+        connection.create_window_function(name, 1, pure, Summarise(summary))?;
     }
     connection.create_scalar_function("pi", 0, pure, |_| Ok(std::f64::consts::PI))?;
     // `text REGEXP pattern` calls regexp(pattern, text).
@@ -86,17 +88,31 @@ fn is_match(call: &Context<'_>, text: usize, pattern: u8) -> Result<Option<bool>
 
 struct Summarise(Summary);
 
-impl Aggregate<Vec<f64>, Option<f64>> for Summarise {
-    fn init(&self, _: &mut Context<'_>) -> Result<Vec<f64>> {
-        Ok(Vec::new())
+impl Aggregate<VecDeque<f64>, Option<f64>> for Summarise {
+    fn init(&self, _: &mut Context<'_>) -> Result<VecDeque<f64>> {
+        Ok(VecDeque::new())
     }
 
-    fn step(&self, call: &mut Context<'_>, values: &mut Vec<f64>) -> Result<()> {
+    fn step(&self, call: &mut Context<'_>, values: &mut VecDeque<f64>) -> Result<()> {
         values.extend(number(call, 0));
         Ok(())
     }
 
-    fn finalize(&self, _: &mut Context<'_>, values: Option<Vec<f64>>) -> Result<Option<f64>> {
-        Ok(values.map(self.0).and_then(finite))
+    fn finalize(&self, _: &mut Context<'_>, values: Option<VecDeque<f64>>) -> Result<Option<f64>> {
+        Ok(values.map(Vec::from).map(self.0).and_then(finite))
+    }
+}
+
+impl WindowAggregate<VecDeque<f64>, Option<f64>> for Summarise {
+    fn value(&self, values: Option<&mut VecDeque<f64>>) -> Result<Option<f64>> {
+        Ok(values.map(|values| self.0(values.iter().copied().collect())).and_then(finite))
+    }
+
+    /// Rows leave a window in the order in which they came.
+    fn inverse(&self, call: &mut Context<'_>, values: &mut VecDeque<f64>) -> Result<()> {
+        if number(call, 0).is_some() {
+            values.pop_front();
+        }
+        Ok(())
     }
 }

@@ -1,44 +1,61 @@
-//! The SQLite engine.
+//! Users' SQL on the database file.
 
-mod engine;
 mod functions;
+mod table_function;
 
-use anyhow::Result;
-pub use engine::SqliteEngine;
+use anyhow::{Error, Result, anyhow, ensure};
 use rusqlite::Connection;
-use rusqlite::types::ValueRef;
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
 
-use crate::model::{RowSink, Table, Value};
+use super::{Engine, Statement, missing, text};
+use crate::model::RowSink;
+use crate::store::cells;
 
-/// Runs SQL of our own, and returns all its rows.
-pub fn table(connection: &Connection, sql: &str, parameters: impl rusqlite::Params) -> Result<Table> {
-    let mut table = Table::default();
-    stream(connection, sql, parameters, &mut table)?;
-    Ok(table)
-}
+/// The connection is a snapshot's, which cancels what runs on it.
+pub struct SqliteEngine<'a>(pub &'a Connection);
 
-pub fn stream(
-    connection: &Connection,
-    sql: &str,
-    parameters: impl rusqlite::Params,
-    sink: &mut dyn RowSink,
-) -> Result<()> {
-    let mut statement = connection.prepare(sql)?;
-    let columns: Vec<String> = statement.column_names().map(str::to_owned).collect();
-    sink.columns(&columns)?;
-    let mut rows = statement.query(parameters)?;
-    while let Some(row) = rows.next()? {
-        sink.row((0..columns.len()).map(|index| value(row.get_ref_unwrap(index))).collect())?;
+impl Engine for SqliteEngine<'_> {
+    fn execute(&self, statement: Statement<'_>, sink: &mut dyn RowSink) -> Result<()> {
+        let Self(connection) = self;
+        connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+        // Or a mistyped "column" would be taken for a string.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+        functions::register(connection)?;
+        for function in statement.functions {
+            table_function::register(connection, function, statement.sql)?;
+        }
+        let mut run = || {
+            let mut prepared = connection.prepare(statement.sql)?;
+            ensure!(prepared.readonly(), text::READ_ONLY);
+            cells::deliver(prepared.query([])?, sink)
+        };
+        connection.pragma_update(None, "query_only", true)?;
+        let outcome = run().map_err(|error| explain(error, statement.sql));
+        outcome.and(connection.pragma_update(None, "query_only", false).map_err(Error::from))
     }
-    Ok(())
 }
 
-fn value(cell: ValueRef<'_>) -> Value {
-    match cell {
-        ValueRef::Null => Value::Null,
-        ValueRef::Integer(number) => Value::Integer(number),
-        ValueRef::Real(number) => Value::Real(number),
-        ValueRef::Text(bytes) => Value::Text(String::from_utf8_lossy(bytes).into_owned()),
-        ValueRef::Blob(bytes) => Value::Text(hex::encode(bytes)),
+fn explain(error: Error, statement: &str) -> Error {
+    let message = match error.downcast_ref() {
+        Some(
+            rusqlite::Error::SqlInputError { msg: message, .. } | rusqlite::Error::SqliteFailure(_, Some(message)),
+        ) => message,
+        Some(rusqlite::Error::InvalidParameterCount(..)) => {
+            return anyhow!("write a parameter as :NAME, and give it with --param NAME=VALUE");
+        }
+        _ => return error,
+    };
+    if let Some(name) = message.strip_prefix("no such table: ") {
+        missing::relation(name)
+    } else if let Some(name) = message.strip_prefix("no such column: ") {
+        match name.strip_prefix('"').and_then(|rest| rest.rsplit_once('"')) {
+            Some((name, _)) => anyhow!("{} (text goes in single quotes)", missing::column(name, statement)),
+            None => missing::column(name, statement),
+        }
+    } else if message.starts_with("cannot modify") {
+        anyhow!(text::READ_ONLY)
+    } else {
+        anyhow!("{message}")
     }
 }

@@ -11,7 +11,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder};
 use url::{Host, Url};
 
-use crate::model::{interrupt, limits};
+use crate::model::{Cancellation, limits};
 
 /// A coordinator answers each poll within seconds, however long the query takes.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
@@ -53,17 +53,22 @@ impl Client {
         Ok(Self { agent: config.build().into(), origin: server.origin(), user, authorization })
     }
 
-    pub fn submit<T: DeserializeOwned>(&self, statement: &str, headers: &[(&str, &str)]) -> Result<T> {
+    pub fn submit<T: DeserializeOwned>(
+        &self,
+        statement: &str,
+        headers: &[(&str, &str)],
+        cancellation: &Cancellation,
+    ) -> Result<T> {
         let uri = format!("{}/v1/statement", self.origin.ascii_serialization());
         // A statement that may have arrived is not sent twice.
-        self.exchange(false, || {
+        self.exchange(false, cancellation, || {
             let request = self.identify(self.agent.post(&uri), &uri).content_type("text/plain; charset=utf-8");
             headers.iter().fold(request, |request, &(name, value)| request.header(name, value)).send(statement)
         })
     }
 
-    pub fn fetch<T: DeserializeOwned>(&self, uri: &str) -> Result<T> {
-        self.exchange(true, || self.identify(self.agent.get(uri), uri).call())
+    pub fn fetch<T: DeserializeOwned>(&self, uri: &str, cancellation: &Cancellation) -> Result<T> {
+        self.exchange(true, cancellation, || self.identify(self.agent.get(uri), uri).call())
     }
 
     pub fn cancel(&self, uri: &str) {
@@ -83,7 +88,12 @@ impl Client {
         }
     }
 
-    fn exchange<T: DeserializeOwned>(&self, may_repeat: bool, send: impl Fn() -> Reply) -> Result<T> {
+    fn exchange<T: DeserializeOwned>(
+        &self,
+        may_repeat: bool,
+        cancellation: &Cancellation,
+        send: impl Fn() -> Reply,
+    ) -> Result<T> {
         let attempts = || {
             let mut attempt = 1;
             loop {
@@ -102,7 +112,7 @@ impl Client {
                 if attempt == ATTEMPTS || pause > LONGEST_RETRY_AFTER {
                     return Err(error);
                 }
-                sleep(pause)?;
+                sleep(pause, cancellation)?;
                 attempt += 1;
             }
         };
@@ -136,10 +146,10 @@ fn refusal(reply: &Response<Vec<u8>>) -> anyhow::Error {
     anyhow!("the server answered {}{said}{hint}", reply.status())
 }
 
-fn sleep(pause: Duration) -> Result<()> {
+fn sleep(pause: Duration, cancellation: &Cancellation) -> Result<()> {
     let start = Instant::now();
     while start.elapsed() < pause {
-        interrupt::check()?;
+        cancellation.check()?;
         std::thread::sleep(FIRST_PAUSE);
     }
     Ok(())

@@ -10,8 +10,8 @@ use itertools::Itertools;
 use reply::Page;
 use url::Url;
 
-use super::Engine;
-use crate::model::{RowSink, interrupt};
+use super::{Engine, Remote, Statement};
+use crate::model::RowSink;
 
 const DEFAULT_CATALOG: &str = "hive";
 const DEFAULT_SCHEMA: &str = "pipa";
@@ -39,14 +39,15 @@ impl Trino {
     }
 
     /// `next` is left at the page to fetch, while the query lives.
-    fn follow(&self, statement: &str, next: &mut Option<String>, sink: &mut dyn RowSink) -> Result<()> {
+    fn follow(&self, statement: Statement<'_>, next: &mut Option<String>, sink: &mut dyn RowSink) -> Result<()> {
+        let Statement { sql, cancellation, .. } = statement;
         let session = [("X-Trino-Catalog", self.catalog.as_str()), ("X-Trino-Schema", self.schema.as_str())];
-        let mut page: Page = self.client.submit(statement, &session)?;
+        let mut page: Page = self.client.submit(sql, &session, cancellation)?;
         let mut columns = Vec::new();
         loop {
             *next = page.next_uri;
             if let Some(failure) = page.error {
-                return Err(failure.explain(statement));
+                return Err(failure.explain(sql));
             }
             if let Some(named) = page.columns.filter(|named| columns.is_empty() && !named.is_empty()) {
                 sink.columns(&named.iter().map(|column| column.name.clone()).collect_vec())?;
@@ -57,14 +58,14 @@ impl Trino {
                 sink.row(columns.iter().zip(row).map(|(column, cell)| column.value(cell)).collect())?;
             }
             let Some(uri) = next else { return Ok(()) };
-            interrupt::check()?;
-            page = self.client.fetch(uri)?;
+            cancellation.check()?;
+            page = self.client.fetch(uri, cancellation)?;
         }
     }
 }
 
 impl Engine for Trino {
-    fn execute(&self, statement: &str, sink: &mut dyn RowSink) -> Result<()> {
+    fn execute(&self, statement: Statement<'_>, sink: &mut dyn RowSink) -> Result<()> {
         let mut next = None;
         let outcome = self.follow(statement, &mut next, sink);
         if let Some(abandoned) = next {
@@ -73,3 +74,5 @@ impl Engine for Trino {
         outcome
     }
 }
+
+impl Remote for Trino {}

@@ -4,11 +4,11 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::Trino;
-use crate::engine::Engine;
 use crate::engine::datafusion::layout;
 use crate::engine::text::quoted;
-use crate::model::Table;
-use crate::store::catalog::{self, ColumnType, Relation};
+use crate::engine::{Engine, Statement};
+use crate::model::{Table, interrupt};
+use crate::store::catalog::{self, Column, ColumnType, Relation};
 
 impl Trino {
     /// `CATALOG.SCHEMA`
@@ -25,7 +25,7 @@ impl Trino {
             let table = format!("{schema}.\"{}\"", relation.name);
             let location = format!("{}/{}", root.trim_end_matches('/'), relation.name);
             if existing.contains(&relation.name.into()) {
-                self.ensure_located(&table, &location)?;
+                self.update(&table, relation, &location)?;
             } else {
                 self.rows(&declaration(&table, relation, &location)).context(location)?;
             }
@@ -33,32 +33,39 @@ impl Trino {
         Ok(())
     }
 
-    fn ensure_located(&self, table: &str, location: &str) -> Result<()> {
+    /// A table that was declared for an older format gets the columns that it lacks.
+    fn update(&self, table: &str, relation: &Relation, location: &str) -> Result<()> {
         let declared = self.rows(&format!("SHOW CREATE TABLE {table}"))?.rows.concat().iter().join("");
         let plain = |text: &str| text.replace("file:///", "file:/");
         ensure!(
             plain(&declared).contains(&plain(&quoted(location))),
             "the table {table} exists, and reads other files than {location}; choose another schema"
         );
+        let columns = self.rows(&format!("SELECT * FROM {table} LIMIT 0"))?.columns;
+        for column in relation.columns.iter().filter(|column| !columns.iter().any(|name| name == column.name)) {
+            self.rows(&format!("ALTER TABLE {table} ADD COLUMN IF NOT EXISTS {}", column_declaration(column)))?;
+        }
         Ok(())
     }
 
     fn rows(&self, statement: &str) -> Result<Table> {
         let mut table = Table::default();
-        self.execute(statement, &mut table)?;
+        self.execute(Statement::new(statement, &interrupt::cancellation()), &mut table)?;
         Ok(table)
     }
 }
 
+fn column_declaration(column: &Column) -> String {
+    let kind = match layout::column_type(column) {
+        ColumnType::Integer => "bigint",
+        ColumnType::Real => "double",
+        ColumnType::Text => "varchar",
+    };
+    format!("\"{}\" {kind} COMMENT {}", column.name, quoted(column.description))
+}
+
 fn declaration(table: &str, relation: &Relation, location: &str) -> String {
-    let columns = relation.columns.iter().map(|column| {
-        let kind = match layout::column_type(column) {
-            ColumnType::Integer => "bigint",
-            ColumnType::Real => "double",
-            ColumnType::Text => "varchar",
-        };
-        format!("\"{}\" {kind} COMMENT {}", column.name, quoted(column.description))
-    });
+    let columns = relation.columns.iter().map(column_declaration);
     format!(
         "CREATE TABLE IF NOT EXISTS {table} ({}) COMMENT {} WITH (format = 'PARQUET', external_location = {})",
         columns.format(", "),

@@ -6,14 +6,13 @@ use std::cmp::Ordering;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use rusqlite::Connection;
 
 use super::until_undisturbed;
 use crate::engine::datafusion::{Dataset, layout, parquet};
-use crate::engine::owner::Owner;
 use crate::export::rows;
 use crate::model::{Set, Table, Value};
-use crate::store::catalog::{self, Relation};
+use crate::snapshot::Snapshot;
+use crate::store::catalog::{self, Owner, Relation};
 
 #[derive(Clone, Debug, PartialEq)]
 struct Ranked {
@@ -21,11 +20,11 @@ struct Ranked {
     cells: Vec<Value>,
 }
 
-pub fn merge(connection: &Connection, dataset: &Dataset, key: &str) -> Result<()> {
-    let evidence = connection.query_row("SELECT evidence FROM _modules WHERE build_id = ?", [key], |row| row.get(0))?;
-    for relation in catalog::relations().iter().filter(|relation| Owner::of(relation) == Owner::Binary) {
+pub fn merge(snapshot: &Snapshot<'_>, dataset: &Dataset, key: &str) -> Result<()> {
+    let (evidence,) = snapshot.one("SELECT evidence FROM _modules WHERE build_id = ?", [key])?;
+    for relation in catalog::owned_by(&[Owner::Binary]) {
         let mut table = Table::default();
-        rows::stream_binary(connection, relation, key, &mut table)?;
+        rows::stream_owned(snapshot, relation, key, &mut table)?;
         let ours = table.rows.into_iter().map(|cells| Ranked { evidence, cells }).collect_vec();
         let path = layout::rows_file(relation.name, key);
         let attempt = || {
@@ -49,6 +48,7 @@ fn key_columns(relation: &Relation, row: &[Value]) -> Vec<usize> {
         "functions" | "instructions" => &["address"],
         "function_aliases" => &["address", "symbol"],
         "source_functions" => &["function"],
+        "source_files" => &["file"],
         "source_lines" => &["file", "line"],
         _ => return (0..row.len()).collect(),
     };

@@ -2,16 +2,15 @@
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::until_undisturbed;
 use crate::engine::datafusion::{Dataset, Staged, layout, parquet};
-use crate::engine::owner::Owner;
-use crate::export::rows::Selection;
+use crate::export::rows::ExportedRun;
 use crate::model::{RowSink, Value};
-use crate::store::catalog::{self, Relation};
+use crate::snapshot::Snapshot;
+use crate::store::catalog::{self, Owner, Relation};
 
 /// These follow from the recording and the other relations, and are too large to read just to compare.
 const BULK: [&str; 3] = ["samples", "stacks", "stack_frames"];
@@ -41,31 +40,31 @@ struct Claim {
 }
 
 pub struct Run<'a> {
-    connection: &'a Connection,
+    snapshot: &'a Snapshot<'a>,
     dataset: &'a Dataset,
-    selection: &'a Selection,
+    exported: &'a ExportedRun,
     path: String,
     claim: Claim,
 }
 
 impl<'a> Run<'a> {
     pub fn new(
-        connection: &'a Connection,
+        snapshot: &'a Snapshot<'a>,
         dataset: &'a Dataset,
-        selection: &'a Selection,
+        exported: &'a ExportedRun,
         filters: Option<&str>,
     ) -> Result<Self> {
-        let run = selection.run.clone();
-        let event = selection.event.as_ref().map(|event| format!("event {event}"));
+        let run = exported.run.clone();
+        let event = exported.event.as_ref().map(|event| format!("event {event}"));
         let claim = Claim {
-            digest: connection.query_row("SELECT digest FROM runs WHERE run = ?", [&run], |row| row.get(0))?,
+            digest: snapshot.one::<(_,)>("SELECT digest FROM runs WHERE run = ?", [&run])?.0,
             filters: Some(event.as_deref().into_iter().chain(filters).join(", ")).filter(|words| !words.is_empty()),
-            evidence: connection.query_row(EVIDENCE, [&run], |row| row.get(0))?,
-            content: content_hash(connection, selection)?,
+            evidence: snapshot.one::<(_,)>(EVIDENCE, [&run])?.0,
+            content: content_hash(snapshot, exported)?,
             whole: false,
             run,
         };
-        Ok(Self { connection, dataset, selection, path: layout::claim_file(&selection.run), claim })
+        Ok(Self { snapshot, dataset, exported, path: layout::claim_file(&exported.run), claim })
     }
 
     pub fn ensure_name_is_free(&self) -> Result<()> {
@@ -125,8 +124,14 @@ impl<'a> Run<'a> {
     fn stage(&self) -> Result<Vec<(String, Option<Staged>)>> {
         let stage = |relation: &'static Relation| {
             let mut file = self.dataset.stage()?;
-            let source = self.claim.filters.as_ref().map(|_| self.selection.source(relation));
-            let rows = parquet::write_run(self.connection, relation, &self.claim.run, source.as_deref(), &mut file)?;
+            let source = self.claim.filters.as_ref().map(|_| self.exported.source(relation));
+            let rows = parquet::write_run(
+                self.snapshot.connection(),
+                relation,
+                &self.claim.run,
+                source.as_deref(),
+                &mut file,
+            )?;
             Ok((layout::rows_file(relation.name, &self.claim.run), (rows > 0).then_some(file)))
         };
         run_relations().sorted_by_key(|relation| relation.name == layout::RUNS).map(stage).collect()
@@ -134,13 +139,13 @@ impl<'a> Run<'a> {
 }
 
 fn run_relations() -> impl Iterator<Item = &'static Relation> {
-    catalog::relations().iter().filter(|relation| Owner::of(relation) != Owner::Binary)
+    catalog::owned_by(&[Owner::Run, Owner::Stack])
 }
 
-fn content_hash(connection: &Connection, selection: &Selection) -> Result<String> {
+fn content_hash(snapshot: &Snapshot<'_>, exported: &ExportedRun) -> Result<String> {
     let mut hash = RowHash::default();
     for relation in run_relations().filter(|relation| !BULK.contains(&relation.name)) {
-        selection.stream(connection, relation, &mut hash)?;
+        exported.stream(snapshot, relation, &mut hash)?;
     }
     Ok(format!("{:032x}", hash.sum))
 }

@@ -10,6 +10,7 @@ mod ranges;
 mod sources;
 mod stacks;
 mod tasks;
+mod timing;
 
 use std::fs::File;
 
@@ -26,6 +27,7 @@ use memory::Memory;
 use off_cpu::{OffCpu, Switch};
 use stacks::Walker;
 use tasks::Tasks;
+use timing::{Clock, ThreadState};
 
 struct Replay<'a, 'b> {
     builder: &'a mut ProfileBuilder<'b>,
@@ -36,6 +38,7 @@ struct Replay<'a, 'b> {
     known_stacks: KnownStacks,
     losses: Losses,
     off_cpu: OffCpu,
+    clock: Clock,
 }
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
@@ -48,7 +51,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     let mut device = Device::new(&mut header, context.simpleperf)?;
     let initial_records = device.as_mut().map(Device::take_initial_records).unwrap_or_default();
     let mut replay = Replay {
-        off_cpu: OffCpu::new(&header, device.as_ref().map(Device::traces_off_cpu), builder),
+        off_cpu: OffCpu::new(&header, device.as_ref().map(Device::traces_off_cpu), context.off_cpu, builder),
         builder,
         events: Events::default(),
         tasks: Tasks::default(),
@@ -56,6 +59,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         walker: Walker::default(),
         known_stacks: KnownStacks::default(),
         losses: Losses::default(),
+        clock: Clock::default(),
     };
     let mut rest = &initial_records[..];
     while let Ok(Some((record, size))) = Record::split(rest, header.endian) {
@@ -67,6 +71,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     })?;
     replay.events.finish(&header, replay.builder)?;
     describe(&header, replay.builder.meta());
+    replay.builder.meta().timing = replay.clock.timing();
     replay.memory.finish(&header, replay.builder);
     replay.off_cpu.finish(replay.builder);
     replay.losses.report(&header, &outcome, replay.builder)
@@ -82,18 +87,23 @@ impl Replay<'_, '_> {
                 self.tasks.rename(pid, tid, &name, is_exec);
                 if is_exec {
                     self.memory.clear(pid);
+                    self.note(header, record, tid, Some(ThreadState::Running));
                 }
             }
             Ok(RecordKind::Fork { task, is_real }) => {
                 // Older versions do not mark the records that they make up, but give them no time.
                 let is_real = is_real && header.trailer(record).is_none_or(|trailer| trailer.time != Some(0));
                 self.tasks.fork(&task, is_real);
+                if is_real {
+                    self.note(header, record, task.tid, Some(ThreadState::Preempted));
+                }
                 if is_real && task.pid != task.parent_pid {
                     self.memory.fork(task.parent_pid, task.pid);
                 }
             }
             Ok(RecordKind::Exit(task)) => {
                 self.off_cpu.forget(task.tid);
+                self.note(header, record, task.tid, None);
                 if let Some(gone) = self.tasks.exit(&task) {
                     self.memory.clear(gone);
                 }
@@ -110,6 +120,9 @@ impl Replay<'_, '_> {
             Ok(RecordKind::Other) => match Switch::of(record, header) {
                 Some(switch) => {
                     let task = self.tasks.task(Some(switch.thread), None, self.builder);
+                    // A recording of whole CPUs has no one program to wait.
+                    self.clock.has_switches |= switch.is_of_task;
+                    self.clock.set(switch.thread.1, Some(switch.state), switch.time);
                     return self.off_cpu.switch(&switch, task, self.builder);
                 }
                 None => self.memory.device_record(record, header),
@@ -118,6 +131,10 @@ impl Replay<'_, '_> {
             Err(_) => self.losses.malformed += 1,
         }
         Ok(())
+    }
+
+    fn note(&mut self, header: &Header, record: &Record<'_>, tid: i32, state: Option<ThreadState>) {
+        self.clock.set(tid, state, header.trailer(record).and_then(|trailer| trailer.time).unwrap_or(0));
     }
 
     fn sample(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
@@ -153,6 +170,7 @@ impl Replay<'_, '_> {
             self.memory.note_sample(stack.leaf, self.builder);
         }
         if let Some(((_, tid), time)) = sample.thread.zip(sample.time) {
+            self.clock.set(tid, Some(ThreadState::Running), time);
             self.off_cpu.sample(header, index, (tid, time), (stack, task), self.builder)?;
         }
         Ok(())

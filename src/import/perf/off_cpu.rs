@@ -2,12 +2,15 @@
 
 use anyhow::Result;
 
+use super::timing::ThreadState;
 use crate::format::perf::{Attribute, Header, Record};
+use crate::import::OffCpuTime;
 use crate::model::{DiagnosticKind, Ending, Event, EventIndex, Map, ProfileBuilder, Stack, StackMethod, TaskIndex};
 
 const SWITCH: u32 = 14;
 const SWITCH_CPU_WIDE: u32 = 15;
 const MISC_SWITCH_OUT: u16 = 1 << 13;
+const MISC_PREEMPTED: u16 = 1 << 14;
 const SOFTWARE: u32 = 1;
 const CPU_CLOCK: u64 = 0;
 const TASK_CLOCK: u64 = 1;
@@ -30,6 +33,7 @@ struct Wait {
 
 pub struct OffCpu {
     rule: Rule,
+    wanted: OffCpuTime,
     /// By attribute: whether its samples are taken as a thread leaves its CPU.
     is_switch: Vec<bool>,
     /// By thread id.
@@ -40,22 +44,35 @@ pub struct OffCpu {
 /// A record of a thread that leaves or gets a CPU.
 pub struct Switch {
     pub thread: (i32, i32),
-    time: u64,
-    is_out: bool,
+    pub time: u64,
+    /// What the thread is from now on.
+    pub state: ThreadState,
+    pub is_of_task: bool,
 }
 
 impl Switch {
     pub fn of(record: &Record<'_>, header: &Header) -> Option<Self> {
         let trailer = matches!(record.kind, SWITCH | SWITCH_CPU_WIDE).then(|| header.trailer(record))??;
-        Some(Self { thread: trailer.thread?, time: trailer.time?, is_out: record.misc & MISC_SWITCH_OUT != 0 })
+        let state = match (record.misc & MISC_SWITCH_OUT, record.misc & MISC_PREEMPTED) {
+            (0, _) => ThreadState::Running,
+            (_, 0) => ThreadState::Blocked,
+            _ => ThreadState::Preempted,
+        };
+        Some(Self { thread: trailer.thread?, time: trailer.time?, state, is_of_task: record.kind == SWITCH })
     }
 }
 
 impl OffCpu {
     /// `simpleperf` is whether such a recording was made with `--trace-offcpu`.
-    pub fn new(header: &Header, simpleperf: Option<bool>, builder: &mut ProfileBuilder<'_>) -> Self {
+    pub fn new(
+        header: &Header,
+        simpleperf: Option<bool>,
+        wanted: OffCpuTime,
+        builder: &mut ProfileBuilder<'_>,
+    ) -> Self {
         let is_clock = |first: &Attribute| first.kind == SOFTWARE && [CPU_CLOCK, TASK_CLOCK].contains(&first.config);
         let rule = match simpleperf {
+            None if wanted == OffCpuTime::None => Rule::Nothing,
             None => Rule::Perf,
             Some(false) => Rule::Nothing,
             Some(true) if header.attributes.first().is_some_and(is_clock) => Rule::Simpleperf,
@@ -65,13 +82,16 @@ impl OffCpu {
                 Rule::Nothing
             }
         };
-        Self { rule, is_switch: Vec::new(), waits: Map::default(), event: None }
+        Self { rule, wanted, is_switch: Vec::new(), waits: Map::default(), event: None }
     }
 
     pub fn switch(&mut self, switch: &Switch, task: TaskIndex, builder: &mut ProfileBuilder<'_>) -> Result<()> {
         let (_, tid) = switch.thread;
-        if !switch.is_out {
+        if switch.state == ThreadState::Running {
             return self.end(tid, switch.time, builder);
+        } else if switch.state == ThreadState::Preempted && self.wanted == OffCpuTime::Waits {
+            self.forget(tid);
+            return Ok(());
         }
         // Thread 0 is every CPU's idle loop.
         if self.rule == Rule::Perf && tid > 0 {

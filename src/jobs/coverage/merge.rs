@@ -45,13 +45,16 @@ pub fn merge(connection: &Connection, run: RunId, inputs: &[(RunId, i64)]) -> Re
     })?;
 
     let mut text_ids: Map<String, Vec<Option<i64>>> = Map::default();
+    let mut benchmarks = Vec::new();
     let mut metadata = Metadata { format: read::FORMAT.to_owned(), ..Metadata::default() };
     for &(input, _) in inputs {
         read::files(connection, input)?.into_iter().for_each(|(path, id)| text_ids.entry(path).or_default().push(id));
-        let Metadata { recorded_at, partial, .. } = runs::metadata(connection, input)?;
+        let Metadata { recorded_at, partial, benchmark, .. } = runs::metadata(connection, input)?;
+        benchmarks.push(benchmark);
         metadata.recorded_at = metadata.recorded_at.max(recorded_at);
         metadata.partial |= partial;
     }
+    metadata.benchmark = benchmarks.into_iter().all_equal_value().ok().flatten();
     let text = |path: &&str| first_text(connection, text_ids.get(*path).map_or(&[], Vec::as_slice));
     let diagnostics = filled.finish(|paths| paths.iter().map(text).collect())?;
     runs::add_diagnostics(connection, run, &diagnostics, false)?;

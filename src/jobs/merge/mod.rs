@@ -7,8 +7,8 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use rusqlite::Connection;
 
-use super::coverage;
 use super::ingest::{Naming, Outcome, add_run};
+use super::{CommitTexts, coverage};
 use crate::model::Metadata;
 use crate::store::coverage::read::FORMAT as GCOV;
 use crate::store::runs::{self, Origin, RunId};
@@ -25,21 +25,22 @@ struct Input<'a> {
 /// `inputs` are names of runs with their factors.
 pub fn merge(database: &Database, inputs: &[(String, i64)], naming: &Naming) -> Result<Outcome> {
     ensure!(inputs.iter().any(|&(_, factor)| factor > 0), "at least one weight must be above 0");
-    let origins = origins(database.connection(), inputs)?;
-    let digest = digest(&origins);
-    // An input that the sum replaces keeps its name until it has been read.
-    let replaced = naming.run.as_ref().filter(|name| naming.replace && inputs.iter().any(|(input, _)| input == *name));
-    let provisional = replaced.map(|name| Naming { run: Some(format!("{name}\n{digest}")), ..naming.clone() });
-    let outcome = add_run(database, provisional.as_ref().unwrap_or(naming), "merge", &digest, |connection, run| {
-        let is_unchanged = self::digest(&self::origins(connection, inputs)?) == digest;
-        ensure!(is_unchanged, "another process replaced one of the runs meanwhile; try again");
-        fill(connection, run, &origins)?;
-        let Some(name) = replaced else { return Ok(()) };
-        remove::run(connection, runs::id(connection, name)?)?;
-        runs::rename(connection, run, name)?;
-        remove::unused_binaries(connection)
-    })?;
-    Ok(replaced.cloned().map_or(outcome, Outcome::Added))
+    super::write(database, CommitTexts::LikeSource, |connection| {
+        let origins = origins(connection, inputs)?;
+        let digest = digest(&origins);
+        // An input that the sum replaces keeps its name until it has been read.
+        let replaced =
+            naming.run.as_ref().filter(|name| naming.replace && inputs.iter().any(|(input, _)| input == *name));
+        let provisional = replaced.map(|name| Naming { run: Some(format!("{name}\n{digest}")), ..naming.clone() });
+        let outcome = add_run(connection, provisional.as_ref().unwrap_or(naming), "merge", &digest, |run| {
+            fill(connection, run, &origins)?;
+            let Some(name) = replaced else { return Ok(()) };
+            remove::run(connection, runs::id(connection, name)?)?;
+            runs::rename(connection, run, name)?;
+            remove::unused_binaries(connection)
+        })?;
+        Ok(replaced.cloned().map_or(outcome, Outcome::Added))
+    })
 }
 
 fn origins(connection: &Connection, inputs: &[(String, i64)]) -> Result<Vec<Origin>> {

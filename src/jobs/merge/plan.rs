@@ -5,7 +5,7 @@ use itertools::Itertools;
 use rusqlite::Connection;
 
 use super::Input;
-use crate::model::{Event, Metadata, StackMethod};
+use crate::model::{Event, Metadata, StackMethod, Timing};
 use crate::store::profile;
 
 /// The value of `runs.format` for a sum of several formats.
@@ -64,5 +64,7 @@ pub fn metadata(inputs: &[Input<'_>]) -> Metadata {
         // Each sample's time counts from the start of its own input.
         clock: None,
         start_ns: None,
+        benchmark: shared(|meta| meta.benchmark.as_ref()),
+        timing: Timing::default(),
     }
 }

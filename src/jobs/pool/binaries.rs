@@ -16,7 +16,7 @@ use crate::store::copy;
 use crate::store::facts::{self, Depth, NewText};
 use crate::store::modules::{self, RunModule};
 use crate::store::runs::RunId;
-use crate::store::texts::{self, PackedText};
+use crate::store::texts::PackedText;
 use crate::symbolize::identify::stored_with_id;
 
 /// No run has this id.
@@ -138,15 +138,19 @@ fn save(
     }
     let text = |&file: &FileIndex| {
         let path = &united.facts.files[file.index()].path;
-        let id =
-            texts::text_id(source, &original.key, path)?.with_context(|| format!("the text of {path} is missing"))?;
-        let text = texts::text(source, id)?;
+        let text = copy::text(source, original.id, path).with_context(|| format!("the text of {path} is missing"))?;
         anyhow::Ok(NewText { file, packed: PackedText::new(&text)?, text })
     };
     let texts: Vec<_> = united.their_texts.iter().sorted().map(text).try_collect()?;
     let lines = copy::source_lines(source, original.id)?.into_iter();
     let lines =
         lines.filter_map(|(file, line)| Some((*united.their_files.get(file.index())?, line))).sorted().collect();
-    let stored = Counts { files: stored_files, ..Counts::default() };
-    facts::save(connection, &united.facts, &Changes { is_reset: true, stored, lines, ..Changes::default() }, &texts)
+    let (stored, compilers) =
+        (Counts { files: stored_files, ..Counts::default() }, copy::compilers(source, original.id)?);
+    facts::save(
+        connection,
+        &united.facts,
+        &Changes { is_reset: true, stored, lines, compilers, ..Changes::default() },
+        &texts,
+    )
 }

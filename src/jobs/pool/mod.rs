@@ -8,34 +8,48 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use rusqlite::Connection;
 
-use super::ingest::{Naming, Outcome};
+use super::ingest::{Naming, Outcome, Settings};
 use super::{coverage, derive};
 use crate::import::input::Input;
 use crate::model::interrupt;
 use crate::store::coverage::read::FORMAT as GCOV;
 use crate::store::profile::{self, SampleWriter, StoredRun};
 use crate::store::runs::{self, RunId, RunIdentity};
-use crate::store::{Database, check, copy, remove};
+use crate::store::{self, Database, check, commits, comparisons, copy, remove};
 use binaries::Binaries;
 
 const SAMPLES_PER_BATCH: usize = 8192;
 
-/// All runs are taken in, or none. Without `with_source` no source text comes along.
-pub fn ingest(database: &Database, input: &Input, naming: &Naming, with_source: bool) -> Result<Vec<Outcome>> {
+/// All runs and comparisons are taken in, or none.
+pub fn ingest(database: &Database, input: &Input, naming: &Naming, settings: &Settings) -> Result<Vec<Outcome>> {
     ensure!(!input.cut_short, "is cut short");
     if database.is_at(&input.file().path) {
         return Ok(runs::names(database.connection())?.into_iter().map(Outcome::AlreadyThere).collect());
     }
     let source = Database::read_only(&input.file().path)?;
-    database.write(|connection| {
+    super::write(database, settings.commit_texts(), |connection| {
         // It is held only while this writer has its turn, and not through its commit, so that two
         // databases can take in each other's runs at once.
         let source = source.unchecked_transaction()?;
+        store::overlay(&source)?;
         if let Some(fault) = check::faults(&source)?.first() {
             bail!("is damaged: {fault}");
         }
+        let with_source = !settings.sources.disabled;
+        commits::learn(connection, commits::all(&source)?, with_source)?;
+        take_comparisons(connection, &source, naming.replace, with_source)?;
         take_all(connection, &source, naming, with_source)
     })
+}
+
+fn take_comparisons(connection: &Connection, source: &Connection, replace: bool, with_source: bool) -> Result<()> {
+    for name in comparisons::names(source)? {
+        comparisons::save(connection, &name, &comparisons::load(source, &name)?, replace)?;
+        if !with_source {
+            comparisons::remove_source(connection, &name)?;
+        }
+    }
+    Ok(())
 }
 
 fn take_all(connection: &Connection, source: &Connection, naming: &Naming, with_source: bool) -> Result<Vec<Outcome>> {
@@ -68,7 +82,7 @@ fn take_all(connection: &Connection, source: &Connection, naming: &Naming, with_
             GCOV => coverage::copy(connection, run, source, source_run, with_source),
             _ => copy_sampled(connection, run, source, source_run, &binaries),
         };
-        copied.with_context(|| format!("run {}", identity.name))?;
+        copied.and_then(|()| naming.apply(connection, run)).with_context(|| format!("run {}", identity.name))?;
     }
     remove::unused_binaries(connection)?;
     Ok(outcomes)

@@ -3,8 +3,8 @@
 use serde_json::{Value as Json, json};
 
 use crate::model::Interner;
-use crate::report::scope::Symbol;
 use crate::report::text::names::clip;
+use crate::store::Symbol;
 
 /// Names and source lines are cut at this many characters.
 pub const LONGEST_TEXT: usize = 2000;

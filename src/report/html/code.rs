@@ -10,8 +10,9 @@ use crate::model::Map;
 use crate::report::cost::Cost;
 use crate::report::listing::lookup::{Candidate, runs_with_build};
 use crate::report::listing::{Listing, Sources};
-use crate::report::scope::{Scope, Symbol};
+use crate::report::scope::Scope;
 use crate::report::text::names::{clip, file_name};
+use crate::store::Symbol;
 
 const LISTINGS: usize = 2000;
 /// How much less a function's calls count than its own cost, towards having its code in the report.

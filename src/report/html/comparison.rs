@@ -6,12 +6,14 @@ use serde_json::{Value as Json, json};
 
 use super::catalog::{Catalog, LONGEST_TEXT};
 use super::{Allowance, number};
-use crate::compare::{self, By, DiffRequest, DiffRow, HistoryRequest};
-use crate::report::scope::{Kind, Scope, Symbol};
+use crate::compare::history::{self, Fitness};
+use crate::compare::{self, By, DiffRequest, DiffRow, Measure};
+use crate::report::scope::Scope;
 use crate::report::text::names::clip;
+use crate::store::Symbol;
 
 const CHANGES: usize = 1000;
-const HISTORY_RUNS: i64 = 200;
+const HISTORY_RUNS: usize = 200;
 const HISTORY_FUNCTIONS: usize = 500;
 
 /// Both scopes have the one measure.
@@ -22,8 +24,8 @@ pub fn diff(base: &Scope<'_>, head: &Scope<'_>, allowance: Allowance, catalog: &
         return Ok(json!({"baseWeight": base_weight, "warnings": warnings, "functions": [], "lines": []}));
     }
     let request = DiffRequest::new(&base.runs, &head.runs, head.compared_event());
-    let functions = compare::diff(head.connection, &request)?;
-    let lines = compare::diff(head.connection, &DiffRequest { by: By::Line, ..request })?;
+    let functions = compare::diff(head.snapshot, &request)?;
+    let lines = compare::diff(head.snapshot, &DiffRequest { by: By::Line, ..request })?;
     let mut changes =
         |rows: &[DiffRow]| rows.iter().take(allowance.of(CHANGES)).map(|row| change(row, catalog)).collect_vec();
     Ok(json!({
@@ -52,35 +54,51 @@ fn change(row: &DiffRow, catalog: &mut Catalog) -> Json {
     })
 }
 
-/// The costliest functions' weights by commit, over the latest runs of the same program.
+/// The costliest functions' weights along the line of commits that the latest run is on.
 pub fn history(scope: &Scope<'_>, allowance: Allowance, catalog: &Catalog) -> Result<Json> {
-    let measure = scope.leading_measure();
-    if scope.kind == Kind::Coverage || measure.is_mixed() {
+    let (measure, runs) = (scope.leading_measure(), runs_of_history(scope)?);
+    if measure.is_mixed() || runs.len() < 2 {
         return Ok(Json::Null);
     }
-    let sql = "SELECT run FROM runs r WHERE EXISTS (
-                 SELECT 1 FROM module_costs c WHERE c.run = r.run AND c.event = ?2 AND c.module = (
-                   SELECT module FROM module_costs WHERE run = ?1 AND event = ?2
-                   ORDER BY module LIKE '[%' OR module LIKE 'libc.so%', self_weight DESC LIMIT 1))
-               ORDER BY run = ?1 DESC, recorded_at DESC LIMIT ?3";
-    let mut statement = scope.connection.prepare(sql)?;
-    let mut runs: Vec<String> =
-        statement.query_map((scope.latest_run(), &measure.name, HISTORY_RUNS), |row| row.get(0))?.try_collect()?;
-    if runs.len() < 2 {
+    let trends = history::trends(scope.snapshot, &runs, Some(&measure.name), &mut Vec::new())?;
+    let history = match history::history(scope.snapshot, &trends[0], false, &Measure::default()) {
+        Err(error) if error.is::<compare::UnitsDiffer>() => return Ok(Json::Null),
+        history => history?,
+    };
+    let points = &history.trend.points;
+    let shown = points.iter().position(|point| point.runs.iter().any(|run| run == scope.latest_run()));
+    let line = history.line_through(shown.unwrap_or(points.len() - 1));
+    if line.len() < 2 {
         return Ok(Json::Null);
     }
-    runs.reverse();
-    let history = compare::history(scope.connection, &HistoryRequest::new(&runs, Some(&measure.name)))?;
-    if history.points.len() < 2 {
-        return Ok(Json::Null);
-    }
-    let commits = history.points.iter().map(|point| point.label());
-    let known = history.series.iter().filter_map(|series| {
-        Some((catalog.find(&Symbol { module: series.module.clone(), function: series.function.clone() })?, series))
-    });
+    let known = history.series.iter().filter_map(|series| Some((catalog.find(&series.names)?, series)));
     let series = known.sorted_by_key(|(id, _)| *id).take(allowance.of(HISTORY_FUNCTIONS)).map(|(id, series)| {
-        let weights = series.weights.iter().map(|&weight| number(weight)).collect_vec();
-        (id.to_string(), json!({"weights": weights, "steps": series.steps.iter().map(|step| step.point).collect_vec()}))
+        let weights = line.iter().map(|&point| number(series.weights[point])).collect_vec();
+        let steps = series.steps.iter().filter_map(|step| line.iter().position(|&point| point == step.point));
+        (id.to_string(), json!({"weights": weights, "steps": steps.collect_vec()}))
     });
-    Ok(json!({"commits": commits.collect_vec(), "series": series.collect::<serde_json::Map<_, _>>()}))
+    let commits = line.iter().map(|&point| points[point].label()).collect_vec();
+    Ok(json!({"commits": commits, "series": series.collect::<serde_json::Map<_, _>>()}))
+}
+
+/// The latest clean runs that measured the same as the run shown.
+fn runs_of_history(scope: &Scope<'_>) -> Result<Vec<history::RunFacts>> {
+    let (snapshot, shown) = (scope.snapshot, scope.latest_run());
+    let (benchmark, mut runs) = (snapshot.benchmark(shown)?, history::all_runs(snapshot)?);
+    // Without a benchmark, only a commit and the functions that it met tie a run to the others.
+    runs.retain(|run| {
+        run.benchmark == benchmark && run.fitness < Fitness::Merged && (benchmark.is_some() || run.commit.is_some())
+    });
+    history::keep_fittest(&mut runs);
+    runs.drain(..runs.len().saturating_sub(HISTORY_RUNS));
+    snapshot.choose(&runs.iter().map(|run| run.name.clone()).collect_vec());
+    let sql = "SELECT 1 FROM events WHERE run = ?1 AND event = ?3 AND (?4 IS NOT NULL OR EXISTS (
+                 SELECT 1 FROM function_nodes WHERE run = ?1 AND event = ?3 AND self_samples > 0 AND function IN (
+                   SELECT function FROM function_nodes WHERE run = ?2 AND event = ?3 AND function <> '[unknown]'
+                   ORDER BY self_weight DESC LIMIT 3)))";
+    let related = runs.into_iter().map(|run| {
+        let is_related = snapshot.exists(sql, (&run.name, shown, &scope.leading_measure().name, &benchmark))?;
+        Ok(is_related.then_some(run))
+    });
+    related.flatten_ok().collect()
 }

@@ -12,9 +12,10 @@ use crate::report::callgraph::Graph;
 use crate::report::cost::Cost;
 use crate::report::flame::{Order, Side, Tree};
 use crate::report::listing::lookup::Candidate;
-use crate::report::scope::{Kind, Scope};
+use crate::report::scope::Scope;
 use crate::report::stacks::{self, Frames, Stacks};
 use crate::report::svg;
+use crate::snapshot::Kind;
 
 const FUNCTIONS: usize = 20_000;
 const EDGES: usize = 50_000;

@@ -45,8 +45,6 @@ const SCRIPTS: [&str; 12] = [
 ];
 
 pub fn page(head: &Scope<'_>, base: Option<&Scope<'_>>, is_filtered: bool) -> Result<String> {
-    // Thousands of small queries would otherwise each take the file's lock.
-    let _snapshot = head.connection.unchecked_transaction()?;
     // With no `<`, no text can end the script element that holds the data.
     let data = data(head, base, is_filtered)?.to_string().replace('<', "\\u003c");
     // An inline module cannot import its neighbours, so all become one.

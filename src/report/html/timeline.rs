@@ -8,8 +8,9 @@ use serde_json::{Value as Json, json};
 
 use super::catalog::Catalog;
 use crate::model::{Map, UNKNOWN};
-use crate::report::scope::{Kind, Scope};
+use crate::report::scope::Scope;
 use crate::report::stacks::{FrameId, Frames, Stacks};
+use crate::snapshot::Kind;
 
 const SLICES: usize = 200;
 /// A slice holds at least this many samples on average, or the picture would show little but chance.
@@ -51,7 +52,7 @@ pub fn section(scope: &Scope<'_>, stacks: &Stacks, frames: &Frames, catalog: &mu
 fn threads(scope: &Scope<'_>, stacks: &Stacks, frames: &Frames) -> Result<Vec<(Option<i64>, Thread)>> {
     let leaves: Map<i64, FrameId> =
         stacks.iter().filter_map(|(&id, stack)| Some((id, stack.symbols(frames).next()?))).collect();
-    let latest = scope.narrowed(vec![scope.latest_run().to_owned()])?;
+    let latest = scope.narrowed(&[scope.runs.len() - 1])?;
     let mut threads: Map<Option<i64>, Thread> = Map::default();
     let sql = "SELECT tid, comm, time_ns, weight, stack_id FROM samples WHERE run = ?1 AND event = ?2 AND time_ns IS NOT NULL";
     latest.each_row(scope.leading_measure(), sql, &[], |row| {

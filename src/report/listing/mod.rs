@@ -11,11 +11,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use itertools::Itertools;
-use rusqlite::{OptionalExtension, Row};
+use rusqlite::Row;
 
 use super::cost::{Cost, Costs};
-use super::scope::{Kind, Scope, Symbol};
+use super::scope::Scope;
 use crate::model::Set;
+use crate::snapshot::Kind;
+use crate::store::Symbol;
 pub use sources::Sources;
 
 pub const NO_LINES: &str = "no line information: build with -g, or add it with `pipa-db symbolize --debug-dir DIR`";
@@ -199,9 +201,7 @@ impl Listing {
         let Target { build_id, symbol, .. } = self.target.clone();
         let sql = "SELECT DISTINCT function FROM instructions WHERE build_id = ?1
                    AND instr(char(10) || inline_chain || char(10), char(10) || ?2 || char(10))";
-        let mut statement = scope.connection.prepare_cached(sql)?;
-        let hosts: Vec<String> = statement.query_map([&build_id, &symbol.function], |row| row.get(0))?.try_collect()?;
-        for host in hosts {
+        for host in scope.snapshot.column::<String>(sql, [&build_id, &symbol.function])? {
             let mut copy = instructions(scope, &build_id, &host)?;
             copy.retain(|instruction| instruction.inline_chain().contains(&symbol.function));
             if copy.iter().any(Instruction::is_sampled) {
@@ -237,19 +237,18 @@ impl Listing {
 }
 
 fn declaration(scope: &Scope<'_>, target: &Target) -> Result<Option<ListedLine>> {
-    let (build_id, function) = (target.build_id.as_str(), target.symbol.function.as_str());
-    let (sql, parameters) = if scope.kind == Kind::Coverage {
-        let sql = "SELECT file, start_line FROM coverage_functions WHERE file = ? AND function = ? AND run = ?";
-        (sql, vec![build_id, function, scope.latest_run()])
-    } else {
-        (
-            "SELECT decl_file, decl_line FROM source_functions WHERE build_id = ? AND function = ?",
-            vec![build_id, function],
-        )
+    let sql = match scope.kind {
+        Kind::Coverage => {
+            "SELECT file, start_line FROM coverage_functions WHERE run = ?1 AND file = ?2 AND function = ?3 LIMIT 1"
+        }
+        _ => "SELECT decl_file, decl_line FROM source_functions WHERE build_id = ?2 AND function = ?3 LIMIT 1",
     };
-    let mut statement = scope.connection.prepare_cached(sql)?;
-    let mut rows = statement.query(rusqlite::params_from_iter(parameters))?;
-    rows.next()?.map_or(Ok(None), |row| ListedLine::read(row, 0))
+    let mut found = None;
+    scope.part(&[scope.runs.len() - 1]).each_row(sql, &[&target.build_id, &target.symbol.function], |_, row| {
+        found = ListedLine::read(row, 0)?;
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 fn instructions(scope: &Scope<'_>, build_id: &str, function: &str) -> Result<Vec<Instruction>> {
@@ -274,12 +273,14 @@ fn instructions(scope: &Scope<'_>, build_id: &str, function: &str) -> Result<Vec
             Ok(())
         })?;
     }
-    let sql = "SELECT mnemonic, operands, length, target, target_name, inline_chain FROM instructions
-               WHERE build_id = ? AND address = ?";
-    let mut statement = scope.connection.prepare_cached(sql)?;
-    for instruction in found.values_mut() {
-        instruction.code = statement.query_row((build_id, instruction.address), read_code).optional()?;
-    }
+    let sql = "SELECT mnemonic, operands, length, target, target_name, inline_chain, address FROM instructions
+               WHERE build_id = ? AND address IN (SELECT value FROM json_each(?))";
+    let addresses = serde_json::to_string(&found.keys().filter_map(|(address, _)| *address).collect_vec())?;
+    scope.snapshot.each_row(sql, (build_id, addresses), |row| {
+        let code = read_code(row)?;
+        found.entry((row.get(6)?, None)).and_modify(|instruction| instruction.code = Some(code));
+        Ok(())
+    })?;
     Ok(found.into_values().collect())
 }
 

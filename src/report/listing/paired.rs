@@ -3,13 +3,13 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::lookup::candidates;
+use super::lookup::targets;
 use super::{Instruction, Line, ListedLine, Listing, Sources, Target};
 use crate::compare::{self, Operation};
 use crate::model::{Table, Value};
 use crate::report::cost::Cost;
 use crate::report::renames::Renames;
-use crate::report::scope::{Kind, Scope};
+use crate::report::scope::Scope;
 use crate::report::text::names::file_name;
 
 /// The base's and the head's; either may have no partner.
@@ -116,13 +116,11 @@ fn operation(instruction: &Instruction) -> Operation<'_> {
 
 /// The base's function of the same name, or the one that was renamed, or its inlined copies.
 fn partner(base: &Scope<'_>, head: &Scope<'_>, target: &Target) -> Result<Option<Target>> {
-    let mut known = candidates(base, false)?.into_iter().map(|candidate| candidate.target).collect_vec();
+    let mut known = targets(base, false)?;
     if let Some(same) = known.iter().find(|other| other.symbol == target.symbol) {
         return Ok(Some(same.clone()));
     }
-    if base.kind != Kind::Coverage {
-        known.extend(candidates(base, true)?.into_iter().map(|candidate| candidate.target));
-    }
+    known.extend(targets(base, true)?);
     let renames = Renames::find(base, head)?;
     let renamed = known.iter().find(|other| renames.in_head(&other.symbol) == target.symbol);
     Ok(renamed.or_else(|| known.iter().find(|other| other.symbol.function == target.symbol.function)).cloned())

@@ -3,8 +3,9 @@
 use super::{Instruction, Listing};
 use crate::model::{Table, Value};
 use crate::report::cost::Costs;
-use crate::report::scope::{Kind, Scope};
+use crate::report::scope::Scope;
 use crate::report::top::{COST_COLUMNS, measure_columns};
+use crate::snapshot::Kind;
 
 /// Percentages are of the function's self cost.
 pub fn instructions(scope: &Scope<'_>, listing: &Listing) -> Table {

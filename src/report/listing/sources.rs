@@ -8,8 +8,7 @@ use itertools::Itertools;
 
 use super::{ListedLine, Listing};
 use crate::model::Map;
-use crate::report::scope::{Kind, Scope};
-use crate::store::{coverage, texts};
+use crate::report::scope::Scope;
 
 const CONTEXT: i64 = 2;
 /// Stretches of code this close together are shown as one.
@@ -18,7 +17,8 @@ const BRIDGED: i64 = 10;
 /// Unpacks each file once, however many listings need it.
 #[derive(Default)]
 pub struct Sources {
-    files: Map<i64, File>,
+    /// By the hash of the text.
+    files: Map<String, Option<File>>,
 }
 
 pub struct File {
@@ -41,15 +41,15 @@ impl File {
 
 impl Sources {
     fn file(&mut self, scope: &Scope<'_>, build_id: &str, path: &str) -> Result<Option<&File>> {
-        let id = match scope.kind {
-            Kind::Coverage => coverage::text_id(scope.connection, scope.latest_run(), path)?,
-            Kind::Samples | Kind::Histogram => texts::text_id(scope.connection, build_id, path)?,
-        };
-        let Some(id) = id else { return Ok(None) };
-        Ok(Some(match self.files.entry(id) {
+        let Some(hash) = scope.text_hash(scope.latest_run(), build_id, path)? else { return Ok(None) };
+        let file = match self.files.entry(hash) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(free) => free.insert(File::new(texts::text(scope.connection, id)?)),
-        }))
+            Entry::Vacant(free) => {
+                let text = scope.snapshot.text(free.key())?;
+                free.insert(text.map(File::new))
+            }
+        };
+        Ok(file.as_ref())
     }
 
     pub(super) fn fill(&mut self, scope: &Scope<'_>, listing: &mut Listing) -> Result<()> {

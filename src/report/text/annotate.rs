@@ -9,7 +9,8 @@ use super::grid::{Cell, Fit, Grid, Screen, Tone};
 use super::{Page, place, share, shown, units};
 use crate::report::cost::Cost;
 use crate::report::listing::{Instruction, Line, ListedLine, Listing};
-use crate::report::scope::{Kind, Measure, Scope};
+use crate::report::scope::{Measure, Scope};
+use crate::snapshot::Kind;
 
 const HOTTEST_LINES: usize = 5;
 /// A listing up to this long is shown whole.

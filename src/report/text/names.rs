@@ -11,11 +11,6 @@ pub fn clip(text: &str, width: usize) -> Cow<'_, str> {
     }
 }
 
-/// A function's name as people type it: with no file, return type, generic arguments or parameters.
-pub fn bare(name: &str) -> String {
-    crate::binary::names::base_name(crate::model::FunctionLabel::parse(name).name)
-}
-
 /// The last part of a path.
 pub fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)

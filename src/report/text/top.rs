@@ -4,8 +4,9 @@ use std::io::Result;
 
 use super::grid::{Cell, Fit, Grid, Tone};
 use super::{Page, place, share, shown, units};
-use crate::report::scope::{Kind, Scope};
+use crate::report::scope::Scope;
 use crate::report::top::{Cpi, Grouping, TopRow};
+use crate::snapshot::Kind;
 
 /// `left_out` counts the rows after these.
 pub fn write(
@@ -18,7 +19,7 @@ pub fn write(
     let (measures, leading) = (shown(&scope.measures), scope.leading_measure());
     let cpi = Cpi::find(&scope.measures);
     let has_totals = leading.has_stacks && grouping != Grouping::Thread;
-    let has_counts = scope.kind != Kind::Coverage || grouping != Grouping::Line;
+    let has_counts = scope.kind != Kind::Coverage || !matches!(grouping, Grouping::Line | Grouping::File);
     let mut grid = Grid::default();
     grid.column("self", Fit::Number).column("total", Fit::Number);
     grid.column(&leading.name, Fit::Number).column(units::counted(scope), Fit::Number);
@@ -57,6 +58,7 @@ fn subject_columns(grouping: Grouping) -> &'static [(&'static str, Fit)] {
     match grouping {
         Grouping::Function | Grouping::Inline => &[("module", Fit::Text), ("function", Fit::Name)],
         Grouping::Line => &[("function", Fit::Name), ("line", Fit::Fixed), ("source", Fit::Text)],
+        Grouping::File => &[("file", Fit::Text)],
         Grouping::Module => &[("module", Fit::Text)],
         Grouping::Thread => {
             &[("pid", Fit::Number), ("tid", Fit::Number), ("process", Fit::Text), ("thread", Fit::Text)]
@@ -75,6 +77,9 @@ fn subject(grouping: Grouping, row: &TopRow) -> Vec<Cell> {
             };
             vec![Cell::plain(text(1)), line, Cell::plain(text(4).trim())]
         }
-        Grouping::Module | Grouping::Thread => (0..row.key.len()).map(|column| Cell::plain(text(column))).collect(),
+        Grouping::File if text(0).is_empty() => vec![Cell::new(Tone::Faint, "no file")],
+        Grouping::File | Grouping::Module | Grouping::Thread => {
+            (0..row.key.len()).map(|column| Cell::plain(text(column))).collect()
+        }
     }
 }

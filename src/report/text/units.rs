@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use crate::report::cost::Cost;
-use crate::report::scope::{Kind, Measure, NANOSECONDS, Scope};
+use crate::report::scope::{Measure, NANOSECONDS, Scope};
+use crate::snapshot::Kind;
 
 /// A weight to three digits, such as `1.25 s` or `340 M`.
 pub fn amount(weight: f64, unit: &str) -> String {

@@ -3,18 +3,20 @@
 //! A run is loaded as a profile, sifted, and written to temporary tables by the code that ingests one.
 
 mod frames;
+mod restore;
 mod rules;
 mod sieve;
 mod stage;
 mod times;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use rusqlite::Connection;
 
 pub use rules::{Choice, Filter, Pattern, number_range};
 pub use times::{TimeFile, time_range};
 
+use super::{Handle, Snapshot};
 use crate::model::{Diagnostic, DiagnosticKind, Profile};
 use crate::store::profile::{self, SampleWriter, StoredRun};
 use crate::store::runs::{self, RunId};
@@ -23,7 +25,7 @@ use crate::store::{Database, facts};
 use crate::symbolize::costs;
 
 /// The label of a filtered run, which holds the filters in words. With it, no export passes for the whole run.
-const LABEL: &str = "filters";
+pub const FILTERS: &str = "filters";
 
 /// A run with no samples left.
 pub struct Emptied {
@@ -31,23 +33,27 @@ pub struct Emptied {
     pub why: String,
 }
 
-/// Makes the database's connection show these runs alone, filtered. `words` describe the filter.
-pub fn apply(database: &Database, names: &[String], filter: &Filter, words: &str) -> Result<Vec<Emptied>> {
-    let target = database.connection();
-    let ids: Vec<RunId> = names.iter().map(|name| runs::id(target, name)).try_collect()?;
-    let mut shadow = Shadow::new(target, &ids, filter.removes_frames())?;
-    // The stored runs are now hidden from `target`.
-    let unfiltered = Database::open(database.path())?;
-    let source = unfiltered.connection().unchecked_transaction()?;
-    let transaction = target.unchecked_transaction()?;
-    let mut emptied = Vec::new();
-    for (name, run) in names.iter().zip(ids) {
-        shadow.begin_run(run, (LABEL, words))?;
-        let why = copy_filtered(&source, target, run, filter, words).with_context(|| format!("run {name}"))?;
-        emptied.extend(why.map(|why| Emptied { run: name.clone(), why }));
+impl Snapshot<'_> {
+    /// Makes the snapshot show these runs alone, filtered. `words` describe the filter.
+    pub fn filter(&self, names: &[String], filter: &Filter, words: &str) -> Result<Vec<Emptied>> {
+        let Handle::Own(database) = &self.handle else { bail!("a writer's runs cannot be filtered") };
+        let target = database.connection();
+        if let Some(mirror) = &self.mirror {
+            restore::runs(self, mirror, names)?;
+        }
+        let ids: Vec<RunId> = names.iter().map(|name| runs::id(target, name)).try_collect()?;
+        let mut shadow = Shadow::new(target, &ids, filter.removes_frames())?;
+        // The stored runs are now hidden from `target`. Its read lock keeps the file as it is for this connection too.
+        let source = Snapshot::begin(Database::open(database.path())?, None, self.cancellation.clone())?;
+        let mut emptied = Vec::new();
+        for (name, run) in names.iter().zip(ids) {
+            shadow.begin_run(run, (FILTERS, words))?;
+            let why = copy_filtered(source.connection(), target, run, filter, words)
+                .with_context(|| format!("run {name}"))?;
+            emptied.extend(why.map(|why| Emptied { run: name.clone(), why }));
+        }
+        Ok(emptied)
     }
-    transaction.commit()?;
-    Ok(emptied)
 }
 
 /// Returns why no samples are left, if so.

@@ -15,11 +15,13 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use super::migrations;
-use crate::model::interrupt;
+use crate::model::{Cancellation, interrupt};
 use creation::Creation;
 
 const BUSY_PAUSE: Duration = Duration::from_millis(20);
 const PAUSES_BEFORE_NOTICE: i32 = 25;
+/// How many of SQLite's steps pass between two looks at a cancellation.
+const STEPS_BETWEEN_LOOKS: i32 = 10_000;
 const CACHED_STATEMENTS: usize = 128;
 
 /// Readers are locked out from a writer's first write to the file. `cache_spill` puts that off until
@@ -58,15 +60,15 @@ impl Database {
     pub fn in_memory() -> Result<Self> {
         let (mut connection, path) = (Connection::open_in_memory()?, PathBuf::new());
         connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-        migrations::bring_up_to_date(&mut connection)?;
+        migrations::initialize(&mut connection)?;
         Ok(Self { connection, creation: Creation::watch(&path), path })
     }
 
-    /// Opens another database in a way that cannot change it, not even to upgrade or recover it.
+    /// Opens another database in a way that cannot change it, not even to recover it.
     pub fn read_only(path: &Path) -> Result<Connection> {
         let open = || {
             let connection = configured(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-            migrations::ensure_current(&connection)?;
+            migrations::ensure_known(&connection)?;
             Ok(connection)
         };
         open().map_err(failure::explain)
@@ -74,6 +76,11 @@ impl Database {
 
     pub fn connection(&self) -> &Connection {
         &self.connection
+    }
+
+    /// Makes whatever statement is running fail once this is cancelled.
+    pub fn stop_on(&mut self, cancellation: Cancellation) -> Result<()> {
+        Ok(self.connection.progress_handler(STEPS_BETWEEN_LOOKS, Some(move || cancellation.is_cancelled()))?)
     }
 
     pub fn path(&self) -> &Path {
@@ -86,10 +93,11 @@ impl Database {
         identity(path).is_some_and(|other| Some(other) == identity(&self.path))
     }
 
-    /// Does `work` in one transaction, which lands whole or not at all.
+    /// Does `work` in one transaction, which lands whole or not at all. An older file is migrated in it.
     pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let write = || {
             let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+            migrations::bring_up_to_date(&transaction)?;
             let outcome = work(&transaction)?;
             interrupt::check()?;
             transaction.commit()?;
@@ -123,7 +131,7 @@ impl Database {
 fn connect(path: &Path, flags: OpenFlags, creation: &mut Creation) -> Result<Connection> {
     let mut connect = || {
         let mut connection = configured(path, flags | OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        migrations::bring_up_to_date(&mut connection)?;
+        migrations::initialize(&mut connection)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         creation.opened(&connection);
         Ok(connection)

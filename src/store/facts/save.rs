@@ -24,6 +24,11 @@ pub fn save(connection: &Connection, facts: &Facts, changes: &Changes, texts: &[
     if changes.is_reset {
         remove::names_of_module(connection, facts.module.id.0)?;
     }
+    bulk::insert_new(
+        connection,
+        "_compilers",
+        changes.compilers.iter().map(|it| row![facts.module.id.0, it.as_str()]),
+    )?;
     writer.symbols()?;
     writer.functions()?;
     writer.places()?;
@@ -205,7 +210,9 @@ impl Writer<'_> {
     }
 
     fn stored_text(&self, file: FileIndex) -> Result<Option<String>> {
-        let id = texts::text_id(self.connection, &self.facts.module.key, &self.facts.files[file.index()].path)?;
+        let id: Option<i64> =
+            self.connection
+                .query_row("SELECT text_id FROM _files WHERE id = ?", [self.id(file.0)], |row| row.get(0))?;
         id.map(|id| texts::text(self.connection, id)).transpose()
     }
 

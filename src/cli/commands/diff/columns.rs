@@ -1,9 +1,9 @@
-//! A diff's rows as a table: all columns for programs, and fewer for people.
+//! A diff's rows for people, with fewer columns than programs get.
 
 use itertools::Itertools;
 
-use super::measure::{Readable, cell};
-use crate::compare::{By, Diff, DiffRow, Status};
+use super::measure::Readable;
+use crate::compare::{By, DiffRow, Status};
 use crate::model::{Table, Value};
 
 type Cells = Vec<(&'static str, Value)>;
@@ -29,34 +29,6 @@ fn judgement(row: &DiffRow, weight: impl Fn(f64) -> Value) -> Cells {
         ("delta_low", weight(row.delta_low)),
         ("delta_high", weight(row.delta_high)),
     ]
-}
-
-pub fn for_programs(diff: &Diff, by: By, rows: &[&DiffRow]) -> Table {
-    table(rows, |row| {
-        let function = (by != By::Module).then(|| row.function.clone());
-        let mut cells = vec![("module", row.module.as_str().into()), ("function", function.into())];
-        cells.extend(judgement(row, cell));
-        if matches!(by, By::Line | By::Instruction) {
-            cells.extend([
-                ("file", text(&row.file)),
-                ("base_line", row.base_line.into()),
-                ("head_line", row.head_line.into()),
-            ]);
-            cells.extend([("source", text(&row.source)), ("base_source", text(&row.base_source))]);
-        }
-        if by == By::Instruction {
-            cells.extend([("base_address", row.base_address.into()), ("head_address", row.head_address.into())]);
-            cells.extend([("mnemonic", text(&row.mnemonic)), ("operands", text(&row.operands))]);
-        }
-        if by == By::Edge {
-            cells.extend([("caller_module", text(&row.caller_module)), ("caller", text(&row.caller))]);
-            cells.extend([("callee_module", row.module.as_str().into()), ("callee", row.function.as_str().into())]);
-        }
-        let net_share = Some(diff.percent_of_base(row.net_delta)).filter(|share| share.is_finite());
-        cells.extend([("net_delta", cell(row.net_delta)), ("net_total_pct", net_share.into())]);
-        cells.extend([("base_module", text(&row.base_module)), ("base_function", text(&row.base_function))]);
-        cells
-    })
 }
 
 pub fn for_people(readable: &Readable, by: By, rows: &[&DiffRow]) -> Table {

@@ -4,9 +4,6 @@ use crate::cli::view_args::percentage;
 use crate::compare::{Cost, Measure, Scale};
 use crate::model::Value;
 
-/// Whole numbers up to this are exact as floating-point numbers.
-const EXACT: f64 = (1_u64 << 53) as f64;
-
 #[derive(clap::Args)]
 pub struct MeasureArgs {
     /// Which cost to compare
@@ -36,11 +33,6 @@ impl MeasureArgs {
         let cost = if self.total { Cost::Total } else { self.cost };
         Measure { cost, scale, max_drift: self.max_drift.map(|percent| percent / 100.0), ..Measure::of(event) }
     }
-}
-
-/// A weight as a cell: an integer where it is one.
-pub fn cell(weight: f64) -> Value {
-    if weight.fract() == 0.0 && weight.abs() < EXACT { Value::Integer(weight as i64) } else { Value::Real(weight) }
 }
 
 /// A unit that suits the size of the amounts that people are shown.

@@ -2,27 +2,27 @@
 
 mod columns;
 pub mod measure;
+pub mod outcome;
 mod summary;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use self::measure::{MeasureArgs, Readable};
-use self::summary::Summary;
+use self::measure::MeasureArgs;
+use self::outcome::{Outcome, OutcomeArgs};
 use crate::cli::filter_args::FilterArgs;
-use crate::cli::output::{OutputArgs, RowFormat};
-use crate::cli::view_args::percentage;
 use crate::cli::{Context, Status, terminal};
-use crate::compare::{self, By, Diff, DiffRequest, DiffRow, Verdict};
-use crate::snapshot::selector;
+use crate::compare::{self, DiffRequest};
+use crate::jobs::{self, CommitTexts};
+use crate::store::comparisons;
 
-const ROWS_FOR_PEOPLE: usize = 20;
 /// The columns that a function's name may take in a finding or a heading.
 pub const NAME_IN_SENTENCE: usize = 60;
 
 const EXAMPLES: &str = "Examples:
   pipa-db diff before after
   pipa-db diff commit=HEAD~1 commit=HEAD --by line
+  pipa-db diff branch=main branch=topic --save topic
   pipa-db diff before after --normalize=requests --cost total
   pipa-db diff commit=origin/main commit=HEAD --fail-above 2 --format markdown -o comment.md";
 
@@ -40,108 +40,50 @@ pub struct Args {
     #[arg(hide = true, requires = "normalize")]
     label: Option<String>,
 
-    /// What a row is
-    #[arg(long, value_enum, default_value = "function", ignore_case = true)]
-    by: By,
-
     #[command(flatten)]
     measure: MeasureArgs,
 
-    /// Exit with status 1 if significant slowdowns exceed this percentage of the base's total
-    #[arg(long, value_name = "PCT", value_parser = percentage)]
-    fail_above: Option<f64>,
+    /// Store the comparison under this name, for `comparisons` and `comparison_rows`
+    #[arg(long, value_name = "NAME")]
+    save: Option<String>,
 
-    /// Leave out the rows whose verdict is noise
-    #[arg(long)]
-    significant: bool,
+    /// Replace a stored comparison of other runs that has this name
+    #[arg(long, requires = "save")]
+    replace: bool,
 
-    /// The most rows to print; 0 for all [default: all, but 20 and the significant ones for table and markdown]
-    #[arg(short = 'n', long, value_name = "N")]
-    limit: Option<usize>,
+    #[command(flatten)]
+    outcome: OutcomeArgs,
 
     #[command(flatten)]
     filters: FilterArgs,
-
-    #[command(flatten)]
-    output: OutputArgs,
 }
 
 pub fn run(mut args: Args, context: &Context) -> Result<Status> {
-    let database = context.open()?;
-    let connection = database.connection();
-    let (base, head) = (selector::runs(connection, Some(&args.base))?, selector::runs(connection, Some(&args.head))?);
-    args.filters.apply(&database, &base.iter().chain(&head).unique().cloned().collect_vec())?;
+    let database = args.save.as_ref().map(|_| context.database()).transpose()?;
+    let snapshot = context.snapshot()?;
+    let (base, head) = (snapshot.runs(Some(&args.base))?, snapshot.runs(Some(&args.head))?);
+    args.filters.apply(&snapshot, &base.iter().chain(&head).unique().cloned().collect_vec())?;
     args.measure.normalize = args.label.take().or(args.measure.normalize.take());
     let measure = args.measure.resolve(args.filters.event.as_deref());
-    let request = DiffRequest { base: &base, head: &head, by: args.by, measure };
-    let diff = compare::diff(connection, &request)?;
-    // Neither a mistyped filter nor a recording that caught nothing may open the gate.
-    let passing = args.filters.describe().map(|filters| format!(" that pass the filters ({filters})"));
-    if let Some(passing) = &passing {
-        ensure!(!diff.rows.is_empty(), "neither side has samples of {}{passing}", diff.event);
-    }
-    for (side, total) in [(&args.base, diff.base_total), (&args.head, diff.head_total)] {
-        let passing = passing.as_deref().unwrap_or_default();
+    let request = DiffRequest { base: &base, head: &head, by: args.outcome.by, measure };
+    let mut comparison = compare::compare(&snapshot, [&args.base, &args.head], &request)?;
+    comparison.filters = args.filters.describe();
+    if let Some(filters) = &comparison.filters {
+        let has_rows = comparison.diffs.iter().any(|diff| !diff.rows.is_empty());
         ensure!(
-            total != 0.0 || args.fail_above.is_none(),
-            "{side} has no samples{passing}, so --fail-above has nothing to judge"
+            has_rows,
+            "neither side has samples of {} that pass the filters ({filters})",
+            comparison.diffs[0].event
         );
     }
-    diff.warnings.iter().for_each(|warning| terminal::warn(warning));
-
-    let readable = Readable::new(&diff.unit, diff.base_total.max(diff.head_total));
-    let failure = args.fail_above.filter(|&limit| diff.percent_of_base(diff.slowdown) > limit).map(|limit| {
-        let found = diff.percent_of_base(diff.slowdown);
-        format!("significant slowdowns come to {found:.1}% of the base's total, which is above the limit of {limit}%")
-    });
-    let printed = if matches!(args.output.format(), RowFormat::Table | RowFormat::Markdown) {
-        let summary = Summary {
-            diff: &diff,
-            blame: compare::blame(connection, &request, &diff)?,
-            readable: &readable,
-            sides: [(&args.base, base.len()), (&args.head, head.len())],
-            filters: args.filters.describe(),
-            failure: failure.as_deref(),
-        };
-        print_for_people(&args, &summary)
-    } else {
-        args.filters.announce();
-        args.output.print(&columns::for_programs(&diff, args.by, &chosen(&args, &diff, usize::MAX)))
-    };
-    // A reader that stops early must not open the gate.
-    if let Some(failure) = failure {
-        terminal::note(&format!("pipa-db: {failure}"));
-        if printed.as_ref().err().is_none_or(crate::cli::is_closed_pipe) {
-            return Ok(Status::GateFailed);
-        }
+    let outcome = Outcome::new(&snapshot, &comparison, &args.outcome)?;
+    if let Some((name, database)) = args.save.as_ref().zip(database) {
+        let stored = comparison.stored(&snapshot)?;
+        drop(snapshot);
+        jobs::write(&database, CommitTexts::LikeSource, |connection| {
+            comparisons::save(connection, name, &stored, args.replace)
+        })?;
+        terminal::note(&format!("{name}: saved"));
     }
-    printed.map(|()| Status::Done)
-}
-
-fn print_for_people(args: &Args, summary: &Summary<'_>) -> Result<()> {
-    let (diff, mut out) = (summary.diff, args.output.writer()?);
-    let is_markdown = args.output.format() == RowFormat::Markdown;
-    writeln!(out, "{}", if is_markdown { summary.markdown() } else { summary.plain() })?;
-    let rows = chosen(args, diff, ROWS_FOR_PEOPLE);
-    if !rows.is_empty() {
-        args.output.write(&columns::for_people(summary.readable, args.by, &rows), &mut out)?;
-    }
-    if rows.len() < diff.rows.len() && !args.significant {
-        writeln!(out, "\nShowing {} of {} rows.", rows.len(), diff.rows.len())?;
-    }
-    if is_markdown {
-        write!(out, "{}", summary.markdown_warnings())?;
-    }
-    Ok(out.flush()?)
-}
-
-/// Without a limit, the first `usual` rows and as many again of the significant ones that follow.
-fn chosen<'d>(args: &Args, diff: &'d Diff, usual: usize) -> Vec<&'d DiffRow> {
-    let is_significant = |row: &&DiffRow| row.verdict != Verdict::Noise;
-    let rows = diff.rows.iter().filter(|row| !args.significant || is_significant(row));
-    match args.limit {
-        Some(0) => rows.collect(),
-        Some(limit) => rows.take(limit).collect(),
-        None => rows.clone().take(usual).chain(rows.skip(usual).filter(is_significant).take(usual)).collect(),
-    }
+    outcome.print()
 }

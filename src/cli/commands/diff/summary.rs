@@ -1,95 +1,151 @@
-//! What stands above a diff's rows: the finding, the guilty line, and what was compared.
-
-use std::path::Path;
+//! What stands above a diff's rows: the net change, its cause, and what was compared.
 
 use itertools::Itertools;
 
 use super::NAME_IN_SENTENCE;
 use super::measure::Readable;
 use crate::cli::output::{escape_markdown, shorten};
-use crate::compare::{Blame, Diff, DiffRow, Status, Verdict};
+use crate::compare::{Cause, Change, Comparison, Diff, DiffRow, Status, Verdict};
 use crate::model::printable;
 
 const LONGEST_SOURCE: usize = 400;
 
 pub struct Summary<'a> {
+    pub comparison: &'a Comparison,
     pub diff: &'a Diff,
-    pub blame: Option<Blame>,
-    pub readable: &'a Readable,
-    /// Each side's selector and number of runs.
-    pub sides: [(&'a str, usize); 2],
-    pub filters: Option<String>,
-    /// Why the gate is shut.
-    pub failure: Option<&'a str>,
+    pub cause: Option<&'a Cause>,
+    pub readable: Readable,
 }
+
+/// A sentence, and the lines of source that go with it, as a patch would have them.
+type Paragraph = (String, Vec<String>);
 
 impl Summary<'_> {
     pub fn plain(&self) -> String {
-        let mut lines = vec![self.finding()];
-        for (accusation, guilty) in self.accusations() {
-            lines.push(format!("  {accusation}"));
-            lines.extend(source_change(guilty).iter().map(|line| format!("  {line}")));
-        }
-        lines.push(self.totals());
-        lines.iter().map(|line| format!("{}\n", printable(line))).join("")
+        let explained = self.explanation().into_iter().flat_map(|(sentence, source)| [vec![sentence], source].concat());
+        let lines =
+            [self.finding()].into_iter().chain(explained.map(|line| format!("  {line}"))).chain([self.totals()]);
+        lines.map(|line| format!("{}\n", printable(&line))).join("")
     }
 
-    pub fn markdown(&self) -> String {
+    /// It ends inside a fold, which the caller fills and closes.
+    pub fn markdown(&self, failure: Option<&str>) -> String {
         let mut paragraphs = vec![format!("### {}", escaped(&self.finding()))];
-        for (accusation, guilty) in self.accusations() {
-            paragraphs.push(escaped(&accusation));
-            let source = source_change(guilty).iter().map(|line| printable(line)).join("\n");
+        for (sentence, source) in self.explanation() {
+            paragraphs.push(escaped(&sentence));
+            let source = source.iter().map(|line| printable(line)).join("\n");
             let longest_ticks = source.split(|c| c != '`').map(str::len).max().unwrap_or(0);
             let fence = "`".repeat(longest_ticks.max(2) + 1);
             paragraphs.extend((!source.is_empty()).then(|| format!("{fence}diff\n{source}\n{fence}")));
         }
-        paragraphs.extend(self.failure.map(|failure| format!("**Failed:** {}.", escaped(failure))));
-        paragraphs.push(escaped(&self.totals()));
+        paragraphs.extend(failure.map(|failure| format!("**Failed:** {}.", escaped(failure))));
+        paragraphs.extend(["<details><summary>What was measured</summary>".to_owned(), escaped(&self.totals())]);
         paragraphs.join("\n\n") + "\n"
     }
 
-    pub fn markdown_warnings(&self) -> String {
-        self.diff.warnings.iter().map(|warning| format!("\n> Warning: {}.\n", escaped(warning))).join("")
-    }
-
-    fn finding(&self) -> String {
-        let share = |weight: f64| match self.diff.percent_of_base(weight) {
-            percent if percent.is_finite() => format!("{percent:+.1}% of the base's total"),
-            _ => format!("{} where the base has nothing", self.readable.text(weight)),
+    /// The first line.
+    pub fn finding(&self) -> String {
+        let Diff { whole, wall, event, .. } = self.diff;
+        // Wall time leads only with news of its own.
+        let is_news = |wall: &Change| match (wall.verdict, whole.verdict) {
+            (_, Verdict::Slower) => false,
+            (Verdict::Slower, _) | (Verdict::Faster, Verdict::Noise) => true,
+            (Verdict::Inconclusive, Verdict::Noise | Verdict::Faster) => wall.low_pct > 0.0,
+            _ => false,
         };
-        let slowdowns = self.diff.slowdowns();
-        let faster = self.diff.rows.iter().filter(|row| row.verdict == Verdict::Faster);
-        match (slowdowns.first(), faster.min_by(|a, b| a.net_delta.total_cmp(&b.net_delta))) {
-            (Some(worst), _) if slowdowns.len() == 1 => {
-                // The gate takes off what the function's other lines saved, and the two figures should agree.
-                let gated = Some(self.diff.slowdown).filter(|&gated| gated > 0.0 && gated < worst.net_delta);
-                format!("Slower: {}, {}", name(worst), share(gated.unwrap_or(worst.net_delta)))
+        let leading_wall = wall.filter(is_news);
+        let mut changes = vec![format!("{event} {}", self.amount(whole))];
+        let is_shown = |wall: &Change| {
+            self.diff.rounds.is_some() || wall.verdict != Verdict::Noise && wall.verdict != whole.verdict
+        };
+        changes.extend(wall.filter(is_shown).map(|wall| format!("wall time {wall}")));
+        if leading_wall.is_some() {
+            changes.reverse();
+        }
+        let (verdict, changes) = (leading_wall.unwrap_or(*whole).verdict, changes.join(", "));
+        let of = self.comparison.title(self.diff).map(|title| format!(" in {title}")).unwrap_or_default();
+        match verdict {
+            Verdict::Slower => format!("Slower{of}: {changes}"),
+            Verdict::Faster => format!("Faster{of}: {changes}"),
+            Verdict::Noise => format!("No significant change{of}: {changes}"),
+            Verdict::Inconclusive if self.diff.rounds.is_some() => {
+                format!("Inconclusive{of}: {changes}; a longer --max-time narrows the bounds")
             }
-            (Some(worst), _) => {
-                format!("Slower: {} and {} more, {}", name(worst), slowdowns.len() - 1, share(self.diff.slowdown))
-            }
-            (None, _) if self.diff.slowdown > 0.0 => format!("Slower as a whole, {}", share(self.diff.slowdown)),
-            (None, Some(best)) => format!("Faster: {}, {}", name(best), share(best.net_delta)),
-            (None, None) => "No significant change".to_owned(),
+            Verdict::Inconclusive => format!(
+                "Inconclusive{of}: {changes}, which may be the machine's drift; settle it with: {}",
+                self.settling_command()
+            ),
         }
     }
 
-    fn accusations(&self) -> Vec<(String, &DiffRow)> {
-        let Some(Blame { line, edit }) = &self.blame else { return Vec::new() };
-        let change = |row: &DiffRow| {
-            format!("went from {} to {}", self.readable.text(row.base_weight), self.readable.text(row.head_weight))
+    fn amount(&self, change: &Change) -> String {
+        if change.pct.is_finite() {
+            change.to_string()
+        } else {
+            format!("{} where the base has nothing", self.readable.text(self.diff.head_total))
+        }
+    }
+
+    fn settling_command(&self) -> String {
+        match &self.diff.commits {
+            [Some(base), Some(head)] if base != head => {
+                let [base, head] = [base, head].map(|sha| shlex::try_quote(sha).unwrap_or_default());
+                let command = self
+                    .diff
+                    .benchmark
+                    .as_deref()
+                    .filter(|it| it.chars().all(|c| c.is_alphanumeric() || " -_./=,".contains(c)));
+                format!("pipa-db ab {base} {head} --build BUILD -- {}", command.unwrap_or("COMMAND"))
+            }
+            _ => "pipa-db ab --base-command OLD --head-command NEW".to_owned(),
+        }
+    }
+
+    fn explanation(&self) -> Vec<Paragraph> {
+        let Some(Cause { sentence, edit, landing, doubt }) = self.cause else {
+            return Vec::from_iter(self.largest_saving());
         };
-        let of_edit = |edit| (format!("The edited line {}, with what it calls, {}", place(edit), change(edit)), edit);
-        [(format!("{} {}", place(line), change(line)), line)].into_iter().chain(edit.as_ref().map(of_edit)).collect()
+        let patch = edit.as_ref().map(|edit| patch([('-', &edit.base_source), ('+', &edit.source)]));
+        let mut paragraphs = vec![(sentence.clone(), patch.unwrap_or_default())];
+        if let Some(row) = landing {
+            let (file, line) =
+                (row.file.as_deref().unwrap_or_default(), row.head_line.or(row.base_line).unwrap_or_default());
+            let [before, after] = [row.base_weight, row.head_weight].map(|weight| self.readable.text(weight));
+            let is_shown = edit.as_ref().is_some_and(|edit| edit.file == file && edit.line as i64 == line);
+            let mark = if row.status == Status::Added || row.base_source.is_some() { '+' } else { ' ' };
+            let source =
+                if is_shown { Vec::new() } else { self::patch([('-', &row.base_source), (mark, &row.source)]) };
+            paragraphs.push((format!("{file}:{line} in {} went from {before} to {after}", name(row)), source));
+        }
+        paragraphs.extend(doubt.iter().map(|doubt| (doubt.clone(), Vec::new())));
+        paragraphs
+    }
+
+    fn largest_saving(&self) -> Option<Paragraph> {
+        let faster = self
+            .diff
+            .rows
+            .iter()
+            .filter(|row| row.verdict == Verdict::Faster && self.diff.whole.verdict == Verdict::Faster);
+        let best = faster.min_by(|a, b| a.net_delta.total_cmp(&b.net_delta))?;
+        Some((format!("The largest saving is in {}: {}.", name(best), self.readable.text(-best.net_delta)), Vec::new()))
     }
 
     fn totals(&self) -> String {
-        let Diff { event, base_total, head_total, machine_factor, .. } = self.diff;
-        let side = |(selector, runs): (&str, usize), total: f64| {
-            format!("{} in {selector} ({runs} {})", self.readable.text(total), if runs == 1 { "run" } else { "runs" })
+        let Diff { event, base_total, head_total, machine_factor, runs, rounds, .. } = self.diff;
+        let side = |side: usize, total: f64| {
+            let count =
+                if rounds.is_some() { String::new() } else { format!(" ({})", counted(runs[side].len(), "run")) };
+            format!("{} in {}{count}", self.readable.text(total), self.comparison.selectors[side])
         };
-        let mut text =
-            format!("Total {event}: {}, {}.", side(self.sides[0], *base_total), side(self.sides[1], *head_total));
+        let mut text = format!("Total {event}: {}, {}.", side(0, *base_total), side(1, *head_total));
+        if let Some(rounds) = rounds {
+            text += &format!(
+                " Measured in {} on one shared core and {} on all cores.",
+                counted(rounds.shared.len(), "round"),
+                rounds.solo.len()
+            );
+        }
         if let Some(percent) =
             machine_factor.map(|factor| 100.0 * (factor - 1.0)).filter(|percent| percent.abs() >= 1.0)
         {
@@ -99,29 +155,23 @@ impl Summary<'_> {
                 percent.abs()
             );
         }
-        text + &self.filters.as_ref().map(|filters| format!(" Filters: {filters}.")).unwrap_or_default()
+        text + &self.comparison.filters.as_ref().map(|filters| format!(" Filters: {filters}.")).unwrap_or_default()
     }
 }
 
-/// A file of the current folder is named from there, as a reader of a pull request knows it.
-fn place(row: &DiffRow) -> String {
-    let file = Path::new(row.file.as_deref().unwrap_or_default());
-    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
-    let file = here.and_then(|here| file.strip_prefix(here).ok()).unwrap_or(file);
-    format!("{}:{} in {}", file.display(), row.head_line.or(row.base_line).unwrap_or_default(), name(row))
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn name(row: &DiffRow) -> String {
     shorten(if row.function.is_empty() { &row.module } else { &row.function }, NAME_IN_SENTENCE)
 }
 
-/// A line's text as a patch would have it.
-fn source_change(row: &DiffRow) -> Vec<String> {
-    let mark = if row.status == Status::Added || row.base_source.is_some() { '+' } else { ' ' };
+fn patch(lines: [(char, &Option<String>); 2]) -> Vec<String> {
     let marked = |(mark, text): (char, &Option<String>)| {
         Some(format!("{mark} {}", console::truncate_str(text.as_ref()?.trim(), LONGEST_SOURCE, "…")))
     };
-    [('-', &row.base_source), (mark, &row.source)].into_iter().filter_map(marked).collect()
+    lines.into_iter().filter_map(marked).collect()
 }
 
 fn escaped(text: &str) -> String {

@@ -13,11 +13,10 @@ use source::SourceArgs;
 use crate::cli::ingest_args::pair;
 use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::{Context, Status, catch_interrupts};
-use crate::engine::Engine;
 use crate::engine::text;
 use crate::model::printable;
-use crate::query::arguments;
 use crate::query::named::{self, Query};
+use crate::query::{Reader, arguments};
 
 const EXAMPLES: &str = "Examples:
   pipa-db query \"select function, line, source, weight from epm order by weight desc limit 10\"
@@ -79,8 +78,8 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     if args.print_sql {
         print_sql(&query, &args, context)?;
     } else {
-        let engine = args.source.open(context)?;
-        print_results(&*engine, &arguments::bind(&query, &args.params, &*engine)?, &args.output)?;
+        let reader = args.source.open(context)?;
+        print_results(&reader, &arguments::bind(&query, &args.params, &reader.snapshot)?, &args.output)?;
     }
     Ok(Status::Done)
 }
@@ -90,7 +89,7 @@ fn is_name(argument: &str) -> bool {
     !matches!(argument, "" | "-") && argument.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c))
 }
 
-fn print_results(engine: &dyn Engine, script: &str, output: &OutputArgs) -> Result<()> {
+fn print_results(reader: &Reader, script: &str, output: &OutputArgs) -> Result<()> {
     let statements = text::statements(script);
     ensure!(!statements.is_empty(), "there is no SQL to run");
     statements.iter().try_for_each(|statement| text::ensure_read_only(statement))?;
@@ -104,17 +103,17 @@ fn print_results(engine: &dyn Engine, script: &str, output: &OutputArgs) -> Resu
         if index > 0 && output.format() != RowFormat::Jsonl {
             writeln!(out)?;
         }
-        output.stream(&mut out, |sink| engine.query(statement, sink))?;
+        output.stream(&mut out, |sink| reader.query(statement, sink))?;
     }
     Ok(out.flush()?)
 }
 
 /// Without a database, values are taken as they were typed and the other parameters stay open.
 fn print_sql(query: &Query<'_>, args: &Args, context: &Context) -> Result<()> {
-    let sql = if args.source.reads_database() && !context.database_path.exists() {
+    let sql = if args.source.reads_database(context) && !context.database_path.exists() {
         arguments::bind_offline(query, &args.params)?
     } else {
-        arguments::bind(query, &args.params, &*args.source.open(context)?)?
+        arguments::bind(query, &args.params, &args.source.open(context)?.snapshot)?
     };
     let mut out = args.output.writer()?;
     if args.output.is_terminal() {

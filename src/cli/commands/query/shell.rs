@@ -17,8 +17,7 @@ use super::source::{EngineName, SourceArgs};
 use crate::cli::commands::{queries, schema};
 use crate::cli::ingest_args::pair;
 use crate::cli::output::OutputArgs;
-use crate::cli::{Context, Status, catch_interrupts, terminal};
-use crate::engine::Engine;
+use crate::cli::{Context, Status, catch_interrupts, name_of, terminal};
 use crate::engine::text;
 use crate::model::{interrupt, suggestion};
 use crate::query::arguments;
@@ -42,14 +41,13 @@ struct Shell<'a> {
     source: &'a SourceArgs,
     context: &'a Context,
     engine_name: EngineName,
-    engine: Box<dyn Engine>,
     output: OutputArgs,
     timer: bool,
 }
 
 pub fn run(source: &SourceArgs, output: OutputArgs, context: &Context) -> Result<Status> {
-    let engine = source.open(context)?;
-    let mut shell = Shell { source, context, engine_name: source.engine(), engine, output, timer: true };
+    source.open(context)?;
+    let mut shell = Shell { source, context, engine_name: source.engine(context), output, timer: true };
     let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_LINES)?;
     let mut editor: Editor<Sql, FileHistory> = Editor::with_config(config.build())?;
     editor.set_helper(Some(Sql));
@@ -100,7 +98,8 @@ impl Shell<'_> {
             }
             [".engine", name] => {
                 let name = choice(name, "engines")?;
-                (self.engine, self.engine_name) = (self.source.open_as(name, self.context)?, name);
+                self.source.open_as(name, self.context)?;
+                self.engine_name = name;
             }
             [".format", name] => self.output.format = Some(choice(name, "formats")?),
             [".timer", state @ ("on" | "off")] => self.timer = state == "on",
@@ -116,16 +115,14 @@ impl Shell<'_> {
 
     fn execute(&self, query: &Query<'_>, given: &[(String, String)]) -> Result<()> {
         let start = Instant::now();
-        print_results(&*self.engine, &arguments::bind(query, given, &*self.engine)?, &self.output)?;
+        // Each statement has a snapshot of its own, so that a shell at its prompt keeps no writer waiting.
+        let reader = self.source.open_as(self.engine_name, self.context)?;
+        print_results(&reader, &arguments::bind(query, given, &reader.snapshot)?, &self.output)?;
         if self.timer {
             terminal::note(&format!("Time: {:.3} s", start.elapsed().as_secs_f64()));
         }
         Ok(())
     }
-}
-
-fn name_of(choice: &impl ValueEnum) -> String {
-    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
 fn choice<T: ValueEnum>(name: &str, plural: &str) -> Result<T> {

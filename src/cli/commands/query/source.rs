@@ -3,9 +3,9 @@
 use anyhow::{Context as _, Result, ensure};
 
 use crate::cli::Context;
-use crate::engine::Engine;
-use crate::engine::sqlite::SqliteEngine;
-use crate::engine::trino::Trino;
+use crate::model::interrupt;
+use crate::query::{LocalEngine, Reader};
+use crate::snapshot::Location;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum EngineName {
@@ -21,10 +21,6 @@ pub struct SourceArgs {
     #[arg(long, value_enum, ignore_case = true)]
     engine: Option<EngineName>,
 
-    /// Read a Parquet export, in a folder or at s3://BUCKET/PREFIX, instead of the database
-    #[arg(long, value_name = "DIR", conflicts_with = "server")]
-    dataset: Option<String>,
-
     /// Trino's coordinator, as http://HOST:PORT/CATALOG/SCHEMA; TRINO_USER with TRINO_PASSWORD, or TRINO_TOKEN, log in
     #[arg(long, value_name = "URL")]
     server: Option<String>,
@@ -35,52 +31,47 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
-    pub fn engine(&self) -> EngineName {
-        self.engine.unwrap_or(if self.dataset.is_some() { EngineName::Datafusion } else { EngineName::Sqlite })
+    pub fn engine(&self, context: &Context) -> EngineName {
+        self.engine.unwrap_or(if context.dataset.is_some() { EngineName::Datafusion } else { EngineName::Sqlite })
     }
 
-    pub fn reads_database(&self) -> bool {
-        self.dataset.is_none() && self.server.is_none()
+    pub fn reads_database(&self, context: &Context) -> bool {
+        context.dataset.is_none() && self.server.is_none()
     }
 
-    pub fn open(&self, context: &Context) -> Result<Box<dyn Engine>> {
-        ensure!(self.server.is_none() || self.engine() == EngineName::Trino, "--server needs --engine trino");
-        self.open_as(self.engine(), context)
+    pub fn open(&self, context: &Context) -> Result<Reader> {
+        ensure!(self.server.is_none() || self.engine(context) == EngineName::Trino, "--server needs --engine trino");
+        self.open_as(self.engine(context), context)
     }
 
-    pub fn open_as(&self, engine: EngineName, context: &Context) -> Result<Box<dyn Engine>> {
+    pub fn open_as(&self, engine: EngineName, context: &Context) -> Result<Reader> {
         ensure!(
-            self.dataset.is_none() || engine == EngineName::Datafusion,
+            context.dataset.is_none() || engine == EngineName::Datafusion,
             "only the datafusion engine reads --dataset"
         );
-        match engine {
-            EngineName::Sqlite => Ok(Box::new(SqliteEngine::new(context.open()?)?)),
-            EngineName::Datafusion => self.open_datafusion(context),
-            EngineName::Trino => {
-                let server = self.server.as_ref().context("trino needs --server http://HOST:PORT/CATALOG/SCHEMA")?;
-                Ok(Box::new(Trino::new(server)?))
+        let database = Location::Database(context.database_path.clone());
+        let (location, engine) = match (engine, &context.dataset) {
+            (EngineName::Sqlite, _) => (database, LocalEngine::Sqlite),
+            (EngineName::Trino, _) => {
+                let server = self.server.clone().context("trino needs --server http://HOST:PORT/CATALOG/SCHEMA")?;
+                (Location::Cluster(server), LocalEngine::Sqlite)
             }
-        }
+            #[cfg(feature = "datafusion")]
+            (EngineName::Datafusion, dataset) => {
+                let dataset = dataset.clone().map(|place| Location::Dataset(place, self.memory_limit));
+                (dataset.unwrap_or(database), LocalEngine::DataFusion(self.memory_limit))
+            }
+            #[cfg(not(feature = "datafusion"))]
+            (EngineName::Datafusion, dataset) => {
+                return Err(crate::engine::needs_datafusion(if dataset.is_some() {
+                    "--dataset"
+                } else {
+                    "--engine datafusion"
+                }));
+            }
+        };
+        Reader::open(location, engine, interrupt::cancellation())
     }
-
-    #[cfg(feature = "datafusion")]
-    fn open_datafusion(&self, context: &Context) -> Result<Box<dyn Engine>> {
-        use crate::engine::datafusion::{DataFusion, Dataset};
-        Ok(Box::new(match &self.dataset {
-            Some(location) => DataFusion::on_dataset(Dataset::open(location)?, self.memory_limit),
-            None => DataFusion::on_database(context.open()?, self.memory_limit),
-        }))
-    }
-
-    #[cfg(not(feature = "datafusion"))]
-    fn open_datafusion(&self, _context: &Context) -> Result<Box<dyn Engine>> {
-        Err(needs_datafusion(if self.dataset.is_some() { "--dataset" } else { "--engine datafusion" }))
-    }
-}
-
-#[cfg(not(feature = "datafusion"))]
-pub fn needs_datafusion(what: &str) -> anyhow::Error {
-    anyhow::anyhow!("{what} needs the datafusion feature, which this build lacks; build without --no-default-features")
 }
 
 /// K, M, G and T are powers of 1024, with or without B or iB.

@@ -16,7 +16,9 @@ use super::ingest::{Settings, ingest_one};
 use crate::cli::ingest_args::NamingArgs;
 use crate::cli::{Cli, Context, Status, catch_interrupts, terminal};
 use crate::git;
+use crate::import::OffCpuTime;
 use crate::jobs::ingest::Naming;
+use crate::jobs::{self, CommitTexts};
 use crate::model::interrupt;
 use crate::snapshot::selector::{DIRTY, SERIES};
 use crate::store::{remove, runs};
@@ -53,7 +55,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
     if !args.command[0].as_encoded_bytes().starts_with(b"-") {
-        return record(&args, &[], context);
+        return record(args, &[], context);
     }
     // The parser took all from perf's first flag on for the command.
     let end =
@@ -62,8 +64,9 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let all = std::env::args_os().collect_vec();
     let before = &all[..all.len() - args.command.len()];
     let cli = Cli::parse_from([before, &own, &args.command[end..]].concat());
+    let context = cli.context();
     let Command::Record(args) = cli.command else { bail!("put the flags after `record`") };
-    record(&args, &foreign, &Context { database_path: cli.db })
+    record(*args, &foreign, &context)
 }
 
 /// Ours, and perf's.
@@ -91,7 +94,13 @@ fn sort_flags(words: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
     (own, foreign)
 }
 
-fn record(args: &Args, perf_flags: &[OsString], context: &Context) -> Result<Status> {
+fn record(mut args: Args, perf_flags: &[OsString], context: &Context) -> Result<Status> {
+    // Switches are always recorded, for the run's times. They become an event only for a user who asks for them.
+    if !perf_flags.iter().any(|flag| flag == "--switch-events") {
+        args.settings.off_cpu = OffCpuTime::None;
+    }
+    let args = &args;
+    context.database_path()?;
     // A wrong flag or a taken name is better refused before a long recording than after it.
     args.settings.resolve()?;
     check_names(args, context)?;
@@ -166,8 +175,7 @@ fn namings(args: &Args) -> Result<Vec<Naming>> {
 fn namesakes(args: &Args, context: &Context) -> Result<Vec<String>> {
     let Some(name) = args.naming.run.as_ref().filter(|_| context.database_path.exists()) else { return Ok(Vec::new()) };
     let sql = "SELECT run FROM runs WHERE run = ?1 UNION SELECT run FROM run_labels WHERE key = ?2 AND value = ?1";
-    let database = context.open()?;
-    Ok(database.connection().prepare(sql)?.query_map([name, SERIES], |row| row.get(0))?.try_collect()?)
+    context.snapshot()?.column(sql, [name, SERIES])
 }
 
 fn check_names(args: &Args, context: &Context) -> Result<()> {
@@ -184,7 +192,7 @@ fn forget_replaced(args: &Args, stored: &[Naming], context: &Context) -> Result<
     if stale.is_empty() || !args.naming.replace {
         return Ok(());
     }
-    context.open()?.write(|connection| {
+    jobs::write(&context.database()?, CommitTexts::LikeSource, |connection| {
         stale.iter().try_for_each(|name| remove::run(connection, runs::id(connection, name)?))?;
         remove::unused_binaries(connection)
     })

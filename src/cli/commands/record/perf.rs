@@ -21,7 +21,7 @@ impl Perf {
         let has = |flags: &[&str]| {
             given.iter().any(|given| flags.iter().any(|flag| given.to_string_lossy().starts_with(flag)))
         };
-        let mut flags = vec!["--sample-cpu"];
+        let mut flags = vec!["--sample-cpu", "--switch-events"];
         if !has(&["-e", "--event"]) {
             flags.extend(["-e", if has_counters()? { "cycles" } else { "cpu-clock" }]);
         }

@@ -3,17 +3,15 @@
 mod adb;
 
 use anyhow::{Context as _, Result};
-use itertools::Itertools;
 use rusqlite::Connection;
 
 use crate::binary::Locator;
 use crate::binary::sources::SourceFinder;
 use crate::cli::ingest_args::{FindingArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
-use crate::jobs::refresh;
+use crate::jobs::{self, CommitTexts, refresh};
 use crate::model::facts::EpmScope;
 use crate::model::{ModuleKind, ModuleRef};
-use crate::snapshot::selector;
 use crate::store::{modules, runs};
 
 const EXAMPLES: &str = "Examples:
@@ -43,22 +41,22 @@ pub struct Args {
 
 pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     catch_interrupts();
-    let database = context.open()?;
-    let connection = database.connection();
-    let chosen: Vec<_> = args.runs.iter().map(|run| selector::runs(connection, Some(run))).collect::<Result<_>>()?;
-    let names =
-        if chosen.is_empty() { runs::names(connection)? } else { chosen.into_iter().flatten().unique().collect() };
+    let (database, snapshot) = (context.database()?, context.snapshot()?);
+    let names = if args.runs.is_empty() { snapshot.run_names()? } else { snapshot.runs_of_any(&args.runs)? };
     if let Some(serial) = &args.adb {
         let device = adb::Device::connect(serial.as_deref())?;
         let cache = args.finding.binary_cache.get_or_insert_with(|| "binary_cache".into()).clone();
         std::fs::create_dir_all(&cache).with_context(|| cache.display().to_string())?;
-        let missing = missing_binaries(connection, &names, &Locator::new(args.finding.resolve()?.0)?)?;
+        let missing = missing_binaries(snapshot.connection(), &names, &Locator::new(args.finding.resolve()?.0)?)?;
         device.pull(&missing, &cache)?.iter().for_each(|failure| terminal::warn(&format!("{failure:#}")));
     }
+    drop(snapshot);
     let (search, sources) = args.finding.resolve()?;
+    let texts = if sources.disabled { CommitTexts::LeftOut } else { CommitTexts::LikeSource };
     let (locator, sources) = (Locator::new(search)?, SourceFinder::new(sources));
-    database.write(|connection| refresh::symbolize(connection, &names, &locator, &sources, args.epm))?;
-    names.iter().try_for_each(|name| summary::print(connection, name, "symbolized"))?;
+    jobs::write(&database, texts, |connection| refresh::symbolize(connection, &names, &locator, &sources, args.epm))?;
+    let snapshot = context.snapshot()?;
+    names.iter().try_for_each(|name| summary::print(&snapshot, name, "symbolized"))?;
     Ok(Status::Done)
 }
 

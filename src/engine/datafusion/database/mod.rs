@@ -13,15 +13,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use scan::{Reader, Scan};
 
-use super::columns;
-use crate::engine::owner::Owner;
+use super::{columns, external};
 use crate::store::Database;
+use crate::store::catalog::Owner;
 use crate::store::catalog::Relation;
 
 #[derive(Debug)]
@@ -44,8 +44,8 @@ impl Table {
 
     /// Whether the filter picks whole runs or binaries.
     fn names_owners(&self, filter: &Expr) -> bool {
-        let owner = Owner::of(self.relation);
-        owner != Owner::Stack && only_reads(filter, &[owner.column()])
+        let owner = self.relation.owner();
+        matches!(owner, Owner::Run | Owner::Binary) && only_reads(filter, &[owner.column()])
     }
 }
 
@@ -92,8 +92,4 @@ impl TableProvider for Table {
         let parts = Database::open(&self.path).and_then(|database| scan.parts(database.connection(), threads));
         Ok(Arc::new(exec::SqliteExec::new(self.path.clone(), scan, parts.map_err(external)?, threads)))
     }
-}
-
-fn external(error: anyhow::Error) -> DataFusionError {
-    DataFusionError::External(format!("{error:#}").into())
 }

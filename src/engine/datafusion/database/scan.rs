@@ -11,7 +11,7 @@ use rusqlite::{Connection, params_from_iter};
 
 use super::{frames, samples};
 use crate::engine::datafusion::columns::{BATCH_ROWS, Rows};
-use crate::engine::owner::Owner;
+use crate::store::catalog::Owner;
 use crate::store::catalog::Relation;
 use crate::store::runs::{self, RunRanges};
 
@@ -71,12 +71,18 @@ pub enum Part {
     /// A run's ranges, with only some of its samples.
     Samples(RunRanges),
     Stacks(Range<i64>),
+    /// All rows of a view that belongs to no run or binary.
+    Whole,
 }
 
 impl Scan {
     /// A large run is split in `threads`.
     pub fn parts(&self, connection: &Connection, threads: usize) -> Result<Vec<Part>> {
-        let list = if Owner::of(self.relation) == Owner::Binary { "build_id FROM modules" } else { "run FROM runs" };
+        let list = match self.relation.owner() {
+            Owner::Binary => "build_id FROM modules",
+            Owner::Run | Owner::Stack => "run FROM runs",
+            Owner::Comparison | Owner::History => return Ok(vec![Part::Whole]),
+        };
         let mut select = connection.prepare(&format!("SELECT {list} WHERE {}", self.owners))?;
         let mut parts = Vec::new();
         for owner in select.query_map([], |row| row.get::<_, String>(0))? {
@@ -97,7 +103,7 @@ impl Scan {
 
     pub fn likely_rows(&self, part: &Part) -> usize {
         match part {
-            Part::Owned(_) => LIKELY_SUMMARY_ROWS,
+            Part::Owned(_) | Part::Whole => LIKELY_SUMMARY_ROWS,
             Part::Samples(ranges) => length(&ranges.samples),
             Part::Stacks(ids) => length(ids) * LIKELY_FRAMES_PER_STACK,
         }
@@ -116,8 +122,12 @@ impl Scan {
                 _ if room == 0 => break,
                 Part::Samples(ranges) => samples::read(connection, self, ranges, emit)?,
                 Part::Stacks(ids) => frames::read(connection, self, ids, room, emit)?,
+                Part::Whole => {
+                    let source = format!("{} WHERE {} LIMIT {}", self.relation.name, self.rows, sql_limit(room));
+                    select(connection, &self.schema, &source, &[], emit)?;
+                }
                 Part::Owned(owner) => {
-                    let (column, rows, limit) = (Owner::of(self.relation).column(), &self.rows, sql_limit(room));
+                    let (column, rows, limit) = (self.relation.owner().column(), &self.rows, sql_limit(room));
                     let source = format!("{} WHERE {column} = ? AND {rows} LIMIT {limit}", self.relation.name);
                     select(connection, &self.schema, &source, &[owner], emit)?;
                 }

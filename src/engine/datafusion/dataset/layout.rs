@@ -1,11 +1,12 @@
 //! Where things lie in a dataset.
 //!
-//! `RELATION/OWNER.parquet` holds the rows of one run or binary. All else is under `_pipa`, which SQL engines pass over.
+//! `RELATION/OWNER.parquet` holds the rows of one run, binary, comparison or benchmark.
+//! All else is under `_pipa`, which SQL engines pass over.
 
 use crate::store::catalog::{Column, ColumnType, Relation};
 
 pub const FORMAT: &str = "pipa-db dataset";
-pub const FORMAT_VERSION: u64 = 1;
+pub const FORMAT_VERSION: u64 = 2;
 
 pub const PRIVATE: &str = "_pipa";
 pub const MARKER: &str = "_pipa/format.json";
@@ -36,6 +37,11 @@ pub fn schema_file(relation: &Relation) -> String {
 /// Says which recording has a run's name.
 pub fn claim_file(run: &str) -> String {
     format!("{PRIVATE}/runs/{}.json", stem(run))
+}
+
+/// A whole source file, compressed with zstd.
+pub fn text_file(hash: &str) -> String {
+    format!("{PRIVATE}/texts/{}.zst", hash.replace(|c: char| !c.is_ascii_hexdigit(), "-"))
 }
 
 /// A stack's id is the text `RUN:N`, as databases number their stacks independently.

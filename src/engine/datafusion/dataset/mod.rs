@@ -27,6 +27,8 @@ pub struct Dataset {
     store: Arc<dyn ObjectStore>,
     /// `None` on S3. `object_store` cannot swap a local file conditionally, and stages files where Trino would read them.
     folder: Option<Folder>,
+    /// The format version when it was opened.
+    version: u64,
 }
 
 /// A file as it was read, to be replaced only if it is still that.
@@ -44,7 +46,7 @@ struct Marker {
 impl Dataset {
     pub fn open(location: &str) -> Result<Self> {
         let open = || {
-            let dataset = Self::connect(location, false)?;
+            let mut dataset = Self::connect(location, false)?;
             ensure!(dataset.is_marked()?, "is not a dataset; `pipa-db export --format parquet` makes one");
             Ok(dataset)
         };
@@ -54,13 +56,12 @@ impl Dataset {
     /// Makes one only where there is nothing else.
     pub fn open_or_create(location: &str) -> Result<Self> {
         let open = || {
-            let dataset = Self::connect(location, true)?;
+            let mut dataset = Self::connect(location, true)?;
             // In this order, since another exporter writes the marker before its other files.
             let is_vacant = dataset.is_vacant()?;
             while !dataset.is_marked()? {
                 ensure!(is_vacant, "holds other files, and is not a dataset; export into a new or empty folder");
-                let marker = Marker { format: layout::FORMAT.to_owned(), version: layout::FORMAT_VERSION };
-                dataset.swap(layout::MARKER, None, serde_json::to_vec(&marker)?)?;
+                dataset.mark(None)?;
             }
             dataset.folder.iter().for_each(Folder::sweep);
             Ok(dataset)
@@ -77,14 +78,29 @@ impl Dataset {
                 (folder.store()?, Some(folder))
             }
         };
-        Ok(Self { location: location.to_owned(), store, folder })
+        Ok(Self { location: location.to_owned(), store, folder, version: layout::FORMAT_VERSION })
     }
 
     pub fn uri(&self) -> String {
         self.folder.as_ref().map_or_else(|| self.location.clone(), Folder::uri)
     }
 
-    fn is_marked(&self) -> Result<bool> {
+    pub fn is_older(&self) -> bool {
+        self.version < layout::FORMAT_VERSION
+    }
+
+    /// Says that the dataset is of this format. Call it once its files are.
+    pub fn mark_as_current(&mut self) -> Result<()> {
+        self.mark(self.read(layout::MARKER)?.as_ref())?;
+        self.is_marked().map(drop)
+    }
+
+    fn mark(&self, expected: Option<&Found>) -> Result<bool> {
+        let marker = Marker { format: layout::FORMAT.to_owned(), version: layout::FORMAT_VERSION };
+        self.swap(layout::MARKER, expected, serde_json::to_vec(&marker)?)
+    }
+
+    fn is_marked(&mut self) -> Result<bool> {
         let Some(found) = self.read(layout::MARKER)? else { return Ok(false) };
         let Marker { format, version } = serde_json::from_slice(&found.bytes).context(layout::MARKER)?;
         ensure!(format == layout::FORMAT, "is not a pipa-db dataset");
@@ -93,6 +109,7 @@ impl Dataset {
             version <= known,
             "has format version {version}, and this pipa-db reads up to {known}; upgrade pipa-db"
         );
+        self.version = version;
         Ok(true)
     }
 

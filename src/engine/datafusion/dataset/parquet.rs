@@ -14,13 +14,12 @@ use datafusion::parquet::file::metadata::KeyValue;
 use datafusion::parquet::file::properties::WriterProperties;
 use itertools::Itertools;
 use rusqlite::Connection;
-use rusqlite::types::ValueRef;
 
 use super::layout;
-use crate::engine::datafusion::columns::{self, Rows};
+use crate::engine::datafusion::columns;
 use crate::engine::datafusion::database::scan::{self, Part, Reader, Scan};
 use crate::engine::text;
-use crate::model::{Table, Value, interrupt};
+use crate::model::{RowSink, Table, Value, interrupt};
 use crate::store::catalog::Relation;
 use crate::store::runs;
 
@@ -66,6 +65,18 @@ pub fn write_run(
     Ok(count)
 }
 
+/// Writes the rows of a relation without stacks. `source` is SQL to follow FROM.
+pub fn write_rows(connection: &Connection, relation: &Relation, source: &str, out: impl Write + Send) -> Result<usize> {
+    let schema = columns::schema(relation, layout::column_type);
+    let (mut writer, mut count) = (writer(&schema, out)?, 0);
+    scan::select(connection, &schema, source, &[], &mut |batch| {
+        count += batch.num_rows();
+        Ok(writer.write(&batch)?)
+    })?;
+    writer.close()?;
+    Ok(count)
+}
+
 /// N counts from the run's first stack, so that it is the same from every database.
 fn stack_names(ids: &ArrayRef, run: &str, first: i64) -> ArrayRef {
     let mut names = StringViewBuilder::with_capacity(ids.len());
@@ -80,16 +91,7 @@ fn stack_names(ids: &ArrayRef, run: &str, first: i64) -> ArrayRef {
 pub fn encode(relation: &Relation, rows: &[Vec<Value>], note: Option<String>) -> Result<Vec<u8>> {
     let schema = columns::schema(relation, layout::column_type);
     let mut writer = writer(&schema, Vec::new())?;
-    let mut batch = Rows::new(schema);
-    for row in rows {
-        batch.push(|index| match &row[index] {
-            Value::Null => ValueRef::Null,
-            Value::Integer(number) => ValueRef::Integer(*number),
-            Value::Real(number) => ValueRef::Real(*number),
-            Value::Text(text) => ValueRef::Text(text.as_bytes()),
-        })?;
-    }
-    writer.write(&batch.take()?)?;
+    writer.write(&columns::batch_of(schema, rows)?)?;
     if let Some(note) = note {
         writer.append_key_value_metadata(KeyValue::new(NOTE_KEY.to_owned(), note));
     }
@@ -98,17 +100,24 @@ pub fn encode(relation: &Relation, rows: &[Vec<Value>], note: Option<String>) ->
 
 /// What `encode` was given.
 pub fn decode(relation: &Relation, bytes: &[u8]) -> Result<(Vec<Vec<Value>>, Option<String>)> {
-    let payload = object_store::PutPayload::from(bytes.to_vec());
+    let mut table = Table::default();
+    let note = read(bytes.to_vec(), &mut table)?;
+    ensure!(
+        table.columns.iter().eq(relation.columns.iter().map(|it| it.name)),
+        "has other columns than this version writes"
+    );
+    Ok((table.rows, note))
+}
+
+/// Gives `sink` a file's rows, and returns our note.
+pub fn read(bytes: Vec<u8>, sink: &mut dyn RowSink) -> Result<Option<String>> {
+    let payload = object_store::PutPayload::from(bytes);
     let reader = ParquetRecordBatchReaderBuilder::try_new(payload.into_iter().next().unwrap_or_default())?;
-    let names = reader.schema().fields().iter().map(|field| field.name().as_str());
-    ensure!(names.eq(relation.columns.iter().map(|it| it.name)), "has other columns than this version writes");
+    sink.columns(&reader.schema().fields().iter().map(|field| field.name().clone()).collect_vec())?;
     let mut notes = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
     let note = notes.find(|entry| entry.key == NOTE_KEY).and_then(|entry| entry.value.clone());
-    let mut table = Table::default();
-    for batch in reader.build()? {
-        columns::deliver(&batch?, &mut table)?;
-    }
-    Ok((table.rows, note))
+    reader.build()?.try_for_each(|batch| columns::deliver(&batch?, sink))?;
+    Ok(note)
 }
 
 fn writer<W: Write + Send>(schema: &SchemaRef, out: W) -> Result<ArrowWriter<W>> {

@@ -21,8 +21,8 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::{Dataset, layout};
 use crate::engine::datafusion::columns;
-use crate::engine::owner::Owner;
 use crate::model::Set;
+use crate::store::catalog::Owner;
 use crate::store::catalog::Relation;
 
 const LOOKUPS_AT_ONCE: usize = 32;
@@ -42,7 +42,7 @@ impl Table {
 
     /// The only runs or binaries whose rows can pass the filter, if it says.
     fn owners<'a>(&self, filter: &'a Expr) -> Option<Vec<&'a str>> {
-        let owner = Owner::of(self.relation);
+        let owner = Some(self.relation.owner()).filter(|owner| *owner != Owner::History)?;
         let is_key = |expr: &Expr| expr.try_as_col().is_some_and(|column| column.name() == owner.column());
         let name = |expr: &'a Expr| {
             let key = expr.as_literal()?.try_as_str()??;
@@ -76,7 +76,7 @@ impl Table {
 
     /// Leaves out the runs whose first export has not ended.
     async fn whole_files(&self, owners: Option<&[&str]>) -> object_store::Result<Vec<ObjectMeta>> {
-        if Owner::of(self.relation) == Owner::Binary || self.relation.name == layout::RUNS {
+        if !matches!(self.relation.owner(), Owner::Run | Owner::Stack) || self.relation.name == layout::RUNS {
             return self.files(self.relation.name, owners).await;
         }
         let runs = self.files(layout::RUNS, owners).await?;

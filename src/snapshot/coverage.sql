@@ -11,15 +11,19 @@ events AS (
   FROM runs r
 ),
 function_nodes AS NOT MATERIALIZED (
-  SELECT run, 'executions' AS event, file AS build_id, module, function,
-    calls AS self_samples, line_executions AS self_weight, NULL AS total_samples, NULL AS total_weight
+  SELECT run, 'executions' AS event, file AS build_id, module, function, symbol,
+    calls AS self_samples, line_executions AS self_weight, CAST(NULL AS BIGINT) AS total_samples, CAST(NULL AS BIGINT) AS total_weight
   FROM covered_functions
 ),
+inline_nodes AS NOT MATERIALIZED (SELECT * FROM function_nodes),
 module_costs AS NOT MATERIALIZED (SELECT * FROM function_nodes),
+run_modules AS NOT MATERIALIZED (
+  SELECT run, file AS build_id, substr(file, length(rtrim(file, replace(file, '/', ''))) + 1) AS module FROM coverage_files
+),
 line_costs AS NOT MATERIALIZED (
   SELECT run, 'executions' AS event, file AS build_id,
     substr(file, length(rtrim(file, replace(file, '/', ''))) + 1) AS module,
     coalesce(function, '[unknown]') AS function, file, line, source,
-    0 AS self_samples, count AS self_weight, NULL AS total_samples, NULL AS total_weight
+    0 AS self_samples, count AS self_weight, CAST(NULL AS BIGINT) AS total_samples, CAST(NULL AS BIGINT) AS total_weight
   FROM coverage_lines
 )

@@ -1,0 +1,136 @@
+//! Prints a comparison, and gives its exit status. `diff`, `ab` and `bisect` share this.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::columns;
+use super::measure::Readable;
+use super::summary::Summary;
+use crate::cli::output::{OutputArgs, RowFormat, escape_markdown};
+use crate::cli::view_args::percentage;
+use crate::cli::{Status, is_closed_pipe, terminal};
+use crate::compare::{self, By, Cause, Comparison, Diff, DiffRow, Verdict, table};
+use crate::model::printable;
+use crate::snapshot::Snapshot;
+
+const ROWS_FOR_PEOPLE: usize = 20;
+
+#[derive(clap::Args)]
+pub struct OutcomeArgs {
+    /// What a row is; the verdict does not depend on it
+    #[arg(long, value_enum, default_value = "function", ignore_case = true)]
+    pub by: By,
+
+    /// Exit with status 1 if CPU or wall time is significantly slower, by more than this percentage
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    pub fail_above: Option<f64>,
+
+    /// Leave out the rows whose verdict is noise
+    #[arg(long)]
+    significant: bool,
+
+    /// The most rows to print; 0 for all [default: all, but 20 and the significant ones for table and markdown]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+impl OutcomeArgs {
+    pub fn is_for_people(&self) -> bool {
+        matches!(self.output.format(), RowFormat::Table | RowFormat::Markdown)
+    }
+
+    /// Without a limit, the first `usual` rows and as many again of the significant ones that follow.
+    fn chosen<'d>(&self, diff: &'d Diff, usual: usize) -> Vec<&'d DiffRow> {
+        let is_significant = |row: &&DiffRow| row.verdict != Verdict::Noise;
+        let rows = diff.rows.iter().filter(|row| !self.significant || is_significant(row));
+        match self.limit {
+            Some(0) => rows.collect(),
+            Some(limit) => rows.take(limit).collect(),
+            None => rows.clone().take(usual).chain(rows.skip(usual).filter(is_significant).take(usual)).collect(),
+        }
+    }
+}
+
+pub struct Outcome<'a> {
+    comparison: &'a Comparison,
+    args: &'a OutcomeArgs,
+    /// One for each benchmark, if people are to read them.
+    causes: Vec<Option<Cause>>,
+    /// Why the gate is shut.
+    failure: Option<String>,
+}
+
+impl<'a> Outcome<'a> {
+    pub fn new(snapshot: &Snapshot<'_>, comparison: &'a Comparison, args: &'a OutcomeArgs) -> Result<Self> {
+        let failure = args.fail_above.map(|limit| comparison.gate(limit)).transpose()?.flatten();
+        let explained = comparison.diffs.iter().filter(|_| args.is_for_people());
+        Ok(Self {
+            comparison,
+            args,
+            failure,
+            causes: explained.map(|diff| compare::cause(snapshot, diff, &comparison.edited_files)).try_collect()?,
+        })
+    }
+
+    pub fn print(&self) -> Result<Status> {
+        let Comparison { diffs, warnings, filters, .. } = self.comparison;
+        warnings.iter().for_each(|warning| terminal::warn(warning));
+        let printed = if self.args.is_for_people() {
+            self.args
+                .output
+                .writer()
+                .and_then(|mut out| self.write_for_people(&mut out).and_then(|()| Ok(out.flush()?)))
+        } else {
+            filters.iter().for_each(|words| terminal::note(&format!("filters: {words}")));
+            diffs.iter().for_each(|diff| terminal::note(&self.summary(diff, None).finding()));
+            self.args.output.print(&table::of_all(diffs, |diff| self.args.chosen(diff, usize::MAX)))
+        };
+        // A reader that stops early must not open the gate.
+        if let Some(failure) = &self.failure {
+            terminal::note(&format!("pipa-db: {failure}"));
+            if printed.as_ref().err().is_none_or(is_closed_pipe) {
+                return Ok(Status::GateFailed);
+            }
+        }
+        printed.map(|()| Status::Done)
+    }
+
+    fn summary(&'a self, diff: &'a Diff, cause: Option<&'a Cause>) -> Summary<'a> {
+        Summary {
+            comparison: self.comparison,
+            diff,
+            cause,
+            readable: Readable::new(&diff.unit, diff.base_total.max(diff.head_total)),
+        }
+    }
+
+    /// The worst benchmark comes first. In Markdown all but each one's finding and cause is folded.
+    pub fn write_for_people(&self, out: &mut dyn std::io::Write) -> Result<()> {
+        let is_markdown = self.args.output.format() == RowFormat::Markdown;
+        let explained =
+            self.comparison.diffs.iter().zip(&self.causes).sorted_by(|a, b| b.0.severity().total_cmp(&a.0.severity()));
+        for (index, (diff, cause)) in explained.enumerate() {
+            let summary = self.summary(diff, cause.as_ref());
+            let failure = self.failure.as_deref().filter(|_| index == 0);
+            let text = if is_markdown { summary.markdown(failure) } else { summary.plain() };
+            writeln!(out, "{}{text}", if index > 0 { "\n" } else { "" })?;
+            let rows = self.args.chosen(diff, ROWS_FOR_PEOPLE);
+            if !rows.is_empty() {
+                self.args.output.write(&columns::for_people(&summary.readable, diff.by, &rows), out)?;
+            }
+            if rows.len() < diff.rows.len() && !self.args.significant {
+                writeln!(out, "\nShowing {} of {} rows.", rows.len(), diff.rows.len())?;
+            }
+            if is_markdown {
+                for warning in self.comparison.warnings.iter().filter(|_| index == 0) {
+                    writeln!(out, "\n> Warning: {}.", escape_markdown(&printable(warning)))?;
+                }
+                writeln!(out, "\n</details>")?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,195 @@
+//! `pipa-db history`
+
+mod save;
+mod view;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use self::view::View;
+use super::diff::measure::{MeasureArgs, Readable};
+use crate::cli::output::{OutputArgs, RowFormat, escape_markdown};
+use crate::cli::{Context, Status, catch_interrupts, terminal};
+use crate::compare::history::{self, Fitness, History, RunFacts, Series, Trend};
+use crate::model::{Set, Table, printable, suggestion};
+use crate::snapshot::{Selection, Snapshot, function};
+use crate::store::Symbol;
+
+const EXAMPLES: &str = "Examples:
+  pipa-db history
+  pipa-db history --save
+  pipa-db history parse_row --runs branch=main
+  pipa-db history parse_row --cost total --format csv";
+
+/// Show a function's cost at each commit or, without one, the largest steps of all
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A function's name; parameters and scope may be left out
+    function: Option<String>,
+
+    /// Only these runs, such as branch=main [default: all]
+    #[arg(long, value_name = "RUN")]
+    runs: Option<String>,
+
+    /// Only this module's functions
+    #[arg(long, value_name = "NAME")]
+    module: Option<String>,
+
+    /// Bill the innermost inlined function, which holds still when only the inlining changes
+    #[arg(long)]
+    inline: bool,
+
+    /// The event; by default the latest run's time or cycles
+    #[arg(short, long, value_name = "NAME")]
+    event: Option<String>,
+
+    #[command(flatten)]
+    measure: MeasureArgs,
+
+    /// The most steps to list, or the latest commits of a function; 0 for all [default: 20 steps, all commits]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+
+    /// First store a comparison for each pair of neighbouring commits that has none
+    #[arg(long)]
+    save: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Status> {
+    if args.save {
+        catch_interrupts();
+        save::missing(&context.database()?, &args.measure.resolve(args.event.as_deref()), |snapshot| {
+            trends(snapshot, &args, &mut Vec::new())
+        })?;
+    }
+    let (snapshot, mut warnings) = (context.snapshot()?, Vec::new());
+    let trends = trends(&snapshot, &args, &mut warnings)?;
+    let mut histories = load(&snapshot, &trends, args.inline, &args)?;
+    if let Some(name) = &args.function {
+        // A function that is always inlined is no symbol.
+        if !args.inline && matching(&snapshot, &histories, name)?.is_empty() {
+            histories = load(&snapshot, &trends, true, &args)?;
+        }
+        keep_function(&snapshot, &mut histories, name)?;
+    }
+    warnings.iter().for_each(|warning| terminal::warn(warning));
+
+    let is_for_people = matches!(args.output.format(), RowFormat::Table | RowFormat::Markdown);
+    let limit = |usual: usize| args.limit.map_or(usual, |limit| if limit == 0 { usize::MAX } else { limit });
+    let section = |history: &History<'_>| {
+        let largest = history.series.iter().flat_map(|series| &series.weights).copied().fold(0.0, f64::max);
+        let view = View { history, readable: is_for_people.then(|| Readable::new(&history.unit, largest)) };
+        let series = args.function.as_ref().and(history.series.first());
+        let table = match series {
+            Some(series) => view.commits(series, limit(usize::MAX)),
+            None => view.steps(limit(if is_for_people { 20 } else { usize::MAX })),
+        };
+        let of_benchmark = if trends.len() > 1 { format!(" ({})", history.trend.title()) } else { String::new() };
+        (view.heading(series).map(|heading| heading + &of_benchmark), table)
+    };
+    print(&args.output, histories.iter().map(section).collect())?;
+    Ok(Status::Done)
+}
+
+fn trends(snapshot: &Snapshot<'_>, args: &Args, warnings: &mut Vec<String>) -> Result<Vec<Trend>> {
+    let chosen: Set<String> = args
+        .runs
+        .as_deref()
+        .map_or_else(|| snapshot.all_runs(), |runs| snapshot.runs(Some(runs)))?
+        .into_iter()
+        .collect();
+    let mut runs: Vec<RunFacts> =
+        history::all_runs(snapshot)?.into_iter().filter(|run| chosen.contains(&run.name)).collect();
+    let mut fit = runs.clone();
+    history::keep_fittest(&mut fit);
+    fit.retain(|run| run.fitness != Fitness::Unfit);
+    if !fit.is_empty() && fit.len() < runs.len() && args.runs.is_none() {
+        warnings.push(format!(
+            "left out as merged, cut short, or of uncommitted changes: {} of the runs",
+            runs.len() - fit.len()
+        ));
+        runs = fit;
+    }
+    history::trends(snapshot, &runs, args.event.as_deref(), warnings)
+}
+
+fn load<'t>(snapshot: &Snapshot<'_>, trends: &'t [Trend], by_source: bool, args: &Args) -> Result<Vec<History<'t>>> {
+    let measure = args.measure.resolve(args.event.as_deref());
+    let mut histories: Vec<_> =
+        trends.iter().map(|trend| history::history(snapshot, trend, by_source, &measure)).try_collect()?;
+    if let Some(module) = &args.module {
+        let modules = histories
+            .iter()
+            .flat_map(|history| &history.series)
+            .map(|series| series.names.module.clone())
+            .collect_vec();
+        keep(&mut histories, |series| series.names.module == *module);
+        ensure!(!histories.is_empty(), "no run met a module {module}; {}", suggestion(module, "modules", &modules));
+    }
+    Ok(histories)
+}
+
+fn keep(histories: &mut Vec<History<'_>>, is_kept: impl Fn(&Series) -> bool) {
+    histories.iter_mut().for_each(|history| history.series.retain(&is_kept));
+    histories.retain(|history| !history.series.is_empty());
+}
+
+/// The latest names of the functions that `name` fits best: by those names, or else by former ones.
+fn matching(snapshot: &Snapshot<'_>, histories: &[History<'_>], name: &str) -> Result<Vec<Symbol>> {
+    let all = || histories.iter().flat_map(|history| &history.series);
+    let latest = all().map(|series| (&series.names, &series.names));
+    let former = all().flat_map(|series| series.former_names.iter().map(|former| (former, &series.names)));
+    for names in [latest.collect_vec(), former.collect_vec()] {
+        for point in histories.iter().filter_map(|history| history.trend.points.last()) {
+            let found = Selection::of_run(snapshot, &point.runs[0])?
+                .match_functions(&names.iter().map(|(name, _)| *name).collect_vec(), name)?;
+            if !found.is_empty() {
+                return Ok(found.into_iter().map(|at| names[at].1.clone()).unique().collect());
+            }
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// Leaves each benchmark that has the function with its series alone.
+fn keep_function(snapshot: &Snapshot<'_>, histories: &mut Vec<History<'_>>, name: &str) -> Result<()> {
+    let found = matching(snapshot, histories, name)?;
+    if found.is_empty() {
+        let known =
+            histories.iter().flat_map(|history| &history.series).map(|series| &series.names).unique().collect_vec();
+        return Err(function::not_found("the runs", &known, name));
+    }
+    keep(histories, |series| found.contains(&series.names));
+    for history in histories {
+        let known = history.series.iter().map(|series| &series.names).unique().collect_vec();
+        function::the_one("the runs", &known, name, &(0..known.len()).collect_vec())?;
+        // Of functions that had one name at different times, the one that has it last.
+        history
+            .series
+            .sort_by_key(|series| std::cmp::Reverse(series.weights.iter().rposition(|weight| *weight != 0.0)));
+        history.series.truncate(1);
+    }
+    Ok(())
+}
+
+/// A section without a heading is for a program, which gets all of them as one table.
+fn print(output: &OutputArgs, sections: Vec<(Option<String>, Table)>) -> Result<()> {
+    if sections.iter().all(|(heading, _)| heading.is_none()) {
+        return output.print(&Table::concat(sections.into_iter().map(|(_, table)| table)));
+    }
+    let mut out = output.writer()?;
+    for (index, (heading, table)) in sections.into_iter().enumerate() {
+        let heading = printable(heading.as_deref().unwrap_or_default());
+        let heading = if output.format() == RowFormat::Markdown { escape_markdown(&heading).into() } else { heading };
+        writeln!(out, "{}{heading}", if index > 0 { "\n" } else { "" })?;
+        if !table.rows.is_empty() {
+            writeln!(out)?;
+            output.write(&table, &mut out)?;
+        }
+    }
+    Ok(out.flush()?)
+}

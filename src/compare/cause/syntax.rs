@@ -1,0 +1,73 @@
+//! What can be told of source code without knowing its language.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+/// A line without its comment and the blanks around it.
+pub fn code(line: &str) -> &str {
+    static COMMENT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?:^|\s)(?://.*|/\*.*\*/\s*$|#\s.*)|^\s*(?:/\*[^/]*$|\*(?:\s[^;]*|/)?$)"));
+    COMMENT.find(line).map_or(line, |comment| &line[..comment.start()]).trim()
+}
+
+pub fn words(line: &str) -> impl Iterator<Item = &str> {
+    code(line).split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// The names that a line gives a value to: constants, macros, variables and fields.
+pub fn defined(line: &str) -> impl Iterator<Item = &str> {
+    static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"#\s*define\s+(\w+)|\b(?:const|static|let(?:\s+mut)?)\s+(\w+)\s*:|([A-Za-z_]\w*)(?:\[[^\]]*\])*\s*(?:[-+*/|:]?=[^=]|:\s|\{[^}]*\};|;$)",
+        )
+    });
+    DEFINITION.captures_iter(code(line)).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))
+}
+
+/// Whether a line decides if, or how often, other lines run.
+pub fn is_control(line: &str) -> bool {
+    words(line).any(|word| matches!(word, "for" | "while" | "loop" | "if" | "elif" | "switch" | "match" | "do"))
+}
+
+pub fn may_wait(line: &str) -> bool {
+    static WAITING: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)sleep|lock|mutex|wait|join|sync|poll|select\(|recv|flush|thread"));
+    WAITING.is_match(code(line))
+}
+
+/// The positions of a line and of the lines after it that are indented further.
+pub fn block(lines: &[String], start: usize) -> Range<usize> {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let is_inside = |line: &&String| {
+        indent(line) > indent(&lines[start]) || matches!(code(line), "" | "{") || line.starts_with('#')
+    };
+    start..start + 1 + lines[start + 1..].iter().take_while(is_inside).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn definitions_are_found_in_c_cpp_rust_and_go() {
+        for (line, name) in [
+            ("#define ROUNDS 125 // more", "ROUNDS"),
+            ("static const int limits[4] = {1, 2};", "limits"),
+            ("constexpr bool VERIFY{true};", "VERIFY"),
+            ("const THREADS: usize = 1;", "THREADS"),
+            ("    options.verify = 1;", "verify"),
+            ("    verify: true,", "verify"),
+            ("    n := size * 2", "n"),
+            ("    std::list<int> seen;", "seen"),
+        ] {
+            assert_eq!(defined(line).next(), Some(name), "{line}");
+        }
+        assert_eq!(defined("if (a == b) f(a); // a = 1").next(), None);
+    }
+}

@@ -1,0 +1,66 @@
+//! A dataset's `commits` and `function_history`. They follow from the runs of all exporters, so they are worked out
+//! from the dataset itself, and again if another exporter came between.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::{overwrite, until_undisturbed};
+use crate::compare::history;
+use crate::engine::datafusion::{Dataset, layout, parquet};
+use crate::engine::text;
+use crate::model::{Set, Value, interrupt};
+use crate::snapshot::{Location, Snapshot};
+use crate::store::catalog;
+use crate::store::commits::{self, Commit};
+
+type Benchmarks = Set<Option<String>>;
+
+/// `known` are the exporter's commits. `touched` are the benchmarks that it has added to; `None` is all.
+pub fn update(
+    dataset: &Dataset,
+    location: &Location,
+    known: &[Commit],
+    mut touched: Option<&Benchmarks>,
+) -> Result<()> {
+    let (open, path) = (|| Snapshot::open(location, interrupt::cancellation()), layout::rows_file("commits", "all"));
+    until_undisturbed(|| {
+        let (found, snapshot) = (dataset.read(&path)?, open()?);
+        let (runs, before) = (snapshot.run_names()?, snapshot.commits()?);
+        snapshot.keep_own_history()?;
+        before.iter().try_for_each(|commit| commits::save(snapshot.connection(), commit))?;
+        commits::learn(snapshot.connection(), known.to_vec(), true)?;
+        history::commits::refresh(&snapshot, false)?;
+        let order = |commit: &Commit| (commit.sha.clone(), commit.previous_sha.clone());
+        if !snapshot.commits()?.iter().map(order).collect_vec().starts_with(&before.iter().map(order).collect_vec()) {
+            // A commit came in among the others, which shifts the positions of every benchmark.
+            touched = None;
+        }
+        let bytes = encode(&snapshot, "commits", "ORDER BY position")?;
+        if found.as_ref().is_none_or(|found| found.bytes != bytes)
+            && !dataset.swap(&path, found.as_ref(), bytes.clone())?
+        {
+            return Ok(None);
+        }
+        let all: Vec<Option<String>> =
+            snapshot.column("SELECT DISTINCT benchmark FROM runs WHERE commit_sha IS NOT NULL", [])?;
+        for benchmark in all.into_iter().filter(|benchmark| touched.is_none_or(|touched| touched.contains(benchmark))) {
+            history::stored::refresh_points(&snapshot, |other| *other == benchmark)?;
+            let literal = text::literal(&Value::from(benchmark));
+            let rows = encode(&snapshot, "function_history", "ORDER BY event, function_key, position")?;
+            overwrite(dataset, &layout::rows_file("function_history", &literal), &rows)?;
+        }
+        let is_current = open()?.run_names()? == runs && dataset.read(&path)?.is_some_and(|found| found.bytes == bytes);
+        Ok(is_current.then_some(()))
+    })
+}
+
+fn encode(snapshot: &Snapshot<'_>, relation: &str, order: &str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    parquet::write_rows(
+        snapshot.connection(),
+        catalog::relation(relation)?,
+        &format!("{relation} {order}"),
+        &mut bytes,
+    )?;
+    Ok(bytes)
+}

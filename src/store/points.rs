@@ -1,0 +1,128 @@
+//! The tables under `function_history`. A point is the clean runs of one benchmark and event at one commit.
+
+use anyhow::Result;
+use itertools::Itertools;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::Symbol;
+use super::runs::RunId;
+use super::tables;
+use crate::model::Map;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PointName {
+    pub benchmark: Option<String>,
+    pub event: String,
+    pub commit: String,
+}
+
+/// The bases are hashes of what the point's renames and costs were worked out from.
+#[derive(Default)]
+pub struct StoredPoint {
+    pub id: i64,
+    pub renames_basis: String,
+    pub costs_basis: String,
+    /// Old and new names.
+    pub renames: Vec<(Symbol, Symbol)>,
+}
+
+/// One function at one point.
+pub struct PointCost {
+    pub key: String,
+    pub first_names: Symbol,
+    pub names: Symbol,
+    pub self_weight: f64,
+    pub self_variance: Option<f64>,
+    pub total_weight: Option<f64>,
+}
+
+pub fn all(connection: &Connection) -> Result<Map<PointName, StoredPoint>> {
+    let mut select = connection.prepare("SELECT * FROM _point_renames")?;
+    let rename =
+        |row: &rusqlite::Row<'_>| anyhow::Ok((row.get::<_, i64>(0)?, (Symbol::read(row, 1)?, Symbol::read(row, 3)?)));
+    let mut renames = select.query_and_then([], rename)?.process_results(|rows| rows.into_group_map())?;
+    let mut select =
+        connection.prepare("SELECT id, benchmark, event, commit_sha, renames_basis, costs_basis FROM _points")?;
+    let points = select.query_map([], |row| {
+        let (id, benchmark, event, commit, renames_basis, costs_basis) = row.try_into()?;
+        let renames = renames.remove(&id).unwrap_or_default();
+        Ok((PointName { benchmark, event, commit }, StoredPoint { id, renames_basis, costs_basis, renames }))
+    })?;
+    Ok(points.try_collect()?)
+}
+
+/// Has the points of a run's commit worked out again, as the run's costs are about to change.
+pub fn forget(connection: &Connection, run: RunId) -> Result<()> {
+    let sql = "UPDATE _points SET renames_basis = '', costs_basis = ''
+               WHERE commit_sha = (SELECT commit_sha FROM _runs WHERE id = ?)";
+    connection.execute(sql, [run.0])?;
+    Ok(())
+}
+
+pub fn remove(connection: &Connection, point: &StoredPoint) -> Result<()> {
+    tables::delete(connection, "_points", point.id)
+}
+
+/// `point.id` is not used: the point gets a new one.
+pub fn insert(
+    connection: &Connection,
+    name: &PointName,
+    point: &StoredPoint,
+    runs: usize,
+    costs: &[PointCost],
+) -> Result<()> {
+    let has_totals = costs.iter().any(|cost| cost.total_weight.is_some());
+    connection.execute(
+        "INSERT INTO _points VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+        params![
+            name.benchmark,
+            name.event,
+            name.commit,
+            runs as i64,
+            has_totals,
+            point.renames_basis,
+            point.costs_basis
+        ],
+    )?;
+    let id = connection.last_insert_rowid();
+    let mut insert = connection.prepare_cached("INSERT OR IGNORE INTO _point_renames VALUES (?, ?, ?, ?, ?)")?;
+    for (old, new) in &point.renames {
+        insert.execute((id, &old.module, &old.function, &new.module, &new.function))?;
+    }
+    let mut insert = connection.prepare_cached("INSERT INTO _point_costs VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+    for cost in costs {
+        let changed = Some(&cost.names).filter(|names| **names != cost.first_names);
+        let (module, function) = changed.map(|names| (&names.module, &names.function)).unzip();
+        let key = key_id(connection, name, cost)?;
+        insert.execute((id, key, cost.self_weight, cost.self_variance, cost.total_weight, module, function))?;
+    }
+    Ok(())
+}
+
+fn key_id(connection: &Connection, point: &PointName, cost: &PointCost) -> Result<i64> {
+    let sql = "SELECT id FROM _function_keys WHERE key = ? AND event = ? AND benchmark IS ?";
+    let found =
+        connection.prepare_cached(sql)?.query_row((&cost.key, &point.event, &point.benchmark), |row| row.get(0));
+    if let Some(id) = found.optional()? {
+        return Ok(id);
+    }
+    let Symbol { module, function } = &cost.first_names;
+    let mut insert = connection.prepare_cached("INSERT INTO _function_keys VALUES (NULL, ?, ?, ?, ?, ?)")?;
+    Ok(insert.insert((&point.benchmark, &point.event, &cost.key, module, function))?)
+}
+
+/// The keys that a point has cost for.
+pub fn key_ids(connection: &Connection, point: &StoredPoint) -> Result<Vec<i64>> {
+    let mut select = connection.prepare_cached("SELECT key_id FROM _point_costs WHERE point_id = ?")?;
+    Ok(select.query_map([point.id], |row| row.get(0))?.try_collect()?)
+}
+
+/// Deletes those of these keys that no point has cost for any more.
+pub fn remove_unused_keys(connection: &Connection, ids: impl IntoIterator<Item = i64>) -> Result<()> {
+    let mut delete = connection.prepare_cached(
+        "DELETE FROM _function_keys AS k WHERE id = ? AND NOT EXISTS (
+           SELECT 1 FROM _points p CROSS JOIN _point_costs w ON w.point_id = p.id AND w.key_id = k.id
+           WHERE p.benchmark IS k.benchmark AND p.event = k.event)",
+    )?;
+    ids.into_iter().try_for_each(|id| Ok(delete.execute([id]).map(drop)?))
+}
