@@ -66,7 +66,7 @@ pub fn frames(stack: &str) -> impl Iterator<Item = &str> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place<'a> {
+pub enum Annotation<'a> {
     Unsaid,
     Kernel,
     Jit,
@@ -76,17 +76,18 @@ pub enum Place<'a> {
 }
 
 /// A frame's function, and what FlameGraph's suffixes or DTrace's ``module`function`` say about it.
-pub fn annotated(frame: &str) -> (&str, Place<'_>) {
-    let suffixes = [("_[k]", Place::Kernel), ("_[j]", Place::Jit), ("_[i]", Place::Inlined)];
-    let suffixed = suffixes.into_iter().find_map(|(suffix, place)| Some((frame.strip_suffix(suffix)?, place)));
+pub fn annotated(frame: &str) -> (&str, Annotation<'_>) {
+    let suffixes = [("_[k]", Annotation::Kernel), ("_[j]", Annotation::Jit), ("_[i]", Annotation::Inlined)];
+    let suffixed =
+        suffixes.into_iter().find_map(|(suffix, annotation)| Some((frame.strip_suffix(suffix)?, annotation)));
     let prefixed = || {
         let (module, function) = frame.split_once('`')?;
         // .NET's generics, such as List`1, and MSVC's `anonymous namespace' have the same mark.
         let is_name = function.starts_with(|c: char| c.is_alphabetic() || c == '_') || function.starts_with("0x");
         let is_module = !module.is_empty() && !module.contains([' ', ':']);
-        (is_name && is_module && !function.contains('\'')).then_some((function, Place::Module(module)))
+        (is_name && is_module && !function.contains('\'')).then_some((function, Annotation::Module(module)))
     };
-    suffixed.or_else(prefixed).filter(|(name, _)| !name.is_empty()).unwrap_or((frame, Place::Unsaid))
+    suffixed.or_else(prefixed).filter(|(name, _)| !name.is_empty()).unwrap_or((frame, Annotation::Unsaid))
 }
 
 /// In prose and logs a space follows the `;`.
@@ -140,9 +141,9 @@ mod tests {
 
     #[test]
     fn only_a_module_comes_before_a_backtick() {
-        assert_eq!(annotated("libc.so.1`malloc"), ("malloc", Place::Module("libc.so.1")));
+        assert_eq!(annotated("libc.so.1`malloc"), ("malloc", Annotation::Module("libc.so.1")));
         for frame in ["List`1.Add", "ns::`anonymous namespace'::f", "_[k]"] {
-            assert_eq!(annotated(frame), (frame, Place::Unsaid));
+            assert_eq!(annotated(frame), (frame, Annotation::Unsaid));
         }
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::{Context, Input};
 use crate::format::detect::text::{Lines, Rejected};
-use crate::format::folded::{self, Place};
+use crate::format::folded::{self, Annotation};
 use crate::model::{
     DescribedFrame, Description, DiagnosticKind, Ending, Event, LocationIndex, Map, ModuleKind, ModuleRef,
     ProfileBuilder, StackMethod, Task, UNKNOWN, limits, stable_module_name,
@@ -106,10 +106,10 @@ impl Frames {
             return known;
         }
         let module = match folded::annotated(group[0]).1 {
-            Place::Kernel => "[kernel]".to_owned(),
-            Place::Jit => "[jit]".to_owned(),
-            Place::Module(path) => stable_module_name(path),
-            Place::Unsaid | Place::Inlined => UNKNOWN.to_owned(),
+            Annotation::Kernel => "[kernel]".to_owned(),
+            Annotation::Jit => "[jit]".to_owned(),
+            Annotation::Module(path) => stable_module_name(path),
+            Annotation::Unsaid | Annotation::Inlined => UNKNOWN.to_owned(),
         };
         let module = builder.module(named_module(&module));
         let described =

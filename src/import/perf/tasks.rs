@@ -10,7 +10,8 @@ use crate::model::{Map, ProfileBuilder, Set, Task, TaskIndex};
 /// after this many others have ended.
 const ENDED_PROCESSES_KEPT: usize = 1024;
 
-type Place = (Option<(i32, i32)>, Option<u32>);
+/// A sample's `(pid, tid)` and CPU, each if it was recorded.
+type ThreadAndCpu = (Option<(i32, i32)>, Option<u32>);
 
 #[derive(Default)]
 pub struct Tasks {
@@ -19,8 +20,8 @@ pub struct Tasks {
     living: Map<i32, Set<i32>>,
     ended: VecDeque<i32>,
     /// By thread and CPU, until a name changes.
-    indexes: Map<Place, TaskIndex>,
-    last: Option<(Place, TaskIndex)>,
+    indexes: Map<ThreadAndCpu, TaskIndex>,
+    last: Option<(ThreadAndCpu, TaskIndex)>,
 }
 
 impl Tasks {
@@ -60,7 +61,7 @@ impl Tasks {
         cpu: Option<u32>,
         builder: &mut ProfileBuilder<'_>,
     ) -> TaskIndex {
-        if let Some((_, index)) = self.last.filter(|(place, _)| *place == (thread, cpu)) {
+        if let Some((_, index)) = self.last.filter(|(key, _)| *key == (thread, cpu)) {
             return index;
         }
         let index = *self.indexes.entry((thread, cpu)).or_insert_with(|| {

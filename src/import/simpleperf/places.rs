@@ -95,22 +95,28 @@ impl Device {
         offset: FileOffset,
         builder: &mut ProfileBuilder<'_>,
     ) -> LocationIndex {
-        let place = self.place(image, address.0, offset.0);
-        let compiled = place.symbol.as_ref().filter(|_| image.kind == ImageKind::Generated);
+        let lookup = self.look_up(image, address.0, offset.0);
+        let compiled = lookup.symbol.as_ref().filter(|_| image.kind == ImageKind::Generated);
         let Some((dex, start)) = compiled.and_then(|symbol| self.java.bytecode_of(symbol)) else {
-            return self.add(image, place, false, builder);
+            return self.add(image, lookup, false, builder);
         };
         let dex = Image { path: dex.to_owned(), kind: ImageKind::File(0) };
-        let place = self.place(&dex, start, start);
-        self.add(&dex, place, true, builder)
+        let lookup = self.look_up(&dex, start, start);
+        self.add(&dex, lookup, true, builder)
     }
 
-    fn add(&mut self, image: &Image, place: Place, is_twin: bool, builder: &mut ProfileBuilder<'_>) -> LocationIndex {
+    fn add(
+        &mut self,
+        image: &Image,
+        lookup: SymbolLookup,
+        is_twin: bool,
+        builder: &mut ProfileBuilder<'_>,
+    ) -> LocationIndex {
         let module = builder.module(self.module(image));
-        let location = builder.location(module, place.position);
+        let location = builder.location(module, lookup.position);
         let is_dex = self.extensions.files.get(&image.path).is_some_and(|file| file.kind == FileKind::Dex);
         let is_java = is_dex || is_bytecode(&image.path) || image.kind == ImageKind::Generated;
-        let stored = place.symbol.as_ref().map(|symbol| symbol.name.clone());
+        let stored = lookup.symbol.as_ref().map(|symbol| symbol.name.clone());
         if is_java {
             self.java.note_method(location, stored.clone(), is_twin);
         } else {
@@ -120,18 +126,18 @@ impl Device {
         let original = original.and_then(|name| self.java.original(name));
         let name = original.as_deref().or(stored.as_deref());
         let mut description = name.map(Description::of_symbol).unwrap_or_default();
-        description.address = place.address.filter(|&address| address < ADDRESS_LIMIT).map(Address);
-        let symbol_start = |symbol: &Symbol| description.address?.0.checked_sub(place.looked_up - symbol.start);
-        description.symbol = place.symbol.and_then(|symbol| Some((Address(symbol_start(&symbol)?), symbol.size)));
+        description.address = lookup.address.filter(|&address| address < ADDRESS_LIMIT).map(Address);
+        let symbol_start = |symbol: &Symbol| description.address?.0.checked_sub(lookup.looked_up - symbol.start);
+        description.symbol = lookup.symbol.and_then(|symbol| Some((Address(symbol_start(&symbol)?), symbol.size)));
         if description != Description::default() {
             builder.describe(location, || description);
         }
         location
     }
 
-    fn place(&mut self, image: &Image, running: u64, offset: u64) -> Place {
+    fn look_up(&mut self, image: &Image, running: u64, offset: u64) -> SymbolLookup {
         if let ImageKind::Kernel(start) = image.kind {
-            return self.kernel_place(running, start);
+            return self.look_up_in_kernel(running, start);
         }
         let file = self.extensions.files.get(&image.path);
         let in_file = |base: u64| {
@@ -152,13 +158,13 @@ impl Device {
         if symbol.is_none() && image.kind == ImageKind::KernelModule {
             // Without the module's file, the device had only the kernel's list, at run-time addresses.
             let listed = file.and_then(|file| file.symbols.at(running)).or(self.kernel_symbol(running));
-            return Place { position, address: None, looked_up: running, symbol: listed.cloned() };
+            return SymbolLookup { position, address: None, looked_up: running, symbol: listed.cloned() };
         }
-        Place { position, address, looked_up: address.unwrap_or(0), symbol: symbol.cloned() }
+        SymbolLookup { position, address, looked_up: address.unwrap_or(0), symbol: symbol.cloned() }
     }
 
     /// Positions must hold from boot to boot, so they count from the best anchor that the recording has.
-    fn kernel_place(&mut self, running: u64, start: Option<u64>) -> Place {
+    fn look_up_in_kernel(&mut self, running: u64, start: Option<u64>) -> SymbolLookup {
         let kernel = self.extensions.files.get(KERNEL);
         let find_text = || Some(kernel?.symbols.iter().find(|symbol| &*symbol.name == "_text")?.start);
         let past = |anchor: Option<u64>| running.checked_sub(anchor?).filter(|&offset| offset <= u32::MAX.into());
@@ -170,7 +176,7 @@ impl Device {
             (.., Some(symbol)) => Position::Symbol { name: symbol.name.clone(), offset: running - symbol.start },
             _ => Position::Unknown,
         };
-        Place { position, address, looked_up: running, symbol }
+        SymbolLookup { position, address, looked_up: running, symbol }
     }
 
     fn kernel_symbol(&self, running: u64) -> Option<&Symbol> {
@@ -178,7 +184,8 @@ impl Device {
     }
 }
 
-struct Place {
+/// What the recording's own symbols say about one address.
+struct SymbolLookup {
     position: Position,
     /// As the binary counts it.
     address: Option<u64>,
