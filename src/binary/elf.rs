@@ -13,7 +13,7 @@ use object::{Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, Sec
 
 use super::packed::Compression;
 use super::{Arch, files};
-use crate::model::facts::{Segment, Segments};
+use crate::model::facts::{NamesHash, Segment, Segments};
 use crate::model::{Address, BuildId, FileOffset, Map, limits};
 
 const PAGE: u64 = 4096;
@@ -76,7 +76,7 @@ pub struct Elf {
     pub has_lines: bool,
     pub has_mini_debug_info: bool,
     bytes: Bytes,
-    names_hash: OnceLock<Option<String>>,
+    names_hash: OnceLock<Option<NamesHash>>,
 }
 
 impl Elf {
@@ -133,8 +133,7 @@ impl Elf {
         crc32fast::hash(&self.bytes)
     }
 
-    /// `COUNT:HASH` of the functions in the symbol table, in any order.
-    pub fn names_hash(&self) -> Option<&str> {
+    pub fn names_hash(&self) -> Option<NamesHash> {
         let hash = || {
             let object = self.object().ok()?;
             let functions =
@@ -142,9 +141,9 @@ impl Elf {
             let hashes = functions.filter_map(|symbol| symbol.name_bytes().ok()).map(xxhash_rust::xxh3::xxh3_64);
             let (count, sum) =
                 hashes.fold((0, 0), |(count, sum): (u64, u64), hash| (count + 1, sum.wrapping_add(hash)));
-            Some(format!("{count}:{sum:016x}"))
+            Some(NamesHash { count, hash: sum })
         };
-        self.names_hash.get_or_init(hash).as_deref()
+        *self.names_hash.get_or_init(hash)
     }
 
     /// A section's content, unpacked. Empty if there is no such section.

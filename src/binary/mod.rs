@@ -24,7 +24,7 @@ pub use elf::Elf;
 pub use locate::Locator;
 pub use search::SearchPaths;
 
-use crate::model::facts::{Evidence, Module, Segment, Segments};
+use crate::model::facts::{Evidence, Module, NamesHash, Segment, Segments};
 use crate::model::{Address, BuildId, FileOffset, Finding};
 
 /// The best files that were found for a module. Code, symbols and lines may each be in a different one.
@@ -67,17 +67,16 @@ impl Binary {
         }
     }
 
-    pub fn names_hash(&self) -> Option<&str> {
+    pub fn names_hash(&self) -> Option<NamesHash> {
         self.symbols.as_ref()?.names_hash()
     }
 
     /// Whether this cannot be the stored module: its code differs, or the same functions have other names.
     /// A table of another length proves nothing, as it may be stripped in part.
     pub fn differs_from(&self, stored: &Module) -> bool {
-        let count = |hash: &str| hash.split(':').next().map(str::to_owned);
         let code = stored.code_hash.as_deref().zip(self.code.as_ref().map(|code| code.hash()));
-        let names = stored.names_hash.as_deref().zip(self.names_hash());
-        code.is_some_and(|(a, b)| a != b) || names.is_some_and(|(a, b)| a != b && count(a) == count(b))
+        let names = stored.names_hash.zip(self.names_hash());
+        code.is_some_and(|(a, b)| a != b) || names.is_some_and(|(a, b)| a.count == b.count && a.hash != b.hash)
     }
 
     pub fn evidence(&self) -> Evidence {

@@ -1,5 +1,6 @@
 //! What is known about one binary: the part of the store that runs share.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::{Address, DescribedFrame, Description, FileOffset, IdSource, Position, UNKNOWN, index_type};
@@ -24,6 +25,30 @@ impl Evidence {
     pub const ALL: [Self; 5] = [Self::None, Self::Exports, Self::MiniDebugInfo, Self::SymbolTable, Self::Lines];
 }
 
+/// A digest of the function names in a symbol table. It tells apart binaries with equal code but different names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NamesHash {
+    /// How many functions the table defines.
+    pub count: u64,
+    /// The wrapping sum of the names' hashes, so that their order does not matter.
+    pub hash: u64,
+}
+
+impl NamesHash {
+    /// Reads the stored form, `COUNT:HASH`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (count, hash) = text.split_once(':')?;
+        Some(Self { count: count.parse().ok()?, hash: u64::from_str_radix(hash, 16).ok()? })
+    }
+}
+
+/// The stored form. It is also hashed into some `code:` keys, so it must not change.
+impl fmt::Display for NamesHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{:016x}", self.count, self.hash)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Module {
     pub id: ModuleId,
@@ -35,8 +60,7 @@ pub struct Module {
     pub arch: Option<String>,
     pub id_source: IdSource,
     pub code_hash: Option<String>,
-    /// `COUNT:HASH` of the symbol table's functions.
-    pub names_hash: Option<String>,
+    pub names_hash: Option<NamesHash>,
     pub evidence: Evidence,
     /// Whether every place was resolved with that evidence.
     pub settled: bool,

@@ -5,7 +5,7 @@ use rusqlite::{Connection, params};
 
 use super::bulk::{self, row};
 use super::runs::RunId;
-use crate::model::facts::{Evidence, Module, ModuleId};
+use crate::model::facts::{Evidence, Module, ModuleId, NamesHash};
 use crate::model::{Finding, IdSource, ModuleRef, Set};
 
 /// One of a profile's modules, as it was recorded and as it turned out.
@@ -50,7 +50,7 @@ fn select(connection: &Connection, column: &str, value: impl rusqlite::ToSql) ->
             has_lines: row.get(11)?,
             has_inlines: row.get(12)?,
             has_code: row.get(13)?,
-            names_hash: row.get(14)?,
+            names_hash: row.get::<_, Option<String>>(14)?.as_deref().and_then(NamesHash::parse),
         })
     })?;
     Ok(rows.collect::<Result<_, _>>()?)
@@ -78,7 +78,7 @@ pub fn save(connection: &Connection, module: &Module) -> Result<()> {
         module.has_lines,
         module.has_inlines,
         module.has_code,
-        module.names_hash,
+        module.names_hash.map(|names| names.to_string()),
     ])?;
     Ok(())
 }

@@ -57,7 +57,10 @@ pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, O
     };
     let is_taken = modules::by_key(connection, &key)?.is_some_and(|stored| binary.differs_from(&stored));
     let key = if is_taken {
-        format!("code:{:032x}", xxh3_128(format!("{key} {:?}", binary.names_hash()).as_bytes()))
+        // The same code is stored under other function names, so the names go into the key too.
+        // Databases hold these keys: the hashed text must stay `KEY Some("COUNT:HASH")` or `KEY None`.
+        let names = binary.names_hash().map(|names| names.to_string());
+        format!("code:{:032x}", xxh3_128(format!("{key} {names:?}").as_bytes()))
     } else {
         key
     };
@@ -107,7 +110,7 @@ fn complete(connection: &Connection, mut module: Module, claim: &Claim<'_>, code
     let arch = claim.binary.any_file().map(|file| file.arch).or(claim.binary.code.as_ref().map(|code| code.arch));
     module.arch = arch.and_then(Arch::name).map(str::to_owned).or(module.arch);
     module.code_hash = module.code_hash.or(code_hash.map(str::to_owned));
-    module.names_hash = module.names_hash.or(claim.binary.names_hash().map(str::to_owned));
+    module.names_hash = module.names_hash.or(claim.binary.names_hash());
     modules::save(connection, &module)?;
     Ok(module)
 }
