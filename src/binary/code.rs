@@ -58,7 +58,7 @@ impl Arch {
         })
     }
 
-    /// Whether a machine of this kind may run a program of that one.
+    /// Whether a machine of this architecture can run a program built for `program`.
     pub fn runs(self, program: Self) -> bool {
         self == program
             || self == Self::Other
@@ -76,7 +76,8 @@ pub enum Mode {
 
 pub struct Code {
     pub arch: Arch,
-    /// The addresses that a program at a fixed address writes into its instructions.
+    /// The address range of a program that is not position-independent, else empty. Its instructions may hold absolute
+    /// addresses in this range.
     pub fixed_addresses: std::ops::Range<u64>,
     /// In order of address.
     sections: Vec<(Address, Bytes)>,
@@ -111,7 +112,7 @@ impl Code {
             243 => Arch::RiscV64,
             _ => Arch::Other,
         };
-        // Two functions may compile to the same bytes.
+        // The name is hashed too, because two functions may compile to the same bytes.
         let hash = hash_of([code.name.as_bytes(), &code.bytes]).into();
         Self { arch, fixed_addresses: 0..0, sections: vec![(Address(0), Bytes::new(code.bytes.clone()))], hash }
     }
@@ -157,7 +158,7 @@ impl Mode {
                 _ => (symbol.kind() == SymbolKind::Text).then(|| by_low_bit(address.0)),
             }
         });
-        // The entry point's mode stands for code that no symbol describes.
+        // Code that no symbol describes is assumed to be in the mode of the entry point.
         let default = (Address(0), by_low_bit(object.entry()).1);
         // Stubs are ARM code even in a Thumb program.
         let stubs = object.sections().filter(|section| section.name().is_ok_and(|name| name.ends_with("plt")));

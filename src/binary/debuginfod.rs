@@ -60,7 +60,7 @@ impl Client {
         })
     }
 
-    /// The path of the file in the cache. Why a server failed goes to `problems`.
+    /// Returns the file's path in the cache, downloading it if needed. Server failures are added to `problems`.
     pub fn fetch(&self, id: &BuildId, artifact: Artifact, problems: &mut Vec<String>) -> Option<PathBuf> {
         let name = match artifact {
             Artifact::Executable => "executable",
@@ -88,7 +88,7 @@ impl Client {
                 Err(ureq::Error::StatusCode(404)) => continue,
                 Err(error) => error.into(),
             };
-            // A URL may hold a password.
+            // The message names only the host, because the URL may hold a password.
             let host = url::Url::parse(server).ok().and_then(|url| Some(url.host_str()?.to_owned()));
             let failure = format!("the debuginfod server {} failed: {error:#}", host.unwrap_or_default());
             if is_silence(&error) {
@@ -100,7 +100,8 @@ impl Client {
     }
 }
 
-/// A server that answered, though with an error or the wrong file, may do better for the next build-id.
+/// Whether the server failed to answer. One that sent an error status or the wrong file is still asked for other
+/// build-ids.
 fn is_silence(error: &anyhow::Error) -> bool {
     let of_download = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
     error.downcast_ref().or(of_download).is_some_and(|error| !matches!(error, ureq::Error::StatusCode(_)))

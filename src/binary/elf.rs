@@ -63,7 +63,7 @@ pub struct Elf {
     pub modified: Option<SystemTime>,
     pub id: Option<BuildId>,
     pub arch: Arch,
-    /// What this file's addresses exceed ours by: `_text` for the kernel, else 0.
+    /// What to subtract from this file's addresses to get an [`Address`]: that of `_text` for the kernel, else 0.
     pub base: u64,
     /// Where `.text` is, in this file's addresses.
     pub text: Option<u64>,
@@ -181,7 +181,7 @@ fn debug_sup<'a>(file: &object::File<'a>, is_supplement: bool) -> Option<(&'a [u
     Some((&rest[..end], rest.get(end + 2..)?))
 }
 
-/// Looks at the start first, so that a search does not unpack what is no binary.
+/// Unpacks an ELF file. The magic is checked first, so that a search does not unpack other files in full.
 fn unpack_elf(compression: Compression, packed: &[u8]) -> Result<Vec<u8>> {
     use std::io::Read;
     let (mut stream, mut magic) = (compression.decoder(packed)?, [0; 4]);
@@ -190,7 +190,7 @@ fn unpack_elf(compression: Compression, packed: &[u8]) -> Result<Vec<u8>> {
     Ok(files::read_bounded(magic.chain(stream), limits::unpacked(packed.len() as u64).min(limits::UNPACKED_BINARY))?)
 }
 
-/// Android loads libraries that are stored uncompressed.
+/// Reads an entry of a zip file. An uncompressed one, which is what Android loads from an APK, is not copied.
 fn archive_entry(archive: &Path, name: &str) -> Result<Bytes> {
     let bytes = Bytes::map(archive)?;
     let mut zip = zip::ZipArchive::new(std::io::Cursor::new(&*bytes))?;
@@ -205,7 +205,7 @@ fn archive_entry(archive: &Path, name: &str) -> Result<Bytes> {
 /// `_text`, if this is a kernel image.
 fn kernel_base(file: &object::File<'_>) -> Option<u64> {
     let text = file.section_by_name(".text")?;
-    // A 32-bit program may lie high too.
+    // A 32-bit user program may have high addresses too, so a 32-bit kernel must also have `.init.text`.
     let is_high = match file.is_64() {
         true => text.address() >> 63 == 1,
         false => text.address() >> 31 == 1 && file.section_by_name(".init.text").is_some(),
@@ -235,7 +235,7 @@ fn code_sections(
         let bytes = section.file_range().and_then(|(offset, size)| bytes.part(offset, size));
         sections.insert(section.index(), CodeSection { start: Address(start), size: section.size(), bytes });
     }
-    // `sstrip` leaves no sections.
+    // `sstrip` removes all section headers, so fall back to the executable segments.
     if file.sections().next().is_none() {
         for (index, segment) in file.segments().filter(|segment| segment.permissions().executable()).enumerate() {
             let (offset, size) = segment.file_range();
@@ -259,7 +259,8 @@ fn segments(file: &object::File<'_>, base: u64, has_code: bool, sections: &Map<S
     let mut found = Vec::new();
     let mut file_end = 0u64;
     for segment in file.segments() {
-        // A debug file has lost its offsets. Linkers put a segment at the first offset that agrees with its address.
+        // A debug-only file lacks the original file offsets, so they are reconstructed: linkers put a segment at the
+        // first offset that equals its address modulo the alignment.
         let padding = segment.address().wrapping_sub(file_end) % segment.align().max(PAGE);
         let (offset, size) =
             if has_code { segment.file_range() } else { (file_end.wrapping_add(padding), segment.size()) };

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-/// Opens a regular file. A pipe would block, and opening a device may set it going.
+/// Opens regular files only: a pipe would block, and opening a device may have side effects.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     let regular = |metadata: std::fs::Metadata| {
         if metadata.is_file() { Ok(()) } else { Err(io::Error::other("not a regular file")) }
@@ -16,8 +16,8 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Reads a regular file of at most `limit` bytes, going by the size that it states. Kernel files
-/// state none, and some of those never end.
+/// Reads a regular file of at most `limit` bytes. It stops at the size in the metadata, because the kernel's virtual
+/// files report size 0 and some of them never end.
 pub fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let file = open_regular(path)?;
     let size = file.metadata()?.len();

@@ -38,7 +38,8 @@ impl FolderIndex {
         index
     }
 
-    /// An archive is unpacked where it is named itself, or is the one that `perf archive --all` nests.
+    /// Collects the files below `root`. An archive is unpacked only if it is `root` itself, or the one that `perf
+    /// archive --all` nests.
     fn list(&mut self, root: &Path, nesting: usize, paths: &mut Vec<PathBuf>) {
         let walk = walkdir::WalkDir::new(root).sort_by_file_name().into_iter().flatten();
         for entry in walk.filter(|entry| entry.path().is_file()) {
@@ -57,7 +58,8 @@ impl FolderIndex {
         }
     }
 
-    /// Those that have the recorded file's name come first, as different programs may share an id.
+    /// The files with this build-id. Paths with the recorded file's name come first, as different programs may share an
+    /// id.
     pub fn with_id(&self, id: &BuildId, recorded: &Path) -> Vec<PathBuf> {
         let mut paths = self.by_short_id.get(&id.short()).cloned().unwrap_or_default();
         paths.sort_by_key(|path| !path.iter().any(|part| Some(part) == recorded.file_name()));

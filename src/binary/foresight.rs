@@ -1,4 +1,4 @@
-//! Reads symbol tables while the profile is still being replayed, which keeps only one core busy.
+//! Reads symbol tables ahead of time on the spare cores, as replaying a profile keeps only one core busy.
 
 use std::collections::hash_map::Entry;
 use std::path::PathBuf;
@@ -12,10 +12,11 @@ use super::symbols::{Namesakes, SymbolTable};
 use super::{Binary, Locator};
 use crate::model::{Map, ModuleKind, ModuleRef, Set};
 
-/// With the namesakes, if its names were demangled.
+/// A symbol table and, if its names were demangled, the index of the symbols that share a name.
 pub type ReadTable = (SymbolTable, Option<Namesakes>);
 
-/// All that a table depends on. The end of a recording may lead to other files than its start did.
+/// The cache key of a symbol table. It includes the paths, because the rest of a recording may lead to different files
+/// than those that were read ahead.
 #[derive(PartialEq, Eq, Hash)]
 struct Origin {
     mark: Option<String>,
@@ -26,7 +27,8 @@ struct Origin {
 #[derive(Default)]
 pub struct Foresight {
     announcements: Mutex<Option<Sender<ModuleRef>>>,
-    /// Those that are read or being read. `None` once one was asked for.
+    /// The tables that are read or being read. An entry becomes `None` once it was asked for, so that it is not read
+    /// ahead again.
     tables: Mutex<Map<Origin, Option<Receiver<Result<ReadTable>>>>>,
 }
 
@@ -56,10 +58,10 @@ impl Binary {
 }
 
 impl Locator {
-    /// Tells that a profile has a sample in the kernel or in a file.
+    /// Asks for a module's symbol table to be read ahead, because a sample has hit the module.
     pub fn announce(&self, module: ModuleRef) {
         if let Some(announcements) = &*locked(&self.foresight.announcements) {
-            // Nobody listens if no thread could be started.
+            // Sending fails only if the reading threads could not start. The table is then read on demand.
             _ = announcements.send(module);
         }
     }
@@ -67,7 +69,8 @@ impl Locator {
     /// Does `work`, and meanwhile reads the tables of the modules that it announces.
     /// Those with a short build-id or a code hash in `stored` are left out.
     pub fn foreseeing<T>(&self, stored: &Set<String>, work: impl FnOnce() -> T) -> T {
-        // A server should be asked once, and only for what the whole recording calls for.
+        // Do not read ahead with debuginfod: a server should be asked once, and only for the build-ids that are known
+        // to be right after the whole recording is read.
         if self.paths().debuginfod {
             return work();
         }
@@ -76,12 +79,12 @@ impl Locator {
         let is_over = &AtomicBool::new(false);
         std::thread::scope(|threads| {
             threads.spawn(move || {
-                // The usual pool's threads may all be waiting for these tables.
+                // Use a separate pool, because all threads of the global one may be blocked waiting for these tables.
                 let spare_cores = rayon::current_num_threads().saturating_sub(1).max(1);
                 let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(spare_cores).build() else { return };
                 for module in announced.into_iter().take_while(|_| !is_over.load(Ordering::Relaxed)) {
                     let binary = self.find(&module);
-                    // A saved list of the kernel's symbols has no id of its own.
+                    // A saved kallsyms file has no build-id, so fall back to the recorded one.
                     let recorded = || Some(module.id.as_ref()?.id.short().to_string());
                     if binary.mark().or_else(recorded).is_some_and(|mark| !stored.contains(&mark)) {
                         pool.install(|| read_ahead(&binary, module.kind != ModuleKind::Kernel));

@@ -8,7 +8,7 @@ use super::files;
 use super::symbols::{Binding, Entry, SymbolTable};
 use crate::model::{Address, limits, text_of};
 
-/// The most that a symbol is stretched, as the list has no sizes and may be an excerpt.
+/// The largest size given to a symbol. kallsyms has no sizes and may be an excerpt, so the next symbol can be far away.
 const LONGEST_FUNCTION: u64 = 1 << 20;
 pub const LIVE: &str = "/proc/kallsyms";
 
@@ -82,7 +82,7 @@ impl Source {
                 },
             );
         let mut table = SymbolTable::choose(entries.collect());
-        // It ends the last function, and is none itself.
+        // These symbols only mark where the last function ends.
         table.symbols.retain(|symbol| !matches!(&*symbol.raw, "_etext" | "_einittext"));
         Ok(table)
     }

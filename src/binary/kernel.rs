@@ -21,7 +21,7 @@ pub fn is_this_host(module: &ModuleRef) -> bool {
     module.host.as_deref() == Some(host.trim())
 }
 
-/// Without an id, the release is the best evidence that a recording has.
+/// Whether the recorded kernel release is the running one. Without a build-id, this is the best check available.
 pub fn has_running_release(module: &ModuleRef) -> bool {
     module.kernel_release.is_some() && module.kernel_release == release()
 }

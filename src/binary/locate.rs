@@ -73,7 +73,7 @@ impl Locator {
 struct Search<'a> {
     locator: &'a Locator,
     module: &'a ModuleRef,
-    /// The recorded id, or else that of the first file that was believed.
+    /// The build-id that files must have: the recorded one, or else that of the first file accepted.
     wanted: Option<BuildId>,
     is_verified: bool,
     binary: Binary,
@@ -88,7 +88,8 @@ impl Search<'_> {
         let (paths, module) = (&self.locator.paths, self.module);
         self.check_inode();
         self.try_own(paths.pointed_at(module));
-        // A tree of another machine's files says that this machine's are not the ones, unless they prove to be.
+        // With `--symfs` or a binary cache, the recording is probably from another machine. A local file at the
+        // recorded path is then accepted only if a build-id or its modification time can confirm it.
         let is_elsewhere = !paths.symfs.is_empty() || !paths.binary_caches.is_empty();
         let same_time = |path: &PathBuf| {
             module.mtime.is_some() && path.metadata().ok().map(|metadata| metadata.mtime()) == module.mtime
@@ -115,7 +116,8 @@ impl Search<'_> {
         }
     }
 
-    /// perf reads the header's ids from this side of any mount, so only the inode can show that a container ran another file.
+    /// Detects that a process in a container ran a different file than the host has at that path. perf reads the
+    /// header's build-ids from the host's paths, so only the inode shows this.
     fn check_inode(&mut self) {
         let is_doubtful = self.module.id.as_ref().is_none_or(|recorded| recorded.source == IdSource::Header);
         let Some((inode, _)) = self.module.inode.filter(|_| is_doubtful && kernel::is_this_host(self.module)) else {
@@ -125,8 +127,8 @@ impl Search<'_> {
             return;
         };
         let id_of = |path: &Path| Elf::open(path).ok()?.id;
-        // A file that came later, or has another id, is a rebuild or a copy: the header's id stands.
-        // A copy may keep its modification time, but not its change time.
+        // If the file is newer than the recording or has another build-id, it is a rebuild or a copy, and the header's
+        // build-id is still right. This uses the change time, because a copy may keep its modification time.
         let is_older = self.module.recorded_before.is_some_and(|end| here.ctime() <= end + 1);
         if !is_older
             || self
@@ -150,7 +152,7 @@ impl Search<'_> {
         self.binary.findings.push(Finding::new(Kind::BinaryReplaced, message));
     }
 
-    /// Tries paths where the module itself should be, so that a wrong file there is worth a word.
+    /// Tries paths where the module is expected. A wrong file there is remembered, to explain a failed search.
     fn try_own(&mut self, paths: Vec<PathBuf>) {
         for path in paths {
             let finding = match self.open(&path) {
@@ -205,7 +207,7 @@ impl Search<'_> {
             (None, _) if self.binary.is_found() && !file.has_code => {
                 Some("cannot be matched without a build-id".to_owned())
             }
-            // Only a file that would add something is worth the comparison.
+            // Hashing code is slow, so compare it only for a file that has symbols or lines to offer.
             _ if (file.has_symbol_table || file.has_lines) && is_other_code() => {
                 Some("has other code under the same build-id".to_owned())
             }
@@ -263,7 +265,8 @@ impl Search<'_> {
         }
     }
 
-    /// Another kernel's list gives believable nonsense, so this machine's is used only if it is the same kernel.
+    /// Finds a kallsyms file. This machine's is used only if it runs the recorded kernel, because another kernel's
+    /// would give plausible but wrong names.
     fn find_kallsyms(&mut self) {
         let name = (self.module.kind == ModuleKind::KernelModule).then(|| kernel::module_name(self.module));
         let kernel_id = if name.is_some() { self.module.kernel_id.as_ref() } else { self.wanted.as_ref() };

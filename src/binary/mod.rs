@@ -30,7 +30,7 @@ use crate::model::{Address, BuildId, FileOffset, Finding};
 /// The best files that were found for a module. Code, symbols and lines may each be in a different one.
 #[derive(Clone, Default)]
 pub struct Binary {
-    /// As the files have it.
+    /// The build-id read from the files, which may differ from the recorded one.
     pub id: Option<BuildId>,
     /// The file that ran.
     pub image: Option<Arc<Elf>>,
@@ -43,7 +43,7 @@ pub struct Binary {
     pub split_dwarf: debug::SplitPaths,
     pub kallsyms: Option<kallsyms::Source>,
     pub findings: Vec<Finding>,
-    /// That of the locator that found it.
+    /// The symbol tables read ahead by the locator that found this binary.
     pub foresight: Arc<foresight::Foresight>,
 }
 
@@ -59,7 +59,7 @@ impl Binary {
     pub fn segments(&self) -> Segments {
         match self.any_file() {
             Some(file) => file.segments.clone(),
-            // A module's offsets count from where it was loaded, as the list's addresses do.
+            // A kernel module's offsets and its kallsyms addresses both count from its load address, so they are equal.
             None if self.kallsyms.as_ref().is_some_and(|list| list.module.is_some()) => {
                 Segments(vec![Segment { offset: FileOffset(0), address: Address(0), size: u32::MAX.into() }])
             }
@@ -71,8 +71,8 @@ impl Binary {
         self.symbols.as_ref()?.names_hash()
     }
 
-    /// Whether this cannot be the stored module: its code differs, or the same functions have other names.
-    /// A table of another length proves nothing, as it may be stripped in part.
+    /// Whether this is a different binary than `stored`: its code differs, or it has as many functions under other
+    /// names. A different number of functions proves nothing, as a symbol table may be partly stripped.
     pub fn differs_from(&self, stored: &Module) -> bool {
         let code = stored.code_hash.as_deref().zip(self.code.as_ref().map(|code| code.hash()));
         let names = stored.names_hash.zip(self.names_hash());

@@ -1,4 +1,4 @@
-//! Function names that hold from build to build.
+//! Function names that stay the same from build to build.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -26,7 +26,7 @@ const CLONE_MARKS: [&str; 13] = [
 /// A name that is stable already stays as it is.
 pub fn stable_name(raw: &str) -> String {
     let raw = &raw[..raw.floor_char_boundary(limits::NAME)];
-    // mold gives its stubs symbols.
+    // The mold linker gives PLT stubs symbols, which end in `$plt` or `$pltgot`.
     if let Some(target) = ["@plt", "$plt", "$pltgot"].iter().find_map(|mark| raw.strip_suffix(mark)) {
         return unversioned_name(target) + "@plt";
     }
@@ -48,7 +48,7 @@ fn unversioned_name(raw: &str) -> String {
 fn demangle(raw: &str) -> Option<String> {
     // Android's linker puts a prefix on its own symbols.
     let raw = raw.strip_prefix("__dl_").unwrap_or(raw);
-    // Rust's demangler also takes some C++ names, and spoils them.
+    // Check that the name is Rust's first, because Rust's demangler also accepts some C++ names and garbles them.
     if let Some(symbol) = rust_symbol(raw) {
         let mut name = Bounded(String::with_capacity(2 * symbol.len()));
         return write!(name, "{:#}", rustc_demangle::try_demangle(symbol).ok()?).is_ok().then_some(name.0);
@@ -60,7 +60,7 @@ fn demangle(raw: &str) -> Option<String> {
     (outcome.is_ok() && !name.0.is_empty()).then_some(name.0)
 }
 
-/// A short mangled name can stand for an exponentially long one.
+/// A string that refuses to grow past the name limit, as a short mangled name can expand exponentially.
 struct Bounded(String);
 
 impl Write for Bounded {
@@ -117,7 +117,7 @@ fn without_clone_marks(mut name: &str) -> &str {
     }
 }
 
-/// perf leaves the hash on a Rust name that it took for C++, and the escapes in it.
+/// Cleans up a Rust name that perf demangled as C++, which leaves the hash and the `$` escapes in it.
 fn without_rust_hash(name: &str) -> Cow<'_, str> {
     let Some((path, hash)) = name.rsplit_once("::h").filter(|(_, hash)| is_hash(hash)) else { return name.into() };
     if !path.contains('$') {

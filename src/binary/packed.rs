@@ -1,4 +1,4 @@
-//! Compressed files and archives, told by content.
+//! Compressed files and archives, recognised by their content.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use super::files;
 use crate::model::{interrupt, limits};
 
-/// How much of a file tells its packing.
+/// How many leading bytes are needed to recognise a compression or archive format.
 pub const HEAD: u64 = 512;
-/// Enough for `xz -9`. A header may ask for gigabytes.
+/// The xz decoder's memory limit, as a header may ask for gigabytes. It is enough for `xz -9`.
 const XZ_MEMORY: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -54,14 +54,14 @@ fn slot_targets(object: &object::File<'_>, known: &[Entry<'_>]) -> Map<u64, Stri
         Some((slot, table.as_ref()?.symbol_by_index(index).ok()?.name().ok()?))
     });
     let resolved = resolved_slots(object);
-    // Exported names come last, and so win.
+    // Exported names come last in `known`, so they replace a resolver's other names in the map.
     let resolvers = known.iter().filter(|entry| resolved.contains_key(&entry.start.0));
     let resolvers = resolvers.flat_map(|entry| resolved[&entry.start.0].iter().map(|&slot| (slot, &*entry.name)));
     imported.chain(resolvers).filter(|(_, name)| !name.is_empty()).map(|(slot, name)| (slot, name.to_owned())).collect()
 }
 
-/// A slot without a symbol is filled by a resolver function, which has the name. These are each resolver's slots.
-/// A static program has them too, in sections that are tied to no symbol table.
+/// The slots that each ifunc resolver fills, by the resolver's address. Such a slot has no symbol, so it takes the
+/// resolver's name. All relocation sections are read, because a static program's are tied to no symbol table.
 fn resolved_slots(object: &object::File<'_>) -> Map<u64, Vec<u64>> {
     let mut slots: Map<u64, Vec<u64>> = Map::default();
     let object::File::Elf64(elf) = object else { return slots };
@@ -81,7 +81,7 @@ fn x86_jumps(start: u64, code: &[u8], got_of_32_bit: Option<u64>) -> Vec<Jump> {
     let size = if is_short { 8 } else { 16 };
     let jump = |(index, stub): (usize, &[u8])| {
         let address = start.wrapping_add((index * size) as u64);
-        // Alone, after `bnd`, after `endbr`, after both, or after mold's `mov` with and without `endbr`.
+        // The `jmp` comes first, or after `bnd`, `endbr`, both, or mold's `mov` with or without `endbr`.
         let slot = [0, 1, 4, 5, 6, 10].into_iter().find_map(|at: usize| {
             let (opcode, operand) = stub.get(at..at + 6)?.split_at(2);
             let operand = i64::from(i32::from_le_bytes(operand.try_into().ok()?));

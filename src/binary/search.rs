@@ -31,7 +31,7 @@ impl SearchPaths {
         self.symfs.iter().chain(&self.binary_caches)
     }
 
-    /// Paths that the user pointed at, which are believed even without an id to check.
+    /// Paths that the user gave. A file there is accepted even if there is no build-id to check.
     pub(super) fn pointed_at(&self, module: &ModuleRef) -> Vec<PathBuf> {
         let mut paths = Vec::from_iter(self.vmlinux.clone().filter(|_| module.kind == ModuleKind::Kernel));
         for path in own_paths(module) {
@@ -40,12 +40,12 @@ impl SearchPaths {
         paths
     }
 
-    /// Paths that only an id can confirm.
+    /// Paths where a file is accepted only if its build-id matches.
     pub(super) fn by_id(&self, module: &ModuleRef, id: &BuildId) -> Vec<PathBuf> {
         let name = Path::new(&module.path).file_name().unwrap_or_default();
         let mut paths: Vec<_> = self.trees().chain(&self.beside_profile).map(|folder| folder.join(name)).collect();
         for entry in perf_cache_entries(id) {
-            // Old versions link to the file itself.
+            // In old versions of perf, the cache entry is the file itself and not a folder.
             paths.extend([entry.join("elf"), entry.join("vdso"), entry.join("debug"), entry]);
         }
         for folder in self.debug_folders() {

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use super::files;
 use crate::model::{Map, limits};
 
-/// Debug information can name any file, and the database would keep a copy of it.
+/// Only files with these extensions are read: debug information can name any file, and the database would keep a copy.
 const EXTENSIONS: &str = "c h cc cp cpp cxx c++ hh hpp hxx h++ tcc ipp inl inc def s asm rs go zig d f f90 f95 \
     for m mm swift cu cuh java kt scala y l ll ml hs nim jl adb ads pas py rb js ts lua php cs";
 const SYSTEM_FOLDERS: [&str; 5] = ["/proc", "/sys", "/dev", "/etc", "/run"];
@@ -31,7 +31,7 @@ pub struct SourceFinder {
 
 pub struct SourceFile {
     pub text: String,
-    /// The modification time of a file found at its recorded path. A copy's says nothing.
+    /// Set only for a file found at its recorded path, as a copy's time does not show when the source was edited.
     pub modified: Option<SystemTime>,
 }
 
@@ -40,7 +40,7 @@ impl SourceFinder {
         Self { paths, by_base_name: OnceLock::new() }
     }
 
-    /// One that finds nothing.
+    /// A finder that never finds a file.
     pub fn disabled() -> Self {
         Self::new(SourcePaths { disabled: true, ..SourcePaths::default() })
     }
@@ -68,7 +68,8 @@ impl SourceFinder {
         Some(SourceFile { text: read_source(recorded)?, modified })
     }
 
-    /// The shared end is counted in characters, as simpleperf does. Ties go to the first found.
+    /// The file whose path shares the longest suffix with `recorded`, counted in characters as simpleperf does. Ties go
+    /// to the first found.
     fn best_suffix_match(&self, recorded: &Path) -> Option<&Path> {
         let index = self.by_base_name.get_or_init(|| {
             let mut index: Map<OsString, Vec<PathBuf>> = Map::default();

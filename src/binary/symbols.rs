@@ -50,7 +50,8 @@ pub fn find(symbols: &[Symbol], address: Address) -> Option<usize> {
 }
 
 impl SymbolTable {
-    /// The names are left empty, as a kernel's table is large and little of it is wanted. See [`Self::demangle`].
+    /// Reads the raw names only. [`Self::demangle`] is a separate step, as a kernel's table is large and little of it
+    /// is used.
     pub fn read(binary: &Binary) -> Result<Self> {
         let mini = binary.image.as_ref().filter(|image| image.has_mini_debug_info && binary.symbols.is_none());
         let mini = mini.and_then(|image| image.mini_debug_info().ok());
@@ -66,7 +67,8 @@ impl SymbolTable {
         Ok(Self::choose(entries))
     }
 
-    /// At one address perf's order of preference holds, and then the alphabet's, so that every build chooses alike.
+    /// Picks one symbol for each address, by perf's order of preference and then alphabetically, so that every build
+    /// picks the same name.
     pub(super) fn choose(mut entries: Vec<Entry<'_>>) -> Self {
         entries.par_sort_by_key(|entry| entry.start);
         let mut table = Self::default();
@@ -100,7 +102,8 @@ impl SymbolTable {
         table
     }
 
-    /// Gives each symbol its stable name, and keeps the source file of namesakes alone.
+    /// Gives each symbol its stable name. A symbol keeps its source file only if that tells it from another of the same
+    /// name.
     pub fn demangle(&mut self) -> Namesakes {
         self.symbols.par_iter_mut().for_each(|symbol| symbol.name = names::stable_name(&symbol.raw).into());
         self.aliases.par_iter_mut().for_each(|alias| alias.name = names::stable_name(&alias.raw).into());
@@ -114,7 +117,8 @@ impl SymbolTable {
             }
             let whole = group.iter().map(member).filter(|symbol| !names::is_clone(&symbol.raw));
             let owners: Set<_> = whole.map(|symbol| symbol.origin.as_deref()).collect();
-            // A piece of a global function is local to the file that defines it.
+            // A clone of a global function, such as `f.cold`, is a local symbol with a source file. Ignore that file,
+            // so that the clone stays part of the global function.
             let owner = |index: &usize| {
                 let origin = member(index).origin.as_deref();
                 origin.filter(|_| owners.contains(&origin) || !owners.contains(&None))
@@ -144,14 +148,14 @@ impl Namesakes {
         Self(next)
     }
 
-    /// A symbol, then the others of its name.
+    /// The index `first`, then those of the other symbols with its name.
     pub fn of(&self, first: usize) -> impl Iterator<Item = usize> + Clone {
         std::iter::successors(Some(first), move |&index| {
             self.0.get(index).map(|&next| next as usize).filter(|&next| next != first)
         })
     }
 
-    /// The names that several symbols have.
+    /// The symbol indexes for each name that several symbols share.
     fn groups(&self) -> impl Iterator<Item = Vec<usize>> {
         let firsts = self.0.iter().enumerate().filter(|&(last, &first)| (first as usize) < last);
         firsts.map(|(_, &first)| self.of(first as usize).collect())

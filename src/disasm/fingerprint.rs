@@ -6,7 +6,8 @@ use super::x86;
 use crate::binary::{Arch, Code};
 use crate::model::Address;
 
-/// `None` for an architecture whose addresses cannot be told from other operands without a full decoder.
+/// Hashes a function's code. `None` for an architecture whose addresses cannot be told from other operands without a
+/// full decoder.
 pub fn fingerprint(code: &Code, start: Address, size: u64) -> Option<i64> {
     let bytes = Some(code.bytes(start, size)).filter(|bytes| !bytes.is_empty())?;
     let mut shape = Vec::with_capacity(4 * bytes.len());
@@ -15,11 +16,12 @@ pub fn fingerprint(code: &Code, start: Address, size: u64) -> Option<i64> {
         None if code.arch == Arch::Arm64 => add_arm64(bytes, &mut shape),
         None => return None,
     }
-    // Small enough for a browser to keep whole.
+    // Keep 53 bits, so that JavaScript can hold the hash exactly.
     Some((xxhash_rust::xxh3::xxh3_64(&shape) >> 11).cast_signed())
 }
 
-/// Padding and the lengths of jumps depend on placement too.
+/// Appends an instruction without its addresses. Padding and jump lengths are left out too, as they depend on
+/// placement.
 fn add_x86(instruction: &Instruction, code: &Code, shape: &mut Vec<u8>) {
     if instruction.mnemonic() == Mnemonic::Nop {
         return;
@@ -45,7 +47,8 @@ fn add_x86(instruction: &Instruction, code: &Code, shape: &mut Vec<u8>) {
     }
 }
 
-/// An address is built by `adrp` and a later offset from its register, or is a branch's or a literal's distance.
+/// Appends instructions without their addresses: `adrp` pages, later offsets from an `adrp` register, and the distances
+/// of branches and literals.
 fn add_arm64(bytes: &[u8], shape: &mut Vec<u8>) {
     const NOP: u32 = 0xd503_201f;
     let mut page_registers = 0u32;

@@ -86,7 +86,7 @@ impl<'a> Disassembler<'a> {
         }
     }
 
-    /// An instruction's first bits give its length, whatever it is.
+    /// How many bytes to skip for an instruction that capstone cannot decode. Its first bits give its length.
     fn refused_length(&self, mode: Mode, bytes: &[u8]) -> usize {
         match (self.code.arch, mode) {
             (Arch::RiscV32 | Arch::RiscV64, _) if bytes[0] & 3 != 3 => 2,

@@ -46,7 +46,7 @@ pub fn decode(mut decoder: Decoder<'_>, bytes: &[u8], capstone: &Capstone, cache
     Decoded { address, size: size as u32, spelling, target }
 }
 
-/// For the extensions that capstone refuses, or cuts at the wrong length.
+/// Formats with iced in capstone's style, for instructions that capstone rejects or decodes to the wrong length.
 fn spell_like_capstone(instruction: &Instruction) -> Arc<Spelling> {
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();

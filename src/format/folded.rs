@@ -70,7 +70,7 @@ pub enum Annotation<'a> {
     Unsaid,
     Kernel,
     Jit,
-    /// In the frame before it.
+    /// The function was inlined into the frame before it.
     Inlined,
     Module(&'a str),
 }
@@ -82,7 +82,7 @@ pub fn annotated(frame: &str) -> (&str, Annotation<'_>) {
         suffixes.into_iter().find_map(|(suffix, annotation)| Some((frame.strip_suffix(suffix)?, annotation)));
     let prefixed = || {
         let (module, function) = frame.split_once('`')?;
-        // .NET's generics, such as List`1, and MSVC's `anonymous namespace' have the same mark.
+        // A backtick also occurs in .NET's generics, such as List`1, and in MSVC's `anonymous namespace'.
         let is_name = function.starts_with(|c: char| c.is_alphabetic() || c == '_') || function.starts_with("0x");
         let is_module = !module.is_empty() && !module.contains([' ', ':']);
         (is_name && is_module && !function.contains('\'')).then_some((function, Annotation::Module(module)))
@@ -90,7 +90,7 @@ pub fn annotated(frame: &str) -> (&str, Annotation<'_>) {
     suffixed.or_else(prefixed).filter(|(name, _)| !name.is_empty()).unwrap_or((frame, Annotation::Unsaid))
 }
 
-/// In prose and logs a space follows the `;`.
+/// Whether a stack has several frames. A `;` before a space does not count, as that is how prose and logs use it.
 fn has_callers(stack: &str) -> bool {
     stack.split(';').skip(1).any(|callee| !callee.is_empty() && !callee.starts_with(' '))
 }

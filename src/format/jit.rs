@@ -22,7 +22,7 @@ pub struct Load {
     pub code: Arc<JitCode>,
 }
 
-/// A dump whose process was killed ends anywhere, so all whole records count.
+/// Parses a jitdump file up to its last whole record, as a killed process may leave it cut anywhere.
 pub fn dump(bytes: &[u8]) -> Option<Dump> {
     let endian = match bytes.first_chunk()? {
         b"DTiJ" => Endian::Little,
@@ -43,7 +43,7 @@ struct DumpReader {
     machine: u16,
     loads: Vec<Load>,
     code_by_index: Map<u64, Arc<JitCode>>,
-    /// Lines come before the code that they describe.
+    /// Line records that wait for their code, which comes later in the file.
     lines_by_start: Map<u64, Vec<JitLine>>,
 }
 

@@ -109,14 +109,15 @@ impl Abi {
 pub struct Counts {
     pub is_kernel: bool,
     pub callee_is_kernel: bool,
-    /// Of the image, in seconds.
+    /// The image's modification time, in seconds.
     pub mtime: Option<i64>,
-    /// A key is a position; in a file of arcs, the caller's above the callee's, 32 bits each. In order of key.
+    /// Pairs of key and count, sorted by key. A key is a position or, in a file of arcs, the caller's position in the
+    /// upper 32 bits and the callee's in the lower.
     pub counts: Vec<(u64, u32)>,
 }
 
 impl Counts {
-    /// The file's length tells its layout; `stated` is tried first.
+    /// Uses the layout that fits the file's length, trying `stated` first.
     pub fn parse(bytes: &[u8], stated: Option<Abi>) -> Result<Self> {
         ensure!(bytes.starts_with(MAGIC), "is no OProfile sample file");
         let version = |endian| Cursor::new(&bytes[MAGIC.len()..], endian).u32();

@@ -85,7 +85,7 @@ pub struct Location {
     pub id: u64,
     #[prost(uint64, tag = "2")]
     pub mapping_id: u64,
-    /// A caller's lies inside its call already.
+    /// For a caller, this already points into the call instruction, and is not the return address.
     #[prost(uint64, tag = "3")]
     pub address: u64,
     /// Innermost first.
@@ -185,7 +185,7 @@ impl<'a> Tables<'a> {
     }
 }
 
-/// A decoded message is many times larger than its bytes, so their number is bounded first.
+/// Decodes a message after checking its size, as the decoded form is many times larger.
 fn decode<T: Message + Default>(body: &[u8]) -> Result<T> {
     ensure!(body.len() <= limits::LINE, "a message is larger than the limit of {} MiB", limits::LINE >> 20);
     Ok(T::decode(body)?)

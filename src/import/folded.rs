@@ -62,7 +62,7 @@ pub(super) fn named_module(name: &str) -> ModuleRef {
 /// What must be known of all counts before the first can be stored.
 struct Counts {
     decimals: usize,
-    /// Every line has two, as `difffolded.pl` writes them.
+    /// Whether every line has two counts, as `difffolded.pl` writes them.
     differential: bool,
 }
 

@@ -24,7 +24,7 @@ const DIGEST_PIECE: u64 = 4 << 20;
 pub struct Input {
     /// The start of a default run name.
     pub stem: String,
-    /// Where it was, unless it was standard input. Side files are looked for next to it.
+    /// The path that the user gave, or `None` for standard input. Side files are looked for next to it.
     pub origin: Option<PathBuf>,
     pub format: Format,
     /// Never empty. A format of one file has one; a folder's are in order of name.
@@ -89,7 +89,7 @@ fn stem(base_name: &Path) -> String {
     let packing = ["gz", "xz", "zst", "zstd", "bz2"].map(std::ffi::OsStr::new);
     let packed = base_name.extension().is_some_and(|extension| packing.contains(&extension));
     let name = if packed { base_name.with_extension("") } else { base_name.to_owned() };
-    // These would read as a selector.
+    // Replace `,` and `=`, which would make the run's name parse as a selector.
     name.file_stem().unwrap_or_default().to_string_lossy().replace([',', '='], "_")
 }
 
@@ -141,7 +141,8 @@ impl Unpacker {
         Ok(scratch.path().join(self.layers.to_string()))
     }
 
-    /// Copies a stream to a file. Its start is looked at first, so that an endless foreign one is refused at once.
+    /// Copies a stream to a file. The format is checked on the first piece, so that an endless stream that is no
+    /// profile fails at once.
     fn spool(&mut self, mut stream: impl Read, budget: u64) -> Result<PathBuf> {
         let path = self.next_path()?;
         let mut file = File::create(&path)?;

@@ -60,7 +60,7 @@ fn session(input: &Input) -> Result<Vec<(String, &Member)>> {
     sessions.into_values().next().context("is only part of an OProfile session; name the session's folder")
 }
 
-/// A damaged file costs its own counts, unless no other is left.
+/// Parses the sample files. A damaged one is skipped with a diagnostic, and is an error only if no file can be read.
 fn sample_files(
     members: &[(String, &Member)],
     abi: Option<Abi>,
@@ -123,7 +123,8 @@ fn replay<'a>(
             builder.bucket(stack, task, Cost { samples: count, weight })?;
             continue;
         };
-        // User code that enters the kernel may have been interrupted, and then no call comes before its position.
+        // A caller's position is a return address, except where user code enters the kernel: that may be an interrupt
+        // and not a call.
         let is_return_address = file.is_kernel || !file.callee_is_kernel;
         let from =
             images.location(&name.image, file.is_kernel, (key >> 32).saturating_sub(is_return_address.into()), builder);
@@ -138,7 +139,8 @@ fn replay<'a>(
 /// A function of generated code: its start, size and name.
 type JitSymbol = (u64, u64, String);
 
-/// What all files together say about each image: a callee's name lacks its mtime and its kind.
+/// What is known about each image from all sample files together, because a file gives no mtime or region kind for its
+/// callee.
 struct Images<'a> {
     mtimes: Map<&'a Image, i64>,
     region_kinds: Map<(i32, u64), &'a str>,

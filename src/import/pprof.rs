@@ -12,7 +12,7 @@ use crate::model::{
     StackMethod, Task, TaskIndex, UNKNOWN, limits,
 };
 
-/// No ELF file reaches this far, and browsers round larger numbers.
+/// Larger positions are dropped: no ELF file reaches this far, and JavaScript rounds very large numbers.
 const ADDRESS_LIMIT: u64 = 1 << 48;
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
@@ -48,7 +48,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
 struct Replay<'a, 'b> {
     tables: &'a Tables<'a>,
     builder: &'a mut ProfileBuilder<'b>,
-    /// By the profile's ids, which are no positions.
+    /// Keyed by the profile's ids, which are arbitrary numbers and not indexes.
     locations: Map<u64, LocationIndex>,
     modules: Map<u64, (ModuleIndex, ModuleRef)>,
     /// The lines first seen at each address. Interpreters' profilers give one address to many functions.
@@ -163,7 +163,7 @@ impl<'a> Replay<'a, '_> {
             }
             return Ok(DescribedFrame { name: UNKNOWN.to_owned(), ..DescribedFrame::default() });
         };
-        // pprof's own demangling drops parameters, which tell overloads apart.
+        // Prefer the mangled name, because pprof's demangling drops the parameters that tell overloads apart.
         let system_name = self.nonempty(function.system_name)?;
         let mangled = system_name.clone().filter(|name| name.starts_with("_Z") || name.starts_with("_R"));
         let file = self.nonempty(function.file)?;
@@ -207,7 +207,8 @@ fn position(address: u64, mapping: Option<&Mapping>, module: &ModuleRef) -> Posi
             let offset = (address - mapping.start).checked_add(mapping.file_offset);
             offset.filter(|&offset| offset < ADDRESS_LIMIT).map(FileOffset).map(Position::Offset)
         }
-        // Agents that have seen the binary write its own addresses, with a mapping that spans everything or not them.
+        // Profilers that read the binary write ELF addresses, with a mapping that spans everything or does not contain
+        // them.
         (None, _) => (address < ADDRESS_LIMIT).then_some(Position::Address(Address(address))),
     };
     place.unwrap_or(Position::Unknown)

@@ -27,7 +27,8 @@ pub struct Subject {
     pub binary: Arc<Binary>,
 }
 
-/// The binaries whose stored facts changed under other runs, with the files that changed them.
+/// The binaries whose facts changed in a way that affects other stored runs, each with the files that were found for
+/// it.
 pub type Upgraded = Map<ModuleId, Arc<Binary>>;
 
 impl Subject {
@@ -56,8 +57,8 @@ impl Subject {
 
 /// Finds and identifies a new run's modules.
 pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, digest: &str) -> Result<Vec<Subject>> {
-    // Small binaries are done and written first. With the lowest ids, their rows stay ahead of the
-    // large ones', which SQLite can then append. The order is stable, so of two twins the first keeps the id.
+    // Give small binaries the lowest ids. They are resolved and written first, so SQLite can then append the rows of
+    // the large ones. The sort is stable, so of two binaries with one build-id the first keeps it.
     let size_class = |binary: &Binary| {
         binary.code.as_ref().map_or(0, |code| (code.size() >> 20).checked_ilog2().map_or(0, |log| log + 1))
     };
@@ -74,14 +75,15 @@ pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, d
 pub fn find_all(modules: &[ModuleRef], locator: &Locator) -> Vec<Binary> {
     let find = |module: &ModuleRef| {
         let binary = locator.find(module);
-        // Hashed here, where it is done in parallel.
+        // Compute and cache both hashes now, while the work is parallel.
         rayon::join(|| binary.code.as_ref().map(|code| code.hash()), || binary.names_hash());
         binary
     };
     modules.par_iter().map(find).collect()
 }
 
-/// `subjects` has one entry for each of the profile's modules. The run's recorded rows must be there, and its derived ones not.
+/// Resolves a run's locations, and writes all that depends on them. `subjects` has one entry for each of the profile's
+/// modules. The run's recorded rows must already be stored, and its derived rows must not.
 pub fn derive(
     connection: &Connection,
     run: RunId,
@@ -90,7 +92,7 @@ pub fn derive(
     sources: &SourceFinder,
     scope: EpmScope,
 ) -> Result<Upgraded> {
-    // Several modules may be one binary. The best of their files serve it.
+    // Several modules may be the same binary. It is resolved once, with the best files found for any of them.
     let by_binary = subjects.iter().enumerate().into_group_map_by(|(_, subject)| subject.link.module);
     let groups: Vec<_> = by_binary.into_iter().sorted_by_key(|(id, _)| *id).collect();
     let event_weights: Vec<i64> = profile.event_costs().iter().map(|cost| cost.weight).collect();
@@ -156,7 +158,8 @@ pub fn from_stored(
     derive(connection, run, profile, &subjects, &SourceFinder::disabled(), scope).map(drop)
 }
 
-/// Adds each location to the request of its binary. Returns where each went.
+/// Adds each location to the request of its binary. Returns, for each location, the index of that request and of its
+/// want there.
 fn share_out<'a>(profile: &'a Profile, binary_of: &[usize], requests: &mut [Request<'a>]) -> Vec<(usize, usize)> {
     let want = |(index, location): (usize, &'a Location)| {
         let binary = binary_of[location.module.index()];
@@ -222,7 +225,8 @@ fn resolve_all(
     })
 }
 
-/// A large binary without DWARF keeps all threads busy by itself. Taking those in turn lets the writer start early.
+/// Whether resolving a binary keeps all threads busy by itself, as a large one without DWARF does. Those are resolved
+/// one at a time, so that the writer can start on the first early.
 fn is_large(binary: &Binary) -> bool {
     const LARGE_CODE: u64 = 16 << 20;
     binary.dwarf.is_none() && binary.code.as_ref().is_some_and(|code| code.size() > LARGE_CODE)

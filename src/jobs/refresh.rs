@@ -1,4 +1,4 @@
-//! Works stored runs out again, when better files have turned up for their binaries.
+//! Resolves and sums stored runs again, when better files are found for their binaries.
 
 use std::sync::Arc;
 
@@ -75,7 +75,7 @@ fn derive_again(
     scope: EpmScope,
 ) -> Result<Upgraded> {
     let StoredRun { mut profile, modules, resolved } = stored;
-    // A module that gets a new key takes along the names that it had.
+    // If a module now maps to a different stored binary, pass its old names on as descriptions, so that none is lost.
     let moved: Set<usize> =
         (0..modules.len()).filter(|&index| modules[index].module != subjects[index].link.module).collect();
     for (index, location) in
@@ -89,7 +89,8 @@ fn derive_again(
     derive::derive(connection, run, &profile, subjects, sources, scope)
 }
 
-/// An id that was read from the file at ingest says which file to look for now.
+/// The module to search for. If its build-id was read from the file at ingest, the file found now must have that id
+/// too.
 fn pinned(recorded: &ModuleRef, module: &Module) -> ModuleRef {
     let stored_id = module.short_id.as_ref().and_then(|_| BuildId::from_hex(&module.key));
     let is_other = |id: &BuildId| recorded.id.as_ref().is_none_or(|own| !own.id.matches(id));
@@ -119,7 +120,8 @@ fn subject(
     }
 }
 
-/// What was doubtful about a module's identity stays so. What was missing is no longer.
+/// Updates a link after its binary was found. Findings that doubt its identity are kept, and those about missing files
+/// are dropped.
 fn found_again(link: &RunModule, binary: &Binary) -> RunModule {
     use DiagnosticKind::{BadDebugInfo, BinaryReplaced, BuildIdClash, BuildIdUnverified, MtimeMismatch};
     let kept = link

@@ -32,7 +32,7 @@ impl BuildId {
         self == whole || (self.0.len() == RECORDED_LENGTH && *self == whole.short())
     }
 
-    /// The ids that a recorder may have padded to this one, itself first.
+    /// This id, then the shorter ids that a recorder may have padded with zeros to get it.
     pub fn spellings(&self) -> Vec<BuildId> {
         let padded_from =
             |&length: &usize| self.0.len() == RECORDED_LENGTH && self.0[length..].iter().all(|&byte| byte == 0);
@@ -59,7 +59,7 @@ pub enum IdSource {
     File,
     /// A hash of the executable bytes.
     Code,
-    /// Made up; holds for one recording.
+    /// A hash of the recording and the module's path, so it matches in no other recording.
     Recording,
 }
 

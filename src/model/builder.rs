@@ -25,7 +25,7 @@ pub struct ProfileBuilder<'a> {
     buckets: Tally<Bucket, Cost>,
     arcs: Tally<CodeArc, ArcCost>,
     diagnostics: Tally<(DiagnosticKind, Option<String>), (i64, String)>,
-    /// Per event, the sum of absolute weights.
+    /// For each event, the sum of absolute weights. While it fits an `i64`, no other sum of them can overflow.
     magnitudes: Vec<i64>,
     arc_magnitude: i64,
     batch: Vec<Sample>,

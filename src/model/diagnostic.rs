@@ -1,4 +1,4 @@
-//! The reasons why a run says less than it might. `docs/diagnostics.md` lists them for users.
+//! The reasons why a run's data is incomplete or doubtful. `docs/diagnostics.md` lists them for users.
 
 use serde::{Deserialize, Serialize};
 

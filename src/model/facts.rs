@@ -10,7 +10,7 @@ index_type!(SymbolIndex, FunctionIndex, FileIndex, PlaceIndex, InlineChainIndex)
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleId(pub i64);
 
-/// How good a source of names is. The numbers are stored.
+/// The best kind of symbol or debug information found for a binary, worst first. The numbers are stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Evidence {
     #[default]
@@ -62,7 +62,7 @@ pub struct Module {
     pub code_hash: Option<String>,
     pub names_hash: Option<NamesHash>,
     pub evidence: Evidence,
-    /// Whether every place was resolved with that evidence.
+    /// Whether every place was resolved with `evidence`. If not, all are resolved again when such files are next found.
     pub settled: bool,
     pub has_symbols: bool,
     pub has_lines: bool,
@@ -104,7 +104,7 @@ impl Facts {
         self.functions[place.function().index()].name != UNKNOWN
     }
 
-    /// A place's names as a profile might give them, to carry them to where the binary is not at hand.
+    /// Turns a place back into a description, so that its names survive being resolved again without the binary.
     pub fn describe(&self, place: &Place) -> Description {
         let describe = |frame: &Frame| {
             let function = &self.functions[frame.function.index()];
@@ -128,7 +128,7 @@ pub struct Segment {
     pub size: u64,
 }
 
-/// The executable parts of a file. The one way between its offsets and its addresses.
+/// The executable segments of a file. All conversion between file offsets and addresses goes through them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Segments(pub Vec<Segment>);
 
@@ -155,11 +155,11 @@ pub struct Symbol {
     pub raw: Box<str>,
     /// The name that holds across builds.
     pub name: Box<str>,
-    /// The source file by the symbol table, where that tells it from a namesake.
+    /// The source file that the symbol table gives, if needed to tell this symbol from another of the same name.
     pub origin: Option<Box<str>>,
     pub code_hash: Option<i64>,
     pub function: Option<FunctionIndex>,
-    /// It is no part of a whole symbol table: a profile named it, or it is the kernel's.
+    /// Whether the symbol was stored on its own and not with a whole table: a profile named it, or it is the kernel's.
     pub is_loose: bool,
     /// All its instructions are stored.
     pub is_decoded: bool,
@@ -177,7 +177,7 @@ impl Symbol {
     }
 }
 
-/// One of several names of one body.
+/// One of several symbol names at the same address.
 #[derive(Clone, Debug)]
 pub struct Alias {
     pub address: Address,
@@ -191,7 +191,7 @@ pub struct Function {
     pub label: String,
     pub name: String,
     pub base_name: String,
-    /// What tells it from a namesake.
+    /// The source file that tells this function from others of the same name.
     pub origin: Option<String>,
     pub decl_file: Option<String>,
     pub decl_line: Option<u32>,
@@ -201,7 +201,7 @@ pub struct Function {
 pub struct SourceFile {
     pub path: String,
     pub has_text: bool,
-    /// The text was newer than the binary.
+    /// Whether the source file was modified after the binary, so that its lines may not match.
     pub is_doubtful: bool,
 }
 
@@ -218,13 +218,13 @@ pub struct Frame {
     pub line: Option<Line>,
 }
 
-/// A location, resolved.
+/// A position in a binary, resolved to its address, functions and lines.
 #[derive(Clone, Debug)]
 pub struct Place {
     pub position: Position,
     pub address: Option<Address>,
     pub offset: Option<FileOffset>,
-    /// Innermost first, and never none. The last is the symbol that ran.
+    /// Innermost first, and never empty. The last is the symbol that ran, and the others were inlined into it.
     pub frames: Vec<Frame>,
     /// The frames are those of the nearest address that has a line.
     pub is_approximate: bool,
@@ -287,9 +287,9 @@ impl Spelling {
 /// What in a module's facts is not stored yet.
 #[derive(Debug, Default)]
 pub struct Changes {
-    /// All that was stored but the source files is void.
+    /// Whether the binary's stored rows, except its source files, must be deleted and written again.
     pub is_reset: bool,
-    /// Runs that are stored now have different sums or diagnostics.
+    /// Whether the sums or diagnostics of stored runs must be computed again.
     pub affects_stored_runs: bool,
     /// How many of each were stored. The rest are new.
     pub stored: Counts,

@@ -35,7 +35,7 @@ pub struct ModuleRef {
     pub instance: u64,
     /// The mapped file's inode number and generation.
     pub inode: Option<(u64, u64)>,
-    /// Another file took its path during the recording, so what is there now is not it.
+    /// Whether another file replaced this one during the recording, so that the file now at `path` is the wrong one.
     pub is_superseded: bool,
     /// The recording machine's name and architecture, which tell whether a file here may be the one.
     pub host: Option<String>,
@@ -52,7 +52,7 @@ pub struct ModuleRef {
     pub load_address: Option<u64>,
     /// Whether an address with no line takes the nearest one before it, as simpleperf's tools do.
     pub nearest_line: bool,
-    /// What the recording itself shows to be doubtful.
+    /// Problems with this module that the recording itself shows.
     pub findings: Vec<Finding>,
     #[serde(skip)]
     pub code: Option<Arc<JitCode>>,

@@ -1,4 +1,4 @@
-//! The helpful end of an error about a wrong name.
+//! Suggestions to append to an error about an unknown name.
 
 use itertools::Itertools;
 

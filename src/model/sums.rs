@@ -29,7 +29,7 @@ pub struct FunctionKey {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct NodeCost {
     pub own: Cost,
-    /// With each sample counted once.
+    /// Includes callees. A sample counts once, even in a recursive stack.
     pub total: Cost,
 }
 
@@ -42,7 +42,7 @@ pub struct AddressKey {
     pub is_approximate: bool,
 }
 
-/// Rows of `epm`: one with a cost, and after it the instructions up to `last` with none.
+/// A range of `epm` rows: `first` has the cost, and the instructions after it up to `last` have none.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
     pub first: AddressKey,

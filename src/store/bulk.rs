@@ -128,7 +128,8 @@ fn execute<'a, const N: usize>(
     Ok(())
 }
 
-/// A parameter keeps its value, and many columns seldom change, so only what differs from `bound` is bound again.
+/// Binds `cells` and runs the statement. SQLite keeps the previous bindings, given in `bound`, so unchanged integers
+/// and nulls are skipped.
 fn run(statement: &mut Statement<'_>, cells: &[ValueRef<'_>], bound: &[ValueRef<'_>]) -> rusqlite::Result<()> {
     for (index, cell) in cells.iter().enumerate() {
         match (cell, bound.get(index)) {
@@ -142,7 +143,7 @@ fn run(statement: &mut Statement<'_>, cells: &[ValueRef<'_>], bound: &[ValueRef<
     statement.raw_execute().map(drop)
 }
 
-/// Text that SQLite reads where it lies. Only [`run`] may bind it.
+/// Text that is bound without being copied. Only [`run`] may bind it.
 struct Uncopied<'a>(&'a [u8]);
 
 impl ToSql for Uncopied<'_> {

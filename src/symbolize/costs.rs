@@ -23,7 +23,7 @@ pub fn save_costs(
     save_costs_after(|| Ok(()), connection, run, profile, resolved, links, scope)
 }
 
-/// The sums are worked out on other threads while this one does `first`.
+/// As [`save_costs`], but runs `first` on this thread while other threads compute the sums.
 pub fn save_costs_after(
     first: impl FnOnce() -> Result<()>,
     connection: &Connection,

@@ -1,4 +1,5 @@
-//! A binary's functions: symbols of one name and one file are one, and namesakes get their file appended.
+//! Groups symbols into functions. Those with the same name and source file are one function, and different functions of
+//! one name get their file appended to their label.
 
 use std::path::{Component, Path};
 
@@ -14,14 +15,15 @@ pub struct Definition<'a> {
     pub name: &'a str,
     pub decl_file: Option<&'a str>,
     pub decl_line: Option<u32>,
-    /// Set if the symbol table shows namesakes: the file that it lists this one under, or none for the global one.
+    /// `Some` if the symbol table has several functions of this name. It holds the source file listed for this one, or
+    /// `None` for the global one.
     pub listed_in: Option<Option<&'a str>>,
 }
 
 #[derive(Default)]
 pub struct Functions {
     by_name: Map<String, Vec<FunctionIndex>>,
-    /// Those that gained a namesake or a file.
+    /// The functions whose label may have to change, because they gained a namesake or a source file.
     touched: Set<FunctionIndex>,
 }
 
@@ -37,7 +39,7 @@ impl Functions {
     pub fn intern(&mut self, definition: &Definition<'_>, functions: &mut Vec<Function>) -> FunctionIndex {
         let origin = definition.decl_file.and_then(origin_of).or_else(|| definition.listed_in?.map(str::to_owned));
         let group = self.by_name.get(definition.name).map_or(&[][..], Vec::as_slice);
-        // With no sign of a namesake, a function whose file is not known is the one of its name.
+        // If only one function has this name, an unknown source file on either side still counts as a match.
         let is_same = |known: &Function| {
             known.origin == origin
                 || (group.len() == 1 && definition.listed_in.is_none() && (origin.is_none() || known.origin.is_none()))
@@ -91,8 +93,8 @@ fn last_parts(path: &str, count: usize) -> &str {
     path.rmatch_indices('/').nth(count - 1).map_or(path, |(at, _)| &path[at + 1..])
 }
 
-/// What sets a function apart from its namesakes. A Rust path is unique already, and a header is
-/// known by its base name, as units reach it by different paths.
+/// The path that tells a function from others of its name. Rust needs none, as its names are unique. A header gives
+/// only its base name, as compilation units reach it by different paths.
 fn origin_of(decl_file: &str) -> Option<String> {
     let path = Path::new(decl_file);
     match path.extension().and_then(|extension| extension.to_str()) {

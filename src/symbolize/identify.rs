@@ -14,14 +14,15 @@ pub struct Claim<'a> {
     pub reference: &'a ModuleRef,
     pub recorded: Option<RecordedId>,
     pub binary: &'a Binary,
-    /// Makes the key of a module that has nothing else.
+    /// Goes into the key of a module that has neither a build-id nor code to hash.
     pub recording_digest: &'a str,
 }
 
-/// Finds or adds the module. A second piece of code under a stored build-id gets a key of its own, and a finding.
+/// Finds or adds the module's row. If different code is stored under its build-id, it gets a key of its own and a
+/// finding.
 pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, Option<Finding>)> {
     let Claim { reference, recorded, binary, .. } = claim;
-    // The kernel patches its vDSO to suit the CPU.
+    // Ignore the code hash of a vDSO that has a build-id, because the kernel patches that code to suit the CPU.
     let code_hash = binary
         .code
         .as_ref()
@@ -68,7 +69,8 @@ pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, O
     Ok((complete(connection, module, claim, code_hash)?, clash))
 }
 
-/// A recording may hold an id padded or cut. The module takes the whole id once a file shows it.
+/// Finds the stored module with a build-id, which a recording may have padded or cut. If `is_whole`, the id was read
+/// from a file and replaces the module's key.
 pub fn stored_with_id(connection: &Connection, id: &BuildId, is_whole: bool) -> Result<Option<Module>> {
     let (key, short) = (id.to_string(), id.short().to_string());
     let mut candidates = modules::by_short_id(connection, &short)?;

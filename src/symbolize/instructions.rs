@@ -65,7 +65,7 @@ impl Resolver<'_> {
             new.extend(found.map(|(_, function, symbol)| self.annotate(decoded, function, symbol, debug)));
         }
         new.append(&mut self.facts.instructions);
-        // A few sorted runs, which a stable sort only has to merge.
+        // The list consists of a few sorted runs, so the stable sort is fast: it only merges them.
         new.sort_by_key(|instruction| instruction.decoded.address);
         new.dedup_by_key(|instruction| instruction.decoded.address);
         self.facts.instructions = new;
@@ -91,7 +91,7 @@ impl Resolver<'_> {
         sampled.into_iter().map(with_symbol).collect()
     }
 
-    /// The symbols to decode whole that are not yet.
+    /// The symbols that should be decoded in full, and have not been yet.
     fn hot_symbols(
         &mut self,
         places: &[PlaceIndex],
@@ -155,7 +155,8 @@ impl Resolver<'_> {
         }))
     }
 
-    /// Gives the instructions that were decoded before their new names and lines. The code may be gone by now.
+    /// Gives the stored instructions their new names and lines. They are not decoded again, as the code may no longer
+    /// be available.
     pub(super) fn restore_instructions(&mut self, old: Facts, debug: &LazyDebug<'_>) {
         for before in old.instructions {
             let symbol = self.symbol_at(before.decoded.address);

@@ -34,7 +34,7 @@ pub struct Request<'a> {
     pub reference: &'a ModuleRef,
     pub binary: &'a Binary,
     pub wants: Vec<Want<'a>>,
-    /// The weight that was sampled at some of `wants`.
+    /// The sampled weights, as an index into `wants`, an event and a weight.
     pub sampled: Vec<(usize, EventIndex, i64)>,
     pub event_weights: &'a [i64],
     pub scope: EpmScope,
@@ -56,7 +56,7 @@ pub struct Update {
     pub findings: Vec<Finding>,
 }
 
-/// The state of the work on one binary. Each step is in the file of its name.
+/// The state of resolving one binary. Its methods are spread over this folder, one file for each step.
 struct Resolver<'a> {
     request: &'a Request<'a>,
     facts: Facts,
@@ -147,15 +147,15 @@ impl<'a> Resolver<'a> {
         matches!(self.request.reference.kind, ModuleKind::Kernel | ModuleKind::KernelModule)
     }
 
-    /// Starts afresh if the files at hand add something. Returns how good they are.
+    /// Resolves the stored facts again if the files found now improve on them. Returns the evidence of those files.
     fn upgrade(&mut self, debug: &LazyDebug<'_>) -> Evidence {
         let stored = self.facts.module.clone();
         let mut evidence = self.request.binary.evidence();
         let mut table = None;
         let gains_code = self.code().is_some() && !stored.has_code;
-        // The code brings the names of its stubs.
+        // Read the symbol table if the evidence is better, or if the code is new, as PLT stubs are named from the code.
         if evidence > stored.evidence || (gains_code && evidence == stored.evidence && evidence > Evidence::None) {
-            // The two largest jobs, and neither needs the other.
+            // Read the symbol table and parse the DWARF in parallel: they are the two slowest steps, and independent.
             let mut outcome = None;
             let (binary, is_whole) = (self.request.binary, !self.is_kernel());
             rayon::in_place_scope(|scope| {
@@ -205,7 +205,7 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    /// Resolves the stored places and instructions again. Their old names stay wherever the files say less.
+    /// Resolves the stored places and instructions again. An old name is kept if the new files give less detail.
     fn start_afresh(&mut self, table: Option<symbols::Table>, debug: &LazyDebug<'_>) {
         let old = Facts {
             places: std::mem::take(&mut self.facts.places),

@@ -13,7 +13,7 @@ use crate::model::{Address, DescribedFrame, Description, DiagnosticKind, FileOff
 /// How many instructions back the nearest line is looked for.
 const NEAREST_LINE_STEPS: u64 = 128;
 
-/// How much a set of frames tells.
+/// How much is known about a place, least first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Detail {
     Nothing,
@@ -48,7 +48,7 @@ impl Resolver<'_> {
         places
     }
 
-    /// A profile may name a place that an earlier one left unnamed.
+    /// Replaces a stored place if this profile describes it in more detail.
     fn improve(&mut self, index: PlaceIndex, description: Option<&Description>, debug: &LazyDebug<'_>) -> PlaceIndex {
         let old = &self.facts.places[index.index()];
         if description.map_or(Detail::Nothing, described_detail) > self.detail(&old.frames) {
@@ -78,7 +78,8 @@ impl Resolver<'_> {
         let mut symbol = address.and_then(|address| self.symbol_at(address));
         let description = description.filter(|description| described_detail(description) > Detail::Nothing);
         let (mut frames, mut is_approximate) = (Vec::new(), false);
-        // A file that only its path vouches for, and that disagrees with the profile, was rebuilt.
+        // If the file was matched by path alone and its symbol disagrees with the profile's name, it was rebuilt. Trust
+        // the profile.
         if !is_verified
             && matches!(position, Position::Offset(_))
             && symbol.zip(description).is_some_and(|(symbol, said)| self.disagrees(symbol, said))
@@ -169,7 +170,7 @@ impl Resolver<'_> {
             Frame { function, line: call.line.map(|line| self.line(line)) }
         };
         let mut frames: Vec<Frame> = calls.iter().enumerate().map(frame).collect();
-        // An inlined function whose name is lost is part of its caller.
+        // Without the split DWARF an inlined function may have no name, so merge its frame into its caller's.
         if debug.lacks_split_dwarf() {
             frames.dedup_by(|outer, inner| {
                 let is_nameless = self.facts.functions[inner.function.index()].name == UNKNOWN;
@@ -216,7 +217,8 @@ impl Resolver<'_> {
         let last = frames.len() - 1;
         match symbol {
             Some(symbol) => frames[last].function = self.function_of(symbol, debug),
-            // A whole table has the symbol already, if under a name that the profile left ambiguous.
+            // Add no loose symbol: the whole table has this one already, though the profile's name was too ambiguous to
+            // find it.
             None if self.has_table() && description.symbol.is_none() => {}
             None => {
                 let symbol = self.loose_symbol(description.symbol, &outer.name);

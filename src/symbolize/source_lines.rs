@@ -40,7 +40,8 @@ impl Resolver<'_> {
         self.lines.extend(lines);
     }
 
-    /// Reads the files whose text is not stored. One that is stored stays, unless it was doubtful and a sound one turns up.
+    /// Reads the source files whose text is not stored. A stored text is replaced only if it was newer than the binary
+    /// and the one found now is not.
     pub(super) fn add_source_lines(&mut self) -> Result<Vec<NewText>> {
         self.changes.lines = self.lines.drain().sorted_unstable().collect();
         let (sources, binary) = (self.request.sources, self.request.binary);

@@ -18,7 +18,7 @@ struct Family<'a> {
 /// Everything that one event is summed over.
 struct Scope<'a> {
     families: Vec<Family<'a>>,
-    /// Places that a histogram knows only as ends of calls.
+    /// A histogram's calls, as caller, callee and cost. Their ends may have no samples of their own.
     arcs: Vec<(LocationIndex, LocationIndex, Cost)>,
 }
 
@@ -71,7 +71,8 @@ pub fn sum(profile: &Profile, resolved: &Resolved, epm: EpmScope) -> Vec<Sums> {
     scopes.par_iter().zip(profile.event_costs()).map(sum_event).collect()
 }
 
-/// One way to group costs. Each location has some of its keys, and the first of them takes the self cost.
+/// One way to group costs, such as by function or by line. Each location has one or more keys, and the first gets the
+/// self cost.
 struct Axis<K> {
     keys: Interner<K>,
     starts: Vec<u32>,
@@ -105,7 +106,7 @@ impl<K: Copy + Ord + Hash> Axis<K> {
             return Vec::new();
         }
         let mut costs = vec![NodeCost::default(); self.keys.len()];
-        // The last family whose callers had each key.
+        // For each key, the last family that had it among its callers, so that recursion counts a sample only once.
         let mut seen_in = vec![usize::MAX; self.keys.len()];
         for (number, family) in scope.families.iter().enumerate() {
             let cost = family.cost();

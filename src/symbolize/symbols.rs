@@ -12,20 +12,20 @@ use crate::disasm;
 use crate::model::facts::{Evidence, FunctionIndex, Symbol, SymbolIndex};
 use crate::model::{Address, Map};
 
-/// Hashing each function of a larger binary would take longer than the rest of an ingest.
+/// Functions are not hashed in a binary with more code than this, as that would take longer than the rest of an ingest.
 const MOST_CODE_HASHED: u64 = 32 << 20;
-/// With more namesakes than this, only those that are met have their files looked up.
+/// If more symbols than this share a name, a symbol's source file is looked up only when a run uses that symbol.
 const MOST_NAMESAKES_LOOKED_UP: usize = 64;
 
 pub enum Table {
     Whole(SymbolTable, Namesakes),
-    /// The kernel's, of which only the symbols that are met are stored.
+    /// The kernel's table. It stays in memory, and only the symbols that a run uses are stored.
     Apart(SymbolTable),
 }
 
 #[derive(Default)]
 pub struct Symbols {
-    /// How many of the facts' symbols are a whole table.
+    /// How many leading entries of `Facts::symbols` come from a whole symbol table. The rest are loose.
     whole: usize,
     namesakes: Option<Namesakes>,
     apart: Option<Vec<Symbol>>,
@@ -55,7 +55,7 @@ pub fn read_table(binary: &Binary, is_whole: bool) -> Result<Table> {
 
 fn add_code_hashes(binary: &Binary, symbols: &mut [Symbol]) {
     let Some(code) = binary.code.as_deref().filter(|code| code.size() <= MOST_CODE_HASHED) else { return };
-    // Only symbols that overlap could add up to much more than the code.
+    // Skip hashing if overlapping symbols add up to far more bytes than the code has.
     let sizes = symbols.iter().filter_map(|symbol| symbol.extent).fold(0u64, |sum, (_, size)| sum.saturating_add(size));
     if sizes <= 4 * MOST_CODE_HASHED {
         let hash = |symbol: &Symbol| symbol.extent.and_then(|(start, size)| disasm::fingerprint(code, start, size));
@@ -89,7 +89,8 @@ impl Resolver<'_> {
         self.symbols.apart = Some(table.symbols);
     }
 
-    /// The symbols to search, in order. Without a kernel's table, those of earlier runs still name what they cover.
+    /// The symbols to search, by address. If a kernel's table cannot be read, the symbols that earlier runs stored are
+    /// used.
     fn table(&mut self) -> &[Symbol] {
         if self.is_kernel() && self.symbols.apart.is_none() {
             let read = self.request.binary.is_found().then(|| read_table(self.request.binary, false));
@@ -149,7 +150,7 @@ impl Resolver<'_> {
         })
     }
 
-    /// `None` unless the name, as perf prints it, leaves one symbol that the offset fits.
+    /// The address `offset` bytes into the symbol that perf printed as `name`. `None` unless exactly one symbol fits.
     pub(super) fn address_past(&mut self, name: &str, offset: u64) -> Option<Address> {
         let (name, is_meant) = crate::model::Position::split_name(name);
         if self.symbols.by_name.is_none() {
@@ -183,7 +184,8 @@ impl Resolver<'_> {
         let anchors = self.symbols.anchors.iter().map(|(raw, address)| (raw, "", extent_at(*address)));
         let mut by_name: Map<String, Vec<(Address, u64)>> = Map::default();
         for (raw, name, extent) in own.chain(aliases).chain(anchors) {
-            // perf prints a C clone's suffix, so the bare name does not mean the clone.
+            // Only mangled symbols are also listed under their demangled names. perf prints a C clone with its suffix,
+            // so a bare name never means the clone.
             let is_mangled = raw.starts_with("_Z") || raw.starts_with("_R");
             let demangled = is_mangled.then(|| [name.to_owned(), names::base_name(name)]);
             for spelling in demangled.into_iter().flatten().chain([raw.to_string()]) {
@@ -193,13 +195,14 @@ impl Resolver<'_> {
         by_name
     }
 
-    /// A symbol, then the others of its name.
+    /// `symbol`, then the other symbols with its name.
     pub(super) fn namesakes(&mut self, symbol: SymbolIndex) -> impl Iterator<Item = SymbolIndex> + Clone {
         let table = &self.facts.symbols[..self.symbols.whole];
         self.symbols.namesakes.get_or_insert_with(|| Namesakes::new(table)).of(symbol.index()).map(SymbolIndex::new)
     }
 
-    /// Its namesakes are linked with it, so that whether a name needs its file does not depend on what was sampled.
+    /// The function that a symbol belongs to. All symbols of that name are assigned together, so that whether a label
+    /// includes a file does not depend on which of them were sampled.
     pub(super) fn function_of(&mut self, symbol: SymbolIndex, debug: &LazyDebug<'_>) -> FunctionIndex {
         if let Some(function) = self.facts.symbols[symbol.index()].function {
             return function;

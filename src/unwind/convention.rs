@@ -78,7 +78,7 @@ const ARM64: Convention = Convention {
 };
 
 impl Convention {
-    /// A recording that does not name its machine is taken to be from one like this.
+    /// `None` for an unsupported architecture. A recording that names none is assumed to have this machine's.
     pub fn of_recording(machine: Option<&str>, is_32_bit: bool) -> Option<&'static Self> {
         match (Arch::of_machine(machine.unwrap_or(std::env::consts::ARCH)), is_32_bit) {
             (Arch::X86_64, false) => Some(&X86_64),

@@ -18,7 +18,8 @@ type Registers = [Option<u64>; REGISTERS];
 
 pub enum Step {
     Caller,
-    /// The frame that was left is a signal's trampoline. It was returned to without a call, so this is its real address.
+    /// The frame just unwound was a signal trampoline. No call precedes its address, so the caller must use this one
+    /// instead of the address moved back by one.
     LeftTrampoline(RuntimeAddress),
     End(Ending),
 }
@@ -74,7 +75,8 @@ impl<'a> Unwinder<'a> {
         match outcome {
             Err(ending) => Step::End(ending),
             Ok(()) if self.pc == 0 => Step::End(Ending::Complete),
-            // Only a signal's own stack may lie above the one that it interrupted.
+            // Stop if unwinding made no progress or moved down the stack. Only leaving a signal handler may move down,
+            // as it can have a stack of its own.
             Ok(()) if after == before || (after.1 < before.1 && !self.is_interrupted) => {
                 Step::End(Ending::NoUnwindInfo)
             }
@@ -105,7 +107,8 @@ impl<'a> Unwinder<'a> {
             if *register == row.return_register {
                 return_address = value;
             }
-            // In an epilogue, a register's saved copy is below the copied stack once it has been restored.
+            // In an epilogue, a register that was already popped has its saved copy below the copied stack. Keep its
+            // current value.
             let is_popped =
                 matches!(rule, RegisterRule::Offset(offset) if frame.wrapping_add_signed(*offset) < self.stack_start);
             if let Some(slot) = restored.get_mut(usize::from(register.0)).filter(|_| !is_popped) {
@@ -138,7 +141,7 @@ impl<'a> Unwinder<'a> {
         let frame = frame.ok_or(Ending::NoUnwindInfo)?;
         let read = |at: u64| self.read(at).map_err(|_| Ending::NoUnwindInfo);
         let (outer, return_address) = (read(frame)?, read(frame.wrapping_add(word))?);
-        // What is no frame at all often holds a 0, which must not pass for the end of the stack.
+        // A bogus frame pointer often leads to a 0, which must not be mistaken for the end of a complete stack.
         self.pc = Some(return_address & address_mask).filter(|&pc| pc != 0).ok_or(Ending::NoUnwindInfo)?;
         self.registers[frame_pointer] = Some(outer);
         self.registers[stack_pointer] = Some(frame.wrapping_add(2 * word));

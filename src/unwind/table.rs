@@ -16,7 +16,8 @@ use crate::binary::{Arch, Binary, Code, Elf};
 use crate::model::facts::Segments;
 use crate::model::{Address, FileOffset, Map};
 
-/// The start-up code of a program or its loader, which may have no table, is this short.
+/// Code within this many bytes of the entry point counts as the outermost frame, as start-up code may have no unwind
+/// table.
 const ENTRY_CODE: u64 = 64;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::entries::Entry;
 
-/// Types and scopes nest, and damaged ones may loop.
+/// The limit on recursion through nested types and scopes, which may form a loop in damaged DWARF.
 const DEEPEST: usize = 12;
 /// Marks where a `*` or `&` goes in the type of a function or an array.
 const HOLE: &str = "\0";

@@ -14,7 +14,7 @@ use crate::model::Map;
 /// References may form a loop.
 const LONGEST_CHAIN: usize = 16;
 
-/// A unit, by where its bytes are in memory.
+/// Identifies a unit by the memory address of its bytes, which is unique across files.
 type UnitKey = usize;
 pub type Key = (UnitKey, UnitOffset);
 /// The entries of a unit that can hold a function or a type, in order: each one's offset, end and parent.
@@ -131,7 +131,7 @@ impl<'s, 'a> Entry<'s, 'a> {
         self.follow(gimli::DW_AT_abstract_origin).unwrap_or(self)
     }
 
-    /// This entry, then those that it leaves its other attributes to.
+    /// This entry, then the abstract origins and specifications that it inherits attributes from.
     pub fn chain(&self) -> Vec<Self> {
         let next = |entry: &Self| {
             entry.follow(gimli::DW_AT_abstract_origin).or_else(|| entry.follow(gimli::DW_AT_specification))

@@ -25,7 +25,8 @@ pub struct Call<'a> {
     pub line: Option<SourceLine<'a>>,
 }
 
-/// A function or one inlined instance of it. It means something only with an address that it covers.
+/// The DWARF entry of a function or of one inlined instance. The offset is relative to a unit, so reading the entry
+/// also needs an address that it covers, to find that unit.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Scope(gimli::UnitOffset);
 
@@ -38,7 +39,7 @@ pub struct SourceLine<'a> {
 
 #[derive(Default)]
 pub struct Declaration {
-    /// The stable name.
+    /// The function's name, as [`super::names::stable_name`] gives it.
     pub name: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
@@ -49,7 +50,7 @@ pub struct DebugInfo<'a> {
     loader: Loader<'a>,
     units: Units<'a>,
     bias: u64,
-    /// By the entry that the instances of a function have in common.
+    /// A cache, keyed by the abstract entry that all instances of a function share.
     declarations: RefCell<Map<entries::Key, Rc<Declaration>>>,
     lacks_split_dwarf: Cell<bool>,
     first_error: Cell<Option<gimli::Error>>,
@@ -62,7 +63,7 @@ impl<'a> DebugInfo<'a> {
         let dwarf = Arc::new(loader.main(file, binary.supplement.as_deref())?);
         let context = addr2line::Context::from_arc_dwarf(dwarf.clone())?;
         storage.units_are_read();
-        // addr2line passes over a unit that does not parse.
+        // addr2line silently skips a unit that does not parse, so parse the first one here to notice damage.
         let first_error = dwarf.units().next()?.and_then(|header| dwarf.unit(header).err());
         Ok(Some(Self {
             context,
@@ -81,7 +82,7 @@ impl<'a> DebugInfo<'a> {
         let mut read = || -> gimli::Result<()> {
             let mut frames = self.finish(self.context.find_frames(self.probe(address)))?;
             while let Some(frame) = frames.next()? {
-                // The last level is the function that ran, and always stays.
+                // At the depth limit, drop inlined levels but keep the last one, which is the function that ran.
                 calls.truncate(limits::INLINE_DEPTH);
                 calls.push(Call { scope: frame.dw_die_offset.map(Scope), line: frame.location.and_then(source_line) });
             }
@@ -118,7 +119,7 @@ impl<'a> DebugInfo<'a> {
         self.first_error.get()
     }
 
-    /// addr2line adds one to it.
+    /// The address to look up in the DWARF. It stays below `u64::MAX` because addr2line adds one to it.
     fn probe(&self, address: Address) -> u64 {
         address.0.wrapping_add(self.bias).min(u64::MAX - 1)
     }

@@ -15,7 +15,7 @@ use typed_arena::Arena;
 use crate::binary::{Binary, Elf, files, symbols};
 use crate::model::Map;
 
-/// The sections that lines and inline chains need. Location lists are larger than any of them.
+/// The sections that lines and inline chains need. Location lists, which are larger than any of these, are not loaded.
 const NEEDED: [SectionId; 10] = [
     SectionId::DebugInfo,
     SectionId::DebugLine,
@@ -33,8 +33,8 @@ static NEVER: AtomicBool = AtomicBool::new(false);
 
 pub type Reader<'a> = gimli::RelocateReader<EndianSlice<'a, RunTimeEndian>, ZeroIsDiscarded<'a>>;
 
-/// A linker leaves a function that it discarded at address 0, where a large one covers live code.
-/// While the flag is set, that address is read as the one that DWARF readers skip.
+/// A linker gives the functions that it discarded the address 0, so a large one seems to overlap live code. While the
+/// flag is set, 0 is read as `u64::MAX`, which DWARF readers skip.
 #[derive(Clone, Copy, Debug)]
 pub struct ZeroIsDiscarded<'a>(&'a AtomicBool);
 
@@ -59,7 +59,8 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// A unit's own address 0 is the real base of its ranges, so it must be read as it is.
+    /// Starts treating address 0 in `.debug_info` as discarded. This must wait until the units are parsed, because 0 is
+    /// a valid base address for a unit's ranges.
     pub(super) fn units_are_read(&self) {
         self.units_are_read.store(true, Ordering::Relaxed);
     }
@@ -74,7 +75,8 @@ impl Storage {
 
 #[derive(Clone, Default)]
 pub struct SplitPaths {
-    /// The paths that the binary had or has. A package is named after it, and objects may lie beside it.
+    /// The binary's recorded and found paths. A `.dwp` file is named after the binary, and `.dwo` files may be in its
+    /// folder.
     pub binaries: Vec<PathBuf>,
     pub trees: Vec<PathBuf>,
     /// The `.dwo` and `.dwp` files in the user's folders.
@@ -126,7 +128,7 @@ impl<'a> Loader<'a> {
         Reader::new(EndianSlice::new(self.storage.keep(bytes), self.endian), ZeroIsDiscarded(flag))
     }
 
-    /// A unit's other half, from a package or from its own file.
+    /// Loads the split DWARF of a skeleton unit, from a `.dwp` package or from its own `.dwo` file.
     pub fn split(&self, load: &addr2line::SplitDwarfLoad<Reader<'a>>) -> Option<Dwarf<Reader<'a>>> {
         let packages = self.packages.get_or_init(|| {
             let beside = self.paths.binaries.iter().map(|binary| binary.with_added_extension("dwp"));
@@ -162,7 +164,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// A kernel module's debug sections still wait for the addresses that its code is given.
+/// A debug section with its relocations applied. A kernel module is not linked yet, so its DWARF lacks the addresses of
+/// its code.
 fn relocated<'a>(file: &'a Elf, name: &str) -> Result<Cow<'a, [u8]>> {
     let mut bytes = file.section(name)?;
     let object = file.object()?;
@@ -177,7 +180,7 @@ fn relocated<'a>(file: &'a Elf, name: &str) -> Result<Cow<'a, [u8]>> {
             .section_index()
             .and_then(|index| object.section_by_index(index).ok())
             .is_some_and(|target| target.name().is_ok_and(|name| name.starts_with(".debug")));
-        // Data and freed code go where no sample can be.
+        // Data and the freed `.init` code get an address far past the module, so that no sample matches them.
         let elsewhere = if is_offset { symbol.address() } else { 1 << 30 };
         let base = symbols::address_of(file, &symbol, 0).map_or(elsewhere, |address| address.0);
         let size = usize::from(relocation.size() / 8).min(8);

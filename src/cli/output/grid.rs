@@ -3,19 +3,20 @@
 use std::io::Write;
 
 use anyhow::Result;
-use console::{Alignment, measure_text_width, pad_str, style};
+use console::style;
 use itertools::Itertools;
 
 use super::cell::Role;
 use crate::model::{RowSink, Value, printable};
+use crate::report::text::layout::{self, text_width};
 
 /// The first rows set the widths, and the rest stream.
 const MEASURED_ROWS: usize = 2000;
+const CHUNK_ROWS: usize = 64;
 const LONGEST_NAME: usize = 100;
 /// One long cell does not push the other rows further apart than this.
 const WIDEST_PADDING: usize = 200;
 const NARROWEST_TEXT: usize = 8;
-const GAP: &str = "  ";
 
 #[derive(Clone, Copy)]
 pub enum Look {
@@ -26,8 +27,6 @@ pub enum Look {
 struct Column {
     name: String,
     role: Role,
-    is_numeric: bool,
-    width: usize,
     /// Longer text is cut.
     limit: usize,
 }
@@ -36,13 +35,14 @@ pub struct Grid<'a> {
     out: &'a mut dyn Write,
     look: Look,
     columns: Vec<Column>,
-    /// `None` once the header is out.
-    held: Option<Vec<Vec<Value>>>,
+    /// `None` until the header is out.
+    layout: Option<Vec<layout::Column>>,
+    held: Vec<Vec<Value>>,
 }
 
 impl<'a> Grid<'a> {
     pub fn new(out: &'a mut dyn Write, look: Look) -> Self {
-        Self { out, look, columns: Vec::new(), held: Some(Vec::new()) }
+        Self { out, look, columns: Vec::new(), layout: None, held: Vec::new() }
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -50,59 +50,52 @@ impl<'a> Grid<'a> {
     }
 
     fn release(&mut self) -> Result<()> {
-        let Some(rows) = self.held.take() else { return Ok(()) };
-        self.measure(&rows);
-        if let Look::Plain { width: Some(width), .. } = self.look {
-            self.narrow(width);
-            self.measure(&rows);
-        }
-        self.header()?;
-        rows.into_iter().try_for_each(|row| self.row(row))
+        let layout = self.layout.take().map_or_else(|| self.start(), Ok)?;
+        let texts = |row: Vec<Value>| {
+            self.columns.iter().zip(&row).map(|(column, value)| column.cell(value, self.look)).collect()
+        };
+        let lines = layout::lines(&layout, matches!(self.look, Look::Markdown), self.held.drain(..).map(texts));
+        self.layout = Some(layout);
+        Ok(lines.iter().try_for_each(|line| writeln!(self.out, "{line}"))?)
     }
 
-    fn measure(&mut self, rows: &[Vec<Value>]) {
-        for (index, column) in self.columns.iter_mut().enumerate() {
-            let values = rows.iter().filter_map(|row| row.get(index)).filter(|value| **value != Value::Null);
-            column.is_numeric = values.clone().map(|value| value.as_f64().is_some()).all_equal_value() == Ok(true);
-            let widths = values.map(|value| measure_text_width(&column.cell(value, self.look)));
-            column.width = widths.fold(measure_text_width(&column.name), usize::max).min(WIDEST_PADDING);
+    /// Fixes the widths and writes the header.
+    fn start(&mut self) -> Result<Vec<layout::Column>> {
+        if let Look::Plain { width: Some(room), .. } = self.look {
+            let natural = self.measure();
+            let mut narrowed = natural.clone();
+            layout::narrow(&mut narrowed, room);
+            for ((column, natural), narrowed) in self.columns.iter_mut().zip(natural).zip(narrowed) {
+                let limit = if narrowed.width < natural.width { narrowed.width } else { column.limit };
+                column.limit = limit.min(room.max(NARROWEST_TEXT));
+            }
         }
-    }
-
-    /// Takes room from the widest text until a line fits. Numbers and headings are never cut.
-    fn narrow(&mut self, width: usize) {
-        let needed = self.columns.iter().map(|column| column.width + GAP.len()).sum::<usize>();
-        for _ in width + GAP.len()..needed {
-            let can_give = |column: &&mut Column| column.width > NARROWEST_TEXT.max(measure_text_width(&column.name));
-            let texts = self.columns.iter_mut().filter(|column| !column.is_numeric).filter(can_give);
-            let Some(widest) = texts.max_by_key(|column| column.width) else { break };
-            widest.width -= 1;
-            widest.limit = widest.width;
-        }
-        self.columns.iter_mut().for_each(|column| column.limit = column.limit.min(width.max(NARROWEST_TEXT)));
-    }
-
-    fn header(&mut self) -> Result<()> {
-        let names = self.line(self.columns.iter().map(|column| column.name.clone()));
-        let rule = self.line(self.columns.iter().map(|column| match self.look {
+        let layout = self.measure();
+        let names = self.columns.iter().map(|column| column.name.clone()).collect();
+        let rule = layout.iter().map(|column| match self.look {
             Look::Markdown if column.is_numeric => format!("{}:", "-".repeat(column.width.max(3) - 1)),
             Look::Markdown => "-".repeat(column.width.max(3)),
             Look::Plain { .. } => "─".repeat(column.width),
-        }));
+        });
+        let lines = layout::lines(&layout, matches!(self.look, Look::Markdown), [names, rule.collect()]);
+        let (names, rule) = lines.into_iter().collect_tuple().unwrap_or_default();
         let colour = matches!(self.look, Look::Plain { colour: true, .. });
         let (names, rule) = (style(names).bold().force_styling(colour), style(rule).dim().force_styling(colour));
-        Ok(writeln!(self.out, "{names}\n{rule}")?)
+        writeln!(self.out, "{names}\n{rule}")?;
+        Ok(layout)
     }
 
-    fn line(&self, cells: impl Iterator<Item = String>) -> String {
-        let mut padded = self.columns.iter().zip(cells).map(|(column, text)| {
-            let side = if column.is_numeric { Alignment::Right } else { Alignment::Left };
-            pad_str(&text, column.width, side, None).into_owned()
-        });
-        match self.look {
-            Look::Plain { .. } => padded.join(GAP).trim_end().to_owned(),
-            Look::Markdown => format!("| {} |", padded.join(" | ")),
-        }
+    /// Numbers and headings are never cut.
+    fn measure(&self) -> Vec<layout::Column> {
+        let measure = |(index, column): (usize, &Column)| {
+            let values = self.held.iter().filter_map(|row| row.get(index)).filter(|value| **value != Value::Null);
+            let is_numeric = values.clone().map(|value| value.as_f64().is_some()).all_equal_value() == Ok(true);
+            let widths = values.map(|value| text_width(&column.cell(value, self.look)));
+            let width = widths.fold(text_width(&column.name), usize::max).min(WIDEST_PADDING);
+            let narrowest = if is_numeric { width } else { NARROWEST_TEXT.max(text_width(&column.name)) };
+            layout::Column { width, narrowest, is_numeric }
+        };
+        self.columns.iter().enumerate().map(measure).collect()
     }
 }
 
@@ -126,19 +119,16 @@ impl RowSink for Grid<'_> {
                 Look::Plain { .. } => printable(name).into_owned(),
             };
             let limit = if role == Role::Function { LONGEST_NAME } else { usize::MAX };
-            Column { name, role, is_numeric: false, width: 0, limit }
+            Column { name, role, limit }
         };
         self.columns = names.iter().map(column).collect();
         Ok(())
     }
 
     fn row(&mut self, values: Vec<Value>) -> Result<()> {
-        if let Some(held) = &mut self.held {
-            held.push(values);
-            return if held.len() < MEASURED_ROWS { Ok(()) } else { self.release() };
-        }
-        let line = self.line(self.columns.iter().zip(&values).map(|(column, value)| column.cell(value, self.look)));
-        Ok(writeln!(self.out, "{line}")?)
+        self.held.push(values);
+        let chunk = if self.layout.is_some() { CHUNK_ROWS } else { MEASURED_ROWS };
+        if self.held.len() < chunk { Ok(()) } else { self.release() }
     }
 }
 

@@ -13,7 +13,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 type Decoded<R> = DecodeReaderBytes<R, Vec<u8>>;
 
 pub struct Lines<R> {
-    /// The start, which was searched for the kind of line end, and then the rest.
+    /// Yields the bytes that were already read to detect the line terminator, then the rest.
     reader: BufReader<Chain<Cursor<Vec<u8>>, Decoded<R>>>,
     terminator: u8,
     buffer: Vec<u8>,
@@ -25,7 +25,7 @@ pub struct Line<'a> {
     pub bytes: &'a [u8],
     /// From 1.
     pub number: u64,
-    /// False for a last line that just stops.
+    /// False for a last line without a terminator.
     pub ended: bool,
 }
 
@@ -48,13 +48,14 @@ impl<R: Read> Lines<R> {
         self.number += 1;
         let limit = limits::LINE >> 20;
         ensure!(self.buffer.len() <= limits::LINE, "line {} is longer than the limit of {limit} MiB", self.number);
-        // Files that were joined have a mark at the start of each.
+        // Any line may start with a byte order mark, because files may have been concatenated.
         let bytes = self.buffer.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.buffer).trim_ascii_end();
         Ok(Some(Line { bytes, number: self.number, ended: self.buffer.ends_with(&[self.terminator]) }))
     }
 }
 
-/// The lines of a file's head, or none if it is not text. One that the head cuts is left out, unless it is all there is.
+/// The lines in a file's first bytes, or none if it is not text. A line that is cut off is left out, unless it is the
+/// only one.
 pub fn head_lines(head: &[u8]) -> Vec<String> {
     let mut found = Vec::new();
     let Ok(mut lines) = Lines::new(head) else { return found };
@@ -74,7 +75,7 @@ pub fn head_lines(head: &[u8]) -> Vec<String> {
 pub struct Rejected {
     pub count: i64,
     pub first_line: u64,
-    /// The text stops in the middle of one of them.
+    /// Whether the text ends in the middle of a rejected line.
     pub cut_short: bool,
 }
 

@@ -72,7 +72,7 @@ fn commonest(pairs: &[[i64; 2]], slots: usize) -> Vec<i64> {
     ranked.chain(std::iter::repeat(&[0, 0])).take(slots).flatten().copied().collect()
 }
 
-/// A total is negative once any value has been dropped.
+/// The weighted sum of the sites' totals. It is negated if any value was dropped, which is how GCC marks that.
 fn marked_total(sites: &Sites<'_>, mut dropped: bool) -> Result<i64> {
     let mut total = 0;
     for (site, weight) in sites {
@@ -103,7 +103,8 @@ fn vote(sites: &Sites<'_>, at: usize) -> Result<[i64; 2]> {
     })
 }
 
-/// A full list makes room as GCC's own does: the rarest value loses one, and yields to a commoner newcomer.
+/// Merges lists of values as GCC does. When the list is full, the rarest value's count drops by one, and a new value
+/// replaces it if that is more common.
 fn list(sites: &Sites<'_>) -> Result<Vec<i64>> {
     let mut held: Vec<[i64; 2]> = Vec::new();
     let mut dropped = false;
@@ -126,7 +127,8 @@ fn list(sites: &Sites<'_>) -> Result<Vec<i64>> {
     Ok([&[marked_total(sites, dropped)?, held.len() as i64], held.as_flattened()].concat())
 }
 
-/// A callee is a module's number and a function's. Threads that race can leave either at zero.
+/// Merges a direct call's counters. A callee is a module number and a function number, and is ignored if a race between
+/// threads left either at zero.
 fn direct_call(sites: &Sites<'_>) -> Result<[i64; 2]> {
     let mut whole = sites.iter().map(|(site, _)| site[0]).filter(|&callee| callee >> 32 != 0 && callee as u32 != 0);
     let Some(callee) = whole.next() else { return Ok([0, 0]) };

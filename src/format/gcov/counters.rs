@@ -42,7 +42,7 @@ pub enum Tracking {
     List,
 }
 
-/// One record's counters. Zeros are not spelt out, as nothing in the file bounds their number.
+/// One record's counters. An all-zero record keeps only its length, because the file's size does not bound that length.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Values {
     Zeros(usize),
@@ -65,7 +65,7 @@ impl Values {
     }
 }
 
-/// One thing that a site saw.
+/// One value or count that was recorded at a site.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Observation {
     pub site: usize,
@@ -125,7 +125,7 @@ impl Kind {
         if let Self::Operand(tracking) | Self::IndirectCall(tracking) = self { Some(tracking) } else { None }
     }
 
-    /// The counters of one site; of a list, those before its pairs.
+    /// How many counters a site has. For a list, only those before its pairs.
     pub fn width(self) -> usize {
         match (self, self.tracking()) {
             (Self::IndirectCallTopN, _) | (_, Some(Tracking::Four)) => 9,
@@ -157,7 +157,7 @@ impl Kind {
         Ok(sites)
     }
 
-    /// What the sites saw, leaving out those that are all zero.
+    /// The observations of all sites whose counters are not all zero.
     pub fn observations(self, values: &[i64]) -> Vec<Observation> {
         let mut found = Vec::new();
         for (site, counters) in self.sites(values).enumerate().filter(|(_, site)| site.iter().any(|&word| word != 0)) {

@@ -68,7 +68,7 @@ pub fn stamp(head: &[u8]) -> Option<u32> {
     [b"gcda", b"gcno"].into_iter().find_map(|magic| Some(Reader::open(head, magic).ok()?.0.stamp))
 }
 
-/// What tells a function from the others of its object, and from other builds of itself.
+/// Identifies a function within its object, and tells different builds of it apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FunctionKey {
     pub ident: u32,

@@ -14,7 +14,7 @@ const LINES_TAG: u32 = 0x0145_0000;
 const ON_TREE: u32 = 1;
 /// The flag of an arc that stands for a call that does not return, or returns twice.
 const FAKE: u32 = 2;
-/// The folder is put in front of every file's name.
+/// The limit on the length of the compiler's folder, which is copied into every file's path.
 const PATH_BYTES: usize = 4096;
 
 pub struct Graph<'a> {
@@ -23,9 +23,9 @@ pub struct Graph<'a> {
     pub directory: Option<Cow<'a, str>>,
     pub functions: Vec<Function<'a>>,
     files: Interner<&'a [u8]>,
-    /// Told by the zero words that only clang ends the file with.
+    /// Whether clang wrote the file. Only clang ends it with zero words.
     pub(super) by_clang: bool,
-    /// Each block takes at least a word of the file, which bounds the numbers that records state.
+    /// How many more blocks the records may declare. Each takes at least a word of the file, so more means damage.
     blocks_left: usize,
 }
 
@@ -86,7 +86,8 @@ impl Function<'_> {
         lines
     }
 
-    /// gcov still takes the highest block for the exit.
+    /// Whether a line can own this block. gcov excludes the entry block and the highest one, which it assumes is the
+    /// exit.
     pub(super) fn can_be_owned(&self, block: u32) -> bool {
         block != 0 && block + 1 != self.blocks
     }
@@ -151,7 +152,7 @@ impl<'a> Graph<'a> {
         }
         let graph = Self {
             header,
-            // clang writes a dot.
+            // Ignore a relative folder, as clang writes just `.`.
             directory: directory.filter(|name| name.starts_with(b"/")).map(String::from_utf8_lossy),
             functions: Vec::new(),
             files: Interner::default(),

@@ -11,7 +11,7 @@ use super::flow::Flow;
 use super::gcno::{Function, Graph, Mention};
 use crate::model::Set;
 
-/// Finding loops can take quadratic time. Compilers' graphs need a few steps for each arc.
+/// A budget for finding loops, which can take quadratic time. Real compilers' graphs need a few steps for each arc.
 const STEPS_PER_ARC: usize = 1000;
 const FREE_STEPS: usize = 1 << 24;
 
@@ -37,7 +37,8 @@ struct Share {
     owns_blocks: bool,
     /// Written in the function, rather than inlined into it.
     at_home: bool,
-    /// Functions that start on one line, as a template's instances do, count their own lines apart.
+    /// Whether the line is counted separately for this function, as it is when several start on one line, like a
+    /// template's instances.
     apart: bool,
 }
 
@@ -157,7 +158,8 @@ impl LineCounter {
         counter(count + self.turns()?)
     }
 
-    /// Takes loops out of the inner arcs until none is left, each by its least count, in gcov's order.
+    /// Counts loop iterations among the inner arcs. In gcov's order, it finds a loop and subtracts its smallest count
+    /// from its arcs, until no loop is left.
     fn turns(&mut self) -> Result<i128> {
         let backward = self.inner.iter().enumerate().filter(|(_, arc)| arc.to <= arc.from);
         let mut backward = backward.map(|(index, arc)| (arc.to, index)).collect_vec();

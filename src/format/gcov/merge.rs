@@ -14,7 +14,7 @@ pub struct Weighted<'a> {
     /// What to call the input in an error.
     pub origin: &'a str,
     pub counts: Counts,
-    /// An input at 0 must still fit the others, and adds nothing.
+    /// An input with weight 0 adds nothing, but must still be compatible with the others.
     pub weight: i64,
 }
 
@@ -35,7 +35,8 @@ pub fn merge(inputs: &[Weighted<'_>], describe: &dyn Fn(u32) -> String) -> Resul
         let sum = held.first().map(|(first, _)| function(&held, &merged).with_context(|| describe(first.key.ident)));
         merged.functions.push(sum.transpose()?);
     }
-    // This covers the functions' checksums, so it comes after the errors that can name one.
+    // The header's checksum covers those of the functions. It is checked last, so that an error names the function
+    // where possible.
     if let Some(other) = others.iter().find(|other| other.counts.header.checksum != merged.header.checksum) {
         bail!("its checksum differs between {} and {}", first.origin, other.origin);
     }

@@ -76,7 +76,7 @@ impl Summary {
         });
     }
 
-    /// An object's own summary covers all the programs that it is part of.
+    /// The number of runs. The object summary is used if there is one, as it covers all programs that link the object.
     pub fn runs(summaries: &[Self]) -> i64 {
         let own = summaries.iter().find(|summary| summary.tag == OBJECT_TAG);
         own.map_or_else(|| summaries.iter().map(|summary| i64::from(summary.runs)).sum(), |own| own.runs.into())
@@ -90,7 +90,7 @@ impl Summary {
         }
     }
 
-    /// The same summary of no runs.
+    /// A copy of this summary with its counts set to zero.
     pub fn cleared(&self) -> Self {
         let mut cleared = Self { runs: 0, ..self.clone() };
         match &mut cleared.detail {
@@ -105,7 +105,8 @@ impl Summary {
         let weighted = |value: i64| i128::from(value) * i128::from(weight);
         self.runs = self.runs.checked_add(other.runs).context("the number of runs overflows 32 bits")?;
         match (&mut self.detail, &other.detail) {
-            // Ordinary long runs exceed this one word, and it only sets a threshold.
+            // Saturate instead of failing: ordinary long runs overflow these 32 bits, and the value only sets a
+            // threshold.
             (Detail::SumMax(sum), Detail::SumMax(more)) => {
                 *sum = u32::try_from(i128::from(*sum) + weighted((*more).into())).unwrap_or(u32::MAX);
             }

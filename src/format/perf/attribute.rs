@@ -21,7 +21,7 @@ pub mod field {
     pub const IDENTIFIER: u64 = 1 << 16;
 }
 
-/// The first version's size, which that version states as 0.
+/// The size of the first version of `perf_event_attr`, whose size field holds 0.
 pub const FIRST_SIZE: u64 = 64;
 /// The end of the last field that is read here.
 const KNOWN_SIZE: usize = 112;
@@ -49,7 +49,7 @@ pub struct Attribute {
     pub sample_id_all: bool,
     pub excludes_user: bool,
     pub excludes_kernel: bool,
-    /// As the recorder spelt it, if it did.
+    /// The event's name, if the recorder wrote one.
     pub name: Option<String>,
 }
 
@@ -91,7 +91,7 @@ impl Attribute {
         self.sample_type & field != 0
     }
 
-    /// The bytes that those of `fields` take which this event has. Each must be one word.
+    /// How many bytes this event's records spend on `fields`. Each of the fields must be one word long.
     #[inline]
     pub fn size_of(&self, fields: u64) -> usize {
         8 * (self.sample_type & fields).count_ones() as usize

@@ -146,7 +146,8 @@ impl Header {
     /// After the records comes the place and size of a section for each bit that is set.
     fn read_features(&mut self, file: &File, bitmap: &[u64]) {
         const HOST_NAME: u64 = 1 << 3;
-        // A 32-bit big-endian recorder wrote 32-bit words. The host name's bit is always set, and tells.
+        // A 32-bit big-endian recorder wrote the bitmap in 32-bit words, which swaps the halves. The host name's bit is
+        // always set, so its position shows whether that happened.
         let first = bitmap.first().copied().unwrap_or_default();
         let rotation =
             if self.endian == Endian::Big && first & HOST_NAME == 0 && first >> 32 & HOST_NAME != 0 { 32 } else { 0 };

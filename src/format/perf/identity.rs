@@ -26,7 +26,7 @@ impl Header {
                 record.body.rest().len().checked_sub(first.size_of(field::ID | field::STREAM_ID | field::CPU))?
             }
         };
-        // What perf makes up itself has the id 0.
+        // Records that perf synthesizes have the id 0.
         let id = record.word_at(id_at)?;
         self.attribute_of(id).or((id == 0 || record.kind != kind::SAMPLE).then_some(0))
     }
@@ -42,7 +42,8 @@ impl Header {
         Some(Trailer { thread, time: trailer.u64().ok().filter(|_| attribute.has(field::TIME)) })
     }
 
-    /// The time to sort a record by. Without times on mappings, samples too must stay in file order.
+    /// The time to sort a record by. If mapping records have no times, samples get none either, so that both stay in
+    /// file order.
     #[inline]
     pub(super) fn time_of(&self, record: &Record<'_>) -> Option<u64> {
         if record.kind != kind::SAMPLE {

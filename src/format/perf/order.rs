@@ -11,11 +11,11 @@ use super::stream::{Block, Damage, Stream};
 use super::{Header, Record, kind};
 use crate::model::interrupt;
 
-/// With this many bytes waiting and no mark in sight, the older half is taken to be complete.
+/// If this many bytes are waiting and no round has ended, the older half is passed on to bound memory.
 const WINDOW: usize = 192 << 20;
 const WAITING_SIZE: usize = size_of::<Waiting>();
 
-/// How the reading went.
+/// The damage that was found while reading.
 #[derive(Default)]
 pub struct Outcome {
     pub cut_short: bool,

@@ -84,7 +84,7 @@ pub enum RecordKind<'a> {
     Exit(TaskChange),
     /// Records that did not fit in the buffer.
     LostRecords(u64),
-    /// The same loss as the events count it, or samples that the hardware dropped.
+    /// Lost samples as each event counts them, which repeats `LostRecords`, or samples that the hardware dropped.
     LostSamples(u64),
     Throttle,
     /// Code that the kernel generated, such as a BPF program.
@@ -132,7 +132,7 @@ impl<'a> Record<'a> {
     pub fn split(bytes: &'a [u8], endian: Endian) -> Result<Option<(Self, usize)>, Truncated> {
         let mut cursor = Cursor::new(bytes, endian);
         let (Ok(kind), Ok(misc), Ok(size)) = (cursor.u32(), cursor.u16(), cursor.u16()) else { return Ok(None) };
-        // No recorder uses such a type. Text that perf printed into its own pipe does.
+        // No recorder uses such a type, so this is no record. It may be text that perf printed into its own pipe.
         if kind == 0 || kind > 0xffff {
             return Err(Truncated);
         }
@@ -191,7 +191,7 @@ impl<'a> Record<'a> {
                 let _device = identity.u64()?;
                 inode = Some((identity.u64()?, identity.u64()?)).filter(|&(number, _)| number != 0);
             }
-            // Some recorders leave this field empty, so it only adds to what the header says.
+            // Some recorders leave the protection field at 0, so it only adds to what the record's header says.
             protection |= body.u32()?;
             let _flags = body.u32()?;
         }

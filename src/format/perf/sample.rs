@@ -135,7 +135,7 @@ impl<'a> Sample<'a> {
     }
 }
 
-/// Values without ids cannot be told apart, and are passed over.
+/// Reads pairs of counter id and value. Values without ids are skipped, as their event is unknown.
 fn counters(body: &mut Cursor<'_>, format: u64) -> Result<Vec<(u64, u64)>, Truncated> {
     let words = |bits: u64| u64::from((format & bits).count_ones());
     let first = body.u64()?;

@@ -1,4 +1,4 @@
-//! One file's records in file order, in blocks, with zstd undone.
+//! One file's records in file order, in blocks, decompressed if necessary.
 
 use std::fs::File;
 use std::ops::{Deref, Range};
@@ -14,7 +14,7 @@ use crate::model::limits;
 const MAPPED_BLOCK: u64 = 2 << 20;
 const UNPACKED_BLOCK: usize = 512 << 10;
 
-/// Bytes that hold whole records. A block lives as long as one of them waits its turn.
+/// Bytes that hold whole records. A block stays in memory while any of its records waits to be sorted.
 pub type Block = Rc<Bytes>;
 
 pub enum Bytes {
@@ -52,7 +52,7 @@ pub struct Stream<'a> {
 pub enum Damage {
     /// The last record is incomplete.
     CutShort,
-    /// What should be a record is none.
+    /// The bytes where a record should start are not a record.
     Garbled,
 }
 
@@ -76,7 +76,7 @@ impl<'a> Stream<'a> {
                 Ok(Some(found)) => found,
                 Ok(None) if start + (block.len() as u64) < self.unread.end => break,
                 Ok(None) => return Ok(self.stop(Damage::CutShort)),
-                // perf's last words, where its standard error went into the same pipe.
+                // perf's closing messages end up here if its standard error went into the same pipe.
                 Err(_) if header.is_pipe && is_text(&block[at..]) => {
                     at = block.len();
                     break;

@@ -27,7 +27,7 @@ pub struct Header<'a> {
 pub(super) struct Word<'a> {
     pub text: &'a str,
     pub start: usize,
-    /// With the blanks before it, which tell the column that it was aligned in.
+    /// The word's length plus the blanks before it, which shows the width of the column that it was aligned in.
     pub width: usize,
 }
 
@@ -36,7 +36,7 @@ impl Word<'_> {
         self.start + self.text.len()
     }
 
-    /// perf writes no zeros before an address.
+    /// Whether the word is an address as perf prints it: hex without leading zeros.
     pub fn is_address(self) -> bool {
         let is_hex = self.text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         is_hex && self.text.len() <= 16 && (self.text == "0" || !self.text.starts_with('0'))
@@ -78,7 +78,7 @@ impl<'a> Header<'a> {
         })
     }
 
-    /// A line with neither anchor. Its frame, if any, starts at the address's column.
+    /// Parses a line that has neither a time nor an event. Its frame, if any, starts at the address's column.
     pub fn bare(line: &'a str) -> Self {
         // A line may start with an address, with or without an empty name; a thread's id after that name is no address.
         let fits = |word: &Word<'_>| match word.end() == word.width {
@@ -94,7 +94,8 @@ impl<'a> Header<'a> {
         self.comm.is_none_or(|comm| comm.chars().nth(COMM_LENGTH).is_none())
     }
 
-    /// A period is ten columns wide. A thread's id is at most seven, or follows the 16 of an empty name.
+    /// Parses the task and the period, telling the numbers apart by width. A period takes ten columns. A thread id
+    /// takes at most seven, or seems wider when it follows the 16 blanks of an empty name.
     fn task_and_period(text: &'a str) -> Self {
         let Some(last) = words(text).last() else { return Self::default() };
         let before = Self::task(&text[..last.start]);
@@ -133,7 +134,8 @@ impl<'a> Header<'a> {
     }
 }
 
-/// Of the words that could be the anchor, the last that leaves a name of possible length; else the first.
+/// Picks the anchor among the candidate words: the last one that leaves a thread name of possible length, or else the
+/// first.
 fn anchored<'a>(line: &'a str, read_at: impl Fn(Word<'a>) -> Option<Header<'a>>) -> Option<Header<'a>> {
     let start = line.len() - line.trim_ascii_start().len();
     let mut best = None;
@@ -174,7 +176,7 @@ fn cpu(word: &str) -> Option<u32> {
     word.strip_prefix('[')?.strip_suffix(']').filter(|digits| digits.len() >= 3)?.parse().ok()
 }
 
-/// One number alone is the thread's, as in perf's default columns.
+/// Parses `pid/tid`. A single number is the tid, as in perf's default columns.
 fn ids(word: &str) -> Option<(Option<i32>, i32)> {
     match word.split_once('/') {
         Some((pid, tid)) => Some((Some(pid.parse().ok()?), tid.parse().ok()?)),

@@ -1,4 +1,5 @@
-//! What `-F` chose, worked out from the first lines. It settles which lines can start a sample.
+//! The columns that `perf script -F` printed, inferred from the first lines. They decide which lines can start a
+//! sample.
 
 use std::io::Read;
 
@@ -10,7 +11,7 @@ use crate::format::detect::HEAD;
 use crate::format::detect::text::Lines;
 use crate::model::{ModuleKind, ModuleRef};
 
-/// Files are smaller than this, and libraries are loaded above it.
+/// Separates file offsets from run-time addresses: files are smaller than this, and libraries are loaded above it.
 const OFFSET_LIMIT: u64 = 1 << 31;
 const OPENING_LINES: usize = 64;
 pub const KERNEL_START: u64 = 0xff00 << 48;
@@ -87,7 +88,7 @@ fn headers(lines: &[String]) -> (Anchor, Vec<Header<'_>>) {
     let could_start = starts.filter(|line| (has_own_frame(line) || !is_loose_frame(line)) && !is_source(line)).count();
     let is_most = |headers: &[Header<'_>]| !headers.is_empty() && headers.len() * 2 >= could_start;
     let id_before_event = named.iter().filter(|header| header.tid.is_some()).count();
-    // A thread's name has room for a time or an event, but not for both and an id.
+    // A thread's name can look like a time or an event, but is too short to imitate both and an id.
     if (is_most(&timed) && timed.len() >= id_before_event)
         || timed.iter().any(|header| header.tid.is_some() && header.event.is_some())
     {
@@ -99,20 +100,22 @@ fn headers(lines: &[String]) -> (Anchor, Vec<Header<'_>>) {
     }
 }
 
-/// Memory without a file has no offsets, and so shows run-time addresses with any version.
+/// Whether a frame in a file shows a run-time address. Anonymous memory is ignored, as every perf version prints
+/// run-time addresses for it.
 fn has_runtime_address(frame: Frame) -> bool {
     let is_file = |path: String| path.starts_with('/') && ModuleRef::from_path(&path).kind == ModuleKind::File;
     (OFFSET_LIMIT..KERNEL_START).contains(&frame.address) && frame.path.is_some_and(is_file)
 }
 
-/// Its script puts a tab between the thread's name and ids.
+/// Whether simpleperf's `report_sample.py` printed the line. It puts a tab between the thread's name and ids.
 fn is_simpleperfs(line: &str) -> bool {
     let after_tab = line.split_once('\t').and_then(|(_, rest)| Header::with_time(rest));
     line.starts_with("# simpleperf_version")
         || after_tab.is_some_and(|header| header.comm.is_none() && header.pid.is_some())
 }
 
-/// A frame's symbol may end in a colon as an event does: V8 has `Builtin: name`.
+/// Parses a header anchored on its event, unless the line is a frame. A symbol may end in a colon as an event does,
+/// such as V8's `Builtin: name`.
 fn with_event(line: &str) -> Option<Header<'_>> {
     let header = Header::with_event(line).filter(|header| header.has_short_name() || header.tid.is_some())?;
     let starts_with_address = words(line).next().is_some_and(|word| word.is_address() && word.text.len() > 3);
@@ -121,7 +124,7 @@ fn with_event(line: &str) -> Option<Header<'_>> {
     (!is_frame).then_some(header)
 }
 
-/// A frame that has lost its tab, and is known by its path.
+/// Whether a line is a frame without its leading tab, recognised by its path or its inlined mark.
 fn is_loose_frame(line: &str) -> bool {
     Frame::parse(line).is_some_and(|frame| frame.has_full_path() || frame.inlined)
 }

@@ -99,7 +99,7 @@ impl<F: FnMut(&Text, Sample<'_>) -> Result<()>> Parser<F> {
     fn new_line(&mut self, line: &Line<'_>) -> Result<bool> {
         let text = String::from_utf8_lossy(line.bytes);
         let layout = self.text.layout;
-        // Only its place tells a header without an anchor from any other line.
+        // A header without a time or an event is recognised only by the blank line before it.
         let may_start = layout.anchor != Anchor::None || !layout.has_chains || self.after_blank;
         if let Some(record) = side_band(&text) {
             self.close()?;
@@ -136,7 +136,7 @@ impl<F: FnMut(&Text, Sample<'_>) -> Result<()>> Parser<F> {
             self.start("", None)?;
         }
         self.after_blank = false;
-        // Room for inlined frames as well; the builder cuts the stack and counts that.
+        // Allow more than the stack limit, as inlined frames are in this list too. The builder applies the real limit.
         if self.open.is_open && self.open.chain.len() < 4 * limits::STACK_DEPTH {
             self.open.chain.push(frame);
         }
@@ -159,7 +159,8 @@ impl<F: FnMut(&Text, Sample<'_>) -> Result<()>> Parser<F> {
     }
 
     fn new_source(&mut self, bytes: &[u8], text: &str) -> bool {
-        /// One frame has several lines where a function was inlined into itself, or registers follow.
+        /// How many source lines are cached for a frame. It has several if a function was inlined into itself, or if
+        /// registers follow.
         const REMEMBERED: usize = 4;
         let Some(&mut last) = self.open.last_frame().filter(|_| !text.starts_with("   ")) else { return false };
         let Some(frame) = self.text.frame(last).with_source(text) else { return false };
@@ -201,7 +202,8 @@ impl<F: FnMut(&Text, Sample<'_>) -> Result<()>> Parser<F> {
     }
 }
 
-/// What follows `PERF_RECORD_` on a line of `--show-mmap-events` and the like. A thread's name has no room for one.
+/// What follows `PERF_RECORD_` on a line of `--show-mmap-events` and the like. A thread's name is too short to imitate
+/// that.
 fn side_band(line: &str) -> Option<&str> {
     let (columns, record) = line.split_once("PERF_RECORD_")?;
     let kind = record.bytes().take_while(|byte| byte.is_ascii_uppercase() || *byte == b'_').count();
@@ -210,7 +212,8 @@ fn side_band(line: &str) -> Option<&str> {
     (kind >= 3 && starts_word && !frame::is_chain_line(line) && !in_sample()).then_some(record)
 }
 
-/// Whether the first lines of a text are `perf script`'s. Logs have times and colons too, so samples must convince.
+/// Whether the first lines of a text are `perf script`'s. Logs have times and colons too, so parsing as a header is not
+/// enough.
 pub fn recognises(lines: &[String]) -> bool {
     let (mut samples, mut convincing) = (0, 0);
     let layout = Layout::of(lines);

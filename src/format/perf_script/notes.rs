@@ -25,7 +25,8 @@ pub struct Notes {
     pub events: Vec<String>,
     /// Callers come from the branch recorder, and are calls rather than return addresses.
     pub branch_stacks: bool,
-    /// Callers in user code come from perf's unwinder, which has moved them into their calls.
+    /// Callers in user code come from perf's unwinder, which already moved each return address back into its call
+    /// instruction.
     pub unwound: bool,
     /// Executable mappings by path, in order of appearance.
     pub mappings: Map<String, Vec<Mapping>>,

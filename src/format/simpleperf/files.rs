@@ -45,7 +45,7 @@ pub struct Symbol {
     pub name: Arc<str>,
 }
 
-/// By start. Of several at one address the first stays.
+/// A file's symbols by start address. Of several at one address, the first is kept.
 #[derive(Clone, Debug, Default)]
 pub struct Symbols(BTreeMap<u64, Symbol>);
 
@@ -133,7 +133,7 @@ pub(super) fn kallsyms(text: &str) -> Vec<Symbol> {
     let lines = text.lines().filter_map(|line| {
         let (address, kind, name) = line.split_whitespace().next_tuple()?;
         let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
-        // `_text` is what positions count from, so it must survive its aliases.
+        // Sort `_text` before its aliases so that it is the one kept, because kernel positions count from it.
         Some((address, name != "_text", ["t", "T", "w", "W"].contains(&kind).then_some(name)))
     });
     let lines = lines.sorted_by_key(|&(address, is_other, name)| (address, is_other, name.is_none()));

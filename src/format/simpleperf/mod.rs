@@ -141,7 +141,7 @@ fn unpacked_records(mut list: Cursor<'_>, endian: Endian) -> Result<Vec<u8>> {
     if !packed.is_empty() {
         match zstd::Decoder::new(&packed[..])?.take(limits::RECORD).read_to_end(&mut records) {
             Ok(size) => ensure!((size as u64) < limits::RECORD, "too large"),
-            // The stream need not be ended.
+            // The zstd stream may lack its end marker, which is no error.
             Err(error) => ensure!(error.kind() == std::io::ErrorKind::UnexpectedEof, error),
         }
     }

@@ -13,14 +13,14 @@ const SYNTHESIZED: &str = "com.android.tools.r8.synthesized";
 pub struct Renamings {
     /// By obfuscated name.
     classes: Map<String, Class>,
-    /// Of all that was read; 0 for nothing.
+    /// A hash of all mapping files that were read, or 0 if there were none.
     pub hash: u64,
 }
 
 #[derive(Debug, Default)]
 struct Class {
     original: String,
-    /// Each original with its class, which differs for a method that was moved.
+    /// By obfuscated name: the original `Class.method`. The class is a different one if the method was moved.
     methods: Map<String, String>,
 }
 

@@ -31,7 +31,7 @@ impl Events {
         let thread = sample.thread.filter(|_| header.attributes[attribute].inherits).map(|(_, tid)| tid);
         for &(id, reading) in &sample.counters {
             let before = self.readings.insert((id, thread), reading).unwrap_or(0);
-            // A counter that went back belongs to a new thread with an old id.
+            // A reading below the last one comes from a new thread that reuses an old thread id.
             let moved = reading.checked_sub(before).unwrap_or(reading);
             if let Some(member) = header.attribute_of(id).filter(|_| moved > 0) {
                 self.add_weight(header, member, moved, builder)?;
@@ -57,7 +57,7 @@ impl Events {
         Ok(())
     }
 
-    /// A pipe announces its events as it goes.
+    /// Adds the events that are new in the header. In a pipe, they can arrive between samples.
     #[inline]
     fn catch_up(&mut self, header: &Header, builder: &mut ProfileBuilder<'_>) -> Result<()> {
         for attribute in &header.attributes[self.indexes.len()..] {
@@ -66,7 +66,7 @@ impl Events {
         Ok(())
     }
 
-    /// A pipe may name its events last of all.
+    /// Updates all events from the final header, as a pipe may send their names last.
     pub fn finish(&mut self, header: &Header, builder: &mut ProfileBuilder<'_>) -> Result<()> {
         self.catch_up(header, builder)?;
         for (attribute, index) in header.attributes.iter().zip(&self.indexes) {
@@ -92,7 +92,7 @@ fn event(header: &Header, attribute: &Attribute) -> Event {
     };
     let mut event = Event::from_perf_name(&header.event_name(attribute), method);
     event.precise_ip = Some(attribute.precise_ip);
-    // `name=` may hide what an event counts.
+    // An event renamed with `name=` does not show its unit, so derive the unit from the attribute.
     if event.unit == "count" {
         let unnamed = Attribute { name: None, ..attribute.clone() };
         event.unit = Event::from_perf_name(&header.event_name(&unnamed), method).unit;

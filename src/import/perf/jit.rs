@@ -25,11 +25,12 @@ impl SideFiles {
     }
 }
 
-/// Kept apart from the mappings, as a later anonymous mapping of the same pages must not hide it.
+/// A process's generated code by address. It is separate from the mappings, so that a later anonymous mapping of the
+/// same pages does not hide it.
 #[derive(Default)]
 pub struct JitSpace {
     loaded: RangeMap<Mapping>,
-    /// In time order.
+    /// Code whose load time the replay has not reached yet, in time order.
     waiting: VecDeque<(u64, std::ops::Range<u64>, Mapping)>,
     /// The perf map's entries, once it has been looked for.
     listed: Option<RangeMap<Mapping>>,
@@ -43,7 +44,7 @@ impl JitSpace {
         path.rsplit('/').next().is_some_and(|name| name.starts_with("jit-") && name.ends_with(".dump"))
     }
 
-    /// What a forked child starts with. It writes its own side files.
+    /// The state of a forked child: the loaded code, but not the side files, as the child writes its own.
     pub fn inherited(&self) -> Self {
         Self { loaded: self.loaded.clone(), overlapping: self.overlapping.clone(), ..Self::default() }
     }
@@ -52,7 +53,7 @@ impl JitSpace {
         self.loaded.insert(range, mapping);
     }
 
-    /// Its times can be compared with the samples' only if those are on the monotonic clock too.
+    /// Reads a jitdump file. Its load times are used only if it and the samples are both on the monotonic clock.
     pub fn add_dump(&mut self, path: &str, is_monotonic: bool, side_files: &SideFiles, sources: &mut Sources) {
         let bytes = self.dumps.insert(path.to_owned()).then(|| side_files.read(Path::new(path))).flatten();
         let Some(mut dump) = bytes.and_then(|bytes| jit::dump(&bytes)) else { return };

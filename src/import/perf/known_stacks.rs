@@ -10,9 +10,9 @@ const LONGEST_CHAIN: usize = 128 * 8;
 #[derive(Default)]
 pub struct KnownStacks {
     stacks: Map<Box<[u8]>, (Stack, StackIndex)>,
-    /// How often the mappings had changed when those were worked out.
+    /// The generation of the mappings that `stacks` is valid for.
     generation: u64,
-    /// That of the last sample asked for. Empty if its stack is not to be kept.
+    /// The key of the sample last passed to [`Self::get`]. Empty if its stack is not to be cached.
     key: Vec<u8>,
 }
 
@@ -31,7 +31,8 @@ impl KnownStacks {
         self.stacks.get(self.key.as_slice()).copied()
     }
 
-    /// Keeps the stack of the sample that [`Self::get`] did not know. A chain with junk in it seldom comes again.
+    /// Caches the stack of the sample that [`Self::get`] just missed. A chain that ends at an unmapped address is not
+    /// cached, as it seldom repeats.
     pub fn add(&mut self, stack: Stack, index: StackIndex) {
         if !self.key.is_empty() && stack.ending != Ending::UnmappedAddress {
             self.stacks.insert(self.key.as_slice().into(), (stack, index));

@@ -34,7 +34,7 @@ impl Losses {
             builder.diagnose(Kind::PartialRecording, None, 0, message);
         }
         ensure!(self.has_samples || self.unreadable_samples == 0, "is damaged: none of its samples can be read");
-        // Both kinds of record report the same loss.
+        // Lost-record and lost-sample counts describe the same loss, so take the larger and not the sum.
         let lost = i64::try_from(self.lost_records.max(self.lost_samples)).unwrap_or(i64::MAX);
         let unknown = format!("records of unknown type {} were skipped", self.unknown_kinds.keys().take(10).join(", "));
         for (kind, count, message) in [

@@ -29,7 +29,7 @@ struct Process {
 
 /// What all processes have in common.
 struct Common<'a> {
-    /// Goes up whenever an address may have come to mean something else.
+    /// Incremented whenever the mappings change, which invalidates cached stacks.
     generation: u64,
     kernel: RangeMap<Mapping>,
     /// Stands in when no record says where the kernel is.
@@ -92,7 +92,7 @@ impl<'a> Memory<'a> {
             common.unplaced_kernel = common.sources.device_mapping(image, 0);
             common.kernel_locations = Map::default();
         } else if mmap.mode == CpuMode::Kernel {
-            // Hidden addresses are recorded as 0.
+            // A kernel address of 0 means that it was hidden from the recorder.
             if let Some(mapping) = common.sources.device_mapping(image, range.start).filter(|_| range.start != 0) {
                 common.kernel.insert(range, mapping);
                 common.kernel_locations = Map::default();
@@ -113,7 +113,7 @@ impl<'a> Memory<'a> {
     fn map_kernel(&mut self, mmap: &Mmap<'_>, mut range: Range<u64>) {
         let common = &mut self.common;
         let mapping = common.sources.kernel_mapping(mmap);
-        // Hidden addresses are recorded as 0.
+        // A kernel address of 0 means that it was hidden from the recorder.
         if mapping.origin == 0 {
             return;
         }
@@ -145,7 +145,7 @@ impl<'a> Memory<'a> {
             |address: u64| process.mappings.get(address).is_some_and(|old| Some(old.source) == process.executable);
         match sources.kind(&mapping) {
             ModuleKind::File if stable_module_name(&mmap.path) == "[jit]" => return process.jit.add(range, mapping),
-            // A program that moves its own code to huge pages.
+            // A program that moves its code to huge pages maps anonymous memory over itself. Keep the file's mapping.
             ModuleKind::Anonymous if is_executable(range.start) && is_executable(range.end.saturating_sub(1)) => return,
             ModuleKind::File => drop(process.executable.get_or_insert(mapping.source)),
             _ => {}

@@ -15,7 +15,7 @@ use crate::unwind::FrameTable;
 
 index_type!(SourceIndex);
 
-/// Where the kernel's image starts, give or take its random shift, for a recording that hides that.
+/// Masks a kernel address to its low 32 bits, for a recording that hides where the kernel was loaded.
 const KERNEL_REGION: u64 = 0xffff_ffff;
 
 #[derive(Clone, Copy)]
@@ -34,12 +34,12 @@ impl Mapping {
 /// What a source's offsets mean.
 enum Layout {
     File,
-    /// They count from this symbol.
+    /// Offsets count from this kernel symbol.
     Kernel(Arc<str>),
     Jit(Arc<JitCode>),
     /// A name and a size are all that is known.
     Named(String, u64),
-    /// simpleperf's own symbols say.
+    /// Offsets are resolved with the symbols that simpleperf stored in the recording.
     Device(Image),
 }
 
@@ -101,7 +101,8 @@ impl Sources {
             let path = reference.path.clone();
             let source = self.add(reference, Layout::File);
             let in_turn = self.by_path.entry(path).or_default();
-            // A process that was running already may still map a file that has since been replaced.
+            // A deleted file is older than the one now at its path, so it goes first. A running process may still map
+            // it.
             in_turn.insert(if mmap.path.ends_with(" (deleted)") { 0 } else { in_turn.len() }, source);
             source
         });
@@ -171,7 +172,7 @@ impl Sources {
         }
         let module = *source.module.get_or_insert_with(|| builder.module(source.reference.clone()));
         let offset = mapping.offset(address);
-        // Browsers round numbers above 2^53, and a kernel address is one.
+        // JavaScript rounds numbers above 2^53, so such a kernel address keeps only its low bits.
         let small = |address: u64| if address >> 53 == 0 { address } else { address & KERNEL_REGION };
         let (position, description) = match &source.layout {
             Layout::File | Layout::Device(_) => (Position::Offset(FileOffset(small(offset.0))), None),
@@ -201,8 +202,8 @@ impl Sources {
         self.sources[index.index()].frames.clone().flatten()
     }
 
-    /// Gives each used module what only the whole recording tells about it.
-    /// The module of a mapping that has no location yet, as far as it is known by now. The first few are the large ones.
+    /// The module to read ahead, if this is the first location in a mapping's binary. Only the first few are returned,
+    /// as those tend to be the large ones.
     pub fn first_sight(&mut self, mapping: &Mapping, header: &Header) -> Option<ModuleRef> {
         const MOST_ANNOUNCED: usize = 64;
         let source = &self.sources[mapping.source.index()];
@@ -213,6 +214,7 @@ impl Sources {
         })
     }
 
+    /// Updates each used module with what is known only once the whole recording is read.
     pub fn finish(&self, header: &Header, builder: &mut ProfileBuilder<'_>) {
         self.device.iter().for_each(|device| device.finish(builder));
         let listed = listed_ids(header);
@@ -278,7 +280,7 @@ fn mapped_id(mmap: &Mmap<'_>) -> Option<RecordedId> {
     mmap.id.clone().map(|id| RecordedId { id, source: IdSource::Mapping })
 }
 
-/// A mapping that perf read from /proc has no generation.
+/// Compares build-ids and inodes. Generation 0 matches any, because a mapping that perf read from /proc has none.
 fn is_same_file(a: &ModuleRef, b: &ModuleRef) -> bool {
     let same_inode = match (a.inode, b.inode) {
         (Some((a, a_generation)), Some((b, b_generation))) => {

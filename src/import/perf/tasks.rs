@@ -19,7 +19,7 @@ pub struct Tasks {
     /// The threads that are known to run, by process.
     living: Map<i32, Set<i32>>,
     ended: VecDeque<i32>,
-    /// By thread and CPU, until a name changes.
+    /// A cache of task indexes, emptied whenever a thread's name changes.
     indexes: Map<ThreadAndCpu, TaskIndex>,
     last: Option<(ThreadAndCpu, TaskIndex)>,
 }
@@ -79,7 +79,7 @@ impl Tasks {
             Some(name) => self.names.insert(tid, name),
             None => self.names.remove(&tid),
         };
-        // Clearing would cost the table's whole capacity each time.
+        // Replace the map, because `clear` takes time in proportion to its capacity.
         self.indexes = Map::default();
         self.last = None;
     }

@@ -1,5 +1,5 @@
-//! Turns printed frames into locations: groups inlined ones, moves callers into their calls, and picks the surest
-//! position that the text allows.
+//! Turns printed frames into locations: groups inlined frames, moves return addresses back into their call
+//! instructions, and picks the most reliable position that the text allows.
 
 use crate::format::perf_script::{Frame, FrameIndex, KERNEL_START, Sample, Text};
 use crate::import::folded::named_module;
@@ -31,7 +31,8 @@ type ByFrames<T> = Map<Box<[FrameIndex]>, T>;
 
 #[derive(Default)]
 pub struct Stacks {
-    /// Those of call chains apart from the others, whose addresses mean something else.
+    /// Cached stacks, without and with a call chain. They are separate because a printed address means something
+    /// different in each.
     stacks: [ByFrames<Vec<(EventIndex, StackIndex)>>; 2],
     locations: Map<Role, ByFrames<LocationIndex>>,
     modules: Map<String, ModuleRef>,
@@ -84,7 +85,8 @@ impl Stacks {
         for (depth, group) in groups.into_iter().enumerate() {
             let in_kernel = depth < kernel_frames;
             let interrupted = depth == 0 || depth == kernel_frames || above_signal;
-            // Where nothing says that perf has moved a caller already, it moves again: no call is shorter than two bytes.
+            // Unless the text shows that return addresses were already moved back by one, move them. Doing so twice is
+            // harmless, as no call is shorter than two bytes.
             let moved = text.layout.simpleperf || (!in_kernel && (text.notes.unwound || text.notes.branch_stacks));
             let role = Role { in_chain: sample.is_chain, in_kernel, is_return_address: !interrupted && !moved };
             locations.push(self.location(text, sample, group, role, builder));
@@ -125,7 +127,8 @@ impl Stacks {
         location
     }
 
-    /// perf takes a function for inlined if its debug name is not its symbol's, and then prints no path.
+    /// Borrows the path of the nearest frame for one that has none. perf marks a function as inlined, and prints no
+    /// path, if its DWARF name differs from its symbol.
     fn borrowed_path(&mut self, text: &Text, sample: &Sample<'_>, frame: &Frame) -> Option<String> {
         let nearest = || {
             let distance = |other: &&Frame| other.address.abs_diff(frame.address);
@@ -161,7 +164,7 @@ fn position(text: &Text, frame: &Frame, module: &ModuleRef, role: Role) -> Posit
     let back = |place: u64| place.saturating_sub(role.is_return_address.into());
     let is_binary =
         matches!(module.kind, ModuleKind::File | ModuleKind::Vdso | ModuleKind::Kernel | ModuleKind::KernelModule);
-    // Such a frame's offset counts from a symbol that perf does not name.
+    // An inlined frame's offset is unusable, as it counts from a symbol that perf does not print.
     let symbol_offset = frame.symbol_offset.filter(|_| !frame.inlined);
     if let (Some(name), Some(offset)) = (&frame.symbol, symbol_offset) {
         let start = frame.address.wrapping_sub(offset);
@@ -170,7 +173,8 @@ fn position(text: &Text, frame: &Frame, module: &ModuleRef, role: Role) -> Posit
     if !is_binary || (frame.inlined && frame.path.is_none()) {
         return Position::Unknown;
     }
-    // Only at an offset is a printed name checked against the binary, which may have been rebuilt.
+    // A named frame gets a file offset or no position. Only for an offset is the name later checked against the binary,
+    // which may have been rebuilt.
     if frame.symbol.is_some() {
         let offset = file_offset(text, frame, role).filter(|_| !role.in_kernel);
         return offset.map_or(Position::Unknown, |offset| Position::Offset(FileOffset(back(offset))));
@@ -191,7 +195,7 @@ fn position(text: &Text, frame: &Frame, module: &ModuleRef, role: Role) -> Posit
 
 /// In a call chain perf prints file offsets; on a sample's own line, run-time addresses.
 fn file_offset(text: &Text, frame: &Frame, role: Role) -> Option<u64> {
-    /// A path is mapped once by each process, and the latest are the likeliest.
+    /// How many of a path's latest mappings are searched. Each process adds one, and the latest are the likeliest.
     const SEARCHED: usize = 1024;
     if role.in_chain && !text.layout.absolute_chains && !text.layout.simpleperf {
         return Some(frame.address).filter(|&offset| offset <= u32::MAX.into());

@@ -23,7 +23,7 @@ pub struct Java {
     bytecode: Map<Arc<str>, (Arc<str>, u64)>,
     renamings: Renamings,
     show_runtime: bool,
-    /// Native code has none.
+    /// The role of each location. Ordinary native code has no entry.
     roles: Map<LocationIndex, Role>,
 }
 
@@ -47,7 +47,7 @@ impl Java {
         !self.renamings.is_empty() && [".odex", ".oat", ".dex"].iter().any(|end| path.ends_with(end))
     }
 
-    /// Differs with the mapping, so that one recording can be stored under several.
+    /// A hash of the ProGuard mappings. It keeps modules apart when one recording is stored with different mappings.
     pub fn naming(&self) -> u64 {
         self.renamings.hash
     }
@@ -79,7 +79,7 @@ impl Java {
         if !self.show_runtime {
             stack = without_runtime(&stack);
         }
-        // A method that was compiled while it ran is on the stack in both forms.
+        // A method that was compiled while it ran is on the stack in both forms, so drop the compiled one.
         let callers = stack.iter().skip(1).map(|(_, role)| *role).chain([None]);
         let kept = stack.iter().zip(callers).filter(|((_, role), caller)| {
             !matches!((role, caller), (Some(Role::Twin(name)), Some(Role::Java(Some(caller)))) if name == caller)
@@ -90,7 +90,7 @@ impl Java {
 
 type Frame<'a> = (LocationIndex, Option<&'a Role>);
 
-/// Drops each unbroken run of the runtime's frames that touches a Java frame, but for what a trampoline calls.
+/// Drops each unbroken run of runtime frames next to a Java frame, but keeps a frame that a JNI trampoline calls.
 fn without_runtime<'a>(stack: &[Frame<'a>]) -> Vec<Frame<'a>> {
     let is_runtime = |frame: &Frame<'_>| matches!(frame.1, Some(Role::Runtime | Role::Trampoline));
     let is_java =

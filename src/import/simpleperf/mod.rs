@@ -70,7 +70,8 @@ impl Device {
         self.extensions.record(record.kind, record.body, header.endian);
     }
 
-    /// Whether callers lie inside their calls already. They do since about the time that the meta section was added.
+    /// Whether return addresses were already moved back into their call instructions. simpleperf began to do that at
+    /// about the time it added the meta section.
     pub fn has_call_sites(&self) -> bool {
         !self.extensions.meta.is_empty()
     }

@@ -10,13 +10,13 @@ use crate::model::{
 
 /// simpleperf's mark, among a mapping's protection bits, for code that a JIT compiler made.
 const PROT_JIT: u32 = 0x4000;
-/// Browsers round larger numbers.
+/// Larger addresses are dropped, because JavaScript would round them.
 const ADDRESS_LIMIT: u64 = 1 << 53;
 
-/// A file as some mappings show it.
+/// A file on the device, and how it was mapped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Image {
-    /// The key of its symbols and its id.
+    /// The path on the device, by which the recording lists the file's symbols and build-id.
     path: String,
     kind: ImageKind,
 }
@@ -71,7 +71,7 @@ impl Device {
             (ImageKind::KernelModule, _) => ModuleKind::KernelModule,
             (ImageKind::Generated, _) | (_, Some(FileKind::SymbolMap)) => ModuleKind::Jit,
             (_, Some(FileKind::Dex)) => ModuleKind::Described,
-            // The file's own names would overrule the restored ones.
+            // Do not look for the file, as its obfuscated names would overrule the restored ones.
             _ if is_renamed => ModuleKind::Described,
             _ if matches!(module.kind, ModuleKind::Kernel | ModuleKind::KernelModule) => ModuleKind::File,
             _ => module.kind,
@@ -163,7 +163,8 @@ impl Device {
         SymbolLookup { position, address, looked_up: address.unwrap_or(0), symbol: symbol.cloned() }
     }
 
-    /// Positions must hold from boot to boot, so they count from the best anchor that the recording has.
+    /// Looks up a kernel address. Its position must not depend on the boot, so it counts from `_text`, else from
+    /// `_stext`, else from its own symbol.
     fn look_up_in_kernel(&mut self, running: u64, start: Option<u64>) -> SymbolLookup {
         let kernel = self.extensions.files.get(KERNEL);
         let find_text = || Some(kernel?.symbols.iter().find(|symbol| &*symbol.name == "_text")?.start);
@@ -187,9 +188,9 @@ impl Device {
 /// What the recording's own symbols say about one address.
 struct SymbolLookup {
     position: Position,
-    /// As the binary counts it.
+    /// The address in the binary's own address space.
     address: Option<u64>,
-    /// As the stored symbols count it.
+    /// The address that was searched for among the recording's symbols.
     looked_up: u64,
     symbol: Option<Symbol>,
 }

@@ -33,7 +33,7 @@ struct Members<'a> {
 pub fn ingest(connection: &Connection, run: RunId, input: &Input, sources: &SourceFinder) -> Result<()> {
     let mut objects = by_object(input)?;
     pair_across_folders(&mut objects);
-    // An unpacked file's date is that of the unpacking.
+    // Ignore the times of files from an archive, which only show when they were unpacked.
     let latest = |pick: for<'a> fn(&Members<'a>) -> Option<&'a Member>| {
         let members = objects.values().filter_map(pick).filter(|_| input.unpacked.is_none());
         members.filter_map(|member| member.path.metadata().ok()?.modified().ok()).max()
@@ -83,8 +83,8 @@ fn by_object(input: &Input) -> Result<BTreeMap<String, Members<'_>>> {
     Ok(objects)
 }
 
-/// `GCOV_PREFIX` and `-fprofile-dir` put a gcda apart from its gcno, and the latter spells its path with `#`.
-/// A gcda alone takes the gcno with its base name and stamp, if there is only one.
+/// Pairs a lone gcda with the gcno of the same base name and stamp, if there is exactly one. `GCOV_PREFIX` and
+/// `-fprofile-dir` put a gcda in another folder, and the latter spells its path with `#`.
 fn pair_across_folders(objects: &mut BTreeMap<String, Members<'_>>) {
     if objects.values().all(|members| members.gcno.is_some()) {
         return;

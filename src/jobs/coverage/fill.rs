@@ -97,7 +97,7 @@ impl Filled<'_> {
         Ok(())
     }
 
-    /// `find` gives the text of each of some paths. Returns what the run lacks.
+    /// Writes the source files, whose texts `find` supplies in batches. Returns diagnostics for what the run lacks.
     pub fn finish(self, mut find: impl FnMut(&[&str]) -> Result<Vec<Option<Text>>>) -> Result<Vec<Diagnostic>> {
         let mut files = self.pool.into_files()?;
         for batch in files.chunks_mut(BATCH) {

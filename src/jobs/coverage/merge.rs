@@ -21,7 +21,7 @@ struct Part<'a> {
     origin: &'a str,
     weight: i64,
     object: Object,
-    /// Loaded only where it is used, or where no counters vouch for it.
+    /// Loaded only if the merged object uses it, or if it must be compared because this part has no counters to check.
     graph: Option<PackedGraph>,
 }
 
@@ -149,7 +149,7 @@ fn check_same_code([(a, a_graph), (b, b_graph)]: [(&str, &PackedGraph); 2]) -> R
 fn solve(Merged { mut object, mut counts, graph }: Merged) -> Result<Solved> {
     let gcno = graph.map(|graph| graph.unpack()).transpose()?;
     let graph = gcno.as_deref().map(Graph::parse).transpose()?;
-    // Builds of the same code differ in their stamps, and gcov wants that of the gcno.
+    // Builds of the same code have different stamps, and gcov requires the gcda's to match the gcno's.
     if let (Some(counts), Some(graph)) = (&mut counts, &graph) {
         counts.header.stamp = graph.header.stamp;
     }
@@ -157,8 +157,8 @@ fn solve(Merged { mut object, mut counts, graph }: Merged) -> Result<Solved> {
     Solved::new(object, counts.as_ref(), graph.as_ref())
 }
 
-/// `ids` are the texts of one file in the inputs that have it. If they all agree, every line of the
-/// merged file has its text stored already.
+/// The text of a merged file: the first of the inputs' texts `ids`. It is reused as stored only if all inputs agree, as
+/// only then are all the needed lines stored.
 fn first_text(connection: &Connection, ids: &[Option<i64>]) -> Result<Option<Text>> {
     let text =
         |&id: &i64| if ids.iter().all_equal() { Ok(Text::Stored(id)) } else { Text::new(texts::text(connection, id)?) };

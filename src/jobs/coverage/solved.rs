@@ -1,4 +1,4 @@
-//! All that follows from one object's files, worked out apart from the database.
+//! Computes the counts of one object from its gcda and gcno, without using the database.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -24,7 +24,7 @@ pub struct Function {
     pub row: write::Function,
 }
 
-/// What a site saw.
+/// An observation of one counter site, with the function that it belongs to.
 pub struct Seen {
     pub ident: u32,
     pub function: Option<usize>,
@@ -66,7 +66,7 @@ impl Solved {
         })
     }
 
-    /// For a graph that does not come from this database.
+    /// Attaches the gcno to be stored, for a graph that does not come from this database.
     pub fn with_new_graph(mut self, gcno: Option<&[u8]>, graph: Option<&Graph<'_>>) -> Result<Self> {
         let arcs = graph.iter().flat_map(|graph| &graph.functions).flat_map(|function| {
             let lines = function.block_lines();
@@ -105,7 +105,7 @@ fn code(graph: &Graph<'_>, flows: &[Flow], found_directory: Option<&str>) -> Res
     Ok(Code { files, functions: functions.collect(), lines: counted.lines })
 }
 
-/// One spelling for a header that objects reach from different folders.
+/// Removes `.` and `..`, so that a header has one path even if objects include it from different folders.
 fn without_dots(path: &Path) -> String {
     let mut plain = PathBuf::new();
     for part in path.components() {
@@ -127,7 +127,7 @@ fn arc_counts(flows: &[Flow]) -> Vec<(usize, ArcCounts)> {
     rows
 }
 
-/// Arc counters are listed only where there is no graph to give them a meaning.
+/// The rows of `_coverage_values`. Arc counters are included only if there is no graph to turn them into line counts.
 fn values(counts: &Counts, graph: Option<&Graph<'_>>) -> Vec<Seen> {
     let functions = graph.iter().flat_map(|graph| graph.functions.iter().enumerate());
     let indexes: Map<_, _> = functions.map(|(index, function)| (function.key, index)).collect();

@@ -17,7 +17,8 @@ use crate::store::runs::RunId;
 pub fn fill(connection: &Connection, run: RunId, inputs: &[Input<'_>]) -> Result<()> {
     let events = plan::common_events(connection, inputs)?;
     let mut writer = SampleWriter::new(connection, run)?;
-    // The builder's sink must be `Send`, and the connection is not.
+    // Samples reach the writer through a channel, because the builder's sink must be `Send` and cannot hold the
+    // connection.
     let (sender, batches) = mpsc::channel();
     let mut send = move |batch: Vec<Sample>| Ok(sender.send(batch)?);
     let mut write_batches = || batches.try_iter().try_for_each(|batch| writer.write(&batch));
@@ -110,7 +111,8 @@ impl Sum<'_> {
         self.builder.task(Task { labels, ..task.clone() })
     }
 
-    /// Modules are told apart by the binary that they turned out to be, however their recordings described them.
+    /// Copies a location into the sum. Modules that resolved to the same stored binary become one, even if their
+    /// recordings described them differently.
     fn location(&mut self, location: &Location, modules: &[RunModule]) -> LocationIndex {
         let link = &modules[location.module.index()];
         let module = *self.modules.entry(link.module).or_insert_with(|| {

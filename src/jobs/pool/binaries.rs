@@ -1,4 +1,4 @@
-//! Finds each of another database's binaries in this one, and stores what the two know together.
+//! Matches another database's binaries to this one's, and stores the union of their facts.
 
 use std::sync::Arc;
 
@@ -28,11 +28,11 @@ pub struct Binaries(Map<ModuleId, Taken>);
 struct Taken {
     module: ModuleId,
     clash: Option<Finding>,
-    /// Its runs have other names, lines or source here than there.
+    /// Whether the binary's names, lines or source text here differ from those in the other database.
     differs: bool,
 }
 
-/// Where a binary goes.
+/// The row in this database, if any, that a binary of the other database matches.
 struct Counterpart {
     stored: Option<Module>,
     /// The other database's row, under the key that it gets here.
@@ -41,7 +41,8 @@ struct Counterpart {
 }
 
 impl Binaries {
-    /// Takes the binaries of `new` runs. Of `known` runs, it takes only what adds to binaries that are here.
+    /// Copies the binaries of `new` runs. Those of `known` runs are used only to improve binaries that this database
+    /// has already.
     pub fn take(
         connection: &Connection,
         source: &Connection,
@@ -84,7 +85,7 @@ impl Binaries {
         Ok(Self(taken))
     }
 
-    /// A new run's link to a binary, as it is here.
+    /// Translates a copied run's link to a binary into this database's ids.
     pub fn link(&self, theirs: &RunModule) -> RunModule {
         let Taken { module, clash, .. } = &self.0[&theirs.module];
         let findings = theirs.findings.iter().chain(clash).cloned().collect();
@@ -96,7 +97,8 @@ impl Binaries {
     }
 }
 
-/// As at ingest, a padded build-id meets its whole one, and other code under a stored build-id gets a key of its own.
+/// Matches by the rules of an ingest: a padded build-id matches the whole one, and different code under a stored
+/// build-id gets a key of its own.
 fn counterpart(connection: &Connection, offered: Module) -> Result<Counterpart> {
     let stored = match offered.short_id.as_ref().and_then(|_| BuildId::from_hex(&offered.key)) {
         Some(id) => stored_with_id(connection, &id, offered.evidence > Evidence::None || offered.has_code)?,

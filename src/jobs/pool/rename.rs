@@ -1,4 +1,5 @@
-//! Names again, by the better side's stored facts, what the worse side knew. Old names stay where those say less.
+//! When two databases know one binary, resolves the places and instructions of the one with worse debug information
+//! again, using the facts of the other. An old name is kept if those facts give less detail.
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -18,10 +19,11 @@ enum Target {
 }
 
 impl Renaming {
-    /// `own` are the facts that the place comes from.
+    /// Queues a place to be resolved again. `own` are the facts that it comes from.
     pub fn add_place(&mut self, index: usize, place: &Place, own: &Facts, united: &Facts) {
         let mut description = own.describe(place);
-        // The kernel's symbols are stored one by one, so the better side may lack this one.
+        // Pass on the symbol's extent: only the kernel symbols that a run used are stored, so the other database may
+        // lack it.
         let loose = own.symbols.iter().rev().take_while(|symbol| symbol.is_loose);
         let mut covering = loose.filter(|symbol| place.address.is_some_and(|address| symbol.covers(address)));
         description.symbol = covering.next().and_then(|symbol| symbol.extent);
@@ -37,7 +39,8 @@ impl Renaming {
         self.0.push((Target::Instruction(index), position, Description::of_symbol(&function.name)));
     }
 
-    /// `facts` has no places, and gets `places`.
+    /// Resolves the queued items against `facts`, which must have no places. Returns the facts with the updated
+    /// `places`.
     pub fn apply(self, facts: Facts, mut places: Vec<Place>, reference: &ModuleRef) -> Result<Facts> {
         let wants = self.0.iter().map(|(_, position, description)| Want { position, description: Some(description) });
         let request = Request {
@@ -61,7 +64,8 @@ impl Renaming {
     }
 }
 
-/// A decoded instruction knows its own line and what was inlined there, though not the lines of those calls.
+/// The frames at an address, rebuilt from the stored instruction there. Only the innermost gets a line, as an
+/// instruction does not store the lines of its inlined calls.
 fn decoded_frames(facts: &Facts, address: Address) -> Option<Vec<DescribedFrame>> {
     let before = facts.instructions.partition_point(|instruction| instruction.decoded.address <= address);
     let instruction = facts.instructions[..before].last()?;

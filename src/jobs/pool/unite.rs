@@ -1,7 +1,7 @@
 //! The union of what two databases know about one binary.
 //!
-//! The side with the better files gives the symbols and functions. Our places and files keep their
-//! numbers, as stored runs refer to them.
+//! "Ours" is the database being written, and "theirs" the one being read. The side with the better debug information
+//! supplies the symbols and functions. Our places and files keep their indexes, as stored runs refer to them.
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -18,7 +18,7 @@ pub struct United {
     pub facts: Facts,
     /// The number that each of their files now has.
     pub their_files: Vec<FileIndex>,
-    /// The files whose text is to be theirs.
+    /// The files whose text must be copied from their database.
     pub their_texts: Vec<FileIndex>,
     pub adds_anything: bool,
     /// Whether a side's runs now have other sums or diagnostics.
@@ -45,7 +45,7 @@ pub fn unite(mut ours: Facts, mut theirs: Facts, reference: &ModuleRef) -> Resul
     if facts.segments.0.is_empty() || other.module.has_code && !base.module.has_code {
         facts.segments = other.segments.clone();
     }
-    // The names of worse files are no part of the union. What they named is named again below.
+    // Keep the other side's functions only if its evidence is equal. Otherwise its places are resolved again below.
     let functions = (other.module.evidence == base.module.evidence).then(|| add_functions(&mut facts, other));
     add_symbols(&mut facts, other, functions.as_deref());
     let function = |side: usize, own: FunctionIndex| match &functions {
@@ -112,8 +112,8 @@ fn module(sides: &[Facts; 2], better: usize) -> Module {
     }
 }
 
-/// Gives both sides one list of files. Returns the new numbers of theirs, those whose text is better
-/// than ours, and whether any of ours is better than theirs.
+/// Gives both sides one list of source files. Returns the new index of each of their files, the files for which they
+/// have the better text, and whether we have the better text for any.
 fn share_files(ours: &mut Facts, theirs: &mut Facts) -> (Vec<FileIndex>, Vec<FileIndex>, bool) {
     let mut paths: Interner<String> = ours.files.iter().map(|file| file.path.clone()).collect();
     let worth = |file: &SourceFile| (file.has_text, file.has_text && !file.is_doubtful);
@@ -153,7 +153,8 @@ fn add_functions(facts: &mut Facts, other: &Facts) -> Vec<FunctionIndex> {
     numbers
 }
 
-/// `functions` are the new numbers of `other`'s, if its names are as good.
+/// Merges in `other`'s symbols. `functions` maps its function indexes to the new ones, and is `None` if its evidence is
+/// worse, in which case no symbol is added.
 fn add_symbols(facts: &mut Facts, other: &Facts, functions: Option<&[FunctionIndex]>) {
     let known: Map<_, _> =
         facts.symbols.iter().enumerate().map(|(at, symbol)| ((symbol.start(), &*symbol.raw), at)).collect();
@@ -172,7 +173,8 @@ fn add_symbols(facts: &mut Facts, other: &Facts, functions: Option<&[FunctionInd
     }
 }
 
-/// For each position, ours first, the side that tells most about it.
+/// For each position, the more detailed of the two sides' places, with its side. Our positions come first, in their
+/// stored order.
 fn best_places<'a>(sides: &'a [Facts; 2], alters: &mut [bool; 2]) -> Vec<(usize, &'a Place)> {
     let worth = |side: usize, place: &Place| {
         let facts = &sides[side];

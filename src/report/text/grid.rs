@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::io::{Result, Write};
 
-use console::{Style, measure_text_width};
+use console::Style;
 
+use super::layout::{self, Column, text_width};
 use super::names;
 use crate::model::printable;
 
-const GAP: &str = "  ";
 const NARROWEST: usize = 12;
 /// For names, when the output is no terminal.
 const WIDEST: usize = 120;
@@ -117,10 +117,6 @@ impl Cell {
     }
 }
 
-fn text_width(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { measure_text_width(text) }
-}
-
 /// Columns that no row fills are left out.
 #[derive(Default)]
 pub struct Grid {
@@ -144,49 +140,33 @@ impl Grid {
     }
 
     pub fn write(&self, screen: Screen, out: &mut dyn Write) -> Result<()> {
-        let widths = self.widths(screen);
+        let (shown, mut columns): (Vec<_>, Vec<_>) =
+            (0..self.columns.len()).filter_map(|index| Some((index, self.measure(index, screen)?))).unzip();
+        layout::narrow(&mut columns, screen.width.unwrap_or(usize::MAX));
         let titles: Vec<_> = self.columns.iter().map(|(title, _)| title.clone()).collect();
-        let rule = "─".repeat(full_width(&widths));
-        for row in std::iter::once(&titles).filter(|_| !self.rows.is_empty()).chain(&self.rows) {
-            let line =
-                if row.is_empty() { screen.paint(Tone::Faint, &rule) } else { self.line(row, &widths, screen).into() };
-            writeln!(out, "{}", line.trim_end())?;
+        let rows = std::iter::once(&titles).filter(|_| !self.rows.is_empty()).chain(&self.rows);
+        let texts = |row: &Vec<Cell>| {
+            let cells = shown.iter().zip(&columns).filter_map(|(&index, column)| {
+                let cell = row.get(index)?;
+                Some(screen.paint(cell.tone, &cell.fitted(self.columns[index].1, column.width, screen)).into_owned())
+            });
+            cells.collect()
+        };
+        let mut lines = layout::lines(&columns, false, rows.clone().map(texts)).into_iter();
+        let rule = "─".repeat(layout::full_width(&columns));
+        for row in rows {
+            let line = lines.next().unwrap_or_default();
+            writeln!(out, "{}", if row.is_empty() { screen.paint(Tone::Faint, &rule) } else { line.into() })?;
         }
         Ok(())
     }
 
-    fn line(&self, row: &[Cell], widths: &[usize], screen: Screen) -> String {
-        let mut line = String::new();
-        for ((cell, &(_, fit)), &width) in row.iter().zip(&self.columns).zip(widths).filter(|(_, width)| **width > 0) {
-            let text = cell.fitted(fit, width, screen);
-            let padding = " ".repeat(width.saturating_sub(text_width(&text)));
-            let text = screen.paint(cell.tone, &text);
-            line.extend(if fit == Fit::Number {
-                [&padding, text.as_ref(), GAP]
-            } else {
-                [&text, padding.as_str(), GAP]
-            });
-        }
-        line
+    fn measure(&self, index: usize, screen: Screen) -> Option<Column> {
+        let (title, fit) = &self.columns[index];
+        let is_flexible = matches!(fit, Fit::Name | Fit::Text);
+        let widest = self.rows.iter().filter_map(|row| row.get(index)).map(Cell::width).max().filter(|&w| w > 0)?;
+        let limit = screen.width.unwrap_or(if is_flexible { WIDEST } else { usize::MAX });
+        let width = widest.max(title.width()).min(limit.max(NARROWEST * 3));
+        Some(Column { width, narrowest: if is_flexible { NARROWEST } else { width }, is_numeric: *fit == Fit::Number })
     }
-
-    fn widths(&self, screen: Screen) -> Vec<usize> {
-        let is_flexible = |column: usize| matches!(self.columns[column].1, Fit::Name | Fit::Text);
-        let natural = |column: usize| {
-            let widest = self.rows.iter().filter_map(|row| row.get(column)).map(Cell::width).max().unwrap_or(0);
-            let limit = screen.width.unwrap_or(if is_flexible(column) { WIDEST } else { usize::MAX });
-            if widest == 0 { 0 } else { widest.max(self.columns[column].0.width()).min(limit.max(NARROWEST * 3)) }
-        };
-        let mut widths: Vec<usize> = (0..self.columns.len()).map(natural).collect();
-        while screen.width.is_some_and(|room| full_width(&widths) > room) {
-            let shrinkable = (0..widths.len()).filter(|&column| is_flexible(column) && widths[column] > NARROWEST);
-            let Some(widest) = shrinkable.max_by_key(|&column| widths[column]) else { break };
-            widths[widest] -= 1;
-        }
-        widths
-    }
-}
-
-fn full_width(widths: &[usize]) -> usize {
-    widths.iter().filter(|&&width| width > 0).map(|width| width + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
 }

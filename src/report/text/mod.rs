@@ -3,6 +3,7 @@
 pub mod annotate;
 pub mod callgraph;
 mod grid;
+pub mod layout;
 pub mod names;
 pub mod paired;
 pub mod top;

@@ -7,7 +7,7 @@ use super::{Object, PackedGraph, within};
 use crate::store::bulk::{self, row};
 use crate::store::runs::RunId;
 
-/// Reading one count takes time in proportion to its row.
+/// Rows are kept short, because reading one count takes time in proportion to its row's length.
 const ARCS_PER_ROW: usize = 64;
 
 pub struct Arc {
@@ -137,7 +137,7 @@ pub struct File {
     pub id: i64,
     pub path: String,
     pub text_id: Option<i64>,
-    /// A function's id is its index here, within the file's id.
+    /// A function's id is `within(id, index)`: the file's id combined with its index in this list.
     pub functions: Vec<Function>,
     /// In order.
     pub lines: Vec<Line>,

@@ -58,7 +58,7 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
     Ok(facts)
 }
 
-/// Everything else indexes these lists without looking.
+/// Whether all indexes in the facts are in range. Other code relies on that, and would panic on a damaged database.
 fn is_consistent(facts: &Facts) -> bool {
     let has_function = |function: FunctionIndex| function.index() < facts.functions.len();
     let has_file = |line: Option<Line>| line.is_none_or(|line| line.file.index() < facts.files.len());

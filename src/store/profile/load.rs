@@ -1,4 +1,4 @@
-//! A run's rows become a profile again.
+//! Loads a stored run as a profile.
 
 use std::ops::Range;
 
@@ -22,7 +22,7 @@ pub struct StoredRun {
     pub profile: Profile,
     /// One for each of the profile's modules.
     pub modules: Vec<RunModule>,
-    /// Without symbols.
+    /// The binaries' facts here are loaded without their symbols.
     pub resolved: Resolved,
 }
 

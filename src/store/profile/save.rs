@@ -1,4 +1,4 @@
-//! A profile becomes rows.
+//! Writes a profile's rows.
 
 use anyhow::Result;
 use rusqlite::Connection;
@@ -34,7 +34,7 @@ impl<'a> SampleWriter<'a> {
         Ok(())
     }
 
-    /// Closes the run's ranges.
+    /// Stores the id ranges of the run's samples, stacks, chains and tasks.
     pub fn finish(mut self, profile: &Profile) -> Result<()> {
         self.ranges.stacks.end += profile.stacks.len() as i64;
         self.ranges.chains.end += profile.chains.len() as i64;
