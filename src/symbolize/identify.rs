@@ -14,14 +14,15 @@ pub struct Claim<'a> {
     pub reference: &'a ModuleRef,
     pub recorded: Option<RecordedId>,
     pub binary: &'a Binary,
-    /// Makes the key of a module that has nothing else.
+    /// Goes into the key of a module that has neither a build-id nor code to hash.
     pub recording_digest: &'a str,
 }
 
-/// Finds or adds the module. A second piece of code under a stored build-id gets a key of its own, and a finding.
+/// Finds or adds the module's row. If different code is stored under its build-id, it gets a key of its own and a
+/// finding.
 pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, Option<Finding>)> {
     let Claim { reference, recorded, binary, .. } = claim;
-    // The kernel patches its vDSO to suit the CPU.
+    // Ignore the code hash of a vDSO that has a build-id, because the kernel patches that code to suit the CPU.
     let code_hash = binary
         .code
         .as_ref()
@@ -57,7 +58,10 @@ pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, O
     };
     let is_taken = modules::by_key(connection, &key)?.is_some_and(|stored| binary.differs_from(&stored));
     let key = if is_taken {
-        format!("code:{:032x}", xxh3_128(format!("{key} {:?}", binary.names_hash()).as_bytes()))
+        // The same code is stored under other function names, so the names go into the key too.
+        // Databases hold these keys: the hashed text must stay `KEY Some("COUNT:HASH")` or `KEY None`.
+        let names = binary.names_hash().map(|names| names.to_string());
+        format!("code:{:032x}", xxh3_128(format!("{key} {names:?}").as_bytes()))
     } else {
         key
     };
@@ -65,7 +69,8 @@ pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, O
     Ok((complete(connection, module, claim, code_hash)?, clash))
 }
 
-/// A recording may hold an id padded or cut. The module takes the whole id once a file shows it.
+/// Finds the stored module with a build-id, which a recording may have padded or cut. If `is_whole`, the id was read
+/// from a file and replaces the module's key.
 pub fn stored_with_id(connection: &Connection, id: &BuildId, is_whole: bool) -> Result<Option<Module>> {
     let (key, short) = (id.to_string(), id.short().to_string());
     let mut candidates = modules::by_short_id(connection, &short)?;
@@ -107,7 +112,7 @@ fn complete(connection: &Connection, mut module: Module, claim: &Claim<'_>, code
     let arch = claim.binary.any_file().map(|file| file.arch).or(claim.binary.code.as_ref().map(|code| code.arch));
     module.arch = arch.and_then(Arch::name).map(str::to_owned).or(module.arch);
     module.code_hash = module.code_hash.or(code_hash.map(str::to_owned));
-    module.names_hash = module.names_hash.or(claim.binary.names_hash().map(str::to_owned));
+    module.names_hash = module.names_hash.or(claim.binary.names_hash());
     modules::save(connection, &module)?;
     Ok(module)
 }

@@ -10,7 +10,8 @@ use crate::model::{Map, ProfileBuilder, Set, Task, TaskIndex};
 /// after this many others have ended.
 const ENDED_PROCESSES_KEPT: usize = 1024;
 
-type Place = (Option<(i32, i32)>, Option<u32>);
+/// A sample's `(pid, tid)` and CPU, each if it was recorded.
+type ThreadAndCpu = (Option<(i32, i32)>, Option<u32>);
 
 #[derive(Default)]
 pub struct Tasks {
@@ -18,9 +19,9 @@ pub struct Tasks {
     /// The threads that are known to run, by process.
     living: Map<i32, Set<i32>>,
     ended: VecDeque<i32>,
-    /// By thread and CPU, until a name changes.
-    indexes: Map<Place, TaskIndex>,
-    last: Option<(Place, TaskIndex)>,
+    /// A cache of task indexes, emptied whenever a thread's name changes.
+    indexes: Map<ThreadAndCpu, TaskIndex>,
+    last: Option<(ThreadAndCpu, TaskIndex)>,
 }
 
 impl Tasks {
@@ -60,7 +61,7 @@ impl Tasks {
         cpu: Option<u32>,
         builder: &mut ProfileBuilder<'_>,
     ) -> TaskIndex {
-        if let Some((_, index)) = self.last.filter(|(place, _)| *place == (thread, cpu)) {
+        if let Some((_, index)) = self.last.filter(|(key, _)| *key == (thread, cpu)) {
             return index;
         }
         let index = *self.indexes.entry((thread, cpu)).or_insert_with(|| {
@@ -78,7 +79,7 @@ impl Tasks {
             Some(name) => self.names.insert(tid, name),
             None => self.names.remove(&tid),
         };
-        // Clearing would cost the table's whole capacity each time.
+        // Replace the map, because `clear` takes time in proportion to its capacity.
         self.indexes = Map::default();
         self.last = None;
     }

@@ -10,13 +10,13 @@ use crate::model::{
 
 /// simpleperf's mark, among a mapping's protection bits, for code that a JIT compiler made.
 const PROT_JIT: u32 = 0x4000;
-/// Browsers round larger numbers.
+/// Larger addresses are dropped, because JavaScript would round them.
 const ADDRESS_LIMIT: u64 = 1 << 53;
 
-/// A file as some mappings show it.
+/// A file on the device, and how it was mapped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Image {
-    /// The key of its symbols and its id.
+    /// The path on the device, by which the recording lists the file's symbols and build-id.
     path: String,
     kind: ImageKind,
 }
@@ -71,7 +71,7 @@ impl Device {
             (ImageKind::KernelModule, _) => ModuleKind::KernelModule,
             (ImageKind::Generated, _) | (_, Some(FileKind::SymbolMap)) => ModuleKind::Jit,
             (_, Some(FileKind::Dex)) => ModuleKind::Described,
-            // The file's own names would overrule the restored ones.
+            // Do not look for the file, as its obfuscated names would overrule the restored ones.
             _ if is_renamed => ModuleKind::Described,
             _ if matches!(module.kind, ModuleKind::Kernel | ModuleKind::KernelModule) => ModuleKind::File,
             _ => module.kind,
@@ -95,22 +95,28 @@ impl Device {
         offset: FileOffset,
         builder: &mut ProfileBuilder<'_>,
     ) -> LocationIndex {
-        let place = self.place(image, address.0, offset.0);
-        let compiled = place.symbol.as_ref().filter(|_| image.kind == ImageKind::Generated);
+        let lookup = self.look_up(image, address.0, offset.0);
+        let compiled = lookup.symbol.as_ref().filter(|_| image.kind == ImageKind::Generated);
         let Some((dex, start)) = compiled.and_then(|symbol| self.java.bytecode_of(symbol)) else {
-            return self.add(image, place, false, builder);
+            return self.add(image, lookup, false, builder);
         };
         let dex = Image { path: dex.to_owned(), kind: ImageKind::File(0) };
-        let place = self.place(&dex, start, start);
-        self.add(&dex, place, true, builder)
+        let lookup = self.look_up(&dex, start, start);
+        self.add(&dex, lookup, true, builder)
     }
 
-    fn add(&mut self, image: &Image, place: Place, is_twin: bool, builder: &mut ProfileBuilder<'_>) -> LocationIndex {
+    fn add(
+        &mut self,
+        image: &Image,
+        lookup: SymbolLookup,
+        is_twin: bool,
+        builder: &mut ProfileBuilder<'_>,
+    ) -> LocationIndex {
         let module = builder.module(self.module(image));
-        let location = builder.location(module, place.position);
+        let location = builder.location(module, lookup.position);
         let is_dex = self.extensions.files.get(&image.path).is_some_and(|file| file.kind == FileKind::Dex);
         let is_java = is_dex || is_bytecode(&image.path) || image.kind == ImageKind::Generated;
-        let stored = place.symbol.as_ref().map(|symbol| symbol.name.clone());
+        let stored = lookup.symbol.as_ref().map(|symbol| symbol.name.clone());
         if is_java {
             self.java.note_method(location, stored.clone(), is_twin);
         } else {
@@ -120,18 +126,18 @@ impl Device {
         let original = original.and_then(|name| self.java.original(name));
         let name = original.as_deref().or(stored.as_deref());
         let mut description = name.map(Description::of_symbol).unwrap_or_default();
-        description.address = place.address.filter(|&address| address < ADDRESS_LIMIT).map(Address);
-        let symbol_start = |symbol: &Symbol| description.address?.0.checked_sub(place.looked_up - symbol.start);
-        description.symbol = place.symbol.and_then(|symbol| Some((Address(symbol_start(&symbol)?), symbol.size)));
+        description.address = lookup.address.filter(|&address| address < ADDRESS_LIMIT).map(Address);
+        let symbol_start = |symbol: &Symbol| description.address?.0.checked_sub(lookup.looked_up - symbol.start);
+        description.symbol = lookup.symbol.and_then(|symbol| Some((Address(symbol_start(&symbol)?), symbol.size)));
         if description != Description::default() {
             builder.describe(location, || description);
         }
         location
     }
 
-    fn place(&mut self, image: &Image, running: u64, offset: u64) -> Place {
+    fn look_up(&mut self, image: &Image, running: u64, offset: u64) -> SymbolLookup {
         if let ImageKind::Kernel(start) = image.kind {
-            return self.kernel_place(running, start);
+            return self.look_up_in_kernel(running, start);
         }
         let file = self.extensions.files.get(&image.path);
         let in_file = |base: u64| {
@@ -152,13 +158,14 @@ impl Device {
         if symbol.is_none() && image.kind == ImageKind::KernelModule {
             // Without the module's file, the device had only the kernel's list, at run-time addresses.
             let listed = file.and_then(|file| file.symbols.at(running)).or(self.kernel_symbol(running));
-            return Place { position, address: None, looked_up: running, symbol: listed.cloned() };
+            return SymbolLookup { position, address: None, looked_up: running, symbol: listed.cloned() };
         }
-        Place { position, address, looked_up: address.unwrap_or(0), symbol: symbol.cloned() }
+        SymbolLookup { position, address, looked_up: address.unwrap_or(0), symbol: symbol.cloned() }
     }
 
-    /// Positions must hold from boot to boot, so they count from the best anchor that the recording has.
-    fn kernel_place(&mut self, running: u64, start: Option<u64>) -> Place {
+    /// Looks up a kernel address. Its position must not depend on the boot, so it counts from `_text`, else from
+    /// `_stext`, else from its own symbol.
+    fn look_up_in_kernel(&mut self, running: u64, start: Option<u64>) -> SymbolLookup {
         let kernel = self.extensions.files.get(KERNEL);
         let find_text = || Some(kernel?.symbols.iter().find(|symbol| &*symbol.name == "_text")?.start);
         let past = |anchor: Option<u64>| running.checked_sub(anchor?).filter(|&offset| offset <= u32::MAX.into());
@@ -170,7 +177,7 @@ impl Device {
             (.., Some(symbol)) => Position::Symbol { name: symbol.name.clone(), offset: running - symbol.start },
             _ => Position::Unknown,
         };
-        Place { position, address, looked_up: running, symbol }
+        SymbolLookup { position, address, looked_up: running, symbol }
     }
 
     fn kernel_symbol(&self, running: u64) -> Option<&Symbol> {
@@ -178,11 +185,12 @@ impl Device {
     }
 }
 
-struct Place {
+/// What the recording's own symbols say about one address.
+struct SymbolLookup {
     position: Position,
-    /// As the binary counts it.
+    /// The address in the binary's own address space.
     address: Option<u64>,
-    /// As the stored symbols count it.
+    /// The address that was searched for among the recording's symbols.
     looked_up: u64,
     symbol: Option<Symbol>,
 }
