@@ -30,6 +30,7 @@ mod format;
 mod git;
 mod import;
 mod jobs;
+mod measure;
 mod model;
 #[cfg(test)]
 mod mutation;

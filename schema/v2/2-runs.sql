@@ -54,3 +54,20 @@ CREATE VIEW compilers AS SELECT
   c.compiler AS compiler -- TEXT: The compiler and its version, as the debug information names them. GCC adds its flags.
 FROM _modules m
 JOIN _compilers c ON c.module_id = m.id;
+
+INSERT INTO _endings VALUES (7, 'no_frame_pointer');
+
+DROP VIEW stacks;
+-- One row per distinct stack of a run and event.
+CREATE VIEW stacks AS SELECT
+  r.name AS run, -- TEXT: The run's name.
+  e.name AS event, -- TEXT: The event's plain name.
+  k.id AS stack_id, -- INTEGER: Joins samples and stack_frames.
+  n.name AS ending, -- TEXT: Why it ends: complete, not_recorded, frame_limit, stack_bytes, unmapped_address, no_unwind_info, no_frame_pointer or unknown.
+  k.samples AS samples, -- INTEGER: Samples with this stack.
+  k.weight AS weight -- INTEGER: Their weight.
+FROM _runs r
+JOIN _stacks k ON k.id BETWEEN r.first_stack AND r.last_stack
+JOIN _events e ON e.id = k.event_id AND e.run_id = r.id
+JOIN _endings n ON n.id = k.ending
+WHERE r.histogram = 0;

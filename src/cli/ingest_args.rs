@@ -13,7 +13,7 @@ use crate::jobs::ingest::Naming;
 use crate::model::BuildId;
 use crate::model::facts::EpmScope;
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Naming the run")]
 pub struct NamingArgs {
     /// The run's name [default: the file's stem and twelve digits of its digest]
@@ -53,7 +53,7 @@ impl NamingArgs {
         }
         // `HEAD` means another commit tomorrow. Any other name is the user's own.
         let commit = commit.map(|name| name.starts_with("HEAD").then(|| git::resolve(&name)).flatten().unwrap_or(name));
-        Ok(Naming { run, commit, branch, benchmark, host, labels, replace })
+        Ok(Naming { run, commit, branch, benchmark, host, labels, replace, cpu_ns: None })
     }
 }
 

@@ -24,6 +24,7 @@ const ERROR: u8 = 2;
 const MOST_THREADS: usize = 8;
 
 const EXAMPLES: &str = "Examples:
+  pipa-db ab main . --build make -- ./bench
   perf record -g ./app && pipa-db ingest --run before
   pipa-db top before
   pipa-db diff before after --by line

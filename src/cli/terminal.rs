@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use crate::measure::Failed;
 use crate::model::printable;
 
 pub fn note(message: &str) {
@@ -14,6 +15,9 @@ pub fn warn(message: &str) {
 }
 
 pub fn error(error: &anyhow::Error) {
+    if let Some(failed) = error.downcast_ref::<Failed>() {
+        failed.output.lines().for_each(|line| note(&line.replace('\t', "    ")));
+    }
     let mut causes: Vec<String> = Vec::new();
     for cause in error.chain() {
         causes.push(cause.to_string());

@@ -173,7 +173,7 @@ mod tests {
 
     impl Machine {
         fn uniform(&mut self) -> f64 {
-            (-1.0..1.0).new_tree(&mut self.0).unwrap().current()
+            (-1.0..1.0_f64).new_tree(&mut self.0).unwrap().current()
         }
 
         /// About normal, and now and then eight times as far out.

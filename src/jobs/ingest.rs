@@ -30,6 +30,8 @@ pub struct Naming {
     pub host: Option<String>,
     pub labels: Vec<(String, String)>,
     pub replace: bool,
+    /// Known only to whoever ran the program.
+    pub cpu_ns: Option<i64>,
 }
 
 impl Naming {
@@ -37,6 +39,7 @@ impl Naming {
     pub(super) fn apply(&self, connection: &Connection, run: RunId) -> Result<()> {
         let mut meta = runs::metadata(connection, run)?;
         (meta.benchmark, meta.host) = (self.benchmark.clone().or(meta.benchmark), self.host.clone().or(meta.host));
+        meta.timing.cpu_ns = self.cpu_ns.or(meta.timing.cpu_ns);
         runs::set_metadata(connection, run, &meta)
     }
 }

@@ -147,10 +147,12 @@ pub enum Ending {
     NoUnwindInfo = 5,
     /// The format does not say.
     Unknown = 6,
+    /// The walk along frame pointers stopped in code that keeps none.
+    NoFramePointer = 7,
 }
 
 impl Ending {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Complete,
         Self::NotRecorded,
         Self::FrameLimit,
@@ -158,6 +160,7 @@ impl Ending {
         Self::UnmappedAddress,
         Self::NoUnwindInfo,
         Self::Unknown,
+        Self::NoFramePointer,
     ];
 }
 

@@ -1,7 +1,7 @@
 //! A run's costs by function, module, call, line and address.
 
 use super::facts::{Facts, FunctionIndex, Line, Place, PlaceIndex};
-use super::{Address, Cost, FileOffset, LocationIndex};
+use super::{Address, Cost, Ending, FileOffset, LocationIndex, Profile, Stack, StackMethod, UNKNOWN};
 
 /// A run's locations, resolved.
 #[derive(Default)]
@@ -13,6 +13,33 @@ pub struct Resolved {
 }
 
 impl Resolved {
+    /// The kernel does not say why its walk along frame pointers stopped. It was cut short if that was not where a
+    /// thread starts, but in the only frame outside the kernel, or in a function that the C library exports.
+    pub fn ending(&self, profile: &Profile, stack: &Stack) -> Ending {
+        let is_walked = profile.meta.format == "perf.data"
+            && profile.events[stack.event.index()].stack_method == StackMethod::FramePointer;
+        if stack.ending != Ending::Complete || !is_walked {
+            return stack.ending;
+        }
+        let mut inwards = profile.chains[stack.callers.index()].iter().rev().chain([&stack.leaf]).map(|&location| {
+            let (binary, place) = self.place(location);
+            (
+                self.binaries[binary].module.name.as_str(),
+                self.binaries[binary].functions[place.function().index()].name.as_str(),
+            )
+        });
+        let is_kernel = |(module, _): &(&str, &str)| *module == "[kernel]" || module.ends_with(".ko");
+        let Some((module, function)) = inwards.next().filter(|outermost| !is_kernel(outermost)) else {
+            return Ending::Complete;
+        };
+        let is_start =
+            ["_start", "start_thread", "clone", "goexit", "mstart"].iter().any(|word| function.contains(word))
+                || function == "main";
+        let is_inside = inwards.next().is_none_or(|next| is_kernel(&next))
+            || matches!(module, "libc.so" | "libstdc++.so") && function != UNKNOWN;
+        if is_inside && !is_start { Ending::NoFramePointer } else { Ending::Complete }
+    }
+
     pub fn place(&self, location: LocationIndex) -> (usize, &Place) {
         let (binary, place) = self.places[location.index()];
         (binary, &self.binaries[binary].places[place.index()])

@@ -53,6 +53,7 @@ pub fn overlay(connection: &Connection) -> Result<bool> {
     for script in scripts_after(version) {
         let temporary = script
             .replace("\nDROP VIEW ", "\nDROP VIEW IF EXISTS temp.")
+            .replace("\nINSERT INTO ", "\n-- INSERT INTO ")
             .replace("\nCREATE TABLE ", "\nCREATE TEMP TABLE ")
             .replace("\nCREATE VIEW ", "\nCREATE TEMP VIEW ");
         connection.execute_batch(&temporary)?;

@@ -29,7 +29,7 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
     for (stack, cost) in profile.stacks.iter().zip(&profile.stack_costs) {
         by_leaf[stack.leaf.index()] += cost.samples;
         by_chain[stack.callers.index()] += cost.samples;
-        *by_ending.entry(stack.ending).or_default() += cost.samples;
+        *by_ending.entry(resolved.ending(profile, stack)).or_default() += cost.samples;
     }
     // For each module and gap: the samples, and the place with the most of them.
     let mut gaps: Map<(usize, Gap), (i64, (i64, usize))> = Map::default();
@@ -192,6 +192,10 @@ fn count_unnamed_callers(
 fn count_endings(by_ending: &BTreeMap<Ending, i64>, tally: &mut Tally) {
     let cuts = [
         (Ending::FrameLimit, "reached the frame limit (raise kernel.perf_event_max_stack, or use --call-graph dwarf)"),
+        (
+            Ending::NoFramePointer,
+            "stop in code without frame pointers, so totals are too low (record with --call-graph dwarf)",
+        ),
         (Ending::StackBytes, "ran out of copied stack (record with --call-graph dwarf,65528)"),
         (Ending::NoUnwindInfo, "met code with no unwind tables, or whose binary was not at hand at ingest"),
     ];

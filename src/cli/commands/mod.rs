@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use super::{Context, Status};
 
+mod ab;
 mod annotate;
+mod bisect;
 mod callgraph;
 mod check;
 mod completions;
@@ -46,6 +48,8 @@ macro_rules! commands {
 }
 
 commands! {
+    Ab => ab,
+    Bisect => bisect,
     Ingest => ingest,
     Record => record,
     Query => query,

@@ -119,7 +119,16 @@ pub fn save_stacks(connection: &Connection, run: RunId, profile: &Profile, resol
     let location = |index: LocationIndex| locations[index.index()];
     let stacks = ranges.stacks.zip(profile.stacks.iter().zip(&profile.stack_costs)).map(|(id, (stack, cost))| {
         let ((leaf, frames), chain) = (location(stack.leaf), ranges.chains.start + i64::from(stack.callers.0));
-        row![id, events[stack.event.index()], leaf, frames, chain, stack.ending as u8, cost.samples, cost.weight]
+        row![
+            id,
+            events[stack.event.index()],
+            leaf,
+            frames,
+            chain,
+            resolved.ending(profile, stack) as u8,
+            cost.samples,
+            cost.weight
+        ]
     });
     bulk::insert(connection, "_stacks", stacks)?;
     let links = ranges.chains.clone().zip(&profile.chains).flat_map(|(chain, callers)| {

@@ -76,18 +76,24 @@ impl<'a> Outcome<'a> {
     }
 
     pub fn print(&self) -> Result<Status> {
+        self.print_with(|out| match self.args.is_for_people() {
+            true => self.write_for_people(out),
+            false => self
+                .args
+                .output
+                .write(&table::of_all(&self.comparison.diffs, |diff| self.args.chosen(diff, usize::MAX)), out),
+        })
+    }
+
+    /// The same, with what `write` puts out. Rows for programs get the finding on standard error.
+    pub fn print_with(&self, write: impl FnOnce(&mut dyn std::io::Write) -> Result<()>) -> Result<Status> {
         let Comparison { diffs, warnings, filters, .. } = self.comparison;
         warnings.iter().for_each(|warning| terminal::warn(warning));
-        let printed = if self.args.is_for_people() {
-            self.args
-                .output
-                .writer()
-                .and_then(|mut out| self.write_for_people(&mut out).and_then(|()| Ok(out.flush()?)))
-        } else {
+        if !self.args.is_for_people() {
             filters.iter().for_each(|words| terminal::note(&format!("filters: {words}")));
             diffs.iter().for_each(|diff| terminal::note(&self.summary(diff, None).finding()));
-            self.args.output.print(&table::of_all(diffs, |diff| self.args.chosen(diff, usize::MAX)))
-        };
+        }
+        let printed = self.args.output.writer().and_then(|mut out| write(&mut out).and_then(|()| Ok(out.flush()?)));
         // A reader that stops early must not open the gate.
         if let Some(failure) = &self.failure {
             terminal::note(&format!("pipa-db: {failure}"));

@@ -47,6 +47,13 @@ impl Perf {
         command
     }
 
+    /// Its arguments, to record a process that exists. perf prints a line once it is recording, and ends with its input.
+    pub fn attaching(&self, pid: u32, more_flags: &[&str], file: &Path) -> Vec<OsString> {
+        let (pid, flags) = (pid.to_string(), self.flags.iter().cloned().chain(more_flags.iter().map(OsString::from)));
+        let rest = ["-p", &pid, "--", "sh", "-c", "echo; read _"].map(OsString::from);
+        ["record".into(), "-o".into(), file.into()].into_iter().chain(flags).chain(rest).collect()
+    }
+
     /// perf ends as the program did.
     pub fn record(&self, program: &[OsString], file: &Path) -> Result<ExitStatus> {
         self.command(file).args(program).status().context("cannot run perf")
@@ -69,7 +76,7 @@ fn output(command: &mut Command) -> Result<Output> {
     }
 }
 
-fn explain(refusal: &str) -> String {
+pub fn explain(refusal: &str) -> String {
     let lower = refusal.to_lowercase();
     if ["perf_event_paranoid", "permission", "not permitted"].iter().any(|sign| lower.contains(sign)) {
         return "perf has no permission to record; allow it with `sudo sysctl kernel.perf_event_paranoid=1`, \

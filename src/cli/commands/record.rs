@@ -1,7 +1,5 @@
 //! `pipa-db record`
 
-mod perf;
-
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +8,6 @@ use clap::{CommandFactory, Parser};
 use itertools::Itertools;
 use tempfile::TempDir;
 
-use self::perf::Perf;
 use super::Command;
 use super::ingest::{Settings, ingest_one};
 use crate::cli::ingest_args::NamingArgs;
@@ -19,6 +16,7 @@ use crate::git;
 use crate::import::OffCpuTime;
 use crate::jobs::ingest::Naming;
 use crate::jobs::{self, CommitTexts};
+use crate::measure::perf::Perf;
 use crate::model::interrupt;
 use crate::snapshot::selector::{DIRTY, SERIES};
 use crate::store::{remove, runs};
