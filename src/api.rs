@@ -90,3 +90,20 @@ impl Database {
         reader.and_then(|reader| reader.table(sql)).map_err(Error)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cancelling_one_query_leaves_the_next_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let (database, cancellation) =
+            (Database::open(folder.path().join("pipa.db")).unwrap(), Cancellation::default());
+        let endless = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n";
+        let canceller = cancellation.clone();
+        std::thread::spawn(move || canceller.cancel());
+        assert!(database.query_until(endless, &cancellation).is_err());
+        assert_eq!(database.query("SELECT 6 * 7").unwrap().rows[0][0].as_i64(), Some(42));
+    }
+}

@@ -83,7 +83,7 @@ impl Trial {
         }
         let (locator, simpleperf) = (Locator::new(SearchPaths::default())?, Default::default());
         let context = import::Context {
-            off_cpu: import::OffCpuTime::All,
+            off_cpu: import::OffCpuTime::AsRecorded,
             locator: &locator,
             simpleperf: &simpleperf,
             progress: &|_| {},

@@ -23,6 +23,7 @@ pub struct Statement<'a> {
     /// Trino has none of these.
     pub functions: &'a [TableFunction],
     /// Relations that an older database or dataset lacks, for an engine that reads the files by itself.
+    #[cfg_attr(not(feature = "datafusion"), expect(dead_code))]
     pub computed: &'a [(&'static Relation, Table)],
 }
 

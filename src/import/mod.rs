@@ -16,14 +16,17 @@ use crate::format::detect::Format;
 use crate::model::ProfileBuilder;
 use input::Input;
 
+/// As perf's flags, these record context switches like `--switch-events` alone. In a recording's command line they
+/// say that the switches are there only for the run's times, and are not to become the event `off-cpu`.
+pub const SWITCHES_FOR_TIMING: [&str; 2] = ["--no-switch-events", "--switch-events"];
+
 /// Which time off the CPU becomes the event `off-cpu`, where perf recorded context switches.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum OffCpuTime {
     #[default]
-    All,
+    AsRecorded,
     /// Not the time of a thread that was preempted.
     Waits,
-    None,
 }
 
 /// What an importer has besides the bytes.

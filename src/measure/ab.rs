@@ -1,6 +1,7 @@
 //! Measures two programs against each other, round after round, until the verdict is sure or the time is spent.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -58,13 +59,15 @@ pub struct Standing {
 /// The recordings exist for as long as this does.
 pub struct Measurement {
     pub(super) rounds: Rounds<Recording>,
+    /// Where their binaries are.
+    pub(super) search: SearchPaths,
     _folder: Folder,
 }
 
 pub fn measure(
     programs: &[Program; 2],
     plan: Plan,
-    search: &SearchPaths,
+    mut search: SearchPaths,
     progress: &mut dyn FnMut(&Standing),
 ) -> Result<Measurement> {
     cache::sweep()?;
@@ -78,6 +81,7 @@ pub fn measure(
     let perf = prepare(&FOR_LARGE_SAMPLES).or_else(|_| prepare(&FOR_LARGE_SAMPLES[2..])).or_else(|_| prepare(&[]))?;
     let runner =
         Runner { programs, perf, folder: &folder, patience: plan.max_time.saturating_mul(PATIENCE.0).max(PATIENCE.1) };
+    search.kallsyms = search.kallsyms.or_else(|| kernel_symbols(&folder));
     let inspector = Inspector(Locator::new(search.clone())?);
     let call_graph = warm_up(&runner, &inspector, plan, start)?;
 
@@ -101,7 +105,15 @@ pub fn measure(
             wall: timings.wall(),
         });
     }
-    Ok(Measurement { rounds, _folder: folder })
+    Ok(Measurement { rounds, search, _folder: folder })
+}
+
+/// A copy, since the kernel takes as long to write its list as all the rest of a short run takes to ingest.
+/// `None` where the addresses are hidden.
+fn kernel_symbols(folder: &Folder) -> Option<PathBuf> {
+    let (list, copy) = (std::fs::read_to_string("/proc/kallsyms").ok()?, folder.join("kallsyms"));
+    let has_addresses = list.lines().any(|line| !line.starts_with("00000000"));
+    (has_addresses && std::fs::write(&copy, list).is_ok()).then_some(copy)
 }
 
 /// Runs both programs without counting them, and returns the way to record stacks that gave most of them whole.
@@ -141,7 +153,7 @@ struct Inspector(Locator);
 impl Inspector {
     fn read(&self, recording: &Recording) -> Result<Profile> {
         let context = import::Context {
-            off_cpu: OffCpuTime::None,
+            off_cpu: OffCpuTime::AsRecorded,
             locator: &self.0,
             simpleperf: &Default::default(),
             progress: &|_| {},

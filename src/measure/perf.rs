@@ -7,6 +7,8 @@ use std::process::{Command, ExitStatus, Output, Stdio};
 
 use anyhow::{Context, Result, bail};
 
+use crate::import::SWITCHES_FOR_TIMING;
+
 /// Newer flags, each used if this perf and kernel take it. The first puts build-ids in the mappings, where a
 /// rebuild cannot falsify them. The second saves a second of waiting at the end.
 const NEWER_FLAGS: [&str; 2] = ["--buildid-mmap", "--no-bpf-event"];
@@ -21,7 +23,10 @@ impl Perf {
         let has = |flags: &[&str]| {
             given.iter().any(|given| flags.iter().any(|flag| given.to_string_lossy().starts_with(flag)))
         };
-        let mut flags = vec!["--sample-cpu", "--switch-events"];
+        let mut flags = vec!["--sample-cpu"];
+        if !has(&["--switch-events", "--no-switch-events"]) {
+            flags.extend(SWITCHES_FOR_TIMING);
+        }
         if !has(&["-e", "--event"]) {
             flags.extend(["-e", if has_counters()? { "cycles" } else { "cpu-clock" }]);
         }

@@ -2,9 +2,9 @@
 
 use std::ffi::OsString;
 use std::io::{Read, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
@@ -89,11 +89,13 @@ impl Runner<'_> {
                 .args(self.perf.attaching(program.id(), flags, &recordings[side].file))
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped());
-            recorders.push(pinned(&mut command, cores[1]).spawn().context("cannot run perf")?);
+            recorders.push(command.spawn().context("cannot run perf")?);
         }
         for recorder in &mut recorders {
             let is_recording = recorder.stdout.as_mut().is_some_and(|out| out.read_exact(&mut [0]).is_ok());
             ensure!(is_recording, perf::explain(&std::fs::read_to_string(&perf_log)?));
+            // Not before, as perf takes a while to start, and both can do that at once.
+            pin(recorder, cores[1])?;
         }
         let (sender, ends) = mpsc::channel();
         programs
@@ -152,7 +154,9 @@ impl Runner<'_> {
     fn start(&self, group: &Group, side: usize, log: &Path, cores: &[usize]) -> Result<Child> {
         let (Program { command: words, folder, .. }, mut command) = (&self.programs[side], group.command("sh", log)?);
         command.args(["-c", GATE, "sh"]).args(words).current_dir(folder).stdin(Stdio::piped());
-        pinned(&mut command, cores).spawn().with_context(|| format!("cannot run sh in {}", folder.display()))
+        let program = command.spawn().with_context(|| format!("cannot run sh in {}", folder.display()))?;
+        pin(&program, cores)?;
+        Ok(program)
     }
 }
 
@@ -183,20 +187,14 @@ fn allowed_cores() -> Vec<usize> {
     }
 }
 
-fn pinned<'c>(command: &'c mut Command, cores: &[usize]) -> &'c mut Command {
-    if cores.is_empty() {
-        return command;
-    }
-    // SAFETY: all zeros is the empty set, the cores come from one, and the child only makes a system call.
-    unsafe {
-        let mut set = std::mem::zeroed::<libc::cpu_set_t>();
-        cores.iter().for_each(|&core| libc::CPU_SET(core, &mut set));
-        command.pre_exec(move || {
-            if libc::sched_setaffinity(0, size_of_val(&set), &set) == 0 {
-                Ok(())
-            } else {
-                Err(std::io::Error::last_os_error())
-            }
-        })
-    }
+fn pin(process: &Child, cores: &[usize]) -> Result<()> {
+    // SAFETY: all zeros is the empty set, the cores come from one, and the call stays within its size.
+    let is_done = cores.is_empty()
+        || unsafe {
+            let mut set = std::mem::zeroed::<libc::cpu_set_t>();
+            cores.iter().for_each(|&core| libc::CPU_SET(core, &mut set));
+            libc::sched_setaffinity(process.id().cast_signed(), size_of_val(&set), &set) == 0
+        };
+    ensure!(is_done, "cannot pin a process to a core: {}", std::io::Error::last_os_error());
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::ab::Measurement;
+use crate::binary::sources::SourcePaths;
 use crate::compare::rounds::{CORES, Cores, ROUND};
 use crate::compare::{self, By, Comparison, DiffRequest, EditedFile};
 use crate::import::OffCpuTime;
@@ -42,10 +43,11 @@ pub fn store(
     database: &Database,
     measurement: &Measurement,
     names: &Names,
-    settings: &Settings,
+    sources: SourcePaths,
     edited_files: Vec<EditedFile>,
     by: By,
 ) -> Result<(Comparison, String)> {
+    let settings = Settings { search: measurement.search.clone(), sources, ..Settings::default() };
     jobs::write(database, settings.commit_texts(), |connection| {
         let snapshot = jobs::snapshot_of(connection);
         let name = names.name.clone().map_or_else(|| free_name(&snapshot), Ok)?;
@@ -58,7 +60,7 @@ pub fn store(
             ensure_name_is_free(&snapshot, &name)?;
         }
         let mut sides: [Vec<String>; 2] = Default::default();
-        let shared = measurement.rounds.shared.iter().map(|round| (Cores::Shared, OffCpuTime::None, round));
+        let shared = measurement.rounds.shared.iter().map(|round| (Cores::Shared, OffCpuTime::AsRecorded, round));
         let solo = measurement.rounds.solo.iter().map(|round| (Cores::All, OffCpuTime::Waits, round));
         // The shared rounds go last, so that the latest run is one whose only event is CPU time.
         for (number, (cores, off_cpu, round)) in (1..).zip(solo.chain(shared)) {

@@ -18,7 +18,8 @@ impl Resolved {
     pub fn ending(&self, profile: &Profile, stack: &Stack) -> Ending {
         let is_walked = profile.meta.format == "perf.data"
             && profile.events[stack.event.index()].stack_method == StackMethod::FramePointer;
-        if stack.ending != Ending::Complete || !is_walked {
+        // Better names may undo what an earlier call found.
+        if !matches!(stack.ending, Ending::Complete | Ending::NoFramePointer) || !is_walked {
             return stack.ending;
         }
         let mut inwards = profile.chains[stack.callers.index()].iter().rev().chain([&stack.leaf]).map(|&location| {

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use crate::cli::ingest_args::{FindingArgs, NamingArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
 use crate::import::input::Input;
-use crate::import::{OffCpuTime, simpleperf};
+use crate::import::simpleperf;
 use crate::jobs::ingest::{self, Naming, Outcome, Progress};
 use crate::model::facts::EpmScope;
 use crate::model::interrupt;
@@ -56,9 +56,6 @@ pub struct Settings {
     /// Print no summary
     #[arg(short, long, help_heading = "Reading")]
     quiet: bool,
-
-    #[arg(skip)]
-    pub off_cpu: OffCpuTime,
 }
 
 impl Settings {
@@ -68,7 +65,7 @@ impl Settings {
             show_art_frames: self.show_art_frames,
             proguard_mapping_files: self.proguard_mapping_file.clone(),
         };
-        Ok(ingest::Settings { search, sources, epm: self.epm, simpleperf, off_cpu: self.off_cpu })
+        Ok(ingest::Settings { search, sources, epm: self.epm, simpleperf, ..ingest::Settings::default() })
     }
 }
 

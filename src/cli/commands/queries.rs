@@ -63,6 +63,7 @@ pub fn print(wanted: Option<&str>, output: &OutputArgs) -> Result<()> {
 fn usage(parameter: &Parameter<'_>) -> String {
     match parameter.default.filter(|default| !default.is_empty()) {
         Some(default) => format!("{}={default}", parameter.name),
+        None if parameter.kind == named::Kind::Function => format!("{}=TEXT", parameter.name),
         None => format!("{}={}", parameter.name, parameter.kind.as_str().to_uppercase()),
     }
 }

@@ -13,7 +13,6 @@ use super::ingest::{Settings, ingest_one};
 use crate::cli::ingest_args::NamingArgs;
 use crate::cli::{Cli, Context, Status, catch_interrupts, terminal};
 use crate::git;
-use crate::import::OffCpuTime;
 use crate::jobs::ingest::Naming;
 use crate::jobs::{self, CommitTexts};
 use crate::measure::perf::Perf;
@@ -53,7 +52,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
     if !args.command[0].as_encoded_bytes().starts_with(b"-") {
-        return record(args, &[], context);
+        return record(&args, &[], context);
     }
     // The parser took all from perf's first flag on for the command.
     let end =
@@ -64,7 +63,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let cli = Cli::parse_from([before, &own, &args.command[end..]].concat());
     let context = cli.context();
     let Command::Record(args) = cli.command else { bail!("put the flags after `record`") };
-    record(*args, &foreign, &context)
+    record(&args, &foreign, &context)
 }
 
 /// Ours, and perf's.
@@ -92,12 +91,7 @@ fn sort_flags(words: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
     (own, foreign)
 }
 
-fn record(mut args: Args, perf_flags: &[OsString], context: &Context) -> Result<Status> {
-    // Switches are always recorded, for the run's times. They become an event only for a user who asks for them.
-    if !perf_flags.iter().any(|flag| flag == "--switch-events") {
-        args.settings.off_cpu = OffCpuTime::None;
-    }
-    let args = &args;
+fn record(args: &Args, perf_flags: &[OsString], context: &Context) -> Result<Status> {
     context.database_path()?;
     // A wrong flag or a taken name is better refused before a long recording than after it.
     args.settings.resolve()?;

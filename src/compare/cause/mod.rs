@@ -178,7 +178,8 @@ impl<'a> Case<'a> {
     fn solve(&self, excess: f64, builds: Option<&Builds<'_>>, is_recompiled: bool, has_moved: bool) -> Result<Cause> {
         let cause = |sentence: String, edit, doubt| Ok(Cause { sentence, edit, landing: None, doubt });
         let slower = self.slowest.map_or("the program".to_owned(), |row| function::bare(&row.function));
-        let effect = if self.is_waiting { "adds waiting".to_owned() } else { format!("adds time in {slower}") };
+        let effect =
+            if self.is_waiting { "makes the program wait".to_owned() } else { format!("adds time in {slower}") };
         let compiler = builds.filter(|_| is_recompiled).map(Builds::compiler_change).transpose()?.flatten();
         let of_build = self
             .hunks()
@@ -216,13 +217,10 @@ impl<'a> Case<'a> {
             .filter(|suspect| excess > 0.0 && (suspect.link == Link::Direct || !is_build_changed));
         if let Some(suspect) = suspect {
             let edit = self.edit(suspect.file, suspect.hunk, suspect.delta);
-            let inside =
-                suspect.file.function_at(edit.line - 1).map(|(name, _)| format!(" in {name}")).unwrap_or_default();
-            let verb = if suspect.link == Link::Direct {
-                effect
-            } else {
-                format!("is the likely reason, as it bears on what {effect}")
-            };
+            let function =
+                suspect.file.function_at(edit.line - 1).filter(|(name, _)| self.is_waiting || !slower.ends_with(name));
+            let inside = function.map(|(name, _)| format!(" in {name}")).unwrap_or_default();
+            let verb = if suspect.link == Link::Direct { effect } else { format!("is most likely what {effect}") };
             let moved = (has_moved && suspect.link != Link::Direct)
                 .then(|| format!("If that edit is harmless, look at {slower}: {ALIGNMENT}."));
             let doubt = compiler.map(|change| format!("Besides, {}.", change.describe())).or(moved);
@@ -247,7 +245,7 @@ impl<'a> Case<'a> {
         {
             let edit = self.edit(file, hunk, 0.0);
             return cause(
-                format!("The edit at {} is the likely reason, as no other fits, and it {effect}.", at(&edit)),
+                format!("The edit at {} is most likely what {effect}, as no other fits.", at(&edit)),
                 Some(edit),
                 None,
             );

@@ -26,7 +26,9 @@ pub enum Link {
     Direct,
     /// They are in the same function.
     SameFunction,
-    /// Their function uses a name that the edit defines.
+    /// Their function uses a name that the edit defines outside any function.
+    Constant,
+    /// Their function uses a name that the edit sets in another, or calls that.
     Name,
 }
 
@@ -89,12 +91,11 @@ impl<'a> Inquiry<'a> {
         let lines = Side::BOTH.into_iter().flat_map(|side| &file.lines[side][hunk.lines[side].clone()]);
         // What a function returns matters to those that call it, as a poorer hash does to a lookup.
         let names = lines.flat_map(|line| syntax::defined(line)).filter(|name| function.is_none() || name.len() > 2);
+        let link = if function.is_none() { Link::Constant } else { Link::Name };
         for name in names.chain(function.map(|(name, _)| name.as_str())).unique() {
             let slower = users.get(name).into_iter().flatten().filter(|[delta, _]| *delta > 0.0);
-            suspects.extend(slower.clone().map(|cost| suspect(Link::Name, *cost)));
-            suspects.extend(
-                slower.copied().reduce(|a, b| [a[0] + b[0], a[1] + b[1]]).map(|cost| suspect(Link::Name, cost)),
-            );
+            suspects.extend(slower.clone().map(|cost| suspect(link, *cost)));
+            suspects.extend(slower.copied().reduce(|a, b| [a[0] + b[0], a[1] + b[1]]).map(|cost| suspect(link, cost)));
         }
         suspects
     }

@@ -24,7 +24,7 @@ pub fn words(line: &str) -> impl Iterator<Item = &str> {
 pub fn defined(line: &str) -> impl Iterator<Item = &str> {
     static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"#\s*define\s+(\w+)|\b(?:const|static|let(?:\s+mut)?)\s+(\w+)\s*:|([A-Za-z_]\w*)(?:\[[^\]]*\])*\s*(?:[-+*/|:]?=[^=]|:\s|\{[^}]*\};|;$)",
+            r"#\s*define\s+(\w+)|\b(?:const|static|let(?:\s+mut)?)\s+(\w+)\s*:|([A-Za-z_]\w*)(?:\[[^\]]*\])*\s*(?::?=[^=]|:\s|\{[^}]*\};|;$)",
         )
     });
     DEFINITION.captures_iter(code(line)).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))

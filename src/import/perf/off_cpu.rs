@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::timing::ThreadState;
 use crate::format::perf::{Attribute, Header, Record};
-use crate::import::OffCpuTime;
+use crate::import::{OffCpuTime, SWITCHES_FOR_TIMING};
 use crate::model::{DiagnosticKind, Ending, Event, EventIndex, Map, ProfileBuilder, Stack, StackMethod, TaskIndex};
 
 const SWITCH: u32 = 14;
@@ -71,8 +71,9 @@ impl OffCpu {
         builder: &mut ProfileBuilder<'_>,
     ) -> Self {
         let is_clock = |first: &Attribute| first.kind == SOFTWARE && [CPU_CLOCK, TASK_CLOCK].contains(&first.config);
+        let is_for_timing = header.command.as_ref().is_some_and(|it| it.contains(&SWITCHES_FOR_TIMING.join(" ")));
         let rule = match simpleperf {
-            None if wanted == OffCpuTime::None => Rule::Nothing,
+            None if wanted == OffCpuTime::AsRecorded && is_for_timing => Rule::Nothing,
             None => Rule::Perf,
             Some(false) => Rule::Nothing,
             Some(true) if header.attributes.first().is_some_and(is_clock) => Rule::Simpleperf,

@@ -98,7 +98,7 @@ fn a_planted_slowdown_is_named_at_every_level() {
     assert_eq!(sandbox.try_pipa("diff side=head side=base --fail-above 0").status, Some(0));
     let comment = sandbox.pipa("diff side=base side=head --format markdown").stdout;
     let top = &comment[..comment.find("| module").unwrap()];
-    assert!(top.starts_with("### Slower: encode, +20.0%"), "{comment}");
+    assert!(top.starts_with("### Slower: cpu-clock +20.0% ("), "{comment}");
     assert!(top.contains(&format!("new/app.c:{}", head.line("i * 3"))), "{comment}");
     assert!(top.contains("```diff\n- sink += i * 3;\n+ sink += i * 3 / (n - i);\n```"), "{comment}");
 
@@ -139,7 +139,7 @@ fn cost_that_moves_within_a_function_does_not_trip_the_gate() {
     program.ingest(&sandbox, "base", &[1.0], &[("i * 3", 100), ("n + 11", 400), ("n << 2", 500)], "");
     program.ingest(&sandbox, "head", &[1.0], &[("i * 3", 400), ("n + 11", 100), ("n << 2", 500)], "");
     let rows = sandbox.objects("diff base-0 head-0 --by line --fail-above 2");
-    assert_eq!(columns(&rows, "verdict"), ["slower", "faster", "noise"]);
+    assert_eq!(columns(&rows, "delta verdict"), ["300000000 noise", "-300000000 noise", "0 noise"]);
 }
 
 #[test]
@@ -208,7 +208,7 @@ fn a_namesake_may_come_and_go() {
 fn unlike_sides_are_warned_of() {
     let sandbox = Sandbox::new();
     let program = Program::build(&sandbox, "app", BASE, "-O1");
-    program.ingest(&sandbox, "full", &[1.0], &[("n << 2", 50)], "");
+    program.ingest(&sandbox, "full", &[1.0], &[("n << 2 < scan(count)", 50)], "");
     sandbox.sh("gcc -no-pie -O1 -Wl,--build-id=0xabcdef0123456789 app.c -o app");
     let mut file = crate::support::perf_file::PerfFile::new(&[crate::support::perf_file::CPU_CLOCK]);
     file.comm("app").mmap(0x40_0000, 0x10_0000, 0, sandbox.path("app").to_str().unwrap());
@@ -239,7 +239,6 @@ fn the_edit_is_named_where_the_time_went_to_code_that_did_not_change() {
     }
     let finding = sandbox.pipa("diff side=base side=head").stdout;
     let lines: Vec<&str> = finding.lines().map(str::trim).collect();
-    assert!(lines[1].starts_with("head/app.c:5 in encode went from 200.00 ms to 600.00 ms"), "{finding}");
-    assert!(lines[3].starts_with("The edited line head/app.c:9 in encode"), "{finding}");
-    assert_eq!(lines[4..6], ["- mix(n);", "+ mix(n * 3);"]);
+    assert_eq!(lines[1..4], ["The edit at head/app.c:9 adds time in encode.", "- mix(n);", "+ mix(n * 3);"]);
+    assert_eq!(lines[4], "head/app.c:5 in encode went from 200.00 ms to 600.00 ms");
 }

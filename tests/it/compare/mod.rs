@@ -1,6 +1,9 @@
 //! `diff`, `history`, `set` and `record`.
 
+mod ab;
+mod benchmarks;
 mod builds;
+mod cause;
 mod counts;
 mod fixture;
 mod gate;
@@ -8,5 +11,6 @@ mod history;
 mod names;
 mod noise;
 mod record;
+mod relations;
 mod selectors;
 mod sets;

@@ -74,7 +74,9 @@ fn names_stay_text_and_a_closed_pipe_keeps_the_gate_shut() {
     folded(&sandbox, "base", &[(name, 1000.0), ("b", 1000.0)], "");
     folded(&sandbox, "head", &[(name, 3000.0), ("b", 1000.0)], "");
     let comment = sandbox.pipa("diff base head --format markdown").stdout;
-    assert!(comment.starts_with("### Slower: &lt;img") && !comment.contains(['<', '\u{1b}']), "{comment}");
+    let unfolded =
+        ["<details><summary>", "</summary>", "</details>"].iter().fold(comment, |text, tag| text.replacen(tag, "", 1));
+    assert!(unfolded.contains("went to &lt;img") && !unfolded.contains(['<', '\u{1b}']), "{unfolded}");
     assert!(!sandbox.pipa("diff base head").stdout.contains('\u{1b}'));
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
@@ -98,12 +100,14 @@ fn with_nothing_to_measure_the_machine_by_a_slowdown_must_exceed_its_drift() {
 }
 
 #[test]
-fn a_rise_that_nothing_can_explain_is_warned_of() {
+fn a_rise_that_may_be_drift_is_inconclusive() {
     let sandbox = Sandbox::new();
     for (side, samples) in [("base", 5000.0), ("head", 6300.0)] {
         folded_repeats(&sandbox, side, &[0.99, 1.01, 1.0], &[("only", samples)]);
     }
-    assert!(sandbox.pipa("diff side=base side=head --fail-above 2").stderr.contains("the head costs 26% more"));
+    let said = sandbox.pipa("diff side=base side=head --fail-above 2").stdout;
+    let first = said.lines().next().unwrap();
+    assert!(first.starts_with("Inconclusive: samples +26.0% (") && first.contains("pipa-db ab "), "{said}");
     assert_eq!(gate(&sandbox, "side=base side=head --max-drift 0"), Some(1));
 }
 
@@ -125,4 +129,38 @@ fn weights_that_are_uneven_periods_are_not_taken_for_counts_of_samples() {
         folded(&sandbox, run, &once.chain([("hot", hot_samples * 250_001.0)]).collect::<Vec<_>>(), "");
     }
     assert_eq!((gate(&sandbox, "base lucky"), gate(&sandbox, "base slow")), (Some(0), Some(1)));
+}
+
+#[test]
+fn savings_offset_slowdowns_and_the_rows_shown_do_not_matter() {
+    let sandbox = Sandbox::new();
+    folded_repeats(&sandbox, "base", &[1.0, 1.01, 0.99], &PROFILE);
+    folded_repeats(
+        &sandbox,
+        "head",
+        &[1.0, 1.01, 0.99],
+        &[("main;a", 2200.0), ("main;b", 3000.0), ("main;c", 2000.0), ("main;d", 1400.0)],
+    );
+    for by in ["function", "line", "module", "edge"] {
+        let said = sandbox.pipa(&format!("diff side=base side=head --fail-above 0 --by {by}")).stdout;
+        assert!(said.starts_with("Faster: samples -14.0%"), "{said}");
+        assert_eq!(gate(&sandbox, &format!("side=head side=base --by {by}")), Some(1));
+    }
+}
+
+#[test]
+fn a_side_with_a_longer_period_has_more_sampling_error() {
+    let sandbox = Sandbox::new();
+    let ingest = |run: &str, period: u32, counts: [u32; 2], flags: &str| {
+        let functions = ["f", "g"].into_iter().zip(counts).flat_map(|(name, count)| (0..count).map(move |_| name));
+        let line = |(at, name)| format!("app 1 {}.000000: {period} instructions: 401000 {name} (/app)\n", at + 1);
+        sandbox.write("run.txt", functions.enumerate().map(line).collect::<String>());
+        sandbox.pipa(&format!("ingest run.txt --run {run} {flags}"));
+    };
+    (0..8).for_each(|run| ingest(&format!("base{run}"), 100_000, [1000 + run, 1000 - run], "--label side=base"));
+    // 115 of an expected 100 samples is one and a half standard errors, and 160 is six.
+    ingest("lucky", 1_000_000, [115, 100], "");
+    ingest("slow", 1_000_000, [160, 100], "");
+    assert_eq!(columns(&sandbox.objects("diff side=base lucky"), "verdict"), ["noise", "noise"]);
+    assert_eq!(columns(&sandbox.objects("diff side=base slow"), "verdict"), ["slower", "noise"]);
 }

@@ -34,7 +34,10 @@ fn exporting_again_writes_only_what_is_new() {
     assert_eq!(files(), before);
     sandbox.pipa("export fleet=yes --format parquet -o set");
     let after = files();
-    assert!(before.lines().all(|file| after.contains(file)) && after.len() > before.len());
+    // The history follows from all runs together.
+    let mut of_runs =
+        before.lines().filter(|file| !file.starts_with("set/commits/") && !file.starts_with("set/function_history/"));
+    assert!(of_runs.all(|file| after.contains(file)) && after.len() > before.len());
 }
 
 #[test]

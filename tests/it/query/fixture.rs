@@ -23,7 +23,7 @@ const FILES: [&str; 6] = ["pipa.db", "work", "work.c", "a.data", "b.data", "odd.
 /// - `a` (commit aaa111, label fleet=yes): cycles 600 in `hot` on thread 100 and 200 in `warm` on thread 101,
 ///   instructions 300 and 400. `main` calls them all.
 ///
-/// `work`, its source and the recordings `a.data` and `b.data` are there too.
+/// The comparison `change` is of `b` and `a`. `work`, its source and the recordings `a.data` and `b.data` are there too.
 pub fn history() -> Sandbox {
     static CONTENTS: LazyLock<[Vec<u8>; 6]> = LazyLock::new(|| {
         let sandbox = record();
@@ -60,7 +60,8 @@ fn record() -> Sandbox {
          $PIPA ingest counted-work.gcda --run counts
          $PIPA ingest odd.folded --run odd
          $PIPA ingest b.data --run b --commit bbb222 --label fleet=yes
-         $PIPA ingest a.data --run a --commit aaa111 --label fleet=yes"
+         $PIPA ingest a.data --run a --commit aaa111 --label fleet=yes
+         $PIPA diff b a --save change"
     ));
     sandbox
 }
@@ -83,13 +84,14 @@ pub fn named_queries(sandbox: &Sandbox) -> Vec<String> {
     let command = |query: &Value| {
         let (name, parameters) = (query["name"].as_str().unwrap(), query["parameters"].as_str().unwrap());
         let value = |parameter: &str| match (parameter.split_once('=').unwrap().0, name) {
-            ("run", "cycles-per-instruction") | ("a", _) => Some("a"),
+            ("run", "cycles-per-instruction") | ("a" | "head", _) => Some("a"),
+            ("percent" | "repeats", _) => Some("0"),
             ("run", "time-per-execution") => Some("real"),
             ("run", _) => Some("fleet=yes"),
-            ("b", _) => Some("b"),
+            ("b" | "base", _) => Some("b"),
             ("coverage", _) => Some("counts"),
             ("function", "callees") => Some("main"),
-            ("function", "callers") => Some("hot"),
+            ("function", "callers" | "caller-paths" | "trend") => Some("hot"),
             _ => None,
         };
         let given = parameters.split(' ').filter_map(|it| Some(format!("-p {}={}", it.split_once('=')?.0, value(it)?)));

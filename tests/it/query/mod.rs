@@ -1,6 +1,6 @@
 //! Queries, output formats, and the exports of whole relations.
 
-mod bi_tools;
+pub mod bi_tools;
 #[cfg(feature = "datafusion")]
 mod dataset;
 #[cfg(feature = "datafusion")]

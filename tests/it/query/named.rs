@@ -86,3 +86,101 @@ fn a_function_may_be_named_without_its_namespaces() {
         sandbox.objects("query callers -p function=count").iter().map(|row| row["caller"].clone()).collect();
     assert_eq!(callers, ["a", "b"]);
 }
+
+#[test]
+fn paths_flames_files_and_outliers_are_those_that_were_constructed() {
+    let sandbox = Sandbox::new();
+    let deep = "r;".repeat(70);
+    sandbox
+        .write("a.folded", format!("main;b;x 3\nmain;a;x 2\nmain;a 1\nmain;a;y;x 4\nidle 5\n{deep}p 6\n{deep}q 7\n"));
+    sandbox.pipa("ingest a.folded");
+    let flames = picked(&sandbox, "query flame-rows", &["level", "label", "value", "self"]);
+    let flames = flames.as_array().unwrap();
+    let expected = json!([
+        [0, "total", 28, 0],
+        [1, "idle", 5, 5],
+        [1, "main", 10, 0],
+        [2, "a", 7, 1],
+        [3, "x", 2, 2],
+        [3, "y", 4, 0],
+        [4, "x", 4, 4],
+        [2, "b", 3, 0],
+        [3, "x", 3, 3]
+    ]);
+    assert_eq!(json!(flames[..9]), expected);
+    assert_eq!(json!(flames[78..]), json!([[70, "r", 13, 0], [71, "p", 6, 6], [71, "q", 7, 7]]));
+    assert_eq!(
+        picked(&sandbox, "query caller-paths -p function=x -p depth=2", &["path", "weight"]),
+        json!([["a > y > x", 4], ["main > b > x", 3], ["main > a > x", 2]])
+    );
+    assert_eq!(picked(&sandbox, "top --total -n 2", &["function", "total_weight"]), json!([["r", 13], ["main", 10]]));
+
+    for (run, weight) in [100, 102, 98, 150].into_iter().enumerate() {
+        sandbox.write("r.folded", format!("main {weight}\n"));
+        sandbox.pipa(&format!("ingest r.folded --run r{run} --commit abc"));
+    }
+    assert_eq!(picked(&sandbox, "query outlying-runs", &["run", "median_weight"]), json!([["r3", 101.0]]));
+
+    let sandbox = history();
+    let file = sandbox.cell("SELECT file FROM source_lines WHERE file LIKE '%work.c' LIMIT 1");
+    assert_eq!(picked(&sandbox, "top --by file", &["file", "self_weight", "total_weight"]), json!([[file, 800, 800]]));
+    assert_eq!(
+        picked(&sandbox, "query cost-by-folder", &["folder", "self_weight"]),
+        json!([[file.as_str().unwrap().strip_suffix("work.c"), 800]])
+    );
+    assert_eq!(
+        picked(&sandbox, "set xor a b", &["function", "a_weight", "b_weight"]),
+        json!([["cold", null, 300.0], ["warm", 200.0, null]])
+    );
+}
+
+#[test]
+fn they_read_gcov_runs_as_far_as_counts_allow() {
+    let sandbox = history();
+    assert_eq!(
+        picked(&sandbox, "query function-set -p a=counts -p b=counts -p operation=intersect", &["function"]),
+        json!([["cold"], ["hot"], ["main"], ["step"], ["warm"]])
+    );
+    for engine in ["sqlite", "datafusion"].into_iter().take(if cfg!(feature = "datafusion") { 2 } else { 1 }) {
+        // The loop's condition is tested once more than its body runs.
+        let hottest = picked(
+            &sandbox,
+            &format!("query hot-functions -p run=counts -p limit=1 --engine {engine}"),
+            &["function", "self_weight"],
+        );
+        assert_eq!(hottest, json!([["hot", 30_000_001]]));
+    }
+    assert!(sandbox.refusal("query callers -p run=counts -p function=hot").contains("has no call_edges"));
+}
+
+#[test]
+fn one_rule_finds_a_function_everywhere_and_a_wrong_value_is_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.folded", "main;void ns::sort<int>(int*) 3\nother;ns::sort(int*)::{lambda()#1}::operator()() const 2\nmain;pkg.Checksum 1\n");
+    sandbox.pipa("ingest a.folded");
+    assert_eq!(picked(&sandbox, "query callers -p function=sort", &["caller", "weight"]), json!([["main", 3]]));
+    assert_eq!(picked(&sandbox, "history Checksum", &["weight"]), json!([[1]]));
+    assert_eq!(sandbox.objects("callgraph --symbols Checksum")[0]["block_function"], "pkg.Checksum");
+    assert!(sandbox.refusal("annotate Checksum").contains("addresses for pkg.Checksum"));
+    assert!(sandbox.refusal("query callers -p function=srot").contains("did you mean sort?"));
+    assert!(sandbox.refusal("query function-set -p a=* -p b=* -p operation=intersection").contains("intersect?"));
+
+    sandbox.write(
+        "app.c",
+        "volatile int sink; void release(void) { for (int i = 0; i < 30000000; i++) sink++; }
+        void let_go(void) __attribute__((alias(\"release\"))); int main(void) { release(); }",
+    );
+    sandbox.sh(&format!("gcc -g app.c -o app; {} -g -o perf.data ./app; $PIPA ingest", crate::support::RECORD));
+    for name in ["release", "let_go"] {
+        assert_eq!(
+            picked(&sandbox, &format!("query callers -p function={name} -p limit=1"), &["caller"]),
+            json!([["main"]])
+        );
+    }
+}
+
+#[test]
+fn stddev_and_median_work_over_windows() {
+    let sql = "WITH t (x) AS (VALUES (1), (3), (5), (13)) SELECT median(x) OVER w AS m, round(stddev(x) OVER w, 3) AS s FROM t WINDOW w AS (ORDER BY x ROWS 2 PRECEDING)";
+    assert_eq!(json!(history().rows(sql)), json!([[1.0, null], [2.0, 1.414], [3.0, 2.0], [5.0, 5.292]]));
+}

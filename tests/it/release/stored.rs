@@ -62,7 +62,7 @@ fn a_released_database_opens_whole_and_takes_more_work() {
 fn a_released_database_can_be_pooled() {
     for format in FORMATS {
         let sandbox = unpacked(format);
-        sandbox.sh("$PIPA check; $PIPA ingest pipa.db --db pooled.db; $PIPA check --db pooled.db");
+        sandbox.sh("$PIPA ingest pipa.db --db pooled.db; $PIPA check --db pooled.db; cmp pipa.db untouched.db");
         let totals = "query 'SELECT run, event, samples, weight FROM events ORDER BY 1, 2'";
         assert_eq!(sandbox.objects(&format!("{totals} --db pooled.db")), sandbox.objects(totals));
     }
@@ -83,4 +83,46 @@ fn a_released_dataset_opens_whole_and_takes_more_runs() {
             [json!({"run": "folded", "weight": 3 + 4}), json!({"run": "new", "weight": 9})]
         );
     }
+}
+
+#[test]
+fn reading_leaves_an_older_file_as_it_is_and_the_first_write_migrates_it_whole() {
+    let sandbox = unpacked("v1");
+    let version = || sandbox.sh("sqlite3 -readonly pipa.db 'PRAGMA user_version'");
+    let newer = [
+        "SELECT * FROM runs",
+        "SELECT * FROM commits",
+        "SELECT * FROM function_history ORDER BY event, function_key, position",
+    ];
+    let before = newer.map(|sql| sandbox.rows(sql));
+    assert!(before.iter().all(|rows| !rows.is_empty()));
+    sandbox.sh("mkdir kept; cp pipa.db kept; chmod -R a-w kept; export PIPA_DB=kept/pipa.db
+                $PIPA top recorded --focus main; $PIPA diff recorded recorded; $PIPA history; $PIPA report recorded; $PIPA check
+                $PIPA export --format csv -o tables; $PIPA query \"SELECT * FROM diff('recorded', 'recorded')\"");
+    assert_eq!(sandbox.sh("cmp kept/pipa.db untouched.db; ls -A kept; chmod u+w kept"), "pipa.db\n");
+    sandbox.refusal("rm absent");
+    assert_eq!(version(), "1\n");
+    sandbox.pipa("diff recorded recorded --save same");
+    assert_eq!((version(), newer.map(|sql| sandbox.rows(sql))), ("2\n".to_owned(), before));
+    assert_whole(&sandbox, "");
+}
+
+#[cfg(feature = "datafusion")]
+#[test]
+fn an_older_dataset_shows_the_newer_relations_before_and_after_an_export() {
+    let sandbox = unpacked("v1");
+    let commands = [
+        "top recorded",
+        "query 'SELECT * FROM commits'",
+        "query 'SELECT * FROM function_history ORDER BY event, function_key, position'",
+    ];
+    let expected = commands.map(|command| sandbox.objects(command));
+    let files = || sandbox.sh("find dataset -type f -printf '%p %T@\\n' | sort");
+    let before = files();
+    assert_eq!(commands.map(|command| sandbox.objects(&format!("{command} --dataset dataset"))), expected);
+    assert_eq!(sandbox.objects("query --engine datafusion 'SELECT * FROM commits'"), expected[1]);
+    assert_eq!(files(), before);
+    sandbox.sh("$PIPA export folded --format parquet -o dataset; cmp pipa.db untouched.db");
+    assert_eq!(commands.map(|command| sandbox.objects(&format!("{command} --dataset dataset"))), expected);
+    assert_whole(&sandbox, "--dataset dataset");
 }

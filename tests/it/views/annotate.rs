@@ -92,7 +92,7 @@ fn a_long_name_is_found_without_its_tag_and_as_a_table_shortens_it() {
 #[test]
 fn an_ambiguous_name_lists_the_candidates() {
     let sandbox = folded(&[("a", "main;geo::area(int) 3\nmain;geo::area(double) 2\nmain;parse_row 1\n")]);
-    assert!(sandbox.refusal("annotate area").contains("ambiguous; give one of: 'geo::area(int)', 'geo::area(double)'"));
+    assert!(sandbox.refusal("annotate area").contains("ambiguous; give one of: 'geo::area(double)', 'geo::area(int)'"));
     assert!(sandbox.refusal("annotate parse").contains("did you mean 'parse_row'?"));
     assert!(sandbox.refusal("annotate parse_rwo").contains("did you mean parse_row?"));
     assert!(sandbox.refusal("annotate 'area(int)'").contains("neither lines nor sampled addresses for geo::area(int)"));

@@ -12,7 +12,6 @@ use crate::cli::ingest_args::{FindingArgs, NamingArgs, pair};
 use crate::cli::{Context, terminal};
 use crate::compare::rounds::{CORES, ROUND};
 use crate::compare::{CHECKOUT, Comparison, EditedFile};
-use crate::jobs::ingest::Settings;
 use crate::measure::Program;
 use crate::measure::ab::{self, Plan, Standing};
 use crate::measure::checkout::{Builder, Checkout};
@@ -143,12 +142,12 @@ impl MeasuringArgs {
             }
             bar.set_message(line);
         };
-        let measurement = ab::measure(&pair.programs, plan, &search, &mut progress);
+        let measurement = ab::measure(&pair.programs, plan, search, &mut progress);
         bar.finish_and_clear();
-        let (measurement, settings) = (measurement?, Settings { search, sources, ..Settings::default() });
+        let measurement = measurement?;
         let database = Database::open_or_create(context.database_path()?)?;
         let (comparison, name) =
-            store::store(&database, &measurement, &pair.names, &settings, pair.edited_files, self.outcome.by)?;
+            store::store(&database, &measurement, &pair.names, sources, pair.edited_files, self.outcome.by)?;
         if !self.quiet {
             terminal::note(&format!("stored as the comparison {name}"));
         }

@@ -10,7 +10,7 @@ use self::view::View;
 use super::diff::measure::{MeasureArgs, Readable};
 use crate::cli::output::{OutputArgs, RowFormat, escape_markdown};
 use crate::cli::{Context, Status, catch_interrupts, terminal};
-use crate::compare::history::{self, Fitness, History, RunFacts, Series, Trend};
+use crate::compare::history::{self, History, RunFacts, Series, Trend};
 use crate::model::{Set, Table, printable, suggestion};
 use crate::snapshot::{Selection, Snapshot, function};
 use crate::store::Symbol;
@@ -106,8 +106,7 @@ fn trends(snapshot: &Snapshot<'_>, args: &Args, warnings: &mut Vec<String>) -> R
         history::all_runs(snapshot)?.into_iter().filter(|run| chosen.contains(&run.name)).collect();
     let mut fit = runs.clone();
     history::keep_fittest(&mut fit);
-    fit.retain(|run| run.fitness != Fitness::Unfit);
-    if !fit.is_empty() && fit.len() < runs.len() && args.runs.is_none() {
+    if args.runs.is_none() && (1..runs.len()).contains(&fit.len()) {
         warnings.push(format!(
             "left out as merged, cut short, or of uncommitted changes: {} of the runs",
             runs.len() - fit.len()
