@@ -190,7 +190,9 @@ impl Tracker {
         let fails = |change: Change| change.is_slower_by_more_than(self.plan.limit_pct.unwrap_or(0.0));
         let needs_cpu =
             !(is_cpu_sure && self.shows_line(cpu) || is_wall_sure && fails(wall) && wall.low_pct > 2.0 * cpu.high_pct);
-        let needs_wall = !(is_wall_sure || is_cpu_sure && fails(cpu));
+        let is_faster =
+            cpu.verdict == Verdict::Faster && wall.high_pct < self.plan.limit_pct.unwrap_or(0.0).max(FINEST_WALL_PCT);
+        let needs_wall = !(is_wall_sure || is_cpu_sure && (fails(cpu) || is_faster));
         let [needs_shared, needs_solo] = [(Cores::Shared, needs_cpu), (Cores::All, needs_wall)]
             .map(|(cores, needs)| needs || self.count(cores) < FEWEST_ROUNDS);
         // Wall time that seems to go its own way gets as much time as CPU time.

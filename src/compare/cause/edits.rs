@@ -35,8 +35,9 @@ pub struct SourceFile {
 
 impl SourceFile {
     fn new(EditedFile { paths, texts }: EditedFile, starts: &[(String, usize)]) -> Self {
-        let lines = texts.map(|text| text.lines().map(str::to_owned).collect_vec());
-        let code = lines.each_ref().map(|lines| lines.iter().map(|line| syntax::code(line)).collect_vec());
+        let lines = texts.each_ref().map(|text| text.lines().map(str::to_owned).collect_vec());
+        let uncommented = texts.each_ref().map(|text| syntax::without_block_comments(text));
+        let code = uncommented.each_ref().map(|text| text.lines().map(syntax::code).collect_vec());
         let squeezed =
             |side: Side, range: &Range<usize>| code[side][range.clone()].concat().replace(char::is_whitespace, "");
         let operations = similar::capture_diff_slices(Algorithm::Patience, &code[Side::Base], &code[Side::Head]);
@@ -71,16 +72,18 @@ pub fn source_files(
 ) -> Result<Vec<SourceFile>> {
     let [base, head] = [stored_files(&sides[Side::Base])?, stored_files(&sides[Side::Head])?];
     let (snapshot, starts) = (sides[Side::Head].snapshot, function_starts(&sides[Side::Head])?);
-    let by_name = base.keys().sorted().into_group_map_by(|path| path.rsplit('/').next());
+    let by_name = [&base, &head].map(|side| side.keys().sorted().into_group_map_by(|path| path.rsplit('/').next()));
+    let likest = |side: Side, path: &str| {
+        by_name[side].get(&path.rsplit('/').next())?.iter().copied().max_by_key(|other| shared_suffix(other, path))
+    };
     let mut files = others.to_vec();
     for (path, hash) in
         head.iter().sorted().filter(|(path, _)| others.iter().all(|other| other.paths[Side::Head] != **path))
     {
-        let old = by_name
-            .get(&path.rsplit('/').next())
-            .and_then(|paths| paths.iter().max_by_key(|old| shared_suffix(old, path)));
+        // Two folders may each have a `core.rs`, so the two files must be each other's best match.
+        let old = likest(Side::Base, path).filter(|old| likest(Side::Head, old) == Some(path));
         // The base may only have missed a file that it lacks, so that is no edit.
-        let (old_path, old_hash) = old.map_or((path, hash), |old| (*old, &base[*old]));
+        let (old_path, old_hash) = old.map_or((path, hash), |old| (old, &base[old]));
         if (old_hash != hash || is_wanted(path))
             && let Some(texts) = snapshot.text(old_hash)?.zip(snapshot.text(hash)?)
         {

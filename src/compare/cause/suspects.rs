@@ -28,7 +28,7 @@ pub enum Link {
     SameFunction,
     /// Their function uses a name that the edit defines outside any function.
     Constant,
-    /// Their function uses a name that the edit sets in another, or calls that.
+    /// Their function uses a name that the edit sets in another, or calls that, or is named in the edit's block.
     Name,
 }
 
@@ -88,6 +88,12 @@ impl<'a> Inquiry<'a> {
         let end = edited.clone().map(|line| syntax::block(text, line).end).max().unwrap_or(edited.start);
         let mut suspects = vec![suspect(Link::Direct, sum(self.rows_in(file, &(edited.start..end))))];
         suspects.extend(function.map(|_| suspect(Link::SameFunction, sum(around.iter().copied()))));
+        // Stacks do not show a call that starts a thread or that was compiled as a jump.
+        let named: Set<&str> = text[edited.start..end].iter().flat_map(|line| syntax::words(line)).collect();
+        let functions = self.files.iter().flat_map(|file| file.functions.iter().map(move |function| (file, function)));
+        let called =
+            functions.filter(|(_, (name, _))| function.is_some_and(|own| own.0 != *name) && named.contains(&**name));
+        suspects.extend(called.map(|(file, (_, body))| suspect(Link::Name, sum(self.rows_in(file, body)))));
         let lines = Side::BOTH.into_iter().flat_map(|side| &file.lines[side][hunk.lines[side].clone()]);
         // What a function returns matters to those that call it, as a poorer hash does to a lookup.
         let names = lines.flat_map(|line| syntax::defined(line)).filter(|name| function.is_none() || name.len() > 2);

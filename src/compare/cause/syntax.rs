@@ -1,9 +1,10 @@
 //! What can be told of source code without knowing its language.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
@@ -14,6 +15,17 @@ pub fn code(line: &str) -> &str {
     static COMMENT: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?:^|\s)(?://.*|/\*.*\*/\s*$|#\s.*)|^\s*(?:/\*[^/]*$|\*(?:\s[^;]*|/)?$)"));
     COMMENT.find(line).map_or(line, |comment| &line[..comment.start()]).trim()
+}
+
+/// A text with its `/* */` comments taken out. Every line keeps its number.
+pub fn without_block_comments(text: &str) -> Cow<'_, str> {
+    // Strings and line comments are matched too, so that a `/*` inside one starts nothing.
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?ms)"(?:\\.|[^"\\\n])*"|//[^\n]*|(?:^|[ \t;{}])(/\*.*?\*/)"#));
+    TOKEN.replace_all(text, |found: &Captures<'_>| match found.get(1) {
+        Some(comment) => found[0].replace(comment.as_str(), &"\n".repeat(comment.as_str().matches('\n').count())),
+        None => found[0].to_owned(),
+    })
 }
 
 pub fn words(line: &str) -> impl Iterator<Item = &str> {
@@ -53,6 +65,12 @@ pub fn block(lines: &[String], start: usize) -> Range<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn block_comments_go_and_lines_keep_their_numbers() {
+        let text = "a(); /* one\n   two */ b();\nf(\" /*\"); // /*\nrm *.o build/*\nc(); /* d */";
+        assert_eq!(without_block_comments(text), "a(); \n b();\nf(\" /*\"); // /*\nrm *.o build/*\nc(); ");
+    }
 
     #[test]
     fn definitions_are_found_in_c_cpp_rust_and_go() {

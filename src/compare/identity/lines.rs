@@ -98,7 +98,11 @@ impl<'a> LineMatching<'a> {
     /// The file of the same name, unless the line's function went to another.
     fn opposite_file(&mut self, side: Side, place: &FileLine) -> Result<Option<String>> {
         if !self.similar_files[side].contains_key(&place.file) {
-            let similar = self.functions.builds[side.other()].file_like(&place.file)?;
+            let builds = &self.functions.builds;
+            let similar = builds[side.other()].file_like(&place.file)?;
+            // Two folders may each have a `core.rs`, so the two files must be each other's best match.
+            let back = similar.as_ref().map(|file| builds[side].file_like(file)).transpose()?.flatten();
+            let similar = similar.filter(|_| back.is_none_or(|back| back == place.file));
             self.similar_files[side].insert(place.file.clone(), similar);
         }
         let similar = self.similar_files[side][&place.file].clone();
