@@ -1,7 +1,8 @@
 -- Gives each computed column a declared type, which BI tools need and which makes `line = '16'` match.
 --
--- Format 2 only adds tables and replaces views. A format 1 file can therefore be read as it is, with
--- all of format 2 laid over it as temporary objects. An INSERT is then left out, and must be one line.
+-- The files of this folder only add tables and replace views. A format 1 file can therefore be read as it is, with
+-- them laid over it as temporary objects. Those in `shared` come last, and only in a migration.
+-- An INSERT is then left out, and must be one line.
 --
 -- SQLite 3.40 declares no type for an expression, not even for a CAST. It does for a subquery, and takes
 -- that from its last SELECT. So `(SELECT x UNION ALL SELECT integer FROM _types)` is x as an INTEGER.

@@ -6,7 +6,8 @@ CREATE TABLE _run_facts (
   duration_ns INTEGER,
   blocked_ns INTEGER,
   preempted_ns INTEGER,
-  cpu_ns INTEGER
+  cpu_ns INTEGER,
+  thinned INTEGER NOT NULL
 ) STRICT;
 
 DROP VIEW runs;
@@ -29,7 +30,8 @@ CREATE VIEW runs AS SELECT
   (SELECT CAST(strftime('%s', r.recorded_at) AS INTEGER) UNION ALL SELECT integer FROM _types) AS recorded_unix, -- INTEGER: recorded_at in seconds since 1970.
   f.blocked_ns AS blocked_ns, -- INTEGER: The part of the wall time in which every thread slept or waited; NULL without switch records.
   f.preempted_ns AS preempted_ns, -- INTEGER: The part of the wall time that was lost to other programs; NULL without switch records.
-  f.cpu_ns AS cpu_ns -- INTEGER: CPU time as the kernel counted it, for a run that `ab` made.
+  f.cpu_ns AS cpu_ns, -- INTEGER: CPU time as the kernel counted it, for a run that `ab` made.
+  f.thinned AS thinned -- INTEGER: 1 if `thin` has dropped its samples and stacks. Its sums are whole.
 FROM _runs r
 LEFT JOIN _run_facts f ON f.run_id = r.id;
 

@@ -3,6 +3,7 @@
 mod commands;
 mod filter_args;
 mod ingest_args;
+mod old_runs;
 mod output;
 mod summary;
 mod terminal;
@@ -38,7 +39,7 @@ struct Cli {
     #[arg(long, global = true, env = "PIPA_DB", default_value = "pipa.db", value_name = "FILE")]
     db: PathBuf,
 
-    /// Read a Parquet export, in a folder or at s3://BUCKET/PREFIX, instead of the database
+    /// Use a Parquet export, in a folder or at s3://BUCKET/PREFIX, instead of the database
     #[arg(id = "dataset_to_read", long = "dataset", global = true, value_name = "DIR")]
     dataset: Option<String>,
 

@@ -37,6 +37,7 @@ pub(super) fn for_each_stack(
     event: &str,
     mut visit: impl FnMut(Stack) -> Result<()>,
 ) -> Result<()> {
+    snapshot.require_stacks(&[run.to_owned()])?;
     let stacks: Vec<(i64, i64)> =
         snapshot.select("SELECT stack_id, weight FROM stacks WHERE run = ? AND event = ?", [run, event])?;
     let sql = format!("SELECT {PLACE}, inlined, depth FROM stack_frames WHERE stack_id = ?");

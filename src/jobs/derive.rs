@@ -13,10 +13,11 @@ use crate::binary::sources::SourceFinder;
 use crate::binary::{Binary, Locator};
 use crate::model::facts::{EpmScope, Facts, ModuleId, PlaceIndex};
 use crate::model::sums::Resolved;
-use crate::model::{Location, LocationIndex, Map, ModuleRef, Profile};
+use crate::model::{Location, LocationIndex, Map, ModuleKind, ModuleRef, Position, Profile};
 use crate::store::facts::{self, Depth};
 use crate::store::modules::{self, RunModule};
 use crate::store::runs::RunId;
+use crate::store::texts;
 use crate::symbolize::costs::save_costs_after;
 use crate::symbolize::identify::{Claim, identify};
 use crate::symbolize::{self, Request, Update, Want};
@@ -64,11 +65,25 @@ pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, d
     };
     let found =
         find_all(&profile.modules, locator).into_iter().enumerate().sorted_by_key(|(_, binary)| size_class(binary));
+    let by_module = (0..profile.locations.len()).into_group_map_by(|&at| profile.locations[at].module.index());
     let identify = |(index, binary): (usize, Binary)| {
-        Ok((index, Subject::identified(connection, &profile.modules[index], binary, locator, digest)?))
+        let names = by_module.get(&index).and_then(|locations| digest_of_names(profile, index, locations));
+        Ok((index, Subject::identified(connection, &profile.modules[index], binary, locator, names.as_deref().unwrap_or(digest))?))
     };
     let subjects: Vec<_> = found.map(identify).collect::<Result<_>>()?;
     Ok(subjects.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, subject)| subject).collect())
+}
+
+/// A module that is nothing but names is the same in every recording with those names, so their hash can key it.
+/// Not so if its frames have files, whose text may differ.
+fn digest_of_names(profile: &Profile, module: usize, locations: &[usize]) -> Option<String> {
+    let hash = |&at: &usize| {
+        let is_bare = profile.descriptions.get(&LocationIndex::new(at))?.frames.iter().all(|frame| frame.file.is_none());
+        let Position::Described(hash) = profile.locations[at].position else { return None };
+        (is_bare && profile.modules[module].kind == ModuleKind::Described).then_some(hash.to_le_bytes())
+    };
+    let hashes: Vec<_> = locations.iter().map(hash).collect::<Option<_>>()?;
+    Some(texts::hash(&hashes.into_iter().sorted_unstable().flatten().collect_vec()))
 }
 
 /// Looks for each module's files.

@@ -120,7 +120,7 @@ pub fn add_profile(
             let subjects = derive::subjects(connection, &profile, &locator, &input.digest)?;
             derive::derive(connection, run, &profile, &subjects, &sources, settings.epm)
         })?;
-        refresh::runs_that_use(connection, &upgraded, run, &sources)
+        refresh::runs_that_use(connection, &upgraded, run, &sources).map(drop)
     })
 }
 

@@ -9,52 +9,94 @@ use rusqlite::Connection;
 use super::derive::{self, Subject, Upgraded};
 use crate::binary::sources::SourceFinder;
 use crate::binary::{Binary, Locator};
-use crate::model::facts::{EpmScope, Evidence, Module};
-use crate::model::{BuildId, DiagnosticKind, IdSource, LocationIndex, ModuleRef, RecordedId, Set};
+use crate::model::facts::{EpmScope, Evidence, Module, ModuleId};
+use crate::model::{BuildId, DiagnosticKind, Finding, IdSource, LocationIndex, ModuleKind, ModuleRef, RecordedId, Set, interrupt};
 use crate::store::modules::{self, RunModule};
 use crate::store::profile::{self, StoredRun};
 use crate::store::runs::{self, RunId};
-use crate::store::{remove, sums};
+use crate::store::{copy, remove, sums};
 
 /// Looks for the binaries of stored runs again. `scope` replaces the one that each was ingested with.
+/// Returns the runs that something new was found for.
 pub fn symbolize(
     connection: &Connection,
     names: &[String],
     locator: &Locator,
     sources: &SourceFinder,
     scope: Option<EpmScope>,
-) -> Result<()> {
+) -> Result<Set<String>> {
+    let mut renewed = Set::default();
+    // The links for which the files at hand are known to add nothing. Repeats have the same ones.
+    let mut exhausted: Set<(ModuleId, ModuleRef, Vec<Finding>)> = Set::default();
+    let key = |link: &RunModule| {
+        let recorded = ModuleRef { recorded_before: None, load_address: None, ..link.recorded.clone() };
+        (link.module, recorded, link.findings.clone())
+    };
     for name in names {
+        interrupt::check()?;
         let (run, digest) = runs::find(connection, name)?.ok_or_else(|| anyhow::anyhow!("no run named {name}"))?;
-        let stored = profile::load(connection, run)?;
-        if stored.modules.is_empty() {
+        let (links, stored_scope) = (modules::of_run(connection, run)?, profile::epm_scope(connection, run)?);
+        if links.is_empty() || runs::metadata(connection, run)?.is_thinned {
             continue;
         }
-        let known: Vec<Module> =
-            stored.modules.iter().map(|link| modules::by_id(connection, link.module)).collect::<Result<_>>()?;
-        let wanted: Vec<ModuleRef> =
-            stored.modules.iter().zip(&known).map(|(link, module)| pinned(&link.recorded, module)).collect();
-        let found = stored.modules.iter().zip(&known).zip(derive::find_all(&wanted, locator));
-        let subjects =
-            found.map(|((link, module), binary)| subject(connection, link, module, binary, locator, &digest));
-        let subjects: Vec<_> = subjects.collect::<Result<_>>()?;
-        let scope = scope.map_or_else(|| profile::epm_scope(connection, run), Ok)?;
-        let upgraded = derive_again(connection, run, stored, &subjects, sources, scope)?;
-        runs_that_use(connection, &upgraded, run, sources)?;
+        let (scope, subjects_of) = (scope.unwrap_or(stored_scope), |links| subjects(connection, links, locator, &digest));
+        let open = links.iter().filter(|link| !exhausted.contains(&key(link))).cloned().collect_vec();
+        let mut is_renewed = scope != stored_scope;
+        for (link, subject) in open.iter().zip(subjects_of(&open)?) {
+            if adds_anything(connection, link, &subject, sources)? {
+                is_renewed = true;
+            } else {
+                exhausted.insert(key(link));
+            }
+        }
+        if is_renewed {
+            let (stored, subjects) = (profile::load(connection, run)?, subjects_of(&links)?);
+            let upgraded = derive_again(connection, run, stored, &subjects, sources, scope)?;
+            renewed.extend(runs_that_use(connection, &upgraded, run, sources)?.into_iter().chain([run]));
+        }
     }
-    remove::unused_binaries(connection)
+    remove::unused_binaries(connection)?;
+    let renewed = copy::identities(connection)?.into_iter().filter(|(run, _)| renewed.contains(run));
+    Ok(renewed.map(|(_, identity)| identity.name).collect())
 }
 
-/// Brings every run but `except` in line with binaries that were upgraded.
+fn subjects(connection: &Connection, links: &[RunModule], locator: &Locator, digest: &str) -> Result<Vec<Subject>> {
+    let known: Vec<Module> = links.iter().map(|link| modules::by_id(connection, link.module)).try_collect()?;
+    let wanted = links.iter().zip(&known).map(|(link, module)| pinned(&link.recorded, module)).collect_vec();
+    let found = links.iter().zip(&known).zip(derive::find_all(&wanted, locator));
+    found.map(|((link, module), binary)| subject(connection, link, module, binary, locator, digest)).collect()
+}
+
+/// Whether the files that were found for a run's binary may change anything that is stored.
+fn adds_anything(connection: &Connection, link: &RunModule, subject: &Subject, sources: &SourceFinder) -> Result<bool> {
+    let (stored, binary) = (modules::by_id(connection, link.module)?, &subject.binary);
+    let (evidence, is_whole) = (binary.evidence(), stored.settled && (stored.has_inlines || !stored.has_lines));
+    let is_better = evidence > stored.evidence
+        || evidence == stored.evidence && evidence > Evidence::None && !is_whole
+        || binary.code.is_some() && !stored.has_code;
+    let built = binary.dwarf.as_ref().or(binary.image.as_ref()).and_then(|file| file.modified);
+    let has_text = |(path, is_doubtful): &(String, bool)| {
+        sources.find(path).is_some_and(|found| !is_doubtful || built.is_some_and(|built| found.modified <= Some(built)))
+    };
+    Ok(is_better
+        || (subject.link.module, &subject.link.findings) != (link.module, &link.findings)
+        || copy::files_wanting_text(connection, link.module)?.iter().any(has_text))
+}
+
+/// Brings every run but `except` in line with binaries that were upgraded, and returns those runs.
 pub fn runs_that_use(
     connection: &Connection,
     upgraded: &Upgraded,
     except: RunId,
     sources: &SourceFinder,
-) -> Result<()> {
+) -> Result<Vec<RunId>> {
     let users: Vec<Vec<RunId>> =
         upgraded.keys().map(|&module| modules::runs_using(connection, module)).collect::<Result<_>>()?;
-    for run in users.into_iter().flatten().filter(|&run| run != except).sorted().dedup() {
+    let users = users.into_iter().flatten().filter(|&run| run != except).sorted().dedup().collect_vec();
+    for &run in &users {
+        if runs::metadata(connection, run)?.is_thinned {
+            continue;
+        }
         let stored = profile::load(connection, run)?;
         let subject = |link: &RunModule| match upgraded.get(&link.module).filter(|binary| binary.is_found()) {
             Some(binary) => Subject { link: found_again(link, binary), binary: binary.clone() },
@@ -63,7 +105,7 @@ pub fn runs_that_use(
         let subjects: Vec<_> = stored.modules.iter().map(subject).collect();
         derive_again(connection, run, stored, &subjects, sources, profile::epm_scope(connection, run)?)?;
     }
-    Ok(())
+    Ok(users)
 }
 
 fn derive_again(
@@ -111,7 +153,9 @@ fn subject(
     let cannot_be_matched = module.code_hash.is_some() && binary.code.is_none() && module.short_id.is_none();
     let is_other_code = cannot_be_matched || binary.differs_from(module);
     let is_keyed = module.id_source != IdSource::Recording;
-    if is_other_code || (!binary.is_found() && (module.evidence > Evidence::None || module.has_code)) {
+    // Its key may be a hash of its names, which only the recording has.
+    let is_only_names = link.recorded.kind == ModuleKind::Described && !binary.is_found();
+    if is_other_code || is_only_names || (!binary.is_found() && (module.evidence > Evidence::None || module.has_code)) {
         Ok(Subject::stored(link.clone()))
     } else if is_keyed && module.code_hash.is_some() {
         Ok(Subject { link: found_again(link, &binary), binary: Arc::new(binary) })

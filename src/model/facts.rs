@@ -307,7 +307,6 @@ pub struct Counts {
     pub symbols: usize,
     pub functions: usize,
     pub files: usize,
-    pub inline_chains: usize,
     pub places: usize,
 }
 

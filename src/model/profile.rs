@@ -58,6 +58,8 @@ pub struct Metadata {
     pub start_ns: Option<u64>,
     /// Counts without samples or whole stacks.
     pub histogram: bool,
+    /// Its samples and stacks were dropped, and only its sums are left.
+    pub is_thinned: bool,
     /// What was measured, where `command` does not say it.
     pub benchmark: Option<String>,
     pub timing: Timing,

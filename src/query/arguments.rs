@@ -49,7 +49,8 @@ pub fn bind(query: &Query<'_>, given: &[(String, String)], snapshot: &Snapshot<'
     }
     let sql = query.bind(&arguments);
     if query.parameters.iter().any(|parameter| parameter.kind == Kind::Event) {
-        return Selection::of_run(snapshot, &main_run(snapshot, &chosen)?)?.adapt_query(&sql);
+        let runs = chosen.first().filter(|runs| !runs.is_empty()).cloned().map_or_else(|| snapshot.runs(None), Ok)?;
+        return Selection::new(snapshot, runs)?.adapt_query(&sql);
     }
     Ok(sql)
 }

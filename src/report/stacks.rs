@@ -81,6 +81,7 @@ pub fn read_base(base: &Scope<'_>, head: &Scope<'_>, frames: &mut Frames) -> Res
 }
 
 pub fn read(scope: &Scope<'_>, measure: &Measure, frames: &mut Frames) -> Result<Stacks> {
+    scope.require_stacks()?;
     let mut stacks = Stacks::default();
     let sql = "SELECT stack_id, samples, weight FROM stacks WHERE run = ?1 AND event = ?2";
     scope.each_row(measure, sql, &[], |row| {

@@ -118,9 +118,13 @@ pub fn rows(scope: &Scope<'_>, grouping: Grouping, by_total: bool) -> Result<Vec
         "{} holds gcov's execution counts, which know neither threads nor inlining; use --by function, line, file or module",
         scope.title()
     );
-    let file_totals = (grouping == Grouping::File && scope.kind == Kind::Samples).then(|| FILE_TOTALS.to_owned());
-    let queries = [Some(grouping.sql()?), file_totals];
-    let absent = Costs { total: (scope.kind == Kind::Samples).then(Default::default), ..Costs::default() };
+    let has_totals = match grouping {
+        Grouping::File if by_total => scope.require_stacks().map(|()| true)?,
+        Grouping::File => scope.kind == Kind::Samples && scope.require_stacks().is_ok(),
+        _ => scope.kind == Kind::Samples,
+    };
+    let queries = [Some(grouping.sql()?), (grouping == Grouping::File && has_totals).then(|| FILE_TOTALS.to_owned())];
+    let absent = Costs { total: has_totals.then(Default::default), ..Costs::default() };
     let mut sums: Map<Vec<Key>, Vec<Costs>> = Map::default();
     for (index, measure) in scope.measures.iter().enumerate() {
         for sql in queries.iter().flatten() {

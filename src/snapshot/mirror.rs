@@ -47,7 +47,7 @@ pub struct Mirror {
 impl Mirror {
     pub fn new(remote: Box<dyn Remote>, cancellation: Cancellation) -> Result<(Self, Database)> {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let database = Database::open_or_create(&scratch.path().join("mirror.db"))?;
+        let database = Database::scratch(&scratch.path().join("mirror.db"))?;
         database.connection().execute_batch(&catalog::relations().iter().map(definition).join("\n"))?;
         let empty = catalog::relations().iter().map(|relation| (relation.name, Fetched::Owners(Set::default())));
         let (chosen, lists_all_runs, fetched) = (RefCell::default(), Cell::new(false), RefCell::new(empty.collect()));
@@ -139,7 +139,7 @@ impl Mirror {
 
     /// Works out the columns of `runs` that format 1 did not export.
     fn complete_runs(&self, connection: &Connection) -> Result<()> {
-        let update = "UPDATE runs SET benchmark = coalesce(benchmark, ?2), recorded_unix = unixepoch(recorded_at),
+        let update = "UPDATE runs SET benchmark = coalesce(benchmark, ?2), recorded_unix = unixepoch(recorded_at), thinned = 0,
                         series = (SELECT value FROM run_labels WHERE run = ?1 AND key = 'series') WHERE run = ?1";
         self.fetch_for(connection, update)?;
         let mut select = connection.prepare("SELECT run, command FROM runs WHERE recorded_unix IS NULL")?;

@@ -84,6 +84,9 @@ impl<'a> Selection<'a> {
     /// The same for a user's query, which any engine may run. It fails if the runs cannot answer the query.
     pub fn adapt_query(&self, sql: &str) -> Result<String> {
         let relations = text::relations(sql);
+        if relations.iter().any(|relation| ["samples", "stacks"].contains(&relation.name)) {
+            self.require_stacks()?;
+        }
         if self.kind != Kind::Coverage || relations.iter().any(|relation| relation.name.starts_with("coverage_")) {
             return Ok(sql.to_owned());
         }
@@ -95,6 +98,10 @@ impl<'a> Selection<'a> {
             Some(name) => bail!("run {} holds gcov's execution counts, and has no {name}", self.latest_run()),
             None => Ok(adapted),
         }
+    }
+
+    pub fn require_stacks(&self) -> Result<()> {
+        self.snapshot.require_stacks(&self.runs)
     }
 
     pub fn is_of_one_kind(&self) -> bool {
@@ -202,6 +209,17 @@ impl Snapshot<'_> {
     /// Says that statements will be about these runs too. A dataset fetches no others.
     pub fn choose(&self, runs: &[String]) {
         self.mirror.iter().for_each(|mirror| mirror.choose(runs));
+    }
+
+    /// Fails if one of these runs has lost its samples and stacks to `thin`.
+    pub fn require_stacks(&self, runs: &[String]) -> Result<()> {
+        for run in runs {
+            ensure!(
+                !self.exists("SELECT 1 FROM runs WHERE run = ? AND thinned", [run])?,
+                "run {run} was thinned: it has its sums, but no longer the samples and stacks that this needs"
+            );
+        }
+        Ok(())
     }
 
     pub fn benchmark(&self, run: &str) -> Result<Option<String>> {

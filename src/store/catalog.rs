@@ -36,8 +36,6 @@ pub struct Relation {
     pub name: &'static str,
     pub description: &'static str,
     pub columns: Vec<Column>,
-    /// What follows `CREATE VIEW` in its definition.
-    pub definition: &'static str,
 }
 
 /// What a relation's rows belong to, which decides how they are split for scans and exports.
@@ -105,7 +103,6 @@ fn read_views(script: &'static str, relations: &mut Vec<Relation>) {
             name: definition.split(' ').next().unwrap_or_default(),
             description: script[..start].lines().last().unwrap_or_default().trim_start_matches("-- "),
             columns: definition.lines().filter_map(read_column).collect(),
-            definition,
         };
         match relations.iter_mut().find(|known| known.name == relation.name) {
             Some(earlier) => *earlier = relation,

@@ -6,8 +6,9 @@ use rusqlite::Connection;
 
 use super::facts::{row_id, split_row_id};
 use super::runs::{self, Origin, RunId, RunIdentity};
+use super::shared;
 use crate::model::facts::{FileIndex, ModuleId};
-use crate::model::{Diagnostic, DiagnosticKind};
+use crate::model::{Diagnostic, DiagnosticKind, Set};
 
 /// Every run, oldest first.
 pub fn identities(connection: &Connection) -> Result<Vec<(RunId, RunIdentity)>> {
@@ -52,17 +53,34 @@ pub fn replace_derived_diagnostics(connection: &Connection, run: RunId, diagnost
 
 /// The source lines that are kept of a binary, with or without their text.
 pub fn source_lines(connection: &Connection, module: ModuleId) -> Result<Vec<(FileIndex, u32)>> {
-    let mut select =
-        connection.prepare_cached("SELECT file_id, line FROM _source_lines WHERE file_id BETWEEN ? AND ?")?;
+    let columns = if shared::is_in_use(connection)? {
+        "first_line, min(last_line, first_line + 127) FROM _line_placements"
+    } else {
+        "line, line FROM _source_lines"
+    };
+    let mut select = connection.prepare_cached(&format!("SELECT file_id, {columns} WHERE file_id BETWEEN ? AND ?"))?;
     let rows = select.query_map([row_id(module, 0), row_id(module, u32::MAX)], |row| {
-        Ok((FileIndex(split_row_id(row.get(0)?).1), row.get(1)?))
+        let (file, first, last): (i64, u32, u32) = row.try_into()?;
+        Ok((first..=last).map(move |line| (FileIndex(split_row_id(file).1), line)))
     })?;
-    Ok(rows.try_collect()?)
+    Ok(rows.flatten_ok().try_collect()?)
 }
 
 pub fn text(connection: &Connection, module: ModuleId, path: &str) -> Result<String> {
     let sql = "SELECT text_id FROM _files WHERE module_id = ? AND path = ?";
     super::texts::text(connection, connection.query_row(sql, (module.0, path), |row| row.get(0))?)
+}
+
+/// The paths of a binary's files whose text is stored, each with whether that is in doubt.
+pub fn files_with_text(connection: &Connection, module: ModuleId) -> Result<Set<(String, bool)>> {
+    let mut select = connection.prepare_cached("SELECT path, doubtful FROM _files WHERE module_id = ? AND text_id NOTNULL")?;
+    Ok(select.query_map([module.0], |row| row.try_into())?.try_collect()?)
+}
+
+/// The paths of the others, and of those whose text is in doubt.
+pub fn files_wanting_text(connection: &Connection, module: ModuleId) -> Result<Vec<(String, bool)>> {
+    let sql = "SELECT path, doubtful FROM _files WHERE module_id = ? AND (text_id ISNULL OR doubtful)";
+    Ok(connection.prepare_cached(sql)?.query_map([module.0], |row| row.try_into())?.try_collect()?)
 }
 
 pub fn compilers(connection: &Connection, module: ModuleId) -> Result<Vec<String>> {

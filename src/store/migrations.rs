@@ -5,7 +5,7 @@ use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::runs;
+use super::{runs, shared};
 
 static SCHEMA: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/schema");
 
@@ -40,7 +40,18 @@ pub fn ensure_known(connection: &Connection) -> Result<()> {
 
 /// Call it in a write transaction, so that it lands with that or not at all.
 pub fn bring_up_to_date(connection: &Connection) -> Result<()> {
-    if migrate(connection, FORMAT_VERSION, scripts_after)? { runs::add_missing_facts(connection) } else { Ok(()) }
+    if migrate(connection, FORMAT_VERSION, scripts_after)? {
+        runs::add_missing_facts(connection)?;
+        shared::migration::share(connection)?;
+    }
+    Ok(())
+}
+
+/// Gives an empty file the tables that plain SQL can fill, in which builds share nothing.
+pub fn initialize_unshared(connection: &mut Connection) -> Result<()> {
+    let transaction = connection.transaction()?;
+    migrate(&transaction, FORMAT_VERSION, scripts_after)?;
+    Ok(transaction.commit()?)
 }
 
 /// Makes an older file read as one of this format until the transaction ends, and returns whether it is older.

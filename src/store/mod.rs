@@ -17,9 +17,11 @@ pub mod profile;
 pub mod remove;
 pub mod runs;
 pub mod shadow;
+mod shared;
 pub mod sums;
 mod tables;
 pub mod texts;
+pub mod thinned;
 
 pub use cells::Symbol;
 pub use database::Database;

@@ -3,41 +3,36 @@
 use anyhow::Result;
 use rusqlite::Connection;
 
-use super::runs::RunId;
+use super::runs::{self, RunId};
 use super::tables::{self, Stage};
-use super::{coverage, points};
-use crate::model::{Set, interrupt, iso_time};
-
-/// The names of the runs that were recorded before a moment. A run with no such date counts from its ingest.
-pub fn recorded_before(connection: &Connection, moment: jiff::Timestamp) -> Result<Set<String>> {
-    let mut select = connection.prepare("SELECT name FROM _runs WHERE coalesce(recorded_at, ingested_at) < ?")?;
-    Ok(select.query_map([iso_time(moment)], |row| row.get(0))?.collect::<Result<_, _>>()?)
-}
+use super::{coverage, points, shared};
+use crate::model::interrupt;
 
 /// Deletes a run's own rows. Its binaries stay until [`unused_binaries`] is called.
 pub fn run(connection: &Connection, run: RunId) -> Result<()> {
     interrupt::check()?;
     coverage::remove_unshared(connection, run)?;
     points::forget(connection, run)?;
+    runs::leave_shared_chains(connection, run)?;
     tables::delete(connection, "_runs", run.0)
 }
 
 /// Deletes the binaries and source texts that no run uses.
 pub fn unused_binaries(connection: &Connection) -> Result<()> {
-    for module in unused_modules(connection)? {
-        tables::delete(connection, "_modules", module)?;
-    }
-    unused_texts(connection)
+    let modules = unused_modules(connection)?;
+    modules.iter().try_for_each(|&module| tables::delete(connection, "_modules", module))?;
+    if unused_texts(connection)? || !modules.is_empty() { shared::sweep(connection) } else { Ok(()) }
 }
 
 /// Deletes only the source text of those binaries. Their names stay, as their files may be gone.
 pub fn unused_source(connection: &Connection) -> Result<()> {
     for module in unused_modules(connection)? {
-        connection.execute("UPDATE _files SET text_id = NULL WHERE module_id = ?", [module])?;
-        let sql = "UPDATE _source_lines SET source = NULL WHERE file_id IN (SELECT id FROM _files WHERE module_id = ?)";
+        connection.execute("UPDATE _module_files SET text_id = NULL WHERE module_id = ?", [module])?;
+        let sql = "UPDATE _line_placements SET first_row = NULL WHERE file_id IN (SELECT id FROM _files WHERE module_id = ?)";
         connection.execute(sql, [module])?;
     }
-    unused_texts(connection)
+    unused_texts(connection)?;
+    shared::sweep(connection)
 }
 
 fn unused_modules(connection: &Connection) -> Result<Vec<i64>> {
@@ -46,10 +41,12 @@ fn unused_modules(connection: &Connection) -> Result<Vec<i64>> {
     Ok(select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
 }
 
-fn unused_texts(connection: &Connection) -> Result<()> {
+/// Returns whether there were any.
+fn unused_texts(connection: &Connection) -> Result<bool> {
     let used = format!("SELECT text_id FROM _files WHERE text_id IS NOT NULL{}", coverage::TEXTS_IN_USE);
-    connection.execute(&format!("DELETE FROM _texts WHERE id NOT IN ({used})"), [])?;
-    Ok(())
+    let deleted = connection.execute(&format!("DELETE FROM _texts WHERE id NOT IN ({used})"), [])?;
+    connection.execute("DELETE FROM _text_placements WHERE text_id NOT IN (SELECT id FROM _texts)", [])?;
+    Ok(deleted > 0)
 }
 
 /// Deletes all that is known about a module but its source files.

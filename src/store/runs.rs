@@ -103,8 +103,8 @@ pub fn set_metadata(connection: &Connection, run: RunId, meta: &Metadata) -> Res
 fn set_facts(connection: &Connection, run: RunId, meta: &Metadata) -> Result<()> {
     let benchmark = meta.benchmark.clone().or_else(|| benchmark_of(meta.command.as_deref()?));
     let Timing { duration_ns, blocked_ns, preempted_ns, cpu_ns } = meta.timing;
-    let mut insert = connection.prepare_cached("INSERT OR REPLACE INTO _run_facts VALUES (?, ?, ?, ?, ?, ?)")?;
-    insert.execute((run.0, benchmark, duration_ns, blocked_ns, preempted_ns, cpu_ns))?;
+    let mut insert = connection.prepare_cached("INSERT OR REPLACE INTO _run_facts VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+    insert.execute((run.0, benchmark, duration_ns, blocked_ns, preempted_ns, cpu_ns, meta.is_thinned))?;
     Ok(())
 }
 
@@ -124,7 +124,7 @@ pub fn add_missing_facts(connection: &Connection) -> Result<()> {
 pub fn metadata(connection: &Connection, run: RunId) -> Result<Metadata> {
     let sql =
         "SELECT format, recorded_at, host, arch, command, partial, clock, start_ns, histogram, benchmark, duration_ns,
-           blocked_ns, preempted_ns, cpu_ns FROM _runs LEFT JOIN _run_facts ON run_id = id WHERE id = ?";
+           blocked_ns, preempted_ns, cpu_ns, thinned IS 1 FROM _runs LEFT JOIN _run_facts ON run_id = id WHERE id = ?";
     Ok(connection.query_row(sql, [run.0], |row| {
         Ok(Metadata {
             format: row.get(0)?,
@@ -136,6 +136,7 @@ pub fn metadata(connection: &Connection, run: RunId) -> Result<Metadata> {
             clock: row.get(6)?,
             start_ns: row.get::<_, Option<i64>>(7)?.map(i64::cast_unsigned),
             histogram: row.get(8)?,
+            is_thinned: row.get(14)?,
             benchmark: row.get(9)?,
             timing: Timing {
                 duration_ns: row.get(10)?,
@@ -166,6 +167,13 @@ pub fn set_ranges(connection: &Connection, run: RunId, ranges: &RunRanges) -> Re
         rusqlite::params_from_iter(bounds.chain([run.0])),
     )?;
     Ok(())
+}
+
+/// Empties a run's range of chains if another run has it too, so that they outlive the run's stacks.
+pub fn leave_shared_chains(connection: &Connection, run: RunId) -> Result<()> {
+    let sql = "UPDATE _runs AS r SET first_chain = 1, last_chain = 0 WHERE id = ? AND EXISTS (
+                 SELECT 1 FROM _runs WHERE id <> r.id AND first_chain = r.first_chain AND last_chain = r.last_chain)";
+    Ok(connection.prepare_cached(sql)?.execute([run.0]).map(drop)?)
 }
 
 /// `derived` marks those that follow from the binaries at hand rather than from the recording.

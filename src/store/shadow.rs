@@ -4,7 +4,6 @@ use anyhow::Result;
 use itertools::Itertools;
 use rusqlite::{Connection, OptionalExtension};
 
-use super::catalog;
 use super::runs::{self, RunId, RunRanges};
 use super::tables::{Link, Stage, TABLES};
 
@@ -36,8 +35,9 @@ impl<'a> Shadow<'a> {
             }
         }
         // A view in the file reads the file's tables, whatever hides them.
-        for relation in catalog::relations() {
-            connection.execute_batch(&format!("CREATE TEMP VIEW IF NOT EXISTS {}", relation.definition))?;
+        let mut views = connection.prepare("SELECT sql FROM main.sqlite_schema WHERE type = 'view'")?;
+        for definition in views.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()? {
+            connection.execute_batch(&definition.replacen("CREATE VIEW", "CREATE TEMP VIEW IF NOT EXISTS", 1))?;
         }
         Ok(Self { connection, last_run: None })
     }

@@ -51,6 +51,7 @@ const EVENT: Link = Link::Id("event_id", "_events");
 const MODULE: Link = Link::Id("module_id", "_modules");
 const POINT: Link = Link::Id("point_id", "_points");
 const IN_MODULE: Link = Link::UpperHalf("id", "_modules");
+const IN_MODULE_FILE: Link = Link::UpperHalf("file_id", "_modules");
 const IN_FILE: Link = Link::UpperHalf("id", "_coverage_files");
 const IN_OBJECT: Link = Link::UpperHalf("id", "_coverage_objects");
 
@@ -93,10 +94,6 @@ pub const TABLES: &[Table] = &[
     table("_compilers", MODULE, Stage::Other, &[]),
     table("_segments", MODULE, Stage::Names, &[]),
     table("_aliases", MODULE, Stage::Names, &[]),
-    table("_symbols", IN_MODULE, Stage::Names, &[FUNCTION]),
-    table("_functions", IN_MODULE, Stage::Names, &[("module_id", "_modules")]),
-    table("_inline_chains", IN_MODULE, Stage::Names, &[]),
-    table("_instructions", MODULE, Stage::Names, &[FUNCTION, FILE, ("chain_id", "_inline_chains")]),
     table("_locations", IN_MODULE, Stage::Names, &[("module_id", "_modules"), FUNCTION]),
     table(
         "_frames",
@@ -104,8 +101,6 @@ pub const TABLES: &[Table] = &[
         Stage::Names,
         &[("location_id", "_locations"), FUNCTION, FILE],
     ),
-    table("_source_lines", Link::UpperHalf("file_id", "_modules"), Stage::Sources, &[FILE]),
-    table("_files", IN_MODULE, Stage::Sources, &[("module_id", "_modules"), TEXT]),
     table("_modules", Link::Id("id", "_modules"), Stage::Other, &[]),
     table("_point_costs", POINT, Stage::Other, &[("key_id", "_function_keys")]),
     table("_point_renames", POINT, Stage::Other, &[]),
@@ -119,6 +114,59 @@ pub const TABLES: &[Table] = &[
     table("_endings", Link::None, Stage::Other, &[]),
     table("_types", Link::None, Stage::Other, &[]),
 ];
+
+const fn string(column: &'static str) -> (&'static str, &'static str) {
+    (column, "_strings")
+}
+
+/// The further tables of a file in which builds share what is equal.
+pub const SHARED_TABLES: &[Table] = &[
+    table("_symbol_placements", IN_MODULE, Stage::Names, &[("first_row", "_listed_symbols")]),
+    table("_symbol_uses", IN_MODULE, Stage::Names, &[FUNCTION]),
+    table(
+        "_module_functions",
+        IN_MODULE,
+        Stage::Names,
+        &[
+            ("module_id", "_modules"),
+            string("label_id"),
+            string("name_id"),
+            string("base_name_id"),
+            string("origin_id"),
+            string("decl_file_id"),
+        ],
+    ),
+    table("_code_placements", MODULE, Stage::Names, &[FUNCTION, ("first_row", "_listed_instructions")]),
+    table("_line_placements", IN_MODULE_FILE, Stage::Sources, &[FILE, ("first_row", "_listed_lines")]),
+    table("_module_files", IN_MODULE, Stage::Sources, &[("module_id", "_modules"), string("path_id"), TEXT]),
+    table("_text_placements", Link::Id("text_id", "_texts"), Stage::Other, &[("first_row", "_listed_texts")]),
+    table(
+        "_listed_instructions",
+        Link::None,
+        Stage::Other,
+        &[string("mnemonic_id"), string("operands_id"), string("target_name_id"), string("chain_id")],
+    ),
+    table("_listed_symbols", Link::None, Stage::Other, &[]),
+    table("_listed_lines", Link::None, Stage::Other, &[]),
+    table("_listed_texts", Link::None, Stage::Other, &[]),
+    table("_lists", Link::None, Stage::Other, &[]),
+    table("_strings", Link::None, Stage::Other, &[]),
+];
+
+/// What a file of format 1 has in their place. These are only ever checked.
+pub const UNSHARED_TABLES: &[Table] = &[
+    table("_symbols", IN_MODULE, Stage::Names, &[FUNCTION]),
+    table("_functions", IN_MODULE, Stage::Names, &[("module_id", "_modules")]),
+    table("_inline_chains", IN_MODULE, Stage::Names, &[]),
+    table("_instructions", MODULE, Stage::Names, &[FUNCTION, FILE, ("chain_id", "_inline_chains")]),
+    table("_source_lines", IN_MODULE_FILE, Stage::Sources, &[FILE]),
+    table("_files", IN_MODULE, Stage::Sources, &[("module_id", "_modules"), TEXT]),
+];
+
+/// Those of a file that can be written.
+fn all() -> impl Iterator<Item = &'static Table> {
+    SHARED_TABLES.iter().chain(TABLES)
+}
 
 impl Table {
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -167,12 +215,17 @@ impl Table {
 
 /// Deletes the row `id` of the table `root`, and all that belongs to it.
 pub fn delete(connection: &Connection, root: &str, id: i64) -> Result<()> {
-    TABLES.iter().try_for_each(|table| table.delete(connection, root, id))
+    all().try_for_each(|table| table.delete(connection, root, id))
+}
+
+/// Deletes only a run's rows of these tables.
+pub fn delete_of_run(connection: &Connection, run: i64, names: &[&str]) -> Result<()> {
+    all().filter(|table| names.contains(&table.name)).try_for_each(|table| table.delete(connection, "_runs", run))
 }
 
 /// Deletes only what was written for that row at one stage.
 pub fn delete_stage(connection: &Connection, root: &str, id: i64, stage: Stage) -> Result<()> {
-    TABLES.iter().filter(|table| table.stage == stage).try_for_each(|table| table.delete(connection, root, id))
+    all().filter(|table| table.stage == stage).try_for_each(|table| table.delete(connection, root, id))
 }
 
 #[cfg(test)]
@@ -188,6 +241,6 @@ mod tests {
         let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name";
         let mut select = database.connection().prepare(sql).unwrap();
         let created: Vec<String> = select.query_map([], |row| row.get(0)).unwrap().try_collect().unwrap();
-        assert_eq!(TABLES.iter().map(|table| table.name).sorted().collect_vec(), created);
+        assert_eq!(all().map(|table| table.name).sorted().collect_vec(), created);
     }
 }

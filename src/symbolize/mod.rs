@@ -106,7 +106,7 @@ pub fn resolve(facts: Facts, request: &Request<'_>) -> Result<Update> {
     interrupt::check()?;
     resolver.add_instructions(&places, &debug);
     interrupt::check()?;
-    let texts = resolver.add_source_lines()?;
+    let texts = resolver.add_source_lines();
     Ok(resolver.finish(places, texts, &debug))
 }
 
@@ -116,7 +116,6 @@ impl<'a> Resolver<'a> {
             symbols: facts.symbols.len(),
             functions: facts.functions.len(),
             files: facts.files.len(),
-            inline_chains: facts.inline_chains.len(),
             places: facts.places.len(),
         };
         Self {

@@ -1,13 +1,11 @@
 //! Chooses the source lines to keep, and reads their files.
 
-use anyhow::Result;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{LazyDebug, Resolver};
 use crate::model::facts::{FileIndex, SourceFile, SymbolIndex};
 use crate::store::facts::NewText;
-use crate::store::texts::PackedText;
 
 /// Lines without code, such as comments, belong to a function if code follows within this many.
 const LONGEST_GAP: u32 = 60;
@@ -42,7 +40,7 @@ impl Resolver<'_> {
 
     /// Reads the source files whose text is not stored. A stored text is replaced only if it was newer than the binary
     /// and the one found now is not.
-    pub(super) fn add_source_lines(&mut self) -> Result<Vec<NewText>> {
+    pub(super) fn add_source_lines(&mut self) -> Vec<NewText> {
         self.changes.lines = self.lines.drain().sorted_unstable().collect();
         let (sources, binary) = (self.request.sources, self.request.binary);
         let built = binary.dwarf.as_ref().or(binary.image.as_ref()).and_then(|file| file.modified);
@@ -55,14 +53,10 @@ impl Resolver<'_> {
                 return None;
             }
             (file.has_text, file.is_doubtful) = (true, is_doubtful);
-            Some(PackedText::new(&found.text).map(|packed| NewText {
-                file: FileIndex::new(index),
-                text: found.text,
-                packed,
-            }))
+            Some(NewText { file: FileIndex::new(index), text: found.text })
         };
-        let texts: Vec<_> = self.facts.files.par_iter_mut().enumerate().filter_map(read).collect::<Result<_>>()?;
+        let texts: Vec<_> = self.facts.files.par_iter_mut().enumerate().filter_map(read).collect();
         self.changes.affects_stored_runs |= texts.iter().any(|text| text.file.index() < stored_files);
-        Ok(texts)
+        texts
     }
 }

@@ -43,6 +43,10 @@ pub struct Args {
     #[arg(long)]
     no_source_files: bool,
 
+    /// In a dataset, replace a run of the same name, as when it was measured again
+    #[arg(long)]
+    replace: bool,
+
     #[command(flatten)]
     filters: FilterArgs,
 }
@@ -114,10 +118,10 @@ impl Args {
     #[cfg(feature = "datafusion")]
     fn write_dataset(&self, snapshot: &Snapshot<'_>, exported: &[ExportedRun]) -> Result<Status> {
         use crate::cli::terminal;
-        use crate::export::dataset::{Exporter, Outcome};
+        use crate::export::dataset::{Exporter, Options, Outcome};
 
         let location = self.path()?.to_str().context("a dataset's path must be UTF-8")?;
-        let mut exporter = Exporter::new(snapshot, location, self.filters.describe(), !self.no_source_files)?;
+        let mut exporter = Exporter::new(snapshot, location, Options { filters: self.filters.describe(), with_source_files: !self.no_source_files, replace: self.replace })?;
         let mut status = Status::Done;
         for one in exported {
             let run = &one.run;
@@ -126,7 +130,7 @@ impl Args {
                 Ok(Outcome::Replaced) => terminal::note(&format!("{run}: replaced in {location}")),
                 Ok(Outcome::Unchanged) => terminal::note(&format!("{run}: already in {location}")),
                 Ok(Outcome::Outranked) => {
-                    terminal::note(&format!("{run}: {location} has it with better debug information"))
+                    terminal::note(&format!("{run}: {location} has it with better debug information, or with its stacks"))
                 }
                 Err(error) => {
                     crate::model::interrupt::check()?;

@@ -28,6 +28,7 @@ mod runs;
 mod schema;
 mod set;
 mod symbolize;
+mod thin;
 mod top;
 
 macro_rules! commands {
@@ -69,6 +70,7 @@ commands! {
     Register => register,
     Metadata => metadata,
     Symbolize => symbolize,
+    Thin => thin,
     Rm => rm,
     Check => check,
     Completions => completions,

@@ -32,6 +32,16 @@ impl Trend {
     pub fn title(&self) -> &str {
         benchmarks::title(&self.benchmark)
     }
+
+    /// The last points, and those before them that their changes and steps are judged by.
+    pub fn latest(&self, count: usize) -> Self {
+        let shown = self.points.len().saturating_sub(count);
+        let compared = self.points[shown..].iter().filter_map(|point| point.previous).fold(shown, usize::min);
+        let first = compared.saturating_sub(steps::RUNS_A_SIDE);
+        let shift = |point: &Point| Point { previous: point.previous.and_then(|at| at.checked_sub(first)), ..point.clone() };
+        let points = self.points[first..].iter().map(shift).collect();
+        Self { benchmark: self.benchmark.clone(), event: self.event.clone(), points }
+    }
 }
 
 /// The trend of each benchmark among `runs`, which are by recording time. The event is by default that of its latest run.

@@ -57,6 +57,7 @@ pub fn keep_fittest(runs: &mut Vec<RunFacts>) {
 }
 
 /// The repeats of one measurement.
+#[derive(Clone)]
 pub struct Point {
     pub commit: Option<String>,
     pub runs: Vec<String>,

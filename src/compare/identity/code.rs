@@ -109,13 +109,13 @@ fn listing(functions: &Matching<'_>, group: &Group, side: Side) -> Result<Vec<In
     let build = &functions.builds[side];
     let BuildKey::Binary(id) = &build.key else { return Ok(Vec::new()) };
     let sql = "SELECT address, length, mnemonic, operands, target IS NOT NULL FROM instructions
-               WHERE build_id = ?1 AND address >= ?2 AND address < ?2 + ?3 ORDER BY address";
+               WHERE build_id = ?1 AND function = ?4 AND address >= ?2 AND address < ?2 + ?3 ORDER BY address";
     let mut listing = Vec::new();
-    let symbols = functions.members(group, side).flat_map(|(_, function)| &function.symbols);
+    let symbols = functions.members(group, side).flat_map(|(name, function)| function.symbols.iter().map(move |it| (name, it)));
     // By size, as the order of a function's parts in the binary may differ.
-    for symbol in symbols.sorted_by_key(|symbol| std::cmp::Reverse(symbol.size)) {
+    for (name, symbol) in symbols.sorted_by_key(|(_, symbol)| std::cmp::Reverse(symbol.size)) {
         for (address, length, mnemonic, operands, is_branch) in
-            build.selection.snapshot.select(sql, (id, symbol.address, symbol.size))?
+            build.selection.snapshot.select(sql, (id, symbol.address, symbol.size, name))?
         {
             listing.push(Instruction { address, length, mnemonic, operands, is_branch });
         }

@@ -12,9 +12,13 @@ use crate::model::{Map, Set};
 /// A function counts as inlined on one side if this much more of its cost lies in its callers there.
 const NOTABLE_SHIFT: f64 = 0.3;
 
-const INLINED_COSTS: &str = "SELECT sum(c.weight), c.build_id, c.function, i.inline_chain
-    FROM epm c CROSS JOIN instructions i ON i.build_id = c.build_id AND i.address = c.address
-    WHERE c.run = ?1 AND c.event = ?2 AND c.weight > 0 AND i.inline_chain IS NOT NULL GROUP BY 2, 3, 4";
+/// SQLite cannot look an instruction up by its address, but it indexes rows that it has set aside.
+const INLINED_COSTS: &str = "WITH inlined AS MATERIALIZED (
+      SELECT build_id, address, inline_chain FROM instructions WHERE inline_chain IS NOT NULL
+        AND build_id IN (SELECT build_id FROM run_modules JOIN modules USING (build_id) WHERE run = ?1 AND has_lines))
+    SELECT sum(c.weight), c.build_id, c.function, i.inline_chain
+    FROM epm c CROSS JOIN inlined i ON i.build_id = c.build_id AND i.address = c.address
+    WHERE c.run = ?1 AND c.event = ?2 AND c.weight > 0 GROUP BY 2, 3, 4";
 
 struct Shift {
     /// Where it is called rather than inlined.

@@ -8,10 +8,21 @@ use crate::model::Table;
 use crate::snapshot::Snapshot;
 use crate::store::catalog;
 
+/// The summary goes last, so that whoever sees it can join its rows.
+const RELATIONS: [&str; 2] = ["comparison_rows", "comparisons"];
+
+fn owner(name: &str, benchmark: Option<&str>) -> String {
+    format!("{name}\n{}", benchmark.unwrap_or_default())
+}
+
+pub fn remove(dataset: &Dataset, name: &str, benchmark: Option<&str>) -> Result<()> {
+    RELATIONS.iter().try_for_each(|relation| dataset.remove(&layout::rows_file(relation, &owner(name, benchmark))))
+}
+
 pub fn write(snapshot: &Snapshot<'_>, dataset: &Dataset, name: &str) -> Result<()> {
     let sql = "SELECT benchmark, max(saved_at) FROM comparisons WHERE comparison = ? GROUP BY 1";
     for (benchmark, saved_at) in snapshot.select::<(Option<String>, String)>(sql, [name])? {
-        let owner = format!("{name}\n{}", benchmark.as_deref().unwrap_or_default());
+        let owner = owner(name, benchmark.as_deref());
         let mut theirs = Table::default();
         dataset
             .read(&layout::rows_file("comparisons", &owner))?
@@ -20,8 +31,7 @@ pub fn write(snapshot: &Snapshot<'_>, dataset: &Dataset, name: &str) -> Result<(
         if theirs.project(&["saved_at"]).rows.concat().iter().any(|time| time.as_str() > Some(&saved_at)) {
             continue;
         }
-        // The summary goes last, so that whoever sees it can join its rows.
-        for relation in ["comparison_rows", "comparisons"] {
+        for relation in RELATIONS {
             let table = snapshot.table(
                 &format!("SELECT * FROM {relation} WHERE comparison = ? AND benchmark IS ?"),
                 (name, &benchmark),

@@ -15,13 +15,14 @@ use crate::store::commits::{self, Commit};
 
 type Benchmarks = Set<Option<String>>;
 
-/// `known` are the exporter's commits. `touched` are the benchmarks that it has added to; `None` is all.
+/// `known` are the exporter's commits. `given` are the benchmarks whose runs have changed; `None` is all.
 pub fn update(
     dataset: &Dataset,
     location: &Location,
     known: &[Commit],
-    mut touched: Option<&Benchmarks>,
+    given: Option<&Benchmarks>,
 ) -> Result<()> {
+    let mut touched = given;
     let (open, path) = (|| Snapshot::open(location, interrupt::cancellation()), layout::rows_file("commits", "all"));
     until_undisturbed(|| {
         let (found, snapshot) = (dataset.read(&path)?, open()?);
@@ -43,15 +44,21 @@ pub fn update(
         }
         let all: Vec<Option<String>> =
             snapshot.column("SELECT DISTINCT benchmark FROM runs WHERE commit_sha IS NOT NULL", [])?;
+        for gone in given.into_iter().flatten().filter(|benchmark| !all.contains(benchmark)) {
+            dataset.remove(&history_file(gone))?;
+        }
         for benchmark in all.into_iter().filter(|benchmark| touched.is_none_or(|touched| touched.contains(benchmark))) {
             history::stored::refresh_points(&snapshot, |other| *other == benchmark)?;
-            let literal = text::literal(&Value::from(benchmark));
             let rows = encode(&snapshot, "function_history", "ORDER BY event, function_key, position")?;
-            overwrite(dataset, &layout::rows_file("function_history", &literal), &rows)?;
+            overwrite(dataset, &history_file(&benchmark), &rows)?;
         }
         let is_current = open()?.run_names()? == runs && dataset.read(&path)?.is_some_and(|found| found.bytes == bytes);
         Ok(is_current.then_some(()))
     })
+}
+
+fn history_file(benchmark: &Option<String>) -> String {
+    layout::rows_file("function_history", &text::literal(&Value::from(benchmark.clone())))
 }
 
 fn encode(snapshot: &Snapshot<'_>, relation: &str, order: &str) -> Result<Vec<u8>> {

@@ -6,67 +6,73 @@
 mod binary;
 mod comparison;
 mod history;
+mod removal;
 mod run;
 mod upgrade;
 
 use anyhow::{Context, Result};
+pub use removal::remove;
 pub use run::Outcome;
 
 use super::rows::{self, ExportedRun};
 use crate::engine::datafusion::{Dataset, layout, parquet};
-use crate::model::{Set, interrupt};
+use crate::model::{Set, Table, interrupt};
 use crate::snapshot::{Location, Snapshot};
 use crate::store::catalog;
 
 const TEXTS_OF_RUN: &str = "SELECT f.text_hash FROM run_modules m JOIN source_files f USING (build_id) WHERE m.run = ?1
     UNION SELECT text_hash FROM coverage_files WHERE run = ?1 AND text_hash IS NOT NULL";
 
+pub struct Options {
+    /// The filters on the snapshot, in words.
+    pub filters: Option<String>,
+    pub with_source_files: bool,
+    /// Whether a run takes the place of another of its name.
+    pub replace: bool,
+}
+
 pub struct Exporter<'a> {
     snapshot: &'a Snapshot<'a>,
     dataset: Dataset,
     /// The dataset again, to read what all exporters have put there.
     location: Location,
-    /// The filters on the snapshot, in words.
-    filters: Option<String>,
-    with_source_files: bool,
+    options: Options,
     /// The binaries and texts that this exporter has dealt with.
     done: Set<String>,
+    /// The benchmarks of the runs that others have taken the place of.
+    replaced: Set<Option<String>>,
+}
+
+/// Gives a new dataset its empty files, and brings an older one to this format.
+fn prepare(dataset: &mut Dataset, location: &Location) -> Result<()> {
+    for relation in catalog::relations() {
+        let path = layout::schema_file(relation);
+        if !dataset.has(&path)? {
+            dataset.swap(&path, None, parquet::encode(relation, &[], None)?)?;
+        }
+    }
+    if dataset.is_older() {
+        upgrade::add_columns(dataset, location)?;
+        history::update(dataset, location, &[], None)?;
+        dataset.mark_as_current()?;
+    }
+    Ok(())
 }
 
 impl<'a> Exporter<'a> {
-    pub fn new(
-        snapshot: &'a Snapshot<'a>,
-        place: &str,
-        filters: Option<String>,
-        with_source_files: bool,
-    ) -> Result<Self> {
-        let (dataset, location) = (Dataset::open_or_create(place)?, Location::dataset(place)?);
-        let mut exporter = Self { snapshot, dataset, location, filters, with_source_files, done: Set::default() };
-        exporter.prepare().with_context(|| place.to_owned())?;
-        Ok(exporter)
-    }
-
-    fn prepare(&mut self) -> Result<()> {
-        for relation in catalog::relations() {
-            let path = layout::schema_file(relation);
-            if !self.dataset.has(&path)? {
-                self.dataset.swap(&path, None, parquet::encode(relation, &[], None)?)?;
-            }
-        }
-        if self.dataset.is_older() {
-            upgrade::add_columns(&self.dataset, &self.location)?;
-            history::update(&self.dataset, &self.location, &[], None)?;
-            self.dataset.mark_as_current()?;
-        }
-        Ok(())
+    pub fn new(snapshot: &'a Snapshot<'a>, place: &str, options: Options) -> Result<Self> {
+        let (mut dataset, location) = (Dataset::open_or_create(place)?, Location::dataset(place)?);
+        prepare(&mut dataset, &location).with_context(|| place.to_owned())?;
+        Ok(Self { snapshot, dataset, location, options, done: Set::default(), replaced: Set::default() })
     }
 
     /// Binaries and source files go first, so that whoever sees a run can join them.
     pub fn export(&mut self, exported: &ExportedRun) -> Result<Outcome> {
-        let run = run::Run::new(self.snapshot, &self.dataset, exported, self.filters.as_deref())?;
-        run.ensure_name_is_free()?;
+        let Options { filters, with_source_files, replace } = &self.options;
+        let run = run::Run::new(self.snapshot, &self.dataset, exported, filters.as_deref(), *replace)?;
+        let is_there = run.is_there()?;
         let hashes: Vec<String> =
-            if self.with_source_files { self.snapshot.column(TEXTS_OF_RUN, [&exported.run])? } else { Vec::new() };
+            if *with_source_files { self.snapshot.column(TEXTS_OF_RUN, [&exported.run])? } else { Vec::new() };
         for hash in hashes {
             let path = layout::text_file(&hash);
             if !self.done.contains(&path) && !self.dataset.has(&path)? {
@@ -80,12 +86,17 @@ impl<'a> Exporter<'a> {
         }
         for key in rows::binaries(self.snapshot, std::slice::from_ref(exported))? {
             interrupt::check()?;
-            if !self.done.contains(&key) {
+            if !(self.done.contains(&key) || is_there && self.dataset.has(&layout::rows_file("modules", &key))?) {
                 binary::merge(self.snapshot, &self.dataset, &key)?;
                 self.done.insert(key);
             }
         }
-        run.write()
+        if let Some(found) = self.dataset.read(&layout::rows_file(layout::RUNS, &exported.run))?.filter(|_| !is_there) {
+            let mut theirs = Table::default();
+            parquet::read(found.bytes, &mut theirs)?;
+            self.replaced.extend(theirs.project(&["benchmark"]).rows.concat().iter().map(|it| it.as_str().map(str::to_owned)));
+        }
+        if is_there { Ok(Outcome::Unchanged) } else { run.write() }
     }
 
     /// Adds what goes with the runs as a whole: their comparisons, and their part in the history.
@@ -93,12 +104,22 @@ impl<'a> Exporter<'a> {
         rows::comparisons(self.snapshot, runs)?
             .iter()
             .try_for_each(|name| comparison::write(self.snapshot, &self.dataset, name))?;
-        if rows::commits(self.snapshot, runs)?.is_empty() {
+        let (mut unrecorded, mut benchmarks) = (Vec::new(), self.replaced);
+        let sql = "SELECT benchmark FROM runs WHERE run = ? AND commit_sha NOTNULL";
+        for ExportedRun { run, .. } in runs {
+            if let Some(benchmark) = self.snapshot.column(sql, [run])?.pop()
+                && let Some(claim) = run::Unrecorded::find(&self.dataset, run)?
+            {
+                benchmarks.insert(benchmark);
+                unrecorded.push(claim);
+            }
+        }
+        if benchmarks.is_empty() {
             return Ok(());
         }
-        let benchmarks = runs.iter().map(|exported| self.snapshot.benchmark(&exported.run)).collect::<Result<_>>()?;
         let commits = crate::compare::history::commits::arranged(self.snapshot, false)?;
-        history::update(&self.dataset, &self.location, &commits, Some(&benchmarks))
+        history::update(&self.dataset, &self.location, &commits, Some(&benchmarks))?;
+        unrecorded.into_iter().try_for_each(|claim| claim.mark_as_recorded(&self.dataset))
     }
 }
 

@@ -6,24 +6,29 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::until_undisturbed;
-use crate::engine::datafusion::{Dataset, Staged, layout, parquet};
+use crate::engine::datafusion::{Dataset, Found, Staged, layout, parquet};
 use crate::export::rows::ExportedRun;
 use crate::model::{RowSink, Value};
 use crate::snapshot::Snapshot;
 use crate::store::catalog::{self, Owner, Relation};
 
-/// These follow from the recording and the other relations, and are too large to read just to compare.
-const BULK: [&str; 3] = ["samples", "stacks", "stack_frames"];
+/// These follow from the recording, the binaries and the other relations, and are too large to read just to compare.
+const BULK: [&str; 5] = ["samples", "stacks", "stack_frames", "epm", "call_edges"];
+/// These say how one database keeps a run, and not what was measured.
+const LOCAL_COLUMNS: [&str; 2] = ["ingested_at", "thinned"];
 
 const EVIDENCE: &str =
     "SELECT coalesce(sum(m.evidence), 0) FROM run_modules u JOIN _modules m ON m.build_id = u.build_id WHERE u.run = ?";
+/// What `epm` depends on besides the rows that are compared.
+const DECODED: &str = "SELECT build_id, has_code, epm_scope FROM run_modules JOIN modules USING (build_id) JOIN _runs ON name = run
+    WHERE run = ?";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Added,
     Replaced,
     Unchanged,
-    /// The dataset has the same recording, with better debug information.
+    /// The dataset has the same recording, with better debug information or with the stacks that ours has lost.
     Outranked,
 }
 
@@ -37,6 +42,9 @@ struct Claim {
     content: String,
     /// Whether all of the files are of this content.
     whole: bool,
+    /// Whether `function_history` has taken it in.
+    #[serde(default)]
+    in_history: bool,
 }
 
 pub struct Run<'a> {
@@ -45,6 +53,8 @@ pub struct Run<'a> {
     exported: &'a ExportedRun,
     path: String,
     claim: Claim,
+    /// Whether it takes the place of any run of its name.
+    replaces: bool,
 }
 
 impl<'a> Run<'a> {
@@ -53,6 +63,7 @@ impl<'a> Run<'a> {
         dataset: &'a Dataset,
         exported: &'a ExportedRun,
         filters: Option<&str>,
+        replaces: bool,
     ) -> Result<Self> {
         let run = exported.run.clone();
         let event = exported.event.as_ref().map(|event| format!("event {event}"));
@@ -62,21 +73,39 @@ impl<'a> Run<'a> {
             evidence: snapshot.one::<(_,)>(EVIDENCE, [&run])?.0,
             content: content_hash(snapshot, exported)?,
             whole: false,
+            in_history: false,
             run,
         };
-        Ok(Self { snapshot, dataset, exported, path: layout::claim_file(&exported.run), claim })
+        Ok(Self { snapshot, dataset, exported, path: layout::claim_file(&exported.run), claim, replaces })
     }
 
-    pub fn ensure_name_is_free(&self) -> Result<()> {
-        self.dataset.read(&self.path)?.map(|found| self.compatible_claim(&found.bytes)).transpose().map(drop)
+    /// Whether the dataset has these very rows. It fails if the name is another run's.
+    pub fn is_there(&self) -> Result<bool> {
+        let theirs = self.dataset.read(&self.path)?.map(|found| self.compatible_claim(&found.bytes)).transpose()?;
+        Ok(theirs.is_some_and(|theirs| self.is_same(&theirs)) && self.dataset.has(&self.last_file())?)
+    }
+
+    fn is_same(&self, theirs: &Claim) -> bool {
+        theirs.whole && (&theirs.content, &theirs.filters) == (&self.claim.content, &self.claim.filters)
     }
 
     fn compatible_claim(&self, bytes: &[u8]) -> Result<Claim> {
         let theirs: Claim = serde_json::from_slice(bytes).with_context(|| self.path.clone())?;
-        ensure!(theirs.digest == self.claim.digest, "the dataset has a different recording under this name");
-        let filters = theirs.filters.as_deref().unwrap_or("no filter");
-        ensure!(theirs.filters == self.claim.filters, "the dataset has this run with other filters ({filters})");
+        if !self.replaces {
+            ensure!(
+                theirs.digest == self.claim.digest,
+                "the dataset has a different recording under this name; add --replace to replace it"
+            );
+            let filters = theirs.filters.as_deref().unwrap_or("no filter");
+            ensure!(theirs.filters == self.claim.filters, "the dataset has this run with other filters ({filters})");
+        }
         Ok(theirs)
+    }
+
+    fn is_outranked_by(&self, theirs: &Claim) -> Result<bool> {
+        let loses_stacks = self.snapshot.require_stacks(std::slice::from_ref(&self.claim.run)).is_err()
+            && self.dataset.has(&layout::rows_file("samples", &self.claim.run))?;
+        Ok(!self.replaces && (theirs.evidence > self.claim.evidence || loses_stacks))
     }
 
     /// If the claim changed while the files were written, they may now be a mix, and are all written again.
@@ -86,10 +115,10 @@ impl<'a> Run<'a> {
             let found = self.dataset.read(&self.path)?;
             let theirs = found.as_ref().map(|found| self.compatible_claim(&found.bytes)).transpose()?;
             if let Some(theirs) = theirs.as_ref().filter(|theirs| theirs.whole) {
-                if theirs.content == self.claim.content && self.dataset.has(&self.last_file())? {
+                if self.is_same(theirs) && self.dataset.has(&self.last_file())? {
                     return Ok(Some(has_written.unwrap_or(Outcome::Unchanged)));
                 }
-                if theirs.evidence > self.claim.evidence && has_written.is_none() {
+                if has_written.is_none() && self.is_outranked_by(theirs)? {
                     return Ok(Some(Outcome::Outranked));
                 }
             }
@@ -102,7 +131,7 @@ impl<'a> Run<'a> {
             for (path, file) in files {
                 match file {
                     Some(file) => self.dataset.publish(file, &path)?,
-                    None if theirs.is_some() => self.dataset.remove(&path)?,
+                    None if !is_new || theirs.is_some() => self.dataset.remove(&path)?,
                     None => {}
                 }
             }
@@ -134,38 +163,65 @@ impl<'a> Run<'a> {
             )?;
             Ok((layout::rows_file(relation.name, &self.claim.run), (rows > 0).then_some(file)))
         };
-        run_relations().sorted_by_key(|relation| relation.name == layout::RUNS).map(stage).collect()
+        relations().map(stage).collect()
     }
 }
 
-fn run_relations() -> impl Iterator<Item = &'static Relation> {
-    catalog::owned_by(&[Owner::Run, Owner::Stack])
+/// Those that hold a run's rows. `runs` is the last.
+pub fn relations() -> impl Iterator<Item = &'static Relation> {
+    catalog::owned_by(&[Owner::Run, Owner::Stack]).sorted_by_key(|relation| relation.name == layout::RUNS)
+}
+
+pub fn release_name(dataset: &Dataset, run: &str) -> Result<()> {
+    dataset.remove(&layout::claim_file(run))
+}
+
+/// A run's claim as it was before the history was brought up to date.
+pub struct Unrecorded {
+    found: Found,
+    claim: Claim,
+}
+
+impl Unrecorded {
+    /// `None` if the history has the run already, or the dataset lacks it.
+    pub fn find(dataset: &Dataset, run: &str) -> Result<Option<Self>> {
+        let Some(found) = dataset.read(&layout::claim_file(run))? else { return Ok(None) };
+        let claim: Claim = serde_json::from_slice(&found.bytes)?;
+        Ok((claim.whole && !claim.in_history).then_some(Self { found, claim }))
+    }
+
+    /// Says that the history has the run, unless another exporter has changed it since.
+    pub fn mark_as_recorded(self, dataset: &Dataset) -> Result<()> {
+        let (path, claim) = (layout::claim_file(&self.claim.run), Claim { in_history: true, ..self.claim });
+        dataset.swap(&path, Some(&self.found), serde_json::to_vec(&claim)?).map(drop)
+    }
 }
 
 fn content_hash(snapshot: &Snapshot<'_>, exported: &ExportedRun) -> Result<String> {
     let mut hash = RowHash::default();
-    for relation in run_relations().filter(|relation| !BULK.contains(&relation.name)) {
+    for relation in relations().filter(|relation| !BULK.contains(&relation.name)) {
         exported.stream(snapshot, relation, &mut hash)?;
     }
+    snapshot.stream(DECODED, [&exported.run], &mut hash)?;
     Ok(format!("{:032x}", hash.sum))
 }
 
-/// Takes no account of the rows' order, or of when a database stored the run.
+/// Takes no account of the rows' order.
 #[derive(Default)]
 struct RowHash {
-    ignored: Option<usize>,
+    ignored: Vec<usize>,
     sum: u128,
 }
 
 impl RowSink for RowHash {
     fn columns(&mut self, names: &[String]) -> Result<()> {
-        self.ignored = names.iter().position(|name| name == "ingested_at");
+        self.ignored = names.iter().positions(|name| LOCAL_COLUMNS.contains(&name.as_str())).collect();
         Ok(())
     }
 
     fn row(&mut self, values: Vec<Value>) -> Result<()> {
         let mut hash = Xxh3::new();
-        for (_, value) in values.iter().enumerate().filter(|(index, _)| Some(*index) != self.ignored) {
+        for (_, value) in values.iter().enumerate().filter(|(index, _)| !self.ignored.contains(index)) {
             match value {
                 Value::Null => {}
                 Value::Integer(number) => hash.update(&number.to_le_bytes()),

@@ -150,5 +150,5 @@ fn find_texts(
             edited.push((*path).to_owned());
         }
     }
-    found.into_par_iter().map(|source| source.map(|source| Text::new(source.text)).transpose()).collect()
+    Ok(found.into_iter().map(|source| source.map(|source| Text::New(source.text))).collect())
 }

@@ -13,25 +13,16 @@ use crate::format::gcov::Observation;
 use crate::model::{Diagnostic, DiagnosticKind, interrupt};
 use crate::store::coverage::write::{self, File};
 use crate::store::runs::RunId;
-use crate::store::texts::PackedText;
+use crate::store::texts;
 
 /// How many objects or source files are in hand at once.
 const BATCH: usize = 64;
 const EXAMPLES_IN_MESSAGE: usize = 3;
 
 pub enum Text {
-    New {
-        packed: PackedText,
-        text: String,
-    },
+    New(String),
     /// The id of a text whose executable lines are stored too.
     Stored(i64),
-}
-
-impl Text {
-    pub fn new(text: String) -> Result<Self> {
-        Ok(Self::New { packed: PackedText::new(&text)?, text })
-    }
 }
 
 /// A run whose objects are written, and whose source files are still to come.
@@ -136,8 +127,8 @@ impl Gaps {
 fn store_text(connection: &Connection, file: &File, text: Text) -> Result<i64> {
     match text {
         Text::Stored(id) => Ok(id),
-        Text::New { packed, text } => {
-            let id = packed.store(connection)?;
+        Text::New(text) => {
+            let id = texts::store(connection, &[&text])?[0];
             write::source_lines(connection, id, &text, &file.lines)?;
             Ok(id)
         }

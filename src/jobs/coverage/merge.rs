@@ -164,6 +164,6 @@ fn solve(Merged { mut object, mut counts, graph }: Merged) -> Result<Solved> {
 /// only then are all the needed lines stored.
 fn first_text(connection: &Connection, ids: &[Option<i64>]) -> Result<Option<Text>> {
     let text =
-        |&id: &i64| if ids.iter().all_equal() { Ok(Text::Stored(id)) } else { Text::new(texts::text(connection, id)?) };
+        |&id: &i64| if ids.iter().all_equal() { Ok(Text::Stored(id)) } else { texts::text(connection, id).map(Text::New) };
     ids.iter().flatten().next().map(text).transpose()
 }

@@ -59,6 +59,7 @@ fn fill(connection: &Connection, run: RunId, origins: &[Origin]) -> Result<()> {
     let mut inputs = Vec::new();
     for Origin { name, factor, .. } in origins {
         let run = runs::id(connection, name)?;
+        super::snapshot_of(connection).require_stacks(&[name.to_string()])?;
         inputs.push(Input { run, name, factor: *factor, meta: runs::metadata(connection, run)? });
     }
     if let Some((a, b)) = inputs.iter().tuple_windows().find(|(a, b)| a.holds() != b.holds()) {

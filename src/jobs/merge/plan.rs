@@ -61,6 +61,7 @@ pub fn metadata(inputs: &[Input<'_>]) -> Metadata {
         command: shared(|meta| meta.command.as_ref()),
         partial: all().any(|meta| meta.partial),
         histogram: all().any(|meta| meta.histogram),
+        is_thinned: false,
         // Each sample's time counts from the start of its own input.
         clock: None,
         start_ns: None,

@@ -16,7 +16,6 @@ use crate::store::copy;
 use crate::store::facts::{self, Depth, NewText};
 use crate::store::modules::{self, RunModule};
 use crate::store::runs::RunId;
-use crate::store::texts::PackedText;
 use crate::symbolize::identify::stored_with_id;
 
 /// No run has this id.
@@ -63,6 +62,7 @@ impl Binaries {
             let original = modules::by_id(source, link.module)?;
             let Counterpart { stored, offered, clash } = counterpart(connection, original.clone())?;
             let ours = match stored {
+                Some(ours) if !is_needed && !could_improve(connection, &ours, source, &original)? => continue,
                 Some(module) => facts::load(connection, module, Depth::Whole)?,
                 None if is_needed => Facts::new(Module { id: modules::next_id(connection)?, ..blank(&offered) }),
                 None => continue,
@@ -95,6 +95,14 @@ impl Binaries {
     pub fn is_as_in_source(&self, theirs: &RunModule) -> bool {
         !self.0[&theirs.module].differs
     }
+}
+
+/// Whether their facts about a binary may give the runs that are here better names, code or source.
+fn could_improve(connection: &Connection, ours: &Module, source: &Connection, theirs: &Module) -> Result<bool> {
+    let texts = |connection, module: &Module| copy::files_with_text(connection, module.id);
+    let qualities = |it: &Module| [it.evidence as i64, it.has_code.into(), it.has_inlines.into(), it.has_lines.into(), it.settled.into()];
+    let mut pairs = qualities(theirs).into_iter().zip(qualities(ours));
+    Ok(pairs.any(|(theirs, ours)| theirs > ours) || !texts(source, theirs)?.is_subset(&texts(connection, ours)?))
 }
 
 /// Matches by the rules of an ingest: a padded build-id matches the whole one, and different code under a stored
@@ -141,7 +149,7 @@ fn save(
     let text = |&file: &FileIndex| {
         let path = &united.facts.files[file.index()].path;
         let text = copy::text(source, original.id, path).with_context(|| format!("the text of {path} is missing"))?;
-        anyhow::Ok(NewText { file, packed: PackedText::new(&text)?, text })
+        anyhow::Ok(NewText { file, text })
     };
     let texts: Vec<_> = united.their_texts.iter().sorted().map(text).try_collect()?;
     let lines = copy::source_lines(source, original.id)?.into_iter();

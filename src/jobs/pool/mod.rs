@@ -15,7 +15,7 @@ use crate::model::interrupt;
 use crate::store::coverage::read::FORMAT as GCOV;
 use crate::store::profile::{self, SampleWriter, StoredRun};
 use crate::store::runs::{self, RunId, RunIdentity};
-use crate::store::{self, Database, check, commits, comparisons, copy, remove};
+use crate::store::{self, Database, check, commits, comparisons, copy, remove, thinned};
 use binaries::Binaries;
 
 const SAMPLES_PER_BATCH: usize = 8192;
@@ -32,9 +32,6 @@ pub fn ingest(database: &Database, input: &Input, naming: &Naming, settings: &Se
         // databases can take in each other's runs at once.
         let source = source.unchecked_transaction()?;
         store::overlay(&source)?;
-        if let Some(fault) = check::faults(&source)?.first() {
-            bail!("is damaged: {fault}");
-        }
         let with_source = !settings.sources.disabled;
         commits::learn(connection, commits::all(&source)?, with_source)?;
         take_comparisons(connection, &source, naming.replace, with_source)?;
@@ -56,7 +53,9 @@ fn take_all(connection: &Connection, source: &Connection, naming: &Naming, with_
     let offered = copy::identities(source)?;
     ensure!(naming.run.is_none() || offered.len() == 1, "--run names one run, but it holds {}", offered.len());
     let (mut new, mut known, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut new_names = Vec::new();
     for (source_run, identity) in offered {
+        let source_name = identity.name.clone();
         let identity = named(identity, naming)?;
         let name = identity.name.clone();
         match runs::find(connection, &name)? {
@@ -70,9 +69,15 @@ fn take_all(connection: &Connection, source: &Connection, naming: &Naming, with_
             None => {}
         }
         new.push((source_run, identity));
+        new_names.push(source_name);
         outcomes.push(Outcome::Added(name));
     }
     let new_runs = new.iter().map(|(run, _)| *run).collect_vec();
+    // A database that was taken in before was checked whole then, and that costs as much as the rest of the job.
+    let faults = if known.is_empty() { check::faults(source)? } else { check::faults_of_runs(source, &new_names)? };
+    if let Some(fault) = faults.first() {
+        bail!("is damaged: {fault}");
+    }
     let binaries = Binaries::take(connection, source, &new_runs, &known, with_source)?;
     for (source_run, identity) in new {
         interrupt::check()?;
@@ -123,7 +128,14 @@ fn copy_sampled(
     writer.write(&batch)?;
     writer.finish(&profile)?;
     profile::save_recorded(connection, run, &profile)?;
-    let links = modules.iter().map(|link| binaries.link(link)).collect();
+    let links = modules.iter().map(|link| binaries.link(link)).collect_vec();
+    if profile.meta.is_thinned {
+        let ids = modules.iter().zip(&links).map(|(theirs, ours)| [theirs.module, ours.module]).unique().collect_vec();
+        store::modules::set_of_run(connection, run, &links)?;
+        profile::set_epm_scope(connection, run, profile::epm_scope(source, source_run)?)?;
+        copy::replace_derived_diagnostics(connection, run, &copy::diagnostics(source, source_run, true)?)?;
+        return thinned::copy(source, connection, [source_run, run], &ids);
+    }
     derive::from_stored(connection, run, &profile, links, profile::epm_scope(source, source_run)?)?;
     // A stored run no longer tells which mapping of a binary each sample was in, and its first diagnosis did.
     if modules.iter().all(|link| binaries.is_as_in_source(link)) {

@@ -47,10 +47,11 @@ pub fn section(
     section["edges"] = edges(scope, allowance.of(EDGES), catalog)?.into();
 
     let mut frames = Frames::default();
-    let stacks =
-        if scope.kind == Kind::Samples { stacks::read(scope, measure, &mut frames)? } else { Stacks::default() };
+    let thinned = std::iter::once(scope).chain(base).find_map(|scope| scope.require_stacks().err());
+    let has_samples = scope.kind == Kind::Samples && scope.require_stacks().is_ok();
+    let stacks = if has_samples { stacks::read(scope, measure, &mut frames)? } else { Stacks::default() };
     section["timeline"] = timeline::section(scope, &stacks, &frames, catalog)?;
-    section["flames"] = match scope.lack_of_stacks(measure) {
+    section["flames"] = match scope.lack_of_stacks(measure).or(thinned.map(|why| why.to_string())) {
         Some(why) => why.into(),
         None => flames(scope, base, &stacks, &mut frames, allowance.of(BOXES), catalog)?,
     };

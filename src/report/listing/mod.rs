@@ -213,7 +213,7 @@ impl Listing {
                 self.bill(measure, instruction.place.clone(), Costs { own, total: None });
             }
         }
-        if self.instructions.is_empty() { self.read_frames(scope) } else { Ok(()) }
+        if self.instructions.is_empty() { scope.require_stacks().and_then(|()| self.read_frames(scope)) } else { Ok(()) }
     }
 
     /// Without machine code, only the stacks tell an inlined function's lines from its host's.
@@ -274,9 +274,9 @@ fn instructions(scope: &Scope<'_>, build_id: &str, function: &str) -> Result<Vec
         })?;
     }
     let sql = "SELECT mnemonic, operands, length, target, target_name, inline_chain, address FROM instructions
-               WHERE build_id = ? AND address IN (SELECT value FROM json_each(?))";
+               WHERE build_id = ? AND function = ? AND address IN (SELECT value FROM json_each(?))";
     let addresses = serde_json::to_string(&found.keys().filter_map(|(address, _)| *address).collect_vec())?;
-    scope.snapshot.each_row(sql, (build_id, addresses), |row| {
+    scope.snapshot.each_row(sql, (build_id, function, addresses), |row| {
         let code = read_code(row)?;
         found.entry((row.get(6)?, None)).and_modify(|instruction| instruction.code = Some(code));
         Ok(())

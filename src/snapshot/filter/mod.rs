@@ -37,6 +37,7 @@ impl Snapshot<'_> {
     /// Makes the snapshot show these runs alone, filtered. `words` describe the filter.
     pub fn filter(&self, names: &[String], filter: &Filter, words: &str) -> Result<Vec<Emptied>> {
         let Handle::Own(database) = &self.handle else { bail!("a writer's runs cannot be filtered") };
+        self.require_stacks(names)?;
         let target = database.connection();
         if let Some(mirror) = &self.mirror {
             restore::runs(self, mirror, names)?;

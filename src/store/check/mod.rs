@@ -9,7 +9,7 @@ use anyhow::{Error, Result};
 use itertools::Itertools;
 use rusqlite::{Connection, ErrorCode};
 
-use super::{catalog, modules, runs, texts};
+use super::{catalog, modules, runs, shared, texts};
 use crate::model::interrupt;
 
 const MOST_STRUCTURAL_FAULTS: usize = 20;
@@ -22,23 +22,25 @@ pub fn faults(connection: &Connection) -> Result<Vec<String>> {
     if !report.faults.is_empty() {
         return Ok(report.faults);
     }
-    for sql in references::queries().chain(coverage::TOTALS.map(str::to_owned)) {
+    for sql in references::queries(shared::is_in_use(connection)?).chain(coverage::TOTALS.map(str::to_owned)) {
         report.add("the tables", strings(connection, &sql))?;
     }
-    report.add("source text", altered(connection, "content", "_texts"))?;
-    report.add("gcov graphs", altered(connection, "gcno", "_coverage_graphs"))?;
-    let frames = stacks::frames_by_location(connection).map(Some).or_else(|error| {
-        report.add("the frames", Err(error))?;
-        anyhow::Ok(None)
-    })?;
-    for name in runs::names(connection)? {
-        let (run, subject) = (runs::id(connection, &name)?, format!("run {name}"));
+    report.add("source text", altered(connection, "_texts", |hash| texts::packed(connection, hash)))?;
+    let graph = |hash: &str| Ok(connection.query_row("SELECT gcno FROM _coverage_graphs WHERE hash = ?", [hash], |row| row.get(0))?);
+    report.add("gcov graphs", altered(connection, "_coverage_graphs", graph))?;
+    report.faults.extend(faults_of_runs(connection, &runs::names(connection)?)?);
+    Ok(report.faults)
+}
+
+/// The part of [`faults`] that concerns the stacks and totals of these runs.
+pub fn faults_of_runs(connection: &Connection, names: &[String]) -> Result<Vec<String>> {
+    let mut report = Report::default();
+    for name in names {
+        let (run, subject) = (runs::id(connection, name)?, format!("run {name}"));
         let of_run = |faults: Vec<String>| faults.iter().map(|fault| format!("{subject}: {fault}")).collect();
         report.add(&subject, modules::of_run(connection, run).map(|_| Vec::new()))?;
-        if let Some(frames) = &frames {
-            report.add(&subject, stacks::faults(connection, run, frames).map(of_run))?;
-        }
-        report.add(&subject, totals::faults(connection, &name).map(of_run))?;
+        report.add(&subject, stacks::faults(connection, run).map(of_run))?;
+        report.add(&subject, totals::faults(connection, name).map(of_run))?;
     }
     Ok(report.faults)
 }
@@ -88,14 +90,13 @@ fn structure(connection: &Connection) -> Result<Vec<String>> {
     Ok(faults)
 }
 
-/// The compressed files in a column that no longer have the hash beside them.
-fn altered(connection: &Connection, column: &str, table: &str) -> Result<Vec<String>> {
-    let mut select = connection.prepare(&format!("SELECT hash, {column} FROM {table}"))?;
-    let is_whole = |row: &rusqlite::Row<'_>| {
-        let (hash, packed): (String, Vec<u8>) = row.try_into()?;
-        Ok(texts::unpack(&packed).is_ok_and(|content| texts::hash(&content) == hash))
-    };
-    let count = select.query_map([], is_whole)?.process_results(|rows| rows.filter(|is_whole| !is_whole).count())?;
+/// The compressed files of a table that no longer have the hash beside them.
+fn altered(connection: &Connection, table: &str, packed: impl Fn(&str) -> Result<Option<Vec<u8>>>) -> Result<Vec<String>> {
+    let mut count = 0;
+    for hash in strings(connection, &format!("SELECT hash FROM {table}"))? {
+        let content = texts::unpack(&packed(&hash)?.unwrap_or_default());
+        count += usize::from(!content.is_ok_and(|content| texts::hash(&content) == hash));
+    }
     Ok(Vec::from_iter((count > 0).then(|| format!("{count} rows of {table} do not unpack to what was stored"))))
 }
 

@@ -1,9 +1,19 @@
 //! Which rows refer to which. The references among one run's samples and stacks are in `stacks`.
 
-use crate::store::tables::{Link, TABLES, Table};
+use crate::store::tables::{Link, SHARED_TABLES, TABLES, Table, UNSHARED_TABLES};
 
 /// Tables whose rows are numbered from 0 within a binary, and read back by position.
-const LISTS: [&str; 5] = ["_symbols", "_functions", "_files", "_inline_chains", "_locations"];
+const NUMBERED: [&str; 3] = ["_functions", "_files", "_locations"];
+const SYMBOL_GAPS: &str = "SELECT 'binary ' || m.name || ': some of its rows of _symbols are missing' FROM _modules m
+    WHERE (SELECT count(*) <> max(id) - (m.id << 32) + 1 FROM _symbols WHERE {key} BETWEEN m.id << 32 AND (m.id << 32) + 4294967295)";
+const BROKEN_LISTS: [&str; 2] = [
+    "SELECT count(*) || ' lists of instructions are not whole' FROM (SELECT DISTINCT first_row, reach FROM _code_placements)
+     WHERE reach <> (SELECT total(size) FROM _listed_instructions WHERE id >= first_row AND id < first_row + reach)
+       OR first_row + reach NOT IN (SELECT id FROM _listed_instructions) HAVING count(*) > 0",
+    "SELECT count(*) || ' lists of source lines are not whole'
+     FROM (SELECT DISTINCT first_row, last_line - first_line + 1 AS lines FROM _line_placements WHERE first_row NOTNULL)
+     WHERE lines <> (SELECT count(*) FROM _listed_lines WHERE id BETWEEN first_row AND first_row + 4095) HAVING count(*) > 0",
+];
 
 const OTHERS: [&str; 3] = [
     "SELECT 'binary ' || m.name || ': ' || count(*) || ' rows of _locations lack the frame of their function'
@@ -44,8 +54,10 @@ fn subject(table: &Table, row: &str) -> String {
 }
 
 /// Queries that each select the descriptions of one kind of fault.
-pub fn queries() -> impl Iterator<Item = String> {
-    let dangling = TABLES.iter().flat_map(|table| {
+pub fn queries(is_shared: bool) -> impl Iterator<Item = String> {
+    let (further, symbols_key, lists) =
+        if is_shared { (SHARED_TABLES, "placement_id", &BROKEN_LISTS[..]) } else { (UNSHARED_TABLES, "id", &[][..]) };
+    let dangling = TABLES.iter().chain(further).flat_map(|table| {
         let to_owner = owner_id(table, "t").zip(table.owner_table().map(|owner| owner.name));
         let others = table.references.iter().map(|&(column, target)| (column.to_owned(), target));
         let (name, subject) = (table.name, subject(table, "t"));
@@ -57,7 +69,7 @@ pub fn queries() -> impl Iterator<Item = String> {
             )
         })
     });
-    let gaps = LISTS.map(|table| {
+    let gaps = NUMBERED.map(|table| {
         format!(
             "SELECT 'binary ' || name || ': some of its rows of {table} are missing' FROM _modules m
              WHERE (SELECT count(*) <> max(id) - (m.id << 32) + 1 FROM {table}
@@ -67,9 +79,11 @@ pub fn queries() -> impl Iterator<Item = String> {
     // Only the gaps between the runs' ranges are read, so a sound table costs nothing.
     let strays = TABLES.iter().filter_map(|&Table { name: table, owner, .. }| {
         let Link::RunRange(key, range) = owner else { return None };
+        // Runs with the same stacks share their chains.
+        let distinct = if range == "chain" { "DISTINCT" } else { "" };
         Some(format!(
             "WITH ranges (first, last) AS (
-               SELECT first_{range}, last_{range} FROM _runs WHERE first_{range} <= last_{range}
+               SELECT {distinct} first_{range}, last_{range} FROM _runs WHERE first_{range} <= last_{range}
                UNION ALL SELECT 9223372036854775807, NULL),
              gaps AS (SELECT lag(last, 1, -9223372036854775807) OVER (ORDER BY first) AS above, first AS below FROM ranges)
              SELECT count(*) || ' rows of {table} belong to no run' FROM gaps
@@ -77,5 +91,6 @@ pub fn queries() -> impl Iterator<Item = String> {
              UNION SELECT 'two runs claim the same rows of {table}' FROM gaps WHERE above >= below"
         ))
     });
-    dangling.chain(gaps).chain(strays).chain(OTHERS.map(str::to_owned))
+    let others = OTHERS.iter().chain(lists).map(|sql| (*sql).to_owned());
+    dangling.chain(gaps).chain([SYMBOL_GAPS.replace("{key}", symbols_key)]).chain(strays).chain(others)
 }

@@ -6,8 +6,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, Row};
 
-use crate::model::{Map, Set};
-use crate::store::facts::split_row_id;
+use crate::model::Map;
 use crate::store::profile::event_ids;
 use crate::store::runs::{self, RunId};
 
@@ -16,17 +15,21 @@ const WRONG_TYPE: &str = "hold a value of the wrong type";
 /// Samples and weight, wide enough for damaged values.
 type Sum = [i128; 2];
 
-/// How many frames each location has.
-pub fn frames_by_location(connection: &Connection) -> Result<Map<i64, i64>> {
-    let mut select = connection.prepare("SELECT location_id, count(*) FROM _frames GROUP BY location_id")?;
-    Ok(select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+/// How many frames each location of a run's binaries has.
+fn frames_by_location(connection: &Connection, run: RunId) -> Result<Map<i64, i64>> {
+    let mut select = connection.prepare_cached(
+        "SELECT location_id, count(*) FROM (SELECT DISTINCT module_id FROM _run_modules WHERE run_id = ?) CROSS JOIN _frames
+         ON location_id BETWEEN module_id << 32 AND (module_id << 32) + 4294967295 GROUP BY location_id",
+    )?;
+    Ok(select.query_map([run.0], |row| row.try_into())?.collect::<Result<_, _>>()?)
 }
 
-pub fn faults(connection: &Connection, run: RunId, frames: &Map<i64, i64>) -> Result<Vec<String>> {
-    let ranges = runs::ranges(connection, run)?;
-    let mut select = connection.prepare_cached("SELECT module_id FROM _run_modules WHERE run_id = ?")?;
-    let modules: Set<i64> = select.query_map([run.0], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    let frames_at = |location: i64| frames.get(&location).filter(|_| modules.contains(&split_row_id(location).0.0));
+pub fn faults(connection: &Connection, run: RunId) -> Result<Vec<String>> {
+    if runs::metadata(connection, run)?.is_thinned {
+        return Ok(Vec::new());
+    }
+    let (ranges, frames) = (runs::ranges(connection, run)?, frames_by_location(connection, run)?);
+    let frames_at = |location: i64| frames.get(&location);
     let mut pass = Pass { connection, counts: BTreeMap::new() };
 
     let (mut chains, mut expected) = (0, None);

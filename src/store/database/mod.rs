@@ -56,6 +56,14 @@ impl Database {
         }
     }
 
+    /// A new one, to hold a dataset's rows for a while.
+    pub fn scratch(path: &Path) -> Result<Self> {
+        let mut connection = configured(path, OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        connection.pragma_update(None, "synchronous", "OFF")?;
+        migrations::initialize_unshared(&mut connection)?;
+        Ok(Self { connection, path: path.to_owned(), creation: Creation::watch(path) })
+    }
+
     #[cfg(test)]
     pub fn in_memory() -> Result<Self> {
         let (mut connection, path) = (Connection::open_in_memory()?, PathBuf::new());

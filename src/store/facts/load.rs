@@ -1,17 +1,20 @@
 //! A binary's facts, from its rows.
 
 use anyhow::{Result, ensure};
-use rusqlite::{Connection, Row};
+use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::{IS_DECODED, IS_LISTED, IS_LOOSE, form, row_id, split_row_id};
 use crate::model::facts::*;
-use crate::model::{Address, FileOffset, Position};
+use crate::model::{Address, FileOffset, Interner, Position};
+use crate::store::shared;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
     Whole,
     /// Enough to sum a run's costs. A large binary's symbols take longer to read than all the rest.
     WithoutSymbols,
+    /// Without instructions too.
+    Places,
 }
 
 pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Facts> {
@@ -21,31 +24,31 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
         Ok(Segment { offset: FileOffset(bits(row, 0)?), address: Address(bits(row, 1)?), size: bits(row, 2)? })
     })?;
     if depth == Depth::Whole {
-        facts.symbols = reader.numbered(
-            "address, size, symbol, name, origin, code_hash, function_id, flags FROM _symbols",
-            "id",
-            symbol,
-        )?;
+        let order = if shared::is_in_use(connection)? { &["placement_id", "listed_id"][..] } else { &["id"] };
+        let columns = "address, size, symbol, name, origin, code_hash, function_id, flags FROM _symbols";
+        facts.symbols = reader.numbered(columns, order, symbol)?;
         facts.aliases = reader.owned("address, symbol, name FROM _aliases", |row| {
             Ok(Alias { address: Address(bits(row, 0)?), raw: row.get(1)?, name: row.get(2)? })
         })?;
     }
-    facts.functions =
-        reader.numbered("function, name, base_name, origin, decl_file, decl_line FROM _functions", "id", |row| {
-            let (label, name, base_name, origin, decl_file, decl_line) = row.try_into()?;
-            Ok(Function { label, name, base_name, origin, decl_file, decl_line })
-        })?;
-    facts.files = reader.numbered("path, text_id IS NOT NULL, doubtful FROM _files", "id", |row| {
+    facts.functions = functions(connection, facts.module.id)?;
+    facts.files = reader.numbered("path, text_id IS NOT NULL, doubtful FROM _files", &["id"], |row| {
         Ok(SourceFile { path: row.get(0)?, has_text: row.get(1)?, is_doubtful: row.get(2)? })
     })?;
-    facts.inline_chains = reader.numbered("chain FROM _inline_chains", "id", |row| Ok(InlineChain(row.get(0)?)))?;
+    let mut chains: Interner<i64> = Interner::default();
     let columns = "address, size, mnemonic, operands, target, function_id, target_name, chain_id, file_id, line, col FROM _instructions";
-    facts.instructions = reader.owned(columns, instruction)?;
+    if depth != Depth::Places {
+        facts.instructions = reader.owned(columns, |row| instruction(row, &mut chains))?;
+    }
+    let mut select = connection.prepare_cached("SELECT chain FROM _inline_chains WHERE id = ?")?;
+    for id in chains {
+        facts.inline_chains.extend(select.query_row([id], |row| row.get(0)).optional()?.map(InlineChain));
+    }
     facts.instructions.sort_by_key(|instruction| instruction.decoded.address);
     facts.places =
-        reader.numbered("form, position, anchor, address, file_offset, approximate FROM _locations", "id", place)?;
+        reader.numbered("form, position, anchor, address, file_offset, approximate FROM _locations", &["id"], place)?;
     let frames =
-        reader.numbered("location_id, function_id, file_id, line, col FROM _frames", "location_id", |row| {
+        reader.numbered("location_id, function_id, file_id, line, col FROM _frames", &["location_id"], |row| {
             Ok((
                 split_row_id(row.get(0)?).1,
                 Frame { function: FunctionIndex(split_row_id(row.get(1)?).1), line: line(row, 2)? },
@@ -56,6 +59,14 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
     }
     ensure!(is_consistent(&facts), "the database is damaged: the rows of {} refer to missing ones", facts.module.name);
     Ok(facts)
+}
+
+pub fn functions(connection: &Connection, module: ModuleId) -> Result<Vec<Function>> {
+    let columns = "function, name, base_name, origin, decl_file, decl_line FROM _functions";
+    Reader { connection, module }.numbered(columns, &["id"], |row| {
+        let (label, name, base_name, origin, decl_file, decl_line) = row.try_into()?;
+        Ok(Function { label, name, base_name, origin, decl_file, decl_line })
+    })
 }
 
 /// Whether all indexes in the facts are in range. Other code relies on that, and would panic on a damaged database.
@@ -80,15 +91,15 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// The rows of a table whose key starts with the module.
-    fn owned<T>(&self, columns: &str, read: impl Fn(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+    fn owned<T>(&self, columns: &str, read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
         let mut statement = self.connection.prepare_cached(&format!("SELECT {columns} WHERE module_id = ?"))?;
         Ok(statement.query_map([self.module.0], read)?.collect::<Result<_, _>>()?)
     }
 
     /// The rows of a table whose key starts with an id in the module's range.
-    fn numbered<T>(&self, columns: &str, id: &str, read: impl Fn(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
-        let mut statement =
-            self.connection.prepare_cached(&format!("SELECT {columns} WHERE {id} BETWEEN ? AND ? ORDER BY {id}"))?;
+    fn numbered<T>(&self, columns: &str, key: &[&str], read: impl Fn(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+        let sql = format!("SELECT {columns} WHERE {} BETWEEN ? AND ? ORDER BY {}", key[0], key.join(", "));
+        let mut statement = self.connection.prepare_cached(&sql)?;
         Ok(statement
             .query_map([row_id(self.module, 0), row_id(self.module, u32::MAX)], read)?
             .collect::<Result<_, _>>()?)
@@ -128,7 +139,8 @@ fn symbol(row: &Row<'_>) -> rusqlite::Result<Symbol> {
     })
 }
 
-fn instruction(row: &Row<'_>) -> rusqlite::Result<Instruction> {
+/// `chains` are the ids of the inline chains met so far.
+fn instruction(row: &Row<'_>, chains: &mut Interner<i64>) -> rusqlite::Result<Instruction> {
     let spelling = Spelling::new(row.get_ref(2)?.as_str()?, row.get_ref(3)?.as_str()?);
     Ok(Instruction {
         decoded: Decoded {
@@ -139,7 +151,7 @@ fn instruction(row: &Row<'_>) -> rusqlite::Result<Instruction> {
         },
         function: FunctionIndex(split_row_id(row.get(5)?).1),
         target_name: row.get(6)?,
-        inlined: index(row, 7)?.map(InlineChainIndex),
+        inlined: row.get::<_, Option<i64>>(7)?.map(|id| InlineChainIndex::new(chains.insert_full(id).0)),
         line: line(row, 8)?,
         is_stored: true,
     })

@@ -3,15 +3,15 @@
 mod load;
 mod save;
 
-pub use load::{Depth, load};
+pub use load::{Depth, functions, load};
 pub use save::{NewText, replace_places, save};
 
 use crate::model::facts::ModuleId;
 
 /// The bits of `_symbols.flags`.
 const IS_LOOSE: u8 = 1;
-const IS_DECODED: u8 = 2;
-const IS_LISTED: u8 = 4;
+pub(super) const IS_DECODED: u8 = 2;
+pub(super) const IS_LISTED: u8 = 4;
 
 /// The values of `_locations.form`.
 mod form {

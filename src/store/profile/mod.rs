@@ -1,5 +1,6 @@
 //! Reads and writes a run's profile: its events, tasks, stacks and samples.
 
+mod chains;
 mod load;
 mod save;
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rusqlite::Connection;
 
-use super::event_ids;
+use super::{chains, event_ids};
 use crate::model::facts::EpmScope;
 use crate::model::sums::Resolved;
 use crate::model::{ArcKind, LocationIndex, Profile, Sample};
@@ -34,10 +34,9 @@ impl<'a> SampleWriter<'a> {
         Ok(())
     }
 
-    /// Stores the id ranges of the run's samples, stacks, chains and tasks.
+    /// Stores the id ranges of the run's samples, stacks and tasks.
     pub fn finish(mut self, profile: &Profile) -> Result<()> {
         self.ranges.stacks.end += profile.stacks.len() as i64;
-        self.ranges.chains.end += profile.chains.len() as i64;
         self.ranges.tasks.end += profile.tasks.len() as i64;
         runs::set_ranges(self.connection, self.run, &self.ranges)
     }
@@ -117,8 +116,9 @@ pub fn save_stacks(connection: &Connection, run: RunId, profile: &Profile, resol
     };
     let locations: Vec<(i64, i64)> = (0..resolved.places.len()).map(id_and_frames).collect();
     let location = |index: LocationIndex| locations[index.index()];
+    let chain_ids = chains::save(connection, run, &profile.chains, &locations)?;
     let stacks = ranges.stacks.zip(profile.stacks.iter().zip(&profile.stack_costs)).map(|(id, (stack, cost))| {
-        let ((leaf, frames), chain) = (location(stack.leaf), ranges.chains.start + i64::from(stack.callers.0));
+        let ((leaf, frames), chain) = (location(stack.leaf), chain_ids[stack.callers.index()]);
         row![
             id,
             events[stack.event.index()],
@@ -131,14 +131,6 @@ pub fn save_stacks(connection: &Connection, run: RunId, profile: &Profile, resol
         ]
     });
     bulk::insert(connection, "_stacks", stacks)?;
-    let links = ranges.chains.clone().zip(&profile.chains).flat_map(|(chain, callers)| {
-        let callers = callers.iter().scan(0, move |depth, &caller| {
-            let (id, frames) = location(caller);
-            Some(row![chain, std::mem::replace(depth, *depth + frames), id])
-        });
-        std::iter::once(row![chain, -1, None::<i64>]).chain(callers)
-    });
-    bulk::insert(connection, "_links", links)?;
     let arcs = profile.arcs.iter().enumerate().map(|(position, (arc, cost))| {
         let (event, task) = (events[arc.event.index()], arc.task.map(|task| ranges.tasks.start + i64::from(task.0)));
         let (from, to) = (location(arc.from).0, location(arc.to).0);

@@ -136,3 +136,30 @@ fn sorts_groups_and_joins_spill_under_the_memory_limit() {
     let plan = sandbox.pipa(&query(&format!("explain analyze {grouped}"), &format!("{limited} --format csv"))).stdout;
     assert!(regex::Regex::new("spill_count=[1-9]").unwrap().is_match(&plan), "{plan}");
 }
+
+#[test]
+fn a_run_is_replaced_or_removed_with_all_that_only_it_used() {
+    let sandbox = Sandbox::new();
+    let ingest = |run: &str, commit: &str, stacks: &str| {
+        sandbox.sh(&format!("echo '{stacks}' | $PIPA ingest - --run {run} --commit {commit} --replace"));
+    };
+    let trend = "select string_agg(cast(cast(self_weight as int) as varchar), ' ' order by position) from function_history where function = 'work'";
+    ingest("old", "c1", "main;work 3");
+    ingest("new", "c2", "main;work;more 1\nmain;work 5");
+    sandbox.sh(&format!("$PIPA diff old new --save it; $PIPA {EXPORT}"));
+    ingest("new", "c2", "main;work;more 1\nmain;work 7");
+    assert!(sandbox.try_pipa(EXPORT).stderr.contains("add --replace"));
+    assert_eq!(cell(&sandbox, trend), "3 5");
+    sandbox.pipa(&format!("{EXPORT} --replace"));
+    assert_eq!(cell(&sandbox, trend), "3 7");
+    sandbox.sh(&format!("$PIPA thin old; $PIPA {EXPORT}"));
+    assert_eq!(cell(&sandbox, "select count(*) from samples where run = 'old'"), 1);
+
+    sandbox.pipa("rm commit=c2 --dataset set --db none.db");
+    assert_eq!(cell(&sandbox, trend), "3");
+    assert_eq!(cell(&sandbox, "select count(*) from functions"), 2);
+    sandbox.pipa("rm old --comparison it --dataset set --db none.db");
+    assert_eq!(sandbox.sh("find set -name 'part-*' -not -path 'set/commits/*'"), "");
+    sandbox.pipa(EXPORT);
+    assert_eq!(cell(&sandbox, trend), "3 7");
+}

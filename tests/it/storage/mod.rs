@@ -7,6 +7,8 @@ mod files;
 mod merge;
 mod pool;
 mod rm;
+mod sharing;
+mod thin;
 
 use itertools::Itertools;
 use rusqlite::Connection;
@@ -101,7 +103,7 @@ fn dump(sandbox: &Sandbox, database: &str) -> Vec<String> {
     let stack =
         "(SELECT name || ':' || (stack_id - first_stack) FROM _runs WHERE stack_id BETWEEN first_stack AND last_stack)";
     let mut rows = Vec::new();
-    for view in texts("SELECT name FROM sqlite_schema WHERE type = 'view'") {
+    for view in texts("SELECT name FROM sqlite_schema WHERE type = 'view' AND name NOT GLOB '_*'") {
         let columns = texts(&format!("SELECT name FROM pragma_table_info('{view}') WHERE name <> 'ingested_at'"));
         let columns = columns.iter().map(|name| if name == "stack_id" { stack } else { name }).join(", ");
         rows.extend(

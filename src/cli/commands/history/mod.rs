@@ -68,14 +68,13 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     }
     let (snapshot, mut warnings) = (context.snapshot()?, Vec::new());
     let trends = trends(&snapshot, &args, &mut warnings)?;
-    let mut histories = load(&snapshot, &trends, args.inline, &args)?;
-    if let Some(name) = &args.function {
-        // A function that is always inlined is no symbol.
-        if !args.inline && matching(&snapshot, &histories, name)?.is_empty() {
-            histories = load(&snapshot, &trends, true, &args)?;
-        }
-        keep_function(&snapshot, &mut histories, name)?;
-    }
+    let count = args.limit.filter(|count| *count > 0 && args.function.is_some());
+    let latest = count.map(|count| trends.iter().map(|trend| trend.latest(count)).collect_vec());
+    // Only the whole history has a name that the function lost long ago.
+    let histories = match latest.as_ref().map(|latest| chosen(&snapshot, latest, &args)) {
+        Some(Ok(histories)) => histories,
+        _ => chosen(&snapshot, &trends, &args)?,
+    };
     warnings.iter().for_each(|warning| terminal::warn(warning));
 
     let is_for_people = matches!(args.output.format(), RowFormat::Table | RowFormat::Markdown);
@@ -114,6 +113,19 @@ fn trends(snapshot: &Snapshot<'_>, args: &Args, warnings: &mut Vec<String>) -> R
         runs = fit;
     }
     history::trends(snapshot, &runs, args.event.as_deref(), warnings)
+}
+
+/// The histories of the function that was asked for, or of all.
+fn chosen<'t>(snapshot: &Snapshot<'_>, trends: &'t [Trend], args: &Args) -> Result<Vec<History<'t>>> {
+    let mut histories = load(snapshot, trends, args.inline, args)?;
+    if let Some(name) = &args.function {
+        // A function that is always inlined is no symbol.
+        if !args.inline && matching(snapshot, &histories, name)?.is_empty() {
+            histories = load(snapshot, trends, true, args)?;
+        }
+        keep_function(snapshot, &mut histories, name)?;
+    }
+    Ok(histories)
 }
 
 fn load<'t>(snapshot: &Snapshot<'_>, trends: &'t [Trend], by_source: bool, args: &Args) -> Result<Vec<History<'t>>> {

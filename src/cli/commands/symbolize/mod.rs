@@ -14,6 +14,8 @@ use crate::model::facts::EpmScope;
 use crate::model::{ModuleKind, ModuleRef};
 use crate::store::{modules, runs};
 
+/// So few runs are each shown, with what they still lack, even if nothing new was found.
+const FEW: usize = 5;
 const EXAMPLES: &str = "Examples:
   pipa-db symbolize --debug-dir ./debug-files
   pipa-db symbolize before --source-dir ./checkout --epm all
@@ -54,9 +56,13 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     let (search, sources) = args.finding.resolve()?;
     let texts = if sources.disabled { CommitTexts::LeftOut } else { CommitTexts::LikeSource };
     let (locator, sources) = (Locator::new(search)?, SourceFinder::new(sources));
-    jobs::write(&database, texts, |connection| refresh::symbolize(connection, &names, &locator, &sources, args.epm))?;
+    let renewed = jobs::write(&database, texts, |connection| refresh::symbolize(connection, &names, &locator, &sources, args.epm))?;
     let snapshot = context.snapshot()?;
-    names.iter().try_for_each(|name| summary::print(&snapshot, name, "symbolized"))?;
+    let (shown, rest): (Vec<_>, Vec<_>) = names.iter().partition(|name| renewed.contains(*name) || names.len() <= FEW);
+    shown.into_iter().try_for_each(|name| summary::print(&snapshot, name, "symbolized"))?;
+    if !rest.is_empty() {
+        terminal::note(&format!("nothing new was found for {} of the runs", rest.len()));
+    }
     Ok(Status::Done)
 }
 

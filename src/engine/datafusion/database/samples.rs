@@ -23,10 +23,10 @@ const DAMAGED: &str = "a run's stacks or tasks are missing; `pipa-db check` says
 // Each of these gives exactly one row, so an id's position is its row.
 const EVENT: &str = "SELECT r.name AS run, e.name AS event
   FROM (SELECT ? AS id) k LEFT JOIN _events e ON e.id = k.id LEFT JOIN _runs r ON r.id = e.run_id";
-const PLACE: &str = "SELECT m.build_id AS build_id, m.name AS module, f.function AS function, l.address AS address,
-    l.file_offset AS file_offset
+const PLACE: &str = "SELECT m.build_id AS build_id, m.name AS module, l.address AS address,
+    l.file_offset AS file_offset, (SELECT function FROM _functions WHERE id = l.function_id) AS function
   FROM (SELECT ? AS id) k LEFT JOIN _locations l ON l.id = k.id
-  LEFT JOIN _modules m ON m.id = l.module_id LEFT JOIN _functions f ON f.id = l.function_id";
+  LEFT JOIN _modules m ON m.id = l.module_id";
 const TASK: &str = "SELECT t.pid AS pid, t.tid AS tid, t.comm AS comm, t.cpu AS cpu, t.process AS process,
     t.label_set AS label_set
   FROM (SELECT ? AS id) k LEFT JOIN _tasks t ON t.id = k.id";

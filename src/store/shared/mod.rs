@@ -1,0 +1,132 @@
+//! The tables in which builds share what is equal. `schema/v2/shared` describes them.
+
+pub mod code;
+pub mod lines;
+pub mod migration;
+pub mod names;
+pub mod symbols;
+
+use std::hash::Hash;
+
+use anyhow::Result;
+use itertools::Itertools;
+use rusqlite::{CachedStatement, Connection, OptionalExtension};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::bulk::{self, row};
+use super::tables::SHARED_TABLES;
+use crate::model::Map;
+
+/// The ids that one list may use.
+const ROWS_PER_LIST: i64 = 4096;
+/// Each table of lists, and the table of their placements.
+pub const LISTED: [(&str, &str); 4] = [
+    ("_listed_symbols", "_symbol_placements"),
+    ("_listed_instructions", "_code_placements"),
+    ("_listed_lines", "_line_placements"),
+    ("_listed_texts", "_text_placements"),
+];
+
+/// False for a file of format 1, and for the scratch database of a dataset. Neither is ever given a binary.
+pub fn is_in_use(connection: &Connection) -> Result<bool> {
+    Ok(connection.prepare_cached("SELECT 1 FROM main.sqlite_schema WHERE type = 'view' AND name = '_symbols'")?.exists([])?)
+}
+
+/// The key of a list. Should another version of Rust hash otherwise, old lists would only be stored once more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ListHash([u8; 16]);
+
+impl ListHash {
+    pub fn new(table: &str, rows: &(impl Hash + ?Sized)) -> Self {
+        let mut hasher = Xxh3::new();
+        (table, rows).hash(&mut hasher);
+        Self(hasher.digest128().to_le_bytes())
+    }
+}
+
+/// Where a list is stored.
+pub struct Listing {
+    pub first_row: i64,
+    /// Whether the caller has to write its rows.
+    pub is_new: bool,
+}
+
+/// Finds each of these lists, or makes room for it.
+pub fn enlist(connection: &Connection, hashes: impl IntoIterator<Item = ListHash>) -> Result<Vec<Listing>> {
+    let ends = LISTED.map(|(table, _)| format!("(SELECT coalesce(max(id), 0) FROM {table})")).join(", ");
+    let last_row: i64 = connection.prepare_cached(&format!("SELECT max({ends})"))?.query_row([], |row| row.get(0))?;
+    let mut select = connection.prepare_cached("SELECT first_row FROM _lists WHERE hash = ?")?;
+    let (mut known, mut new, mut listings) = (Map::default(), Vec::new(), Vec::new());
+    for hash in hashes {
+        let stored = match known.get(&hash) {
+            Some(&first_row) => Some(first_row),
+            None => select.query_row([&hash.0[..]], |row| row.get(0)).optional()?,
+        };
+        let first_row = stored.unwrap_or((last_row / ROWS_PER_LIST + 1 + new.len() as i64) * ROWS_PER_LIST);
+        known.insert(hash, first_row);
+        new.extend(stored.is_none().then_some((hash, first_row)));
+        listings.push(Listing { first_row, is_new: stored.is_none() });
+    }
+    new.sort_unstable();
+    bulk::insert(connection, "_lists", new.iter().map(|(hash, first_row)| row![&hash.0[..], *first_row]))?;
+    Ok(listings)
+}
+
+/// Cuts after an item that `is_end`, so that an insertion changes only the piece that it falls in.
+pub fn cut<T>(mut items: &[T], [least, most]: [usize; 2], is_end: impl Fn(&T) -> bool) -> impl Iterator<Item = &[T]> {
+    std::iter::from_fn(move || {
+        let reach = items.len().min(most);
+        let length = (least..reach).find(|&length| is_end(&items[length - 1])).unwrap_or(reach);
+        items.split_off(..length).filter(|piece| !piece.is_empty())
+    })
+}
+
+/// Gives texts their ids in `_strings`.
+pub struct Strings<'a> {
+    select: CachedStatement<'a>,
+    insert: CachedStatement<'a>,
+    known: Map<&'a str, i64>,
+}
+
+impl<'a> Strings<'a> {
+    pub fn new(connection: &'a Connection) -> Result<Self> {
+        Ok(Self {
+            select: connection.prepare_cached("SELECT id FROM _strings WHERE text = ?")?,
+            insert: connection.prepare_cached("INSERT OR IGNORE INTO _strings (text) VALUES (?)")?,
+            known: Map::default(),
+        })
+    }
+
+    pub fn id(&mut self, text: &'a str) -> Result<i64> {
+        if let Some(&id) = self.known.get(text) {
+            return Ok(id);
+        }
+        let id = match self.insert.insert([text]) {
+            Err(rusqlite::Error::StatementChangedRows(0)) => self.select.query_row([text], |row| row.get(0))?,
+            inserted => inserted?,
+        };
+        self.known.insert(text, id);
+        Ok(id)
+    }
+
+    pub fn optional_id(&mut self, text: Option<&'a str>) -> Result<Option<i64>> {
+        text.map(|text| self.id(text)).transpose()
+    }
+}
+
+/// Deletes the lists and strings that nothing uses. That takes a pass over all placements, so it waits for a removal.
+pub fn sweep(connection: &Connection) -> Result<()> {
+    let placed = |table: &str| format!("SELECT first_row FROM {table} WHERE first_row IS NOT NULL");
+    for (listed, placements) in LISTED {
+        let sql = format!("DELETE FROM {listed} WHERE id - id % {ROWS_PER_LIST} NOT IN ({})", placed(placements));
+        connection.execute(&sql, [])?;
+    }
+    let all_placed = LISTED.map(|(_, placements)| placed(placements)).join(" UNION ALL ");
+    connection.execute(&format!("DELETE FROM _lists WHERE first_row NOT IN ({all_placed})"), [])?;
+    let mut used = SHARED_TABLES.iter().flat_map(|table| {
+        let columns = table.references.iter().filter(|(_, target)| *target == "_strings");
+        columns.map(|(column, _)| format!("SELECT {column} FROM {} WHERE {column} IS NOT NULL", table.name))
+    });
+    connection.execute(&format!("DELETE FROM _strings WHERE id NOT IN ({})", used.join(" UNION ALL ")), [])?;
+    Ok(())
+}
