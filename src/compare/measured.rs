@@ -235,7 +235,8 @@ fn period(snapshot: &Snapshot<'_>, run: &str, event: &str) -> Result<f64> {
             Ok(()) => ("weight", "samples"),
             Err(_) => ("self_weight / self_samples", "function_nodes"),
         };
-        let sql = &format!("SELECT abs({weight}) FROM {records} WHERE run = ? AND event = ? AND {weight} <> 0 ORDER BY 1");
+        let sql =
+            &format!("SELECT abs({weight}) FROM {records} WHERE run = ? AND event = ? AND {weight} <> 0 ORDER BY 1");
         let weights: Vec<i64> = snapshot.column(sql, [run, event])?;
         divisor = if weights.len() < TELLING_RECORDS { 1 } else { weights[weights.len() / 4] };
     }

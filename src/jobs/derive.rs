@@ -68,7 +68,16 @@ pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, d
     let by_module = (0..profile.locations.len()).into_group_map_by(|&at| profile.locations[at].module.index());
     let identify = |(index, binary): (usize, Binary)| {
         let names = by_module.get(&index).and_then(|locations| digest_of_names(profile, index, locations));
-        Ok((index, Subject::identified(connection, &profile.modules[index], binary, locator, names.as_deref().unwrap_or(digest))?))
+        Ok((
+            index,
+            Subject::identified(
+                connection,
+                &profile.modules[index],
+                binary,
+                locator,
+                names.as_deref().unwrap_or(digest),
+            )?,
+        ))
     };
     let subjects: Vec<_> = found.map(identify).collect::<Result<_>>()?;
     Ok(subjects.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, subject)| subject).collect())
@@ -78,7 +87,8 @@ pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, d
 /// Not so if its frames have files, whose text may differ.
 fn digest_of_names(profile: &Profile, module: usize, locations: &[usize]) -> Option<String> {
     let hash = |&at: &usize| {
-        let is_bare = profile.descriptions.get(&LocationIndex::new(at))?.frames.iter().all(|frame| frame.file.is_none());
+        let is_bare =
+            profile.descriptions.get(&LocationIndex::new(at))?.frames.iter().all(|frame| frame.file.is_none());
         let Position::Described(hash) = profile.locations[at].position else { return None };
         (is_bare && profile.modules[module].kind == ModuleKind::Described).then_some(hash.to_le_bytes())
     };

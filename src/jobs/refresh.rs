@@ -10,7 +10,9 @@ use super::derive::{self, Subject, Upgraded};
 use crate::binary::sources::SourceFinder;
 use crate::binary::{Binary, Locator};
 use crate::model::facts::{EpmScope, Evidence, Module, ModuleId};
-use crate::model::{BuildId, DiagnosticKind, Finding, IdSource, LocationIndex, ModuleKind, ModuleRef, RecordedId, Set, interrupt};
+use crate::model::{
+    BuildId, DiagnosticKind, Finding, IdSource, LocationIndex, ModuleKind, ModuleRef, RecordedId, Set, interrupt,
+};
 use crate::store::modules::{self, RunModule};
 use crate::store::profile::{self, StoredRun};
 use crate::store::runs::{self, RunId};
@@ -39,7 +41,8 @@ pub fn symbolize(
         if links.is_empty() || runs::metadata(connection, run)?.is_thinned {
             continue;
         }
-        let (scope, subjects_of) = (scope.unwrap_or(stored_scope), |links| subjects(connection, links, locator, &digest));
+        let (scope, subjects_of) =
+            (scope.unwrap_or(stored_scope), |links| subjects(connection, links, locator, &digest));
         let open = links.iter().filter(|link| !exhausted.contains(&key(link))).cloned().collect_vec();
         let mut is_renewed = scope != stored_scope;
         for (link, subject) in open.iter().zip(subjects_of(&open)?) {

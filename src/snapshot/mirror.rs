@@ -139,7 +139,8 @@ impl Mirror {
 
     /// Works out the columns of `runs` that format 1 did not export.
     fn complete_runs(&self, connection: &Connection) -> Result<()> {
-        let update = "UPDATE runs SET benchmark = coalesce(benchmark, ?2), recorded_unix = unixepoch(recorded_at), thinned = 0,
+        let update =
+            "UPDATE runs SET benchmark = coalesce(benchmark, ?2), recorded_unix = unixepoch(recorded_at), thinned = 0,
                         series = (SELECT value FROM run_labels WHERE run = ?1 AND key = 'series') WHERE run = ?1";
         self.fetch_for(connection, update)?;
         let mut select = connection.prepare("SELECT run, command FROM runs WHERE recorded_unix IS NULL")?;

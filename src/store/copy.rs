@@ -73,7 +73,8 @@ pub fn text(connection: &Connection, module: ModuleId, path: &str) -> Result<Str
 
 /// The paths of a binary's files whose text is stored, each with whether that is in doubt.
 pub fn files_with_text(connection: &Connection, module: ModuleId) -> Result<Set<(String, bool)>> {
-    let mut select = connection.prepare_cached("SELECT path, doubtful FROM _files WHERE module_id = ? AND text_id NOTNULL")?;
+    let mut select =
+        connection.prepare_cached("SELECT path, doubtful FROM _files WHERE module_id = ? AND text_id NOTNULL")?;
     Ok(select.query_map([module.0], |row| row.try_into())?.try_collect()?)
 }
 

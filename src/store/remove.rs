@@ -28,7 +28,8 @@ pub fn unused_binaries(connection: &Connection) -> Result<()> {
 pub fn unused_source(connection: &Connection) -> Result<()> {
     for module in unused_modules(connection)? {
         connection.execute("UPDATE _module_files SET text_id = NULL WHERE module_id = ?", [module])?;
-        let sql = "UPDATE _line_placements SET first_row = NULL WHERE file_id IN (SELECT id FROM _files WHERE module_id = ?)";
+        let sql =
+            "UPDATE _line_placements SET first_row = NULL WHERE file_id IN (SELECT id FROM _files WHERE module_id = ?)";
         connection.execute(sql, [module])?;
     }
     unused_texts(connection)?;

@@ -6,10 +6,10 @@ use rusqlite::Connection;
 
 use super::bulk::{self, row};
 use super::facts::row_id;
-use super::{points, shared};
 use super::profile::event_ids;
 use super::runs::{self, RunId};
 use super::tables::{self, Stage};
+use super::{points, shared};
 use crate::model::facts::Line;
 use crate::model::sums::{FunctionKey, NodeCost, Resolved, Span, Sums};
 
@@ -23,7 +23,9 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
     // A filter also writes sums for a file of format 1, whose views expect every row and column.
     let is_compact = shared::is_in_use(connection)?;
     for (event, sums) in event_ids(connection, run)?.into_iter().zip(sums) {
-        let percent = |weight: i64| (!is_compact && sums.event.weight != 0).then(|| 100.0 * weight as f64 / sums.event.weight as f64);
+        let percent = |weight: i64| {
+            (!is_compact && sums.event.weight != 0).then(|| 100.0 * weight as f64 / sums.event.weight as f64)
+        };
         let rows = nodes(sums, is_compact).map(|(by_source, (key, cost))| {
             let (own, (samples, weight)) = (cost.own, totals(cost));
             let percents = [percent(own.weight), weight.and_then(percent)];

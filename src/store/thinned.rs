@@ -38,8 +38,10 @@ pub struct Stranded {
 
 impl Stranded {
     pub fn find(connection: &Connection, module: ModuleId) -> Result<Self> {
-        let sql = "SELECT DISTINCT run_id FROM _run_modules JOIN _run_facts USING (run_id) WHERE module_id = ? AND thinned";
-        let runs: Vec<_> = connection.prepare_cached(sql)?.query_map([module.0], |row| row.get(0).map(RunId))?.try_collect()?;
+        let sql =
+            "SELECT DISTINCT run_id FROM _run_modules JOIN _run_facts USING (run_id) WHERE module_id = ? AND thinned";
+        let runs: Vec<_> =
+            connection.prepare_cached(sql)?.query_map([module.0], |row| row.get(0).map(RunId))?.try_collect()?;
         let functions = if runs.is_empty() { Vec::new() } else { facts::functions(connection, module)? };
         Ok(Self { module, runs, functions })
     }
@@ -66,7 +68,8 @@ pub fn copy(source: &Connection, target: &Connection, runs: [RunId; 2], binaries
         match_functions(target, [old, new], &theirs.functions, &mut ids)?;
         let files = [&theirs, &ours].map(|facts| facts.files.iter().map(|file| &file.path).collect_vec());
         let places = [&theirs, &ours].map(|facts| facts.places.iter().map(|place| &place.position).collect_vec());
-        let pairs = same_items(files).map(|pair| ("_files", pair)).chain(same_items(places).map(|pair| ("_locations", pair)));
+        let pairs =
+            same_items(files).map(|pair| ("_files", pair)).chain(same_items(places).map(|pair| ("_locations", pair)));
         ids.extend(pairs.map(|(table, [from, to])| ((table, row_id(old, from)), row_id(new, to))));
     }
     for (old, new) in event_ids(source, runs[0])?.into_iter().zip(event_ids(target, runs[1])?) {
@@ -84,7 +87,12 @@ fn same_items<T: Eq + std::hash::Hash>([old, new]: [Vec<T>; 2]) -> impl Iterator
 }
 
 /// Finds each of the `old` functions by its label, and adds those that the binary no longer has.
-fn match_functions(connection: &Connection, [from, to]: [ModuleId; 2], old: &[Function], ids: &mut NewIds) -> Result<()> {
+fn match_functions(
+    connection: &Connection,
+    [from, to]: [ModuleId; 2],
+    old: &[Function],
+    ids: &mut NewIds,
+) -> Result<()> {
     let stored = facts::functions(connection, to)?;
     let mut by_label: Map<&str, usize> = stored.iter().map(|function| function.label.as_str()).zip(0..).collect();
     let mut added = Vec::new();
@@ -105,11 +113,16 @@ fn carry([source, target]: [&Connection; 2], runs: [RunId; 2], ids: &NewIds) -> 
     for (table, &(old_event, new_event)) in of_events.cartesian_product(&events) {
         let mut select = source.prepare_cached(&format!("SELECT * FROM {} WHERE event_id = ?", table.name))?;
         let count = select.column_count();
-        let references: Vec<_> =
-            table.references.iter().map(|&(column, to)| select.column_index(column).map(|at| (at, to))).try_collect()?;
-        let rows: Vec<Vec<Value>> = select.query_map([old_event], |row| (0..count).map(|at| row.get(at)).collect())?.try_collect()?;
+        let references: Vec<_> = table
+            .references
+            .iter()
+            .map(|&(column, to)| select.column_index(column).map(|at| (at, to)))
+            .try_collect()?;
+        let rows: Vec<Vec<Value>> =
+            select.query_map([old_event], |row| (0..count).map(|at| row.get(at)).collect())?.try_collect()?;
         target.execute(&format!("DELETE FROM {} WHERE event_id = ?", table.name), [new_event])?;
-        let mut insert = target.prepare_cached(&format!("INSERT INTO {} VALUES ({})", table.name, vec!["?"; count].join(",")))?;
+        let mut insert =
+            target.prepare_cached(&format!("INSERT INTO {} VALUES ({})", table.name, vec!["?"; count].join(",")))?;
         for mut row in rows {
             row[0] = new_event.into();
             for &(at, to) in &references {

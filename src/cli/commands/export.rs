@@ -121,7 +121,15 @@ impl Args {
         use crate::export::dataset::{Exporter, Options, Outcome};
 
         let location = self.path()?.to_str().context("a dataset's path must be UTF-8")?;
-        let mut exporter = Exporter::new(snapshot, location, Options { filters: self.filters.describe(), with_source_files: !self.no_source_files, replace: self.replace })?;
+        let mut exporter = Exporter::new(
+            snapshot,
+            location,
+            Options {
+                filters: self.filters.describe(),
+                with_source_files: !self.no_source_files,
+                replace: self.replace,
+            },
+        )?;
         let mut status = Status::Done;
         for one in exported {
             let run = &one.run;
@@ -129,9 +137,9 @@ impl Args {
                 Ok(Outcome::Added) => terminal::note(&format!("{run}: added to {location}")),
                 Ok(Outcome::Replaced) => terminal::note(&format!("{run}: replaced in {location}")),
                 Ok(Outcome::Unchanged) => terminal::note(&format!("{run}: already in {location}")),
-                Ok(Outcome::Outranked) => {
-                    terminal::note(&format!("{run}: {location} has it with better debug information, or with its stacks"))
-                }
+                Ok(Outcome::Outranked) => terminal::note(&format!(
+                    "{run}: {location} has it with better debug information, or with its stacks"
+                )),
                 Err(error) => {
                     crate::model::interrupt::check()?;
                     terminal::error(&error.context(format!("{location}: run {run}")));

@@ -38,7 +38,8 @@ impl Trend {
         let shown = self.points.len().saturating_sub(count);
         let compared = self.points[shown..].iter().filter_map(|point| point.previous).fold(shown, usize::min);
         let first = compared.saturating_sub(steps::RUNS_A_SIDE);
-        let shift = |point: &Point| Point { previous: point.previous.and_then(|at| at.checked_sub(first)), ..point.clone() };
+        let shift =
+            |point: &Point| Point { previous: point.previous.and_then(|at| at.checked_sub(first)), ..point.clone() };
         let points = self.points[first..].iter().map(shift).collect();
         Self { benchmark: self.benchmark.clone(), event: self.event.clone(), points }
     }

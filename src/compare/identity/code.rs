@@ -111,7 +111,8 @@ fn listing(functions: &Matching<'_>, group: &Group, side: Side) -> Result<Vec<In
     let sql = "SELECT address, length, mnemonic, operands, target IS NOT NULL FROM instructions
                WHERE build_id = ?1 AND function = ?4 AND address >= ?2 AND address < ?2 + ?3 ORDER BY address";
     let mut listing = Vec::new();
-    let symbols = functions.members(group, side).flat_map(|(name, function)| function.symbols.iter().map(move |it| (name, it)));
+    let symbols =
+        functions.members(group, side).flat_map(|(name, function)| function.symbols.iter().map(move |it| (name, it)));
     // By size, as the order of a function's parts in the binary may differ.
     for (name, symbol) in symbols.sorted_by_key(|(_, symbol)| std::cmp::Reverse(symbol.size)) {
         for (address, length, mnemonic, operands, is_branch) in

@@ -17,7 +17,7 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
-pub use dataset::{Dataset, Staged, layout, parquet};
+pub use dataset::{Dataset, Found, Staged, layout, parquet};
 use futures::StreamExt;
 use itertools::Itertools;
 use tokio::runtime::Runtime;

@@ -16,12 +16,7 @@ use crate::store::commits::{self, Commit};
 type Benchmarks = Set<Option<String>>;
 
 /// `known` are the exporter's commits. `given` are the benchmarks whose runs have changed; `None` is all.
-pub fn update(
-    dataset: &Dataset,
-    location: &Location,
-    known: &[Commit],
-    given: Option<&Benchmarks>,
-) -> Result<()> {
+pub fn update(dataset: &Dataset, location: &Location, known: &[Commit], given: Option<&Benchmarks>) -> Result<()> {
     let mut touched = given;
     let (open, path) = (|| Snapshot::open(location, interrupt::cancellation()), layout::rows_file("commits", "all"));
     until_undisturbed(|| {

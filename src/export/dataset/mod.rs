@@ -94,7 +94,8 @@ impl<'a> Exporter<'a> {
         if let Some(found) = self.dataset.read(&layout::rows_file(layout::RUNS, &exported.run))?.filter(|_| !is_there) {
             let mut theirs = Table::default();
             parquet::read(found.bytes, &mut theirs)?;
-            self.replaced.extend(theirs.project(&["benchmark"]).rows.concat().iter().map(|it| it.as_str().map(str::to_owned)));
+            self.replaced
+                .extend(theirs.project(&["benchmark"]).rows.concat().iter().map(|it| it.as_str().map(str::to_owned)));
         }
         if is_there { Ok(Outcome::Unchanged) } else { run.write() }
     }

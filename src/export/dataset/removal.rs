@@ -10,7 +10,9 @@ use crate::store::catalog::{self, Owner};
 
 /// The runs of `json_each(?1)` that use something, less the other runs that do.
 fn only_of_runs(snapshot: &Snapshot<'_>, uses: &str, runs: &[String]) -> Result<Vec<String>> {
-    let of = |test: &str| format!("SELECT used FROM ({uses}) WHERE used NOTNULL AND run {test} (SELECT value FROM json_each(?1))");
+    let of = |test: &str| {
+        format!("SELECT used FROM ({uses}) WHERE used NOTNULL AND run {test} (SELECT value FROM json_each(?1))")
+    };
     snapshot.column(&format!("{} EXCEPT {}", of("IN"), of("NOT IN")), [serde_json::to_string(runs)?])
 }
 

@@ -20,7 +20,8 @@ const LOCAL_COLUMNS: [&str; 2] = ["ingested_at", "thinned"];
 const EVIDENCE: &str =
     "SELECT coalesce(sum(m.evidence), 0) FROM run_modules u JOIN _modules m ON m.build_id = u.build_id WHERE u.run = ?";
 /// What `epm` depends on besides the rows that are compared.
-const DECODED: &str = "SELECT build_id, has_code, epm_scope FROM run_modules JOIN modules USING (build_id) JOIN _runs ON name = run
+const DECODED: &str =
+    "SELECT build_id, has_code, epm_scope FROM run_modules JOIN modules USING (build_id) JOIN _runs ON name = run
     WHERE run = ?";
 
 #[derive(Clone, Copy, PartialEq, Eq)]

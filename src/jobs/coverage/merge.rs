@@ -163,7 +163,8 @@ fn solve(Merged { mut object, mut counts, graph }: Merged) -> Result<Solved> {
 /// The text of a merged file: the first of the inputs' texts `ids`. It is reused as stored only if all inputs agree, as
 /// only then are all the needed lines stored.
 fn first_text(connection: &Connection, ids: &[Option<i64>]) -> Result<Option<Text>> {
-    let text =
-        |&id: &i64| if ids.iter().all_equal() { Ok(Text::Stored(id)) } else { texts::text(connection, id).map(Text::New) };
+    let text = |&id: &i64| {
+        if ids.iter().all_equal() { Ok(Text::Stored(id)) } else { texts::text(connection, id).map(Text::New) }
+    };
     ids.iter().flatten().next().map(text).transpose()
 }

@@ -40,7 +40,8 @@ pub fn copy(
         solve().context(name)
     })?;
     let ids: Map<_, _> = read::files(source, source_run)?.into_iter().filter(|_| with_source).collect();
-    let text = |path: &str| ids.get(path).copied().flatten().map(|id| texts::text(source, id).map(Text::New)).transpose();
+    let text =
+        |path: &str| ids.get(path).copied().flatten().map(|id| texts::text(source, id).map(Text::New)).transpose();
     let gaps = filled.finish(|paths| paths.iter().map(|path| text(path)).collect())?;
     let mut diagnostics = copy::diagnostics(source, source_run, false)?;
     if !with_source {

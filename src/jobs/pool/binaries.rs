@@ -100,7 +100,9 @@ impl Binaries {
 /// Whether their facts about a binary may give the runs that are here better names, code or source.
 fn could_improve(connection: &Connection, ours: &Module, source: &Connection, theirs: &Module) -> Result<bool> {
     let texts = |connection, module: &Module| copy::files_with_text(connection, module.id);
-    let qualities = |it: &Module| [it.evidence as i64, it.has_code.into(), it.has_inlines.into(), it.has_lines.into(), it.settled.into()];
+    let qualities = |it: &Module| {
+        [it.evidence as i64, it.has_code.into(), it.has_inlines.into(), it.has_lines.into(), it.settled.into()]
+    };
     let mut pairs = qualities(theirs).into_iter().zip(qualities(ours));
     Ok(pairs.any(|(theirs, ours)| theirs > ours) || !texts(source, theirs)?.is_subset(&texts(connection, ours)?))
 }

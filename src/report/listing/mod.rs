@@ -213,7 +213,11 @@ impl Listing {
                 self.bill(measure, instruction.place.clone(), Costs { own, total: None });
             }
         }
-        if self.instructions.is_empty() { scope.require_stacks().and_then(|()| self.read_frames(scope)) } else { Ok(()) }
+        if self.instructions.is_empty() {
+            scope.require_stacks().and_then(|()| self.read_frames(scope))
+        } else {
+            Ok(())
+        }
     }
 
     /// Without machine code, only the stacks tell an inlined function's lines from its host's.

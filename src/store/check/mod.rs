@@ -26,7 +26,9 @@ pub fn faults(connection: &Connection) -> Result<Vec<String>> {
         report.add("the tables", strings(connection, &sql))?;
     }
     report.add("source text", altered(connection, "_texts", |hash| texts::packed(connection, hash)))?;
-    let graph = |hash: &str| Ok(connection.query_row("SELECT gcno FROM _coverage_graphs WHERE hash = ?", [hash], |row| row.get(0))?);
+    let graph = |hash: &str| {
+        Ok(connection.query_row("SELECT gcno FROM _coverage_graphs WHERE hash = ?", [hash], |row| row.get(0))?)
+    };
     report.add("gcov graphs", altered(connection, "_coverage_graphs", graph))?;
     report.faults.extend(faults_of_runs(connection, &runs::names(connection)?)?);
     Ok(report.faults)
@@ -91,7 +93,11 @@ fn structure(connection: &Connection) -> Result<Vec<String>> {
 }
 
 /// The compressed files of a table that no longer have the hash beside them.
-fn altered(connection: &Connection, table: &str, packed: impl Fn(&str) -> Result<Option<Vec<u8>>>) -> Result<Vec<String>> {
+fn altered(
+    connection: &Connection,
+    table: &str,
+    packed: impl Fn(&str) -> Result<Option<Vec<u8>>>,
+) -> Result<Vec<String>> {
     let mut count = 0;
     for hash in strings(connection, &format!("SELECT hash FROM {table}"))? {
         let content = texts::unpack(&packed(&hash)?.unwrap_or_default());

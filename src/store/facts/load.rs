@@ -97,7 +97,12 @@ impl Reader<'_> {
     }
 
     /// The rows of a table whose key starts with an id in the module's range.
-    fn numbered<T>(&self, columns: &str, key: &[&str], read: impl Fn(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+    fn numbered<T>(
+        &self,
+        columns: &str,
+        key: &[&str],
+        read: impl Fn(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
         let sql = format!("SELECT {columns} WHERE {} BETWEEN ? AND ? ORDER BY {}", key[0], key.join(", "));
         let mut statement = self.connection.prepare_cached(&sql)?;
         Ok(statement

@@ -132,7 +132,8 @@ impl Writer<'_> {
         let connection = self.connection;
         names::save_files(connection, self.facts, self.changes.stored.files)?;
         let ids = texts::store(connection, &texts.iter().map(|new| new.text.as_str()).collect_vec())?;
-        let mut update = connection.prepare_cached("UPDATE _module_files SET text_id = ?, doubtful = ? WHERE id = ?")?;
+        let mut update =
+            connection.prepare_cached("UPDATE _module_files SET text_id = ?, doubtful = ? WHERE id = ?")?;
         for (new, id) in texts.iter().zip(ids) {
             update.execute((id, self.facts.files[new.file.index()].is_doubtful, self.id(new.file.0)))?;
         }

@@ -19,7 +19,12 @@ const CANDIDATES: &str = "SELECT DISTINCT r.first_chain FROM _run_modules u CROS
 type Links = Vec<(i64, i64)>;
 
 /// `locations` has the id and the number of frames of each location. Returns the id of each chain.
-pub fn save(connection: &Connection, run: RunId, chains: &[Box<[LocationIndex]>], locations: &[(i64, i64)]) -> Result<Vec<i64>> {
+pub fn save(
+    connection: &Connection,
+    run: RunId,
+    chains: &[Box<[LocationIndex]>],
+    locations: &[(i64, i64)],
+) -> Result<Vec<i64>> {
     let set_range = |first: i64| {
         let ranges = RunRanges { chains: first..first + chains.len() as i64, ..runs::ranges(connection, run)? };
         runs::set_ranges(connection, run, &ranges)

@@ -71,7 +71,8 @@ fn pieces(instructions: &[Instruction]) -> Vec<Piece<'_>> {
     let follows = |a: &Instruction, b: &Instruction| {
         a.function == b.function
             && i64::from(a.decoded.size) * LONGEST as i64 <= ROWS_PER_LIST
-            && a.decoded.address.0.cast_signed().checked_add(a.decoded.size.into()) == Some(b.decoded.address.0.cast_signed())
+            && a.decoded.address.0.cast_signed().checked_add(a.decoded.size.into())
+                == Some(b.decoded.address.0.cast_signed())
     };
     let stretches = instructions.chunk_by(follows).flat_map(|stretch| {
         let addresses = stretch[0].decoded.address..=stretch[stretch.len() - 1].decoded.address;
@@ -91,26 +92,35 @@ fn write(connection: &Connection, facts: &Facts, pieces: &[Piece<'_>]) -> Result
     let listings = enlist(connection, lists.iter().map(|list| list.hash))?;
     let mut strings = Strings::new(connection)?;
     let new = lists.iter().zip(&listings).filter(|(_, listing)| listing.is_new);
-    let rows = new.flat_map(|(list, listing)| list.rows.iter().map(|it| (listing.first_row, it))).map(|(first_row, it)| {
-        anyhow::Ok(row![
-            first_row + i64::from(it.distance),
-            it.size,
-            strings.id(it.mnemonic)?,
-            strings.id(&it.operands)?,
-            it.slot.map(u32::from),
-            it.jump,
-            it.has_target,
-            strings.optional_id(it.target_name)?,
-            it.line.map(|line| u32::from(line.0)),
-            it.line.map(|line| line.1),
-            it.line.and_then(|line| line.2),
-            strings.optional_id(it.chain)?,
-        ])
-    });
+    let rows =
+        new.flat_map(|(list, listing)| list.rows.iter().map(|it| (listing.first_row, it))).map(|(first_row, it)| {
+            anyhow::Ok(row![
+                first_row + i64::from(it.distance),
+                it.size,
+                strings.id(it.mnemonic)?,
+                strings.id(&it.operands)?,
+                it.slot.map(u32::from),
+                it.jump,
+                it.has_target,
+                strings.optional_id(it.target_name)?,
+                it.line.map(|line| u32::from(line.0)),
+                it.line.map(|line| line.1),
+                it.line.and_then(|line| line.2),
+                strings.optional_id(it.chain)?,
+            ])
+        });
     rows.process_results(|rows| bulk::insert(connection, "_listed_instructions", rows))??;
     let placements = pieces.iter().zip(&lists).zip(&listings).map(|(((piece, _), list), listing)| {
         let (module, (address, reach)) = (facts.module.id, extent(piece));
-        row![module.0, address, reach, row_id(module, piece[0].function.0), listing.first_row, list.width, &*list.numbers]
+        row![
+            module.0,
+            address,
+            reach,
+            row_id(module, piece[0].function.0),
+            listing.first_row,
+            list.width,
+            &*list.numbers
+        ]
     });
     bulk::insert(connection, "_code_placements", placements)
 }
@@ -121,7 +131,8 @@ impl<'a> List<'a> {
         let start = piece[0].decoded.address.0;
         let rows = piece.iter().map(|Instruction { decoded, target_name, line, inlined, .. }| {
             let (operands, number) = with_hole(decoded.spelling.operands(), decoded.target);
-            let jump = decoded.target.filter(|target| stretch.contains(target)).map(|it| it.0.wrapping_sub(start) as i64);
+            let jump =
+                decoded.target.filter(|target| stretch.contains(target)).map(|it| it.0.wrapping_sub(start) as i64);
             let slot = number.filter(|_| jump.is_none()).map(|number| {
                 numbers.push(number.cast_signed());
                 numbers.len() as u16 - 1
@@ -149,7 +160,8 @@ impl<'a> List<'a> {
             }
         });
         let rows = rows.collect_vec();
-        let length = |number: &i64| number.unsigned_abs().checked_ilog10().unwrap_or(0) as usize + 1 + usize::from(*number < 0);
+        let length =
+            |number: &i64| number.unsigned_abs().checked_ilog10().unwrap_or(0) as usize + 1 + usize::from(*number < 0);
         let (width, mut digits) = (numbers.iter().map(length).max().unwrap_or(0), Vec::new());
         numbers.iter().for_each(|number| write!(digits, "{number:width$}").expect("a vector takes any bytes"));
         Self { hash: ListHash::new("instructions", &rows), rows, width, numbers: digits }
@@ -158,15 +170,18 @@ impl<'a> List<'a> {
 
 /// The operands with [`HOLE`] for the number that may differ in another build, and that number.
 fn with_hole(operands: &str, target: Option<Address>) -> (Cow<'_, str>, Option<u64>) {
-    let literals = operands.match_indices('x').filter(|(at, _)| operands[..*at].ends_with('0')).filter_map(|(at, _)| {
-        let digits = operands[at + 1..].split(|c| !matches!(c, '0'..='9' | 'a'..='f')).next()?;
-        // The view prints no leading zeros.
-        let number = u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('0'))?;
-        Some((at + 1..at + 1 + digits.len(), number))
-    });
+    let literals =
+        operands.match_indices('x').filter(|(at, _)| operands[..*at].ends_with('0')).filter_map(|(at, _)| {
+            let digits = operands[at + 1..].split(|c| !matches!(c, '0'..='9' | 'a'..='f')).next()?;
+            // The view prints no leading zeros.
+            let number = u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('0'))?;
+            Some((at + 1..at + 1 + digits.len(), number))
+        });
     let is_moving = |number: &u64| target.map_or(MAY_MOVE.contains(number), |target| target.0 == *number);
     match literals.filter(|(_, number)| is_moving(number)).max_by_key(|(_, number)| *number) {
-        Some((digits, number)) => ([&operands[..digits.start], HOLE, &operands[digits.end..]].concat().into(), Some(number)),
+        Some((digits, number)) => {
+            ([&operands[..digits.start], HOLE, &operands[digits.end..]].concat().into(), Some(number))
+        }
         None => (operands.into(), target.map(|target| target.0)),
     }
 }

@@ -15,7 +15,8 @@ const RARITY: u64 = 32;
 
 /// The numbers of the lines that are kept of a file, whether or not its text was found.
 pub fn numbers(connection: &Connection, file: i64) -> Result<Vec<u32>> {
-    let mut select = connection.prepare_cached("SELECT first_line, last_line FROM _line_placements WHERE file_id = ?")?;
+    let mut select =
+        connection.prepare_cached("SELECT first_line, last_line FROM _line_placements WHERE file_id = ?")?;
     let ranges = select.query_map([file], |row| Ok(row.get(0)?..=row.get::<_, u32>(1)?))?;
     Ok(ranges.map_ok(|range| range.take(LENGTHS[1])).flatten_ok().try_collect()?)
 }
@@ -23,7 +24,8 @@ pub fn numbers(connection: &Connection, file: i64) -> Result<Vec<u32>> {
 /// Replaces the lines that are kept of a file. `numbers` ascend.
 pub fn save(connection: &Connection, file: i64, numbers: &[u32], text: Option<&str>) -> Result<()> {
     let lines = numbers.iter().copied().zip(chosen(text.unwrap_or_default(), numbers)).collect_vec();
-    let is_end = |(_, source): &(u32, Option<&str>)| source.is_some_and(|it| xxh3_64(it.as_bytes()).is_multiple_of(RARITY));
+    let is_end =
+        |(_, source): &(u32, Option<&str>)| source.is_some_and(|it| xxh3_64(it.as_bytes()).is_multiple_of(RARITY));
     let stretches = lines.chunk_by(|a, b| a.0 + 1 == b.0);
     let lists = stretches.flat_map(|stretch| cut(stretch, LENGTHS, is_end)).collect_vec();
     let hash = |list: &&[(u32, Option<&str>)]| ListHash::new("lines", &list.iter().map(|line| line.1).collect_vec());

@@ -15,7 +15,8 @@ const VIEWS: &str = include_str!("../../../schema/v2/shared/views.sql");
 
 pub fn share(connection: &Connection) -> Result<()> {
     connection.execute_batch(TABLES)?;
-    let ids: Vec<i64> = connection.prepare("SELECT id FROM _modules")?.query_map([], |row| row.get(0))?.try_collect()?;
+    let ids: Vec<i64> =
+        connection.prepare("SELECT id FROM _modules")?.query_map([], |row| row.get(0))?.try_collect()?;
     for id in ids {
         interrupt::check()?;
         share_binary(connection, ModuleId(id)).context("cannot bring the database to format 2")?;

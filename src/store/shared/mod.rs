@@ -29,7 +29,9 @@ pub const LISTED: [(&str, &str); 4] = [
 
 /// False for a file of format 1, and for the scratch database of a dataset. Neither is ever given a binary.
 pub fn is_in_use(connection: &Connection) -> Result<bool> {
-    Ok(connection.prepare_cached("SELECT 1 FROM main.sqlite_schema WHERE type = 'view' AND name = '_symbols'")?.exists([])?)
+    Ok(connection
+        .prepare_cached("SELECT 1 FROM main.sqlite_schema WHERE type = 'view' AND name = '_symbols'")?
+        .exists([])?)
 }
 
 /// The key of a list. Should another version of Rust hash otherwise, old lists would only be stored once more.

@@ -34,7 +34,8 @@ pub fn save_functions<'a>(
 pub fn save_files(connection: &Connection, facts: &Facts, stored: usize) -> Result<()> {
     let (module, mut strings) = (facts.module.id, Strings::new(connection)?);
     let new = facts.files.iter().enumerate().skip(stored);
-    let rows = new
-        .map(|(index, file)| Ok(row![row_id(module, index as u32), module.0, strings.id(&file.path)?, None::<i64>, false]));
+    let rows = new.map(|(index, file)| {
+        Ok(row![row_id(module, index as u32), module.0, strings.id(&file.path)?, None::<i64>, false])
+    });
     bulk::insert(connection, "_module_files", rows.collect::<Result<Vec<_>>>()?)
 }

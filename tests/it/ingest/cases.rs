@@ -135,12 +135,15 @@ fn events_stay_apart_and_samples_are_weighed_by_period() {
     );
     assert_weight("multi", "page-faults", "touch_many", 9000.0);
     assert_weight("multi", "page-faults", "touch_few", 1000.0);
-    assert_weight("group", "page-faults", "%", 10000.0);
     // The clock runs on while a virtual CPU is kept waiting, and the last period of an adapting event never
-    // ends. For those, perf's own sums are the measure.
-    for (run, event) in
-        [("multi", "clock_fine"), ("multi", "clock_coarse"), ("group", "cpu-clock"), ("freq", "page-faults")]
-    {
+    // ends, nor does that of a group. For those, perf's own sums are the measure.
+    for (run, event) in [
+        ("multi", "clock_fine"),
+        ("multi", "clock_coarse"),
+        ("group", "cpu-clock"),
+        ("group", "page-faults"),
+        ("freq", "page-faults"),
+    ] {
         let by_perf = case.sh(&format!(
             "perf script -i {run}.data -F event,period | awk '/{event}/ {{ sum += $1 }} END {{ printf \"%.0f\", sum }}'"
         ));

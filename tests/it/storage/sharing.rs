@@ -10,7 +10,8 @@ const FUNCTIONS: usize = 40;
 
 /// Each build moves the code, the data and the lines of the one before, and edits one function.
 fn source(build: usize) -> String {
-    let padding = (0..build).map(|n| format!("volatile long pad{n}[99] = {{1}};\nlong grown{n}(void) {{ return pad{n}[3]; }}\n"));
+    let padding =
+        (0..build).map(|n| format!("volatile long pad{n}[99] = {{1}};\nlong grown{n}(void) {{ return pad{n}[3]; }}\n"));
     let functions = (0..FUNCTIONS).map(|n| {
         let steps = (0..12).map(|step| format!("    if (x & {}) total += mix(x, {step}) + atol(name);\n", 1 << step));
         let factor = if n == build { 77 } else { n };
@@ -78,7 +79,12 @@ fn shared_code_reads_as_objdump_shows_each_build_and_is_stored_once() {
     let sandbox = builds();
     let listed = || {
         let sql = "SELECT (SELECT count(*) FROM _listed_instructions), count(*) FROM _listed_lines";
-        sandbox.sh(&format!("sqlite3 pipa.db '{sql}'")).trim().split('|').map(|it| it.parse::<usize>().unwrap()).collect_vec()
+        sandbox
+            .sh(&format!("sqlite3 pipa.db '{sql}'"))
+            .trim()
+            .split('|')
+            .map(|it| it.parse::<usize>().unwrap())
+            .collect_vec()
     };
     sandbox.pipa("ingest 0-0.data --run 0");
     let first = listed();
@@ -88,7 +94,8 @@ fn shared_code_reads_as_objdump_shows_each_build_and_is_stored_once() {
             "sqlite3 pipa.db \"SELECT printf('%x %x %s', address, target, operands), target_name FROM instructions
              JOIN run_modules USING (build_id) WHERE run = '{build}' AND function = 'work4' AND target NOTNULL ORDER BY address\""
         ));
-        let listing = sandbox.sh(&format!("objdump -d --no-show-raw-insn --disassemble=work4 {build}/app | grep -E '(call|j[a-z]+) '"));
+        let listing = sandbox
+            .sh(&format!("objdump -d --no-show-raw-insn --disassemble=work4 {build}/app | grep -E '(call|j[a-z]+) '"));
         let expected = listing.lines().map(|line| {
             let (address, mnemonic, target, _) = line.split_whitespace().collect_tuple().unwrap();
             let name = if mnemonic == "call" { "strtol@plt" } else { "" };

@@ -16,7 +16,10 @@ fn every_sum_and_its_views_stay_and_the_others_say_why_not() {
     assert_eq!(sandbox.pipa("thin --older-than 0s -n").stdout, "a\nb\n");
     assert!(sandbox.pipa("thin --older-than 30d").stderr.contains("0 runs thinned"));
     sandbox.sh("$PIPA thin a; $PIPA check; $PIPA report a -o a.html");
-    assert_eq!(sandbox.rows("SELECT run, thinned, (SELECT count(*) FROM samples s WHERE s.run = r.run) FROM runs r"), [json!(["a", 1, 0]), json!(["b", 0, 2])]);
+    assert_eq!(
+        sandbox.rows("SELECT run, thinned, (SELECT count(*) FROM samples s WHERE s.run = r.run) FROM runs r"),
+        [json!(["a", 1, 0]), json!(["b", 0, 2])]
+    );
     assert_same(&sums(&sandbox, "pipa.db"), &before);
     assert_eq!(shown(), shown_before);
     assert!(sandbox.read("a.html").contains("was thinned"));
@@ -47,9 +50,13 @@ fn the_sums_survive_pooling() {
 fn a_thinned_run_keeps_its_names_when_its_binary_gets_better_ones() {
     let sandbox = recorded();
     sandbox.sh("mkdir full; mv app full; strip -g full/app -o app; $PIPA ingest a.data --run a; $PIPA thin a");
-    let costs = || sandbox.rows("SELECT function, self_weight, total_weight FROM function_nodes WHERE run = 'a' ORDER BY 1");
+    let costs =
+        || sandbox.rows("SELECT function, self_weight, total_weight FROM function_nodes WHERE run = 'a' ORDER BY 1");
     sandbox.sh("$PIPA ingest b.data --run b --debug-dir full; $PIPA symbolize --debug-dir full; $PIPA check");
     assert_eq!(costs(), [json!(["left", 30, 30]), json!(["main", 5, 35])]);
-    assert_eq!(sandbox.rows("SELECT caller, callee, weight FROM call_edges WHERE run = 'a'"), [json!(["main", "left", 30])]);
+    assert_eq!(
+        sandbox.rows("SELECT caller, callee, weight FROM call_edges WHERE run = 'a'"),
+        [json!(["main", "left", 30])]
+    );
     assert_eq!(sandbox.cell("SELECT line FROM line_costs WHERE function = 'right'"), 3);
 }

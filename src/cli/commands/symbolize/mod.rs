@@ -56,7 +56,9 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     let (search, sources) = args.finding.resolve()?;
     let texts = if sources.disabled { CommitTexts::LeftOut } else { CommitTexts::LikeSource };
     let (locator, sources) = (Locator::new(search)?, SourceFinder::new(sources));
-    let renewed = jobs::write(&database, texts, |connection| refresh::symbolize(connection, &names, &locator, &sources, args.epm))?;
+    let renewed = jobs::write(&database, texts, |connection| {
+        refresh::symbolize(connection, &names, &locator, &sources, args.epm)
+    })?;
     let snapshot = context.snapshot()?;
     let (shown, rest): (Vec<_>, Vec<_>) = names.iter().partition(|name| renewed.contains(*name) || names.len() <= FEW);
     shown.into_iter().try_for_each(|name| summary::print(&snapshot, name, "symbolized"))?;
