@@ -18,28 +18,40 @@ use crate::model::{Address, BuildId, FileOffset, Map, limits};
 
 const PAGE: u64 = 4096;
 
+const WORTH_RELEASING: usize = 32 << 20;
+
 /// A mapped file, part of one, or unpacked bytes.
 #[derive(Clone)]
 pub struct Bytes {
     whole: Arc<dyn AsRef<[u8]> + Send + Sync>,
     part: Range<usize>,
+    is_mapped: bool,
 }
 
 impl Bytes {
     pub fn new(whole: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        Self { part: 0..whole.as_ref().len(), whole: Arc::new(whole) }
+        Self { part: 0..whole.as_ref().len(), whole: Arc::new(whole), is_mapped: false }
     }
 
     fn map(path: &Path) -> Result<Self> {
         // SAFETY: the mapping is only read, and all that is read from it is checked. Build tools
         // replace a binary; they do not shorten it in place.
-        Ok(Self::new(unsafe { memmap2::Mmap::map(&files::open_regular(path)?) }?))
+        Ok(Self { is_mapped: true, ..Self::new(unsafe { memmap2::Mmap::map(&files::open_regular(path)?) }?) })
+    }
+
+    /// Takes the pages of a mapped file out of this process's memory. They come back when they are read.
+    pub fn release(&self) {
+        let whole = (*self.whole).as_ref();
+        if self.is_mapped && whole.len() > WORTH_RELEASING {
+            // SAFETY: the range is a whole mapping of a file that is only read, so its bytes stay the same.
+            unsafe { libc::madvise(whole.as_ptr().cast_mut().cast(), whole.len(), libc::MADV_DONTNEED) };
+        }
     }
 
     pub fn part(&self, start: u64, size: u64) -> Option<Self> {
         let start = self.part.start.checked_add(usize::try_from(start).ok()?)?;
         let end = start.checked_add(usize::try_from(size).ok()?).filter(|&end| end <= self.part.end)?;
-        Some(Self { whole: self.whole.clone(), part: start..end })
+        Some(Self { whole: self.whole.clone(), part: start..end, ..*self })
     }
 }
 
@@ -93,6 +105,11 @@ impl Elf {
         }
         let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
         Ok(Self { modified, ..Self::parse(path, bytes)? })
+    }
+
+    /// Call it after a pass over much of the file.
+    pub fn release(&self) {
+        self.bytes.release();
     }
 
     pub fn parse(path: &Path, bytes: Bytes) -> Result<Self> {

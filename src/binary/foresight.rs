@@ -41,8 +41,13 @@ impl Binary {
 
     fn read_table(&self, demangles: bool) -> Result<ReadTable> {
         let mut table = self.kallsyms.as_ref().map_or_else(|| SymbolTable::read(self), |list| list.read())?;
+        self.release();
         let namesakes = demangles.then(|| table.demangle());
         Ok((table, namesakes))
+    }
+
+    pub fn release(&self) {
+        [&self.image, &self.symbols].into_iter().flatten().for_each(|file| file.release());
     }
 
     /// Its short build-id, or else the hash of its code.

@@ -91,9 +91,14 @@ fn read_source(path: &Path) -> Option<String> {
     if !may_be_source(&path) {
         return None;
     }
-    let bytes = files::read_regular(&path, limits::SOURCE_FILE).ok()?;
-    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
-    memchr::memchr(0, bytes).is_none().then(|| String::from_utf8_lossy(bytes).into_owned())
+    let bytes = files::read_regular(&path, limits::SOURCE_FILE).ok().filter(|it| memchr::memchr(0, it).is_none())?;
+    // A valid text is not copied, which counts for an amalgamation.
+    let mut text =
+        String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Some(text)
 }
 
 /// A source file has a language's extension, or is a header with none below an `include` folder.

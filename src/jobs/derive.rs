@@ -102,6 +102,7 @@ pub fn find_all(modules: &[ModuleRef], locator: &Locator) -> Vec<Binary> {
         let binary = locator.find(module);
         // Compute and cache both hashes now, while the work is parallel.
         rayon::join(|| binary.code.as_ref().map(|code| code.hash()), || binary.names_hash());
+        binary.release();
         binary
     };
     modules.par_iter().map(find).collect()

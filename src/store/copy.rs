@@ -6,7 +6,6 @@ use rusqlite::Connection;
 
 use super::facts::{row_id, split_row_id};
 use super::runs::{self, Origin, RunId, RunIdentity};
-use super::shared;
 use crate::model::facts::{FileIndex, ModuleId};
 use crate::model::{Diagnostic, DiagnosticKind, Set};
 
@@ -53,17 +52,12 @@ pub fn replace_derived_diagnostics(connection: &Connection, run: RunId, diagnost
 
 /// The source lines that are kept of a binary, with or without their text.
 pub fn source_lines(connection: &Connection, module: ModuleId) -> Result<Vec<(FileIndex, u32)>> {
-    let columns = if shared::is_in_use(connection)? {
-        "first_line, min(last_line, first_line + 127) FROM _line_placements"
-    } else {
-        "line, line FROM _source_lines"
-    };
-    let mut select = connection.prepare_cached(&format!("SELECT file_id, {columns} WHERE file_id BETWEEN ? AND ?"))?;
+    let mut select =
+        connection.prepare_cached("SELECT file_id, line FROM _source_lines WHERE file_id BETWEEN ? AND ?")?;
     let rows = select.query_map([row_id(module, 0), row_id(module, u32::MAX)], |row| {
-        let (file, first, last): (i64, u32, u32) = row.try_into()?;
-        Ok((first..=last).map(move |line| (FileIndex(split_row_id(file).1), line)))
+        Ok((FileIndex(split_row_id(row.get(0)?).1), row.get(1)?))
     })?;
-    Ok(rows.flatten_ok().try_collect()?)
+    Ok(rows.try_collect()?)
 }
 
 pub fn text(connection: &Connection, module: ModuleId, path: &str) -> Result<String> {

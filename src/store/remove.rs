@@ -27,10 +27,11 @@ pub fn unused_binaries(connection: &Connection) -> Result<()> {
 /// Deletes only the source text of those binaries. Their names stay, as their files may be gone.
 pub fn unused_source(connection: &Connection) -> Result<()> {
     for module in unused_modules(connection)? {
-        connection.execute("UPDATE _module_files SET text_id = NULL WHERE module_id = ?", [module])?;
-        let sql =
-            "UPDATE _line_placements SET first_row = NULL WHERE file_id IN (SELECT id FROM _files WHERE module_id = ?)";
-        connection.execute(sql, [module])?;
+        let mut forget =
+            connection.prepare_cached("UPDATE _module_files SET text_id = NULL WHERE module_id = ? RETURNING id")?;
+        for file in forget.query_map([module], |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()? {
+            shared::lines::save(connection, file, &shared::lines::numbers(connection, file)?, None)?;
+        }
     }
     unused_texts(connection)?;
     shared::sweep(connection)

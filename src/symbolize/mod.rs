@@ -106,6 +106,7 @@ pub fn resolve(facts: Facts, request: &Request<'_>) -> Result<Update> {
     interrupt::check()?;
     resolver.add_instructions(&places, &debug);
     interrupt::check()?;
+    request.binary.release();
     let texts = resolver.add_source_lines();
     Ok(resolver.finish(places, texts, &debug))
 }

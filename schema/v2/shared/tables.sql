@@ -90,17 +90,17 @@ CREATE TABLE _code_placements (
 ) WITHOUT ROWID;
 CREATE INDEX _code_placements_by_function ON _code_placements (function_id);
 
+-- A line's id is `first_row` plus its distance from the list's first, which is below 256.
 CREATE TABLE _listed_lines (
   id INTEGER PRIMARY KEY,
-  source TEXT
+  source TEXT -- NULL while the file has not been found
 );
 
--- At most 128 lines. `first_row` is NULL while the file has not been found.
 CREATE TABLE _line_placements (
   file_id INTEGER NOT NULL,
   first_line INTEGER NOT NULL,
-  last_line INTEGER NOT NULL,
-  first_row INTEGER,
+  first_row INTEGER NOT NULL,
+  lines INTEGER NOT NULL,
   PRIMARY KEY (file_id, first_line)
 ) WITHOUT ROWID;
 

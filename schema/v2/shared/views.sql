@@ -53,7 +53,7 @@ FROM _code_placements p CROSS JOIN _listed_instructions i ON i.id BETWEEN p.firs
 DROP TABLE _source_lines;
 CREATE VIEW _source_lines AS
 SELECT p.file_id, (SELECT p.first_line + t.id - p.first_row UNION ALL SELECT integer FROM _types) AS line, t.source
-FROM _line_placements p CROSS JOIN _listed_lines t ON t.id BETWEEN p.first_row AND p.first_row + 127;
+FROM _line_placements p CROSS JOIN _listed_lines t ON t.id BETWEEN p.first_row AND p.first_row + 255;
 
 DROP VIEW functions;
 CREATE VIEW functions AS SELECT
@@ -116,7 +116,7 @@ DROP VIEW line_costs;
 CREATE VIEW line_costs AS SELECT
   n.run, n.event, n.build_id, n.module, n.function, (SELECT path FROM _files WHERE id = c.file_id) AS file, c.line,
   (SELECT t.source FROM _line_placements w CROSS JOIN _listed_lines t ON t.id = w.first_row + c.line - w.first_line
-   WHERE w.file_id = c.file_id AND w.first_line BETWEEN c.line - 127 AND c.line AND w.last_line >= c.line) AS source,
+   WHERE w.file_id = c.file_id AND w.first_line BETWEEN c.line - 255 AND c.line) AS source,
   (SELECT coalesce(c.self_samples, n.self_samples) UNION ALL SELECT integer FROM _types) AS self_samples,
   (SELECT coalesce(c.self_weight, n.self_weight) UNION ALL SELECT integer FROM _types) AS self_weight,
   (SELECT coalesce(c.total_weight, n.total_weight) UNION ALL SELECT integer FROM _types) AS total_weight,
@@ -150,7 +150,7 @@ CREATE VIEW epm AS SELECT
   (SELECT c.its_line UNION ALL SELECT integer FROM _types) AS line,
   (SELECT iif(c.further, c.further_col, c.col) UNION ALL SELECT integer FROM _types) AS col,
   (SELECT t.source FROM _line_placements w CROSS JOIN _listed_lines t ON t.id = w.first_row + c.its_line - w.first_line
-   WHERE w.file_id = c.its_file_id AND w.first_line BETWEEN c.its_line - 127 AND c.its_line AND w.last_line >= c.its_line) AS source,
+   WHERE w.file_id = c.its_file_id AND w.first_line BETWEEN c.its_line - 255 AND c.its_line) AS source,
   (SELECT iif(c.further, 0, c.samples) UNION ALL SELECT integer FROM _types) AS samples,
   (SELECT iif(c.further, 0, c.weight) UNION ALL SELECT integer FROM _types) AS weight,
   (SELECT iif(c.further, 0, c.approximate) UNION ALL SELECT integer FROM _types) AS approximate

@@ -11,7 +11,7 @@ const BROKEN_LISTS: [&str; 2] = [
      WHERE reach <> (SELECT total(size) FROM _listed_instructions WHERE id >= first_row AND id < first_row + reach)
        OR first_row + reach NOT IN (SELECT id FROM _listed_instructions) HAVING count(*) > 0",
     "SELECT count(*) || ' lists of source lines are not whole'
-     FROM (SELECT DISTINCT first_row, last_line - first_line + 1 AS lines FROM _line_placements WHERE first_row NOTNULL)
+     FROM (SELECT DISTINCT first_row, lines FROM _line_placements)
      WHERE lines <> (SELECT count(*) FROM _listed_lines WHERE id BETWEEN first_row AND first_row + 4095) HAVING count(*) > 0",
 ];
 

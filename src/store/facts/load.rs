@@ -23,8 +23,9 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
     facts.segments.0 = reader.owned("file_offset, address, size FROM _segments", |row| {
         Ok(Segment { offset: FileOffset(bits(row, 0)?), address: Address(bits(row, 1)?), size: bits(row, 2)? })
     })?;
+    let is_shared = shared::is_in_use(connection)?;
     if depth == Depth::Whole {
-        let order = if shared::is_in_use(connection)? { &["placement_id", "listed_id"][..] } else { &["id"] };
+        let order = if is_shared { &["placement_id", "listed_id"][..] } else { &["id"] };
         let columns = "address, size, symbol, name, origin, code_hash, function_id, flags FROM _symbols";
         facts.symbols = reader.numbered(columns, order, symbol)?;
         facts.aliases = reader.owned("address, symbol, name FROM _aliases", |row| {
@@ -37,9 +38,11 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
     })?;
     let mut chains: Interner<i64> = Interner::default();
     let columns = "address, size, mnemonic, operands, target, function_id, target_name, chain_id, file_id, line, col FROM _instructions";
-    if depth != Depth::Places {
-        facts.instructions = reader.owned(columns, |row| instruction(row, &mut chains))?;
-    }
+    facts.instructions = match depth {
+        Depth::Places => Vec::new(),
+        _ if is_shared => shared::code_reader::load(connection, facts.module.id, &mut chains)?,
+        _ => reader.owned(columns, |row| instruction(row, &mut chains))?,
+    };
     let mut select = connection.prepare_cached("SELECT chain FROM _inline_chains WHERE id = ?")?;
     for id in chains {
         facts.inline_chains.extend(select.query_row([id], |row| row.get(0)).optional()?.map(InlineChain));

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use rusqlite::Connection;
 
 use super::{ListHash, ROWS_PER_LIST, Strings, enlist};
-use crate::model::facts::{Facts, FileIndex, Instruction};
+use crate::model::facts::{Facts, Instruction};
 use crate::model::{Address, Set};
 use crate::store::bulk::{self, row};
 use crate::store::facts::row_id;
@@ -22,7 +22,7 @@ const LONGEST: usize = 128;
 /// Numbers in operands that may be addresses or distances. Others are the same in every build.
 const MAY_MOVE: RangeInclusive<u64> = 0x100..=0xffff_ffff;
 /// Stands for the number in the text of the operands.
-const HOLE: &str = "\u{1}";
+pub(super) const HOLE: &str = "\u{1}";
 /// Lists are made in batches of this many, which bounds the memory.
 const BATCH: usize = 8192;
 
@@ -127,7 +127,7 @@ fn write(connection: &Connection, facts: &Facts, pieces: &[Piece<'_>]) -> Result
 
 impl<'a> List<'a> {
     fn new(facts: &'a Facts, (piece, stretch): &Piece<'a>) -> Self {
-        let (mut numbers, mut files): (Vec<i64>, Vec<(FileIndex, u16)>) = Default::default();
+        let (mut numbers, mut files): (Vec<i64>, Vec<(_, u16)>) = Default::default();
         let start = piece[0].decoded.address.0;
         let rows = piece.iter().map(|Instruction { decoded, target_name, line, inlined, .. }| {
             let (operands, number) = with_hole(decoded.spelling.operands(), decoded.target);
@@ -137,10 +137,13 @@ impl<'a> List<'a> {
                 numbers.push(number.cast_signed());
                 numbers.len() as u16 - 1
             });
+            let chain = inlined.map(|chain| &*facts.inline_chains[chain.index()].0);
             let line = line.map(|line| {
-                let known = files.iter().find(|(file, _)| *file == line.file).map(|(_, slot)| *slot);
+                // An edit may move an inlined function's lines and not its caller's.
+                let source = (line.file, chain.and_then(|chain| chain.lines().next()));
+                let known = files.iter().find(|(known, _)| *known == source).map(|(_, slot)| *slot);
                 let slot = known.unwrap_or_else(|| {
-                    files.push((line.file, numbers.len() as u16));
+                    files.push((source, numbers.len() as u16));
                     numbers.extend([line.file.0, line.number].map(i64::from));
                     numbers.len() as u16 - 2
                 });
@@ -156,7 +159,7 @@ impl<'a> List<'a> {
                 has_target: decoded.target.is_some(),
                 target_name: target_name.as_deref(),
                 line,
-                chain: inlined.map(|chain| &*facts.inline_chains[chain.index()].0),
+                chain,
             }
         });
         let rows = rows.collect_vec();
@@ -171,7 +174,7 @@ impl<'a> List<'a> {
 /// The operands with [`HOLE`] for the number that may differ in another build, and that number.
 fn with_hole(operands: &str, target: Option<Address>) -> (Cow<'_, str>, Option<u64>) {
     let literals =
-        operands.match_indices('x').filter(|(at, _)| operands[..*at].ends_with('0')).filter_map(|(at, _)| {
+        operands.bytes().positions(|byte| byte == b'x').filter(|at| operands[..*at].ends_with('0')).filter_map(|at| {
             let digits = operands[at + 1..].split(|c| !matches!(c, '0'..='9' | 'a'..='f')).next()?;
             // The view prints no leading zeros.
             let number = u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('0'))?;

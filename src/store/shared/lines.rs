@@ -8,37 +8,50 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{ListHash, cut, enlist};
 use crate::store::bulk::{self, row};
 
-/// The views rely on the upper bound.
-const LENGTHS: [usize; 2] = [16, 128];
+/// The lines of a list are less than this far apart, which the views rely on.
+const REACH: u32 = 256;
+/// A longer gap ends a list, so that what is kept of one function does not depend on its neighbours.
+const LONGEST_GAP: u32 = 12;
+const FEWEST: usize = 16;
 /// One line in this many ends a list.
 const RARITY: u64 = 32;
 
+/// A line's number and text.
+type Line<'a> = (u32, Option<&'a str>);
+
 /// The numbers of the lines that are kept of a file, whether or not its text was found.
 pub fn numbers(connection: &Connection, file: i64) -> Result<Vec<u32>> {
-    let mut select =
-        connection.prepare_cached("SELECT first_line, last_line FROM _line_placements WHERE file_id = ?")?;
-    let ranges = select.query_map([file], |row| Ok(row.get(0)?..=row.get::<_, u32>(1)?))?;
-    Ok(ranges.map_ok(|range| range.take(LENGTHS[1])).flatten_ok().try_collect()?)
+    let mut select = connection.prepare_cached("SELECT line FROM _source_lines WHERE file_id = ?")?;
+    Ok(select.query_map([file], |row| row.get(0))?.process_results(|lines| lines.sorted().collect())?)
 }
 
 /// Replaces the lines that are kept of a file. `numbers` ascend.
 pub fn save(connection: &Connection, file: i64, numbers: &[u32], text: Option<&str>) -> Result<()> {
     let lines = numbers.iter().copied().zip(chosen(text.unwrap_or_default(), numbers)).collect_vec();
-    let is_end =
-        |(_, source): &(u32, Option<&str>)| source.is_some_and(|it| xxh3_64(it.as_bytes()).is_multiple_of(RARITY));
-    let stretches = lines.chunk_by(|a, b| a.0 + 1 == b.0);
-    let lists = stretches.flat_map(|stretch| cut(stretch, LENGTHS, is_end)).collect_vec();
-    let hash = |list: &&[(u32, Option<&str>)]| ListHash::new("lines", &list.iter().map(|line| line.1).collect_vec());
-    let listings = enlist(connection, lists.iter().filter(|_| text.is_some()).map(hash))?;
+    let (mut lists, mut rest) = (Vec::new(), &lines[..]);
+    let is_end = |(_, source): &Line<'_>| source.is_some_and(|it| xxh3_64(it.as_bytes()).is_multiple_of(RARITY));
+    while let Some(&(first, _)) = rest.first() {
+        let near = &rest[..rest.partition_point(|line| line.0 - first < REACH)];
+        let near = near.chunk_by(|a, b| b.0 - a.0 <= LONGEST_GAP).next().unwrap_or(near);
+        let length = cut(near, [FEWEST, near.len()], is_end).next().map_or(1, <[_]>::len);
+        lists.extend(rest.split_off(..length));
+    }
+    let listings =
+        enlist(connection, lists.iter().map(|list| ListHash::new("lines", &from_first(list).collect_vec())))?;
 
     let new = lists.iter().zip(&listings).filter(|(_, listing)| listing.is_new);
-    let rows = new.flat_map(|(list, listing)| (listing.first_row..).zip(*list));
-    bulk::insert(connection, "_listed_lines", rows.map(|(id, (_, source))| row![id, *source]))?;
-    connection.prepare_cached("DELETE FROM _line_placements WHERE file_id = ?")?.execute([file])?;
-    let placements = lists.iter().enumerate().map(|(index, list)| {
-        row![file, list[0].0, list[list.len() - 1].0, listings.get(index).map(|listing| listing.first_row)]
+    let rows = new.flat_map(|(list, listing)| {
+        from_first(list).map(|(at, source)| row![listing.first_row + i64::from(at), source])
     });
+    bulk::insert(connection, "_listed_lines", rows)?;
+    connection.prepare_cached("DELETE FROM _line_placements WHERE file_id = ?")?.execute([file])?;
+    let placements =
+        lists.iter().zip(&listings).map(|(list, listing)| row![file, list[0].0, listing.first_row, list.len()]);
     bulk::insert(connection, "_line_placements", placements)
+}
+
+fn from_first<'a>(list: &[Line<'a>]) -> impl Iterator<Item = Line<'a>> {
+    list.iter().map(|&(number, source)| (number - list[0].0, source))
 }
 
 /// The text of each of these lines, or `None` where the file has no such line.

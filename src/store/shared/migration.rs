@@ -35,11 +35,9 @@ fn share_binary(connection: &Connection, module: ModuleId) -> Result<()> {
         "UPDATE _module_files SET (text_id, doubtful) = (SELECT text_id, doubtful FROM _files WHERE id = ?1) WHERE id = ?1
          RETURNING text_id",
     )?;
-    let mut select = connection.prepare_cached("SELECT line FROM _source_lines WHERE file_id = ? ORDER BY line")?;
     for file in (0..facts.files.len() as u32).map(|index| row_id(module, index)) {
         let text = copy.query_row([file], |row| row.get::<_, Option<i64>>(0))?.map(|id| texts::text(connection, id));
-        let numbers: Vec<u32> = select.query_map([file], |row| row.get(0))?.try_collect()?;
-        lines::save(connection, file, &numbers, text.transpose()?.as_deref())?;
+        lines::save(connection, file, &lines::numbers(connection, file)?, text.transpose()?.as_deref())?;
     }
     Ok(())
 }

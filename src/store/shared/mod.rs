@@ -1,6 +1,7 @@
 //! The tables in which builds share what is equal. `schema/v2/shared` describes them.
 
 pub mod code;
+pub mod code_reader;
 pub mod lines;
 pub mod migration;
 pub mod names;
@@ -94,7 +95,7 @@ impl<'a> Strings<'a> {
     pub fn new(connection: &'a Connection) -> Result<Self> {
         Ok(Self {
             select: connection.prepare_cached("SELECT id FROM _strings WHERE text = ?")?,
-            insert: connection.prepare_cached("INSERT OR IGNORE INTO _strings (text) VALUES (?)")?,
+            insert: connection.prepare_cached("INSERT OR FAIL INTO _strings (text) VALUES (?)")?,
             known: Map::default(),
         })
     }
@@ -103,10 +104,8 @@ impl<'a> Strings<'a> {
         if let Some(&id) = self.known.get(text) {
             return Ok(id);
         }
-        let id = match self.insert.insert([text]) {
-            Err(rusqlite::Error::StatementChangedRows(0)) => self.select.query_row([text], |row| row.get(0))?,
-            inserted => inserted?,
-        };
+        let stored = self.select.query_row([text], |row| row.get(0)).optional()?;
+        let id = stored.map_or_else(|| self.insert.insert([text]), Ok)?;
         self.known.insert(text, id);
         Ok(id)
     }
@@ -118,7 +117,7 @@ impl<'a> Strings<'a> {
 
 /// Deletes the lists and strings that nothing uses. That takes a pass over all placements, so it waits for a removal.
 pub fn sweep(connection: &Connection) -> Result<()> {
-    let placed = |table: &str| format!("SELECT first_row FROM {table} WHERE first_row IS NOT NULL");
+    let placed = |table: &str| format!("SELECT first_row FROM {table}");
     for (listed, placements) in LISTED {
         let sql = format!("DELETE FROM {listed} WHERE id - id % {ROWS_PER_LIST} NOT IN ({})", placed(placements));
         connection.execute(&sql, [])?;

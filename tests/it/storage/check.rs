@@ -32,8 +32,7 @@ fn a_source_file_of_several_frames_is_checked_whole() {
     recording.save("perf.data");
     sandbox.pipa("ingest");
     sandbox.pipa("check");
-    let cut = "UPDATE _texts SET content = substr(content, 1, length(content) - 1)
-               WHERE id IN (SELECT text_id FROM _files WHERE path LIKE '%/p.c')";
+    let cut = "UPDATE _listed_texts SET content = substr(content, 1, length(content) - 1)";
     assert!(faults_after(&sandbox, cut).contains("1 rows of _texts do not unpack"));
 }
 
@@ -50,7 +49,7 @@ fn a_wrong_total_names_its_run_and_no_other() {
             format!("UPDATE _function_costs SET self_weight = 0 {of_b} AND by_source"),
             "inline_nodes adds up to 2 of weight 0",
         ),
-        (format!("DELETE FROM _function_costs {of_b} AND NOT by_source"), "function_nodes adds up to 0"),
+        (format!("DELETE FROM _function_costs {of_b} AND by_source <> 1"), "function_nodes adds up to 0"),
         (format!("UPDATE _function_costs SET total_samples = 3 {of_b}"), "totals in _function_costs"),
         (format!("UPDATE _line_costs SET self_weight = 9223372036854775807 {of_b}"), "overflow"),
         (format!("DELETE FROM _address_costs {of_b}"), "epm adds up to 0"),
@@ -85,9 +84,11 @@ fn broken_references_are_found() {
         ),
         ("UPDATE _links SET depth = 3 WHERE depth = 0", "do not follow the frame before them"),
         ("DELETE FROM _runs WHERE name = 'a'", "rows of _events refer to missing rows of _runs"),
-        ("DELETE FROM _symbols WHERE symbol = 'left'", "binary app: some of its rows of _symbols are missing"),
+        ("DELETE FROM _listed_symbols WHERE symbol = 'left'", "binary app: some of its rows of _symbols are missing"),
+        ("DELETE FROM _listed_instructions WHERE id % 4096 > 0", "lists of instructions are not whole"),
+        ("DELETE FROM _listed_lines WHERE id % 4096 = 1", "lists of source lines are not whole"),
         (
-            "DELETE FROM _functions WHERE name = 'right'",
+            "DELETE FROM _module_functions WHERE id = (SELECT id FROM _functions WHERE name = 'right')",
             "run b: 1 rows of _edge_costs refer to missing rows of _functions",
         ),
         ("UPDATE _texts SET content = substr(content, 1, 20)", "2 rows of _texts do not unpack"),
@@ -102,7 +103,7 @@ fn broken_references_are_found() {
 #[test]
 fn emptying_any_table_that_others_refer_to_is_found() {
     let sandbox = ingested();
-    let tables = "_runs _events _tasks _modules _run_modules _functions _files _texts _inline_chains _locations _frames _stacks \
+    let tables = "_runs _events _tasks _modules _run_modules _module_functions _module_files _texts _strings _locations _frames _stacks \
                   _links _endings _samples _task_costs _line_costs";
     for table in tables.split_whitespace() {
         faults_after(&sandbox, &format!("DELETE FROM {table}"));

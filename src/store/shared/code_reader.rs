@@ -1,0 +1,69 @@
+//! Reads a binary's instructions from their lists. The view `_instructions` gives the same, five times slower.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rusqlite::Connection;
+
+use super::code::HOLE;
+use crate::model::facts::{Decoded, FileIndex, FunctionIndex, InlineChainIndex, Instruction, Line, ModuleId, Spelling};
+use crate::model::{Address, Interner, Map};
+use crate::store::facts::split_row_id;
+
+const DAMAGED: &str = "the database is damaged: its instructions are not whole; see `pipa-db check`";
+const PLACEMENTS: &str =
+    "SELECT address, reach, function_id, first_row, width, numbers FROM _code_placements WHERE module_id = ?";
+const LISTED: &str = "SELECT id - ?1, size, mnemonic_id, operands_id, slot, jump, has_target, target_name_id, file_slot, line, col, chain_id
+    FROM _listed_instructions WHERE id BETWEEN ?1 AND ?1 + ?2";
+
+/// `chains` gets the ids of the inline chains that they refer to by position.
+pub fn load(connection: &Connection, module: ModuleId, chains: &mut Interner<i64>) -> Result<Vec<Instruction>> {
+    let (mut placements, mut listed) = (connection.prepare_cached(PLACEMENTS)?, connection.prepare_cached(LISTED)?);
+    let mut select_text = connection.prepare_cached("SELECT text FROM _strings WHERE id = ?")?;
+    let mut text = |id: i64| select_text.query_row([id], |row| row.get::<_, String>(0)).context(DAMAGED);
+    let (mut spellings, mut names): (Map<[i64; 2], Arc<Spelling>>, Map<i64, Box<str>>) = Default::default();
+    let mut instructions = Vec::new();
+    for placement in placements.query_map([module.0], |row| row.try_into())? {
+        let (start, reach, function, first_row, width, numbers): (i64, i64, i64, i64, u32, Vec<u8>) = placement?;
+        let parse = |digits: &[u8]| str::from_utf8(digits).ok()?.trim_start().parse().ok();
+        let numbers: Vec<i64> =
+            numbers.chunks(width.max(1) as usize).map(parse).collect::<Option<_>>().context(DAMAGED)?;
+        let in_slot = |slot: u16| numbers.get(usize::from(slot)).copied().context(DAMAGED);
+        let at = |distance: i64| start.wrapping_add(distance).cast_unsigned();
+        let mut rows = listed.query([first_row, reach])?;
+        while let Some(row) = rows.next()? {
+            let mut spelling = match spellings.entry([row.get(2)?, row.get(3)?]) {
+                Entry::Occupied(known) => known.get().clone(),
+                Entry::Vacant(new) => {
+                    let [mnemonic, operands] = *new.key();
+                    new.insert(Spelling::new(&text(mnemonic)?, &text(operands)?)).clone()
+                }
+            };
+            let number = row.get::<_, Option<u16>>(4)?.map(in_slot).transpose()?.map(i64::cast_unsigned);
+            let number = number.or(row.get::<_, Option<i64>>(5)?.map(at));
+            if let Some(number) = number {
+                spelling =
+                    Spelling::new(spelling.mnemonic(), &spelling.operands().replace(HOLE, &format!("{number:x}")));
+            }
+            let target_name = row.get::<_, Option<i64>>(7)?.map(|id| match names.entry(id) {
+                Entry::Occupied(known) => anyhow::Ok(known.get().clone()),
+                Entry::Vacant(new) => Ok(new.insert(text(id)?.into()).clone()),
+            });
+            let line = row.get::<_, Option<u16>>(8)?.map(|slot| {
+                let number = in_slot(slot.saturating_add(1))?.wrapping_add(row.get(9)?);
+                anyhow::Ok(Line { file: FileIndex(in_slot(slot)? as u32), number: number as u32, column: row.get(10)? })
+            });
+            let target = if row.get(6)? { number.map(Address) } else { None };
+            instructions.push(Instruction {
+                decoded: Decoded { address: Address(at(row.get(0)?)), size: row.get(1)?, spelling, target },
+                function: FunctionIndex(split_row_id(function).1),
+                target_name: target_name.transpose()?,
+                line: line.transpose()?,
+                inlined: row.get::<_, Option<i64>>(11)?.map(|id| InlineChainIndex::new(chains.insert_full(id).0)),
+                is_stored: true,
+            });
+        }
+    }
+    Ok(instructions)
+}
