@@ -11,6 +11,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SectionFlags, SectionIndex, SymbolKind};
 
+use super::go_table::GoTable;
 use super::packed::Compression;
 use super::{Arch, files};
 use crate::model::facts::{NamesHash, Segment, Segments};
@@ -79,6 +80,8 @@ pub struct Elf {
     pub base: u64,
     /// Where `.text` is, in this file's addresses.
     pub text: Option<u64>,
+    /// The address of its first byte in memory: 0 unless it is linked for a fixed place.
+    pub image_start: Address,
     pub segments: Segments,
     pub code_sections: Map<SectionIndex, CodeSection>,
     /// A kernel module, whose sections have no addresses until it is loaded.
@@ -89,6 +92,7 @@ pub struct Elf {
     pub has_mini_debug_info: bool,
     bytes: Bytes,
     names_hash: OnceLock<Option<NamesHash>>,
+    has_go_table: OnceLock<bool>,
 }
 
 impl Elf {
@@ -130,6 +134,9 @@ impl Elf {
             arch: Arch::of(&file),
             base,
             text,
+            image_start: Address(
+                file.segments().next().map_or(0, |first| first.address().wrapping_sub(first.file_range().0)),
+            ),
             segments: segments(&file, base, has_code, &code_sections),
             code_sections,
             is_relocatable,
@@ -139,11 +146,16 @@ impl Elf {
             has_mini_debug_info: has_data(".gnu_debugdata"),
             bytes: bytes.clone(),
             names_hash: OnceLock::new(),
+            has_go_table: OnceLock::new(),
         })
     }
 
     pub fn object(&self) -> Result<object::File<'_>> {
         Ok(object::File::parse(&*self.bytes)?)
+    }
+
+    pub fn has_go_table(&self) -> bool {
+        *self.has_go_table.get_or_init(|| GoTable::of(self).is_some())
     }
 
     pub fn checksum(&self) -> u32 {

@@ -96,10 +96,8 @@ impl Search<'_> {
         };
         let is_believed = self.wanted.is_some() || !is_elsewhere;
         self.try_own(search::own_paths(module).into_iter().filter(|path| is_believed || same_time(path)).collect());
-        if module.kind == ModuleKind::Vdso
-            && (self.wanted.is_some() || (kernel::has_running_release(module) && module.path == "[vdso]"))
-        {
-            kernel::vdso().filter(|vdso| self.check(vdso).is_none()).into_iter().for_each(|vdso| self.take(vdso));
+        if module.kind == ModuleKind::Vdso {
+            self.try_running_vdso();
         }
         if self.wanted.is_none() && !self.binary.is_found() && module.kind == ModuleKind::File {
             self.try_own(self.locator.folders.named(&module.path).to_vec());
@@ -113,6 +111,18 @@ impl Search<'_> {
         self.find_supplement();
         if self.binary.symbols.is_none() && matches!(module.kind, ModuleKind::Kernel | ModuleKind::KernelModule) {
             self.find_kallsyms();
+        }
+    }
+
+    /// Under `--buildid-mmap` the vDSO has no id. It is part of its kernel, so that one's id vouches for it.
+    fn try_running_vdso(&mut self) {
+        let ids = self.module.kernel_id.as_ref().zip(kernel::running_id(None));
+        let is_this_kernel = ids.map(|(recorded, running)| recorded.matches(&running));
+        let is_ours =
+            self.module.path == "[vdso]" && is_this_kernel.unwrap_or_else(|| kernel::has_running_release(self.module));
+        if self.wanted.is_some() || is_ours {
+            self.is_verified |= is_this_kernel == Some(true);
+            kernel::vdso().filter(|vdso| self.check(vdso).is_none()).into_iter().for_each(|vdso| self.take(vdso));
         }
     }
 

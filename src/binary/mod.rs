@@ -7,6 +7,8 @@ mod elf;
 pub mod files;
 mod folders;
 mod foresight;
+mod go_table;
+mod itanium;
 pub mod kallsyms;
 mod kernel;
 mod locate;
@@ -79,8 +81,13 @@ impl Binary {
         code.is_some_and(|(a, b)| a != b) || names.is_some_and(|(a, b)| a.count == b.count && a.hash != b.hash)
     }
 
+    /// The file that ran, if it has no DWARF but Go's own table of names and lines.
+    fn go_program(&self) -> Option<&Elf> {
+        self.image.as_deref().filter(|image| self.dwarf.is_none() && image.has_go_table())
+    }
+
     pub fn evidence(&self) -> Evidence {
-        if self.dwarf.is_some() {
+        if self.dwarf.is_some() || self.go_program().is_some() {
             Evidence::Lines
         } else if self.symbols.is_some() || self.kallsyms.is_some() {
             Evidence::SymbolTable

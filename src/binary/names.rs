@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use crate::model::{UNKNOWN, limits};
+use super::itanium;
+use crate::model::{UNKNOWN, limits, runtime};
 
 /// What compilers append to a copy or a piece of a function, each with or without a number.
 const CLONE_MARKS: [&str; 13] = [
@@ -22,7 +23,7 @@ const CLONE_MARKS: [&str; 13] = [
     "cfi",
 ];
 
-/// Demangled, with C++ parameters, and without Rust's hash, a symbol version or clone suffixes.
+/// Demangled, with C++ parameters, and without Rust's hash, a symbol version, clone suffixes or a runtime's marks.
 /// A name that is stable already stays as it is.
 pub fn stable_name(raw: &str) -> String {
     let raw = &raw[..raw.floor_char_boundary(limits::NAME)];
@@ -42,7 +43,8 @@ fn unversioned_name(raw: &str) -> String {
     let is_version = |tail: &str| tail.trim_start_matches('@').starts_with(|c: char| c.is_ascii_uppercase());
     let raw =
         raw.split_once('@').filter(|(head, tail)| is_symbol(head) && is_version(tail)).map_or(raw, |(head, _)| head);
-    demangle(raw).unwrap_or_else(|| without_rust_hash(without_clone_marks(raw)).into_owned())
+    demangle(raw)
+        .unwrap_or_else(|| without_rust_hash(without_clone_marks(&runtime::Frame::parse(raw).name)).into_owned())
 }
 
 fn demangle(raw: &str) -> Option<String> {
@@ -53,11 +55,15 @@ fn demangle(raw: &str) -> Option<String> {
         let mut name = Bounded(String::with_capacity(2 * symbol.len()));
         return write!(name, "{:#}", rustc_demangle::try_demangle(symbol).ok()?).is_ok().then_some(name.0);
     }
-    let symbol = raw.split('.').next().filter(|symbol| symbol.starts_with("_Z"))?;
-    let mut name = Bounded(String::with_capacity(4 * symbol.len()));
-    let outcome =
-        cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut name, &cpp_demangle::DemangleOptions::new());
-    (outcome.is_ok() && !name.0.is_empty()).then_some(name.0)
+    let symbol = raw.split('.').next().filter(|symbol| symbol.starts_with("_Z") || symbol.starts_with("___Z"))?;
+    // Stored names are spelt as the crate spells them, so it goes first.
+    let by_crate = || {
+        let mut name = Bounded(String::with_capacity(4 * symbol.len()));
+        let options = cpp_demangle::DemangleOptions::new();
+        cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut name, &options).ok()?;
+        Some(name.0).filter(|name| !name.is_empty())
+    };
+    by_crate().or_else(|| itanium::demangle(symbol))
 }
 
 /// A string that refuses to grow past the name limit, as a short mangled name can expand exponentially.

@@ -10,7 +10,7 @@ use crate::model::{Map, limits};
 
 /// Only files with these extensions are read: debug information can name any file, and the database would keep a copy.
 const EXTENSIONS: &str = "c h cc cp cpp cxx c++ hh hpp hxx h++ tcc ipp inl inc def s asm rs go zig d f f90 f95 \
-    for m mm swift cu cuh java kt scala y l ll ml hs nim jl adb ads pas py rb js ts lua php cs";
+    for m mm swift cu cuh java kt scala y l ll ml hs nim jl adb ads pas py pyx rb js mjs cjs jsx ts mts cts tsx lua php cs";
 const SYSTEM_FOLDERS: [&str; 5] = ["/proc", "/sys", "/dev", "/etc", "/run"];
 
 #[derive(Clone, Debug, Default)]

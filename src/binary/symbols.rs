@@ -7,6 +7,7 @@ use anyhow::Result;
 use object::{Object, ObjectSymbol, SymbolKind};
 use rayon::prelude::*;
 
+use super::go_table::GoTable;
 use super::{Arch, Binary, Elf, names, plt};
 use crate::model::facts::{Alias, Symbol};
 use crate::model::{Address, Map, Set, text_of};
@@ -58,6 +59,12 @@ impl SymbolTable {
         let mut entries = Vec::new();
         for file in binary.symbols.as_deref().into_iter().chain(&mini) {
             add_entries(file, file.object()?.symbols(), binary.bias(file), true, &mut entries);
+        }
+        if let Some(table) = binary.go_program().filter(|_| binary.symbols.is_none()).and_then(GoTable::of) {
+            entries.extend(table.functions().filter_map(|function| {
+                let (name, size) = (table.name(&function)?.into(), table.code_size(&function));
+                Some(Entry { start: function.start, size, limit: None, name, binding: Binding::Global, file: None })
+            }));
         }
         if let Some(image) = &binary.image {
             add_entries(image, image.object()?.dynamic_symbols(), image.base, false, &mut entries);

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::cli::terminal;
 use crate::snapshot::Snapshot;
-use crate::snapshot::filter::{Choice, Emptied, Filter, Pattern, TimeFile, number_range, time_range};
+use crate::snapshot::filter::{Choice, Emptied, Filter, LabelTest, Pattern, TimeFile, number_range, time_range};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -56,6 +56,14 @@ pub struct FilterArgs {
     /// Leave out the threads whose name holds a match
     #[arg(long, value_name = "REGEX")]
     exclude_thread_name: Vec<String>,
+
+    /// Keep the samples that have this label of pprof's or JFR's, as in handler=search
+    #[arg(long, visible_alias = "tagfocus", value_name = "KEY[=REGEX]")]
+    sample_label: Vec<String>,
+
+    /// Leave out the samples that have this label
+    #[arg(long, visible_alias = "tagignore", value_name = "KEY[=REGEX]")]
+    exclude_sample_label: Vec<String>,
 
     /// Keep a stretch of the run, counted from its start, as in 1.5..4, 200ms.. or ..10
     #[arg(long, value_name = "FROM..TO")]
@@ -115,6 +123,8 @@ impl FilterArgs {
             ("exclude-process-name", &self.exclude_process_name),
             ("include-thread-name", &self.include_thread_name),
             ("exclude-thread-name", &self.exclude_thread_name),
+            ("sample-label", &self.sample_label),
+            ("exclude-sample-label", &self.exclude_sample_label),
             ("time", &self.time),
             ("filter-file", &file),
             ("focus", &self.focus),
@@ -140,6 +150,7 @@ impl FilterArgs {
             tids: choice("tid", [&self.tid, &self.exclude_tid], number_range)?,
             processes: choice("process name", [&self.include_process_name, &self.exclude_process_name], Pattern::new)?,
             threads: choice("thread name", [&self.include_thread_name, &self.exclude_thread_name], Pattern::new)?,
+            labels: choice("label", [&self.sample_label, &self.exclude_sample_label], LabelTest::new)?,
             times: each("--time", &self.time, time_range)?,
             time_file: self.filter_file.as_deref().map(time_file).transpose()?,
             focus: each("--focus", &self.focus, Pattern::new)?,

@@ -95,7 +95,7 @@ impl<'a> Measured<'a> {
         let mut runs = Vec::new();
         let (mut unit, mut has_totals) = (String::new(), true);
         for (position, name) in selection.runs.iter().enumerate() {
-            let stored = Stored::read(&selection.part(&[position]), &event)?;
+            let stored = Stored::read(&selection.part(&[position]), &snapshot.event_in(name, &event)?)?;
             if measure.cost == Cost::Total && !stored.has_totals {
                 bail!(
                     "run {name} is of {}, which has no total cost; leave out --cost total",
@@ -150,7 +150,7 @@ impl<'a> Measured<'a> {
         sql: &str,
         mut take: impl FnMut(usize, f64, &rusqlite::Row<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.selection.each_row(sql, &[&self.event], |run, row| {
+        self.selection.each_row_of(&self.event, sql, &[], |run, row| {
             let weight = row.get::<_, Option<f64>>(0)?.filter(|weight| *weight != 0.0);
             weight.map_or(Ok(()), |weight| take(run, weight * self.runs[run].factor, row))
         })
@@ -179,8 +179,14 @@ fn counts_work(event: &str, unit: &str) -> bool {
     let event = event.rsplit('/').next().unwrap_or(event);
     matches!(unit, "instructions" | "bytes" | EXECUTIONS)
         || matches!(event, "branches" | "page-faults" | "minor-faults")
+        || is_simulated(event)
         || event.ends_with("_objects")
         || event.starts_with("syscalls:")
+}
+
+/// Whether it is one of the events that valgrind counts exactly. Converters write times in the same format.
+fn is_simulated(event: &str) -> bool {
+    "Ir Dr Dw I1mr D1mr D1mw ILmr DLmr DLmw Bc Bcm Bi Bim Ge sysCount".split(' ').any(|known| known == event)
 }
 
 struct Stored {
@@ -195,20 +201,22 @@ struct Stored {
 impl Stored {
     fn read(selection: &Selection<'_>, event: &str) -> Result<Self> {
         let (snapshot, run) = (selection.snapshot, selection.latest_run());
-        let (mut unit, mut total, mut samples) = (String::new(), 0.0_f64, 0.0_f64);
+        let (mut unit, mut total, mut samples, mut stated_period) = (String::new(), 0.0_f64, 0.0_f64, None::<f64>);
         selection.each_row(
-            "SELECT unit, weight, samples FROM events WHERE run = ?1 AND event = ?2",
+            "SELECT unit, weight, samples, period FROM events WHERE run = ?1 AND event = ?2",
             &[&event],
             |_, row| {
-                (unit, total, samples) = row.try_into()?;
+                (unit, total, samples, stated_period) = row.try_into()?;
                 Ok(())
             },
         )?;
         let mean = total.abs().max(1.0) / samples.max(1.0);
         let quantum = match selection.formats[0].as_str() {
             _ if unit == EXECUTIONS => 0.0,
+            "callgrind" | "cachegrind" if is_simulated(event) => 0.0,
             // A record of these stands for any number of samples.
-            "pprof" | "folded" => period(snapshot, run, event)?.min(mean),
+            "pprof" if unit == "nanoseconds" && stated_period.is_some() => stated_period.unwrap_or(mean).min(mean),
+            "pprof" | "folded" | "speedscope" | "firefox" => period(snapshot, run, event)?.min(mean),
             _ => mean,
         };
         let fraction = unit.strip_prefix("count/").and_then(|parts| parts.parse().ok()).filter(|parts| *parts >= 1.0);

@@ -50,7 +50,8 @@ impl Checker<'_, '_> {
         let mut found: [Vec<String>; 2] = Default::default();
         for side in Side::BOTH {
             for run in self.runs(side) {
-                let texts = self.measured.snapshot().select::<(Option<String>,)>(&sql, [run, &self.measured.event])?;
+                let event = self.measured.snapshot().event_in(run, &self.measured.event)?;
+                let texts = self.measured.snapshot().select::<(Option<String>,)>(&sql, [run, &event])?;
                 found[side].extend(texts.into_iter().filter_map(|(text,)| text));
             }
             found[side] = found[side].iter().sorted().dedup().cloned().collect();
@@ -65,7 +66,7 @@ impl Checker<'_, '_> {
     fn repeats(&mut self) -> Result<()> {
         let single = Side::BOTH.into_iter().filter(|&side| self.runs(side).count() == 1).collect_vec();
         match single[..] {
-            _ if self.measured.is_exact() => {}
+            _ if self.measured.runs.iter().all(|run| run.quantum == 0.0) => {}
             [side] => self
                 .warnings
                 .push(format!("the {} has one run, so its noise is taken to be like the other side's", side.name())),
@@ -138,7 +139,8 @@ impl Checker<'_, '_> {
         for side in Side::BOTH {
             // That takes a pass over a run's stacks, and repeats are alike in it.
             if let Some(run) = self.runs(side).last() {
-                complete[side] = self.measured.snapshot().one::<(_,)>(sql, [run, &self.measured.event])?.0;
+                let event = self.measured.snapshot().event_in(run, &self.measured.event)?;
+                complete[side] = self.measured.snapshot().one::<(_,)>(sql, [run, &event])?.0;
             }
         }
         if let [Some(base), Some(head)] = complete

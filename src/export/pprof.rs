@@ -27,6 +27,19 @@ pub fn write(snapshot: &Snapshot<'_>, run: &str, event: Option<&str>, out: &mut 
         message::encode(tag::SAMPLE_TYPE, &sample_type, &mut profile.bytes);
     }
     int64::encode(tag::DEFAULT_SAMPLE_TYPE, &profile.string(&chosen), &mut profile.bytes);
+    let sql =
+        "SELECT unit, coalesce(period, abs(weight) / nullif(samples, 0), 1) FROM events WHERE run = ? AND event = ?";
+    let (unit, period): (String, i64) = snapshot.one(sql, [run, &chosen])?;
+    let period_type = ValueType { name: profile.string(&chosen), unit: profile.string(&unit) };
+    message::encode(tag::PERIOD_TYPE, &period_type, &mut profile.bytes);
+    int64::encode(tag::PERIOD, &period, &mut profile.bytes);
+    // pprof takes the first mapping for the program's.
+    let sql = "SELECT build_id FROM run_modules JOIN modules m USING (build_id)
+               WHERE run = ?1 AND m.module NOT LIKE '[%' AND m.module NOT LIKE '%.so' AND m.module NOT LIKE '%.ko'
+               ORDER BY (SELECT sum(self_weight) FROM module_costs c WHERE c.run = ?1 AND c.module = m.module) DESC LIMIT 1";
+    for program in snapshot.column::<String>(sql, [run])? {
+        profile.mapping(snapshot, &program)?;
+    }
     let (recorded,): (Option<String>,) = snapshot.one("SELECT recorded_at FROM runs WHERE run = ?", [run])?;
     let time = recorded.and_then(|time| i64::try_from(time.parse::<jiff::Timestamp>().ok()?.as_nanosecond()).ok());
     int64::encode(tag::TIME_NANOS, &time.unwrap_or(0), &mut profile.bytes);
@@ -126,7 +139,7 @@ impl Profile {
         let inside = inside.and_then(|inside| u64::try_from(inside).ok()).filter(|&inside| inside < MAPPING_SIZE);
         let address = inside.map_or(0, |inside| mapping_id * MAPPING_SIZE + inside);
         let named = frames.iter().filter(|frame| frames.len() > 1 || frame.function != UNKNOWN || frame.file.is_some());
-        let lines: Vec<_> = named.map(|frame| self.line(frame)).collect();
+        let lines: Vec<_> = named.map(|frame| self.line(snapshot, frame)).try_collect()?;
         let (index, is_new) = self.locations.insert_full((mapping_id, address, lines));
         let id = index as u64 + 1;
         if is_new {
@@ -136,15 +149,17 @@ impl Profile {
         Ok(id)
     }
 
-    fn line(&mut self, frame: &Frame) -> Line {
+    fn line(&mut self, snapshot: &Snapshot<'_>, frame: &Frame) -> Result<Line> {
         let (name, file) = (self.string(&frame.function), self.string(frame.file.as_deref().unwrap_or_default()));
         let (index, is_new) = self.functions.insert_full((name, file));
         let id = index as u64 + 1;
         if is_new {
+            let sql = "SELECT coalesce(max(decl_line), 0) FROM source_functions WHERE build_id = ? AND function = ?";
+            let (start_line,) = snapshot.one(sql, [&frame.build_id, &frame.function])?;
             // A system name equal to the name would have pprof strip its parameters and templates.
-            message::encode(tag::FUNCTION, &Function { id, name, file, ..Function::default() }, &mut self.bytes);
+            message::encode(tag::FUNCTION, &Function { id, name, file, start_line, system_name: 0 }, &mut self.bytes);
         }
-        Line { function_id: id, line: frame.line.unwrap_or(0), column: 0 }
+        Ok(Line { function_id: id, line: frame.line.unwrap_or(0), column: 0 })
     }
 
     fn mapping(&mut self, snapshot: &Snapshot<'_>, key: &str) -> Result<(u64, bool)> {

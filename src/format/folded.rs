@@ -8,29 +8,41 @@ use super::detect::HEAD;
 /// Further decimals of a count are dropped.
 const DECIMALS: usize = 6;
 
-/// A count as it is written. Tools that fold times write fractions.
+/// A count as it is written. Tools that fold times write fractions, and Perl and awk write exponents.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Count<'a> {
     whole: &'a str,
     fraction: &'a str,
+    exponent: i8,
 }
 
 impl<'a> Count<'a> {
     fn parse(text: &'a str) -> Option<Self> {
+        let (text, exponent) =
+            text.split_once(['e', 'E']).map_or(Some((text, 0)), |(text, power)| Some((text, power.parse().ok()?)))?;
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
         let digits = whole.strip_prefix('-').unwrap_or(whole);
         let is_number = !digits.is_empty() && digits.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
-        is_number.then(|| Self { whole, fraction: fraction[..fraction.len().min(DECIMALS)].trim_end_matches('0') })
+        is_number.then(|| Self { whole, fraction: fraction.trim_end_matches('0'), exponent })
     }
 
     pub fn decimals(self) -> usize {
-        self.fraction.len()
+        let written = self.fraction.len().saturating_add_signed(-isize::from(self.exponent)).min(DECIMALS);
+        let is_enough = |decimals: &usize| self.digits(written).ends_with(&"0".repeat(written - decimals));
+        (0..written).find(is_enough).unwrap_or(written)
+    }
+
+    /// The sign and digits of the count times ten to the power of `decimals`.
+    fn digits(self, decimals: usize) -> String {
+        let shift = decimals as isize + isize::from(self.exponent);
+        let (sign, whole) = self.whole.split_at(usize::from(self.whole.starts_with('-')));
+        let (whole, kept) = (&whole[..whole.len().saturating_add_signed(shift.min(0))], shift.max(0).cast_unsigned());
+        format!("{sign}0{whole}{:0<kept$.kept$}", self.fraction)
     }
 
     /// The count times ten to the power of `decimals`.
     pub fn scaled(self, decimals: usize) -> Result<i64> {
-        let scaled = format!("{}{:0<decimals$.decimals$}", self.whole, self.fraction).parse().ok();
-        scaled.context("the count overflows a 64-bit integer")
+        self.digits(decimals).parse().ok().context("the count overflows a 64-bit integer")
     }
 }
 
@@ -77,9 +89,13 @@ pub enum Annotation<'a> {
 
 /// A frame's function, and what FlameGraph's suffixes or DTrace's ``module`function`` say about it.
 pub fn annotated(frame: &str) -> (&str, Annotation<'_>) {
-    let suffixes = [("_[k]", Annotation::Kernel), ("_[j]", Annotation::Jit), ("_[i]", Annotation::Inlined)];
-    let suffixed =
-        suffixes.into_iter().find_map(|(suffix, annotation)| Some((frame.strip_suffix(suffix)?, annotation)));
+    let suffixed = match frame.strip_suffix(']').and_then(|rest| rest.rsplit_once("_[")) {
+        Some((name, "k")) => Some((name, Annotation::Kernel)),
+        // The suffix stays, as it names the tier.
+        Some((_, "j" | "0" | "1")) => Some((frame, Annotation::Jit)),
+        Some((_, "i")) => Some((frame, Annotation::Inlined)),
+        _ => None,
+    };
     let prefixed = || {
         let (module, function) = frame.split_once('`')?;
         // A backtick also occurs in .NET's generics, such as List`1, and in MSVC's `anonymous namespace'.
@@ -97,7 +113,10 @@ fn has_callers(stack: &str) -> bool {
 
 fn is_lone_function(stack: &str) -> bool {
     let word = stack.split(' ').next().unwrap_or_default();
-    let is_signature = word.contains("::") || word.contains('<') || (word.contains('(') && stack.contains(')'));
+    let is_signature = stack.ends_with(')') && stack.contains(".py")
+        || word.contains("::")
+        || word.contains('<')
+        || (word.contains('(') && stack.contains(')'));
     let is_plain = word == stack && !word.contains([',', '\t', '=', '"', ';']) && !word.ends_with(':');
     (is_signature || is_plain) && !word.starts_with(|c: char| c.is_ascii_digit()) && !word.is_empty()
 }

@@ -1,12 +1,18 @@
 //! Bytes to records, for each format. Nothing here knows of SQL or opens a path.
 
 pub mod bytes;
+pub mod callgrind;
+pub mod cpuprofile;
 pub mod detect;
+pub mod firefox;
 pub mod folded;
 pub mod gcov;
+pub mod jfr;
 pub mod jit;
+pub mod json;
 pub mod oprofile;
 pub mod perf;
 pub mod perf_script;
 pub mod pprof;
 pub mod simpleperf;
+pub mod speedscope;

@@ -20,6 +20,7 @@ pub mod tag {
     pub const TIME_NANOS: u32 = 9;
     pub const DURATION_NANOS: u32 = 10;
     pub const PERIOD_TYPE: u32 = 11;
+    pub const PERIOD: u32 = 12;
     pub const DEFAULT_SAMPLE_TYPE: u32 = 14;
     pub const LAST: u32 = 15;
 }
@@ -129,6 +130,9 @@ pub struct Tables<'a> {
     pub functions: Map<u64, Function>,
     pub time_nanos: i64,
     pub duration_nanos: i64,
+    pub period_type: Option<ValueType>,
+    pub period: i64,
+    pub default_sample_type: i64,
 }
 
 impl<'a> Tables<'a> {
@@ -166,6 +170,9 @@ impl<'a> Tables<'a> {
             }
             (tag::STRING, Value::Bytes(text)) => self.strings.push(text),
             (tag::DURATION_NANOS, Value::Number(time)) => self.duration_nanos = time as i64,
+            (tag::PERIOD_TYPE, Value::Bytes(body)) => self.period_type = Some(decode(body)?),
+            (tag::PERIOD, Value::Number(period)) => self.period = period as i64,
+            (tag::DEFAULT_SAMPLE_TYPE, Value::Number(name)) => self.default_sample_type = name as i64,
             (tag::TIME_NANOS, Value::Number(time)) => self.time_nanos = time as i64,
             (tag::SAMPLE_TYPE..=tag::STRING | tag::PERIOD_TYPE, Value::Number(_)) => bail!("field {tag} is a number"),
             _ => {}

@@ -1,8 +1,11 @@
 //! Replays a recording's records into the profile model.
 
+mod callgrind;
 mod folded;
 mod folder;
 pub mod input;
+mod jfr;
+mod json;
 mod oprofile;
 mod perf;
 mod perf_script;
@@ -45,6 +48,9 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         Format::Pprof => pprof::read(input, context, builder),
         Format::Folded => folded::read(input, context, builder),
         Format::Oprofile => oprofile::read(input, context, builder),
+        Format::Jfr => jfr::read(input, context, builder),
+        Format::Json => json::read(input, context, builder),
+        Format::Callgrind => callgrind::read(input, context, builder),
         Format::Gcov | Format::Database => bail!("holds no samples"),
     }
 }

@@ -73,10 +73,19 @@ impl<'a> Replay<'a, '_> {
 
     fn events(&mut self) -> Result<Vec<EventIndex>> {
         let mut events = Vec::new();
-        for sample_type in &self.tables.sample_types {
+        let Tables { sample_types, period_type, period, default_sample_type, .. } = self.tables;
+        let text = |index: i64| self.tables.string(index).filter(|text| !text.is_empty());
+        let named =
+            sample_types.iter().position(|it| text(it.name).is_some() && text(it.name) == text(*default_sample_type));
+        let period_unit = period_type.as_ref().and_then(|it| text(it.unit)).filter(|_| *period > 0);
+        for (position, sample_type) in sample_types.iter().enumerate() {
             let name = self.nonempty(sample_type.name)?.unwrap_or_else(|| "samples".to_owned());
             let unit = self.nonempty(sample_type.unit)?.unwrap_or_else(|| "count".to_owned());
-            let event = Event::plain(&name, &unit, StackMethod::Recorder);
+            let event = Event {
+                period: Some(*period).filter(|_| period_unit.as_deref() == Some(&unit)),
+                is_default: position == named.unwrap_or(sample_types.len() - 1),
+                ..Event::plain(&name, &unit, StackMethod::Recorder)
+            };
             events.push(self.builder.event(Event { raw_name: self.string(sample_type.name)?, ..event })?);
         }
         Ok(events)
@@ -174,6 +183,7 @@ impl<'a> Replay<'a, '_> {
             column: positive(line.column),
             decl_file: file.clone(),
             decl_line: positive(function.start_line),
+            decl_column: None,
             file,
         })
     }

@@ -87,8 +87,8 @@ pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, d
 /// Not so if its frames have files, whose text may differ.
 fn digest_of_names(profile: &Profile, module: usize, locations: &[usize]) -> Option<String> {
     let hash = |&at: &usize| {
-        let is_bare =
-            profile.descriptions.get(&LocationIndex::new(at))?.frames.iter().all(|frame| frame.file.is_none());
+        let frames = &profile.descriptions.get(&LocationIndex::new(at))?.frames;
+        let is_bare = frames.iter().all(|frame| frame.with_position_in_name().file.is_none());
         let Position::Described(hash) = profile.locations[at].position else { return None };
         (is_bare && profile.modules[module].kind == ModuleKind::Described).then_some(hash.to_le_bytes())
     };

@@ -135,7 +135,7 @@ impl Builder {
         loop {
             match build.try_wait()? {
                 Some(status) if status.success() => return Ok(()),
-                Some(status) => return Err(Failed::new(format!("the build of {revision} failed ({status})"), log)),
+                Some(status) => return Err(Failed::error(format!("the build of {revision} failed ({status})"), log)),
                 None => interrupt::check().map(|()| std::thread::sleep(WATCH_PAUSE))?,
             }
         }

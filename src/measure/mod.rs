@@ -20,7 +20,7 @@ pub struct Failed {
 impl Failed {
     const SHOWN_BYTES: u64 = 16 << 10;
 
-    fn new(what: String, log: &std::path::Path) -> anyhow::Error {
+    fn error(what: String, log: &std::path::Path) -> anyhow::Error {
         use std::io::{Read, Seek, SeekFrom};
         let mut end = Vec::new();
         // The failure is worth telling even if its output cannot be read.

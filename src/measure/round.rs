@@ -109,7 +109,7 @@ impl Runner<'_> {
         while !running.is_empty() || has_company {
             match ends.recv_timeout(WATCH_PAUSE) {
                 Ok((Some(side), status, _)) if !status.success() => {
-                    return Err(Failed::new(
+                    return Err(Failed::error(
                         format!("{} failed ({status})", self.programs[side].name),
                         &self.log(side),
                     ));

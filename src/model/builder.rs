@@ -28,6 +28,8 @@ pub struct ProfileBuilder<'a> {
     /// For each event, the sum of absolute weights. While it fits an `i64`, no other sum of them can overflow.
     magnitudes: Vec<i64>,
     arc_magnitude: i64,
+    /// How many frames the chains hold.
+    chain_frames: usize,
     batch: Vec<Sample>,
     sink: &'a mut (dyn FnMut(Vec<Sample>) -> Result<()> + Send),
 }
@@ -48,6 +50,7 @@ impl<'a> ProfileBuilder<'a> {
             diagnostics: Tally::default(),
             magnitudes: Vec::new(),
             arc_magnitude: 0,
+            chain_frames: 0,
             batch: Vec::new(),
             sink,
         }
@@ -106,6 +109,7 @@ impl<'a> ProfileBuilder<'a> {
 
     pub fn chain(&mut self, callers: &[LocationIndex]) -> ChainIndex {
         let known = self.chains.get_index_of(callers);
+        self.chain_frames += if known.is_none() { callers.len() } else { 0 };
         ChainIndex::new(known.unwrap_or_else(|| self.chains.insert_full(callers.into()).0))
     }
 
@@ -126,6 +130,23 @@ impl<'a> ProfileBuilder<'a> {
         let leaf = frames.first().copied().unwrap_or_else(|| self.unknown_location());
         let callers = self.chain(frames.get(1..).unwrap_or_default());
         self.stack(Stack { event, leaf, callers, ending })
+    }
+
+    /// The same for a format whose stacks share their callers, so that a small file can stand for countless frames.
+    pub fn shared_stack_of(
+        &mut self,
+        event: EventIndex,
+        frames: &[LocationIndex],
+        ending: Ending,
+    ) -> Result<StackIndex> {
+        let stack = self.stack_of(event, frames, ending);
+        let limit = limits::CALLER_FRAMES;
+        ensure!(self.chain_frames <= limit, "its distinct stacks have more than the limit of {limit} frames");
+        Ok(stack)
+    }
+
+    pub fn stack_at(&self, index: StackIndex) -> Stack {
+        *self.stacks.get_index(index.index()).expect("the index was given out here").0
     }
 
     pub fn task(&mut self, task: Task) -> TaskIndex {
@@ -211,6 +232,7 @@ impl<'a> ProfileBuilder<'a> {
         for (index, module) in self.revisions {
             profile.modules[index.index()] = module;
         }
+        profile.diagnostics.iter_mut().for_each(|found| found.drop_advice_taken(profile.meta.command.as_deref()));
         make_names_unique(&mut profile.events);
         Ok(profile)
     }

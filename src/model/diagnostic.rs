@@ -1,5 +1,8 @@
 //! The reasons why a run's data is incomplete or doubtful. `docs/diagnostics.md` lists them for users.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -54,6 +57,22 @@ pub struct Diagnostic {
     pub module: Option<String>,
     pub count: i64,
     pub message: String,
+}
+
+impl Diagnostic {
+    /// Drops the advice to record with flags that `command` has.
+    pub fn drop_advice_taken(&mut self, command: Option<&str>) {
+        static ADVICE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?:; |, or )(?:record with|use) (-[^ ;)]+(?: dwarf[0-9,]*)?)[^;)]*| \(record with (-[^)]+)\)")
+                .expect("the pattern is a constant")
+        });
+        let Some(command) = command.map(|command| command.replace('=', " ")) else { return };
+        let unless_taken = |found: &regex::Captures<'_>| {
+            let is_taken = found.iter().skip(1).flatten().any(|flag| command.contains(flag.as_str()));
+            if is_taken { String::new() } else { found[0].to_owned() }
+        };
+        self.message = ADVICE.replace_all(&self.message, unless_taken).into_owned();
+    }
 }
 
 /// Something wrong with a module, before the samples that it affects are counted.

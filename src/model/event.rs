@@ -38,9 +38,24 @@ pub struct Event {
     pub pmu: Option<String>,
     pub precise_ip: Option<u8>,
     pub stack_method: StackMethod,
+    /// The weight of one sample, where the profile states it.
+    pub period: Option<i64>,
+    /// Whether the profile asks to be shown by this event.
+    pub is_default: bool,
 }
 
 impl Event {
+    /// The time that threads spent off their CPU.
+    pub const OFF_CPU: &str = "off-cpu";
+    /// The names under which recorders measure CPU time.
+    pub const CPU_TIME: [&str; 4] = ["cpu-clock", "task-clock", "cpu", "cpu-time"];
+
+    /// Which of a run's `events` measures what `wanted` does: that one, or CPU time under another name.
+    pub fn counterpart<'a>(wanted: &str, events: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
+        let are_cpu_time = |name: &&str| Self::CPU_TIME.contains(name) && Self::CPU_TIME.contains(&wanted);
+        events.clone().find(|name| *name == wanted).or_else(|| events.clone().find(are_cpu_time))
+    }
+
     /// An event whose name is taken as it stands.
     pub fn plain(name: &str, unit: &str, stack_method: StackMethod) -> Self {
         Self {
@@ -50,6 +65,8 @@ impl Event {
             pmu: None,
             precise_ip: None,
             stack_method,
+            period: None,
+            is_default: false,
         }
     }
 
@@ -62,11 +79,12 @@ impl Event {
             "faults" => "page-faults",
             "cs" => "context-switches",
             "migrations" => "cpu-migrations",
+            "offcpu-time" => Self::OFF_CPU,
             "" => raw_name,
             other => other,
         };
         let unit = match name {
-            "cpu-clock" | "task-clock" => "nanoseconds",
+            "cpu-clock" | "task-clock" | Self::OFF_CPU => "nanoseconds",
             "cycles" | "ref-cycles" | "bus-cycles" => "cycles",
             "instructions" => "instructions",
             _ => "count",

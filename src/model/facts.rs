@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::runtime::Tier;
 use super::{Address, DescribedFrame, Description, FileOffset, IdSource, Position, UNKNOWN, index_type};
 
 index_type!(SymbolIndex, FunctionIndex, FileIndex, PlaceIndex, InlineChainIndex);
@@ -115,6 +116,7 @@ impl Facts {
                 column: frame.line.and_then(|line| line.column),
                 decl_file: function.decl_file.clone(),
                 decl_line: function.decl_line,
+                decl_column: None,
             }
         };
         Description { frames: place.frames.iter().map(describe).collect(), address: place.address, symbol: None }
@@ -228,6 +230,7 @@ pub struct Place {
     pub frames: Vec<Frame>,
     /// The frames are those of the nearest address that has a line.
     pub is_approximate: bool,
+    pub tier: Option<Tier>,
 }
 
 impl Place {

@@ -20,6 +20,8 @@ pub const LINE: usize = 16 * MIB as usize;
 pub const NAME: usize = 64 << 10;
 /// Frames of one stack. Deeper ones are cut, and counted.
 pub const STACK_DEPTH: usize = 1 << 16;
+/// Frames of all distinct lists of callers, in a profile that stores its stacks as a tree.
+pub const CALLER_FRAMES: usize = 200_000_000;
 /// Inlined calls at one address.
 pub const INLINE_DEPTH: usize = 1024;
 pub const EVENTS: usize = 4096;

@@ -13,6 +13,7 @@ mod label;
 pub mod limits;
 mod module;
 mod profile;
+pub mod runtime;
 mod suggest;
 pub mod sums;
 mod value;

@@ -42,7 +42,7 @@ pub struct ModuleRef {
     pub arch: Option<String>,
     /// For the kernel, its modules and the vDSO: the release, as `uname -r` prints it.
     pub kernel_release: Option<String>,
-    /// For a kernel module: the id of its kernel.
+    /// For a kernel module and the vDSO: the id of its kernel.
     pub kernel_id: Option<BuildId>,
     /// A time, in seconds since 1970, by which the recording had ended.
     pub recorded_before: Option<i64>,

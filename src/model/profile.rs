@@ -1,9 +1,10 @@
 //! The one shape that every sampled format becomes. Samples stream past; the rest is held here.
 
+use std::borrow::Cow;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use super::{Address, Diagnostic, Event, FileOffset, Map, ModuleRef, index_type};
+use super::{Address, Diagnostic, Event, FileOffset, Map, ModuleRef, index_type, runtime};
 
 index_type!(EventIndex, ModuleIndex, LocationIndex, ChainIndex, StackIndex, TaskIndex, LabelSetIndex);
 
@@ -65,6 +66,13 @@ pub struct Metadata {
     pub timing: Timing,
 }
 
+impl Metadata {
+    /// Whether it is a histogram whose calls each come with all the cost below them, so that totals can be added up.
+    pub fn has_call_costs(&self) -> bool {
+        self.format == "callgrind"
+    }
+}
+
 /// A run's times in nanoseconds, each if it is known. The `runs` relation describes them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timing {
@@ -90,6 +98,13 @@ pub enum Position {
 }
 
 impl Position {
+    /// The name that a `Symbol` position has for the start of its binary in memory.
+    pub const IMAGE_START: &str = "[image]";
+
+    pub fn in_image(offset: u64) -> Self {
+        Self::Symbol { name: Self::IMAGE_START.into(), offset }
+    }
+
     /// Bytes past one of several symbols of that name. Where `start` lies within its page tells which, and that is
     /// the same for a file offset, an ELF address and a run-time address.
     pub fn past_one_of(name: &str, start: u64, offset: u64) -> Self {
@@ -136,6 +151,31 @@ pub struct DescribedFrame {
     pub column: Option<u32>,
     pub decl_file: Option<String>,
     pub decl_line: Option<u32>,
+    pub decl_column: Option<u32>,
+}
+
+impl DescribedFrame {
+    /// Fills what the frame lacks from the position that a runtime put in its name.
+    pub fn with_position_in_name(&self) -> Cow<'_, Self> {
+        let named = runtime::Frame::parse(&self.name);
+        let is_anonymous = runtime::is_anonymous(&named.name);
+        if named.file.is_none() && !is_anonymous {
+            return Cow::Borrowed(self);
+        }
+        let mut frame = self.clone();
+        let file = named.file.map(Cow::into_owned);
+        if self.file.is_none() || self.line.is_none() {
+            (frame.file, frame.line, frame.column) = (self.file.clone().or(file.clone()), named.line, named.column);
+        }
+        frame.decl_file = frame.decl_file.or(file);
+        if frame.decl_line.is_none() && named.is_at_start {
+            (frame.decl_line, frame.decl_column) = (named.line, named.column);
+        } else if frame.decl_line.is_none() && is_anonymous && !named.name.starts_with("block ") {
+            // Python's anonymous functions are expressions, which mostly have one line. Ruby's blocks have many.
+            frame.decl_line = frame.line.filter(|_| !named.name.ends_with('}'));
+        }
+        Cow::Owned(frame)
+    }
 }
 
 /// Why a stack has no further callers. The numbers are the ids of `_endings`.
@@ -192,6 +232,12 @@ pub struct SampleLabel {
     pub value: Option<String>,
     pub number: Option<i64>,
     pub unit: Option<String>,
+}
+
+impl SampleLabel {
+    pub fn text(&self) -> String {
+        self.value.clone().or_else(|| Some(self.number?.to_string())).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

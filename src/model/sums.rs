@@ -1,6 +1,7 @@
 //! A run's costs by function, module, call, line and address.
 
 use super::facts::{Facts, FunctionIndex, Line, Place, PlaceIndex};
+use super::runtime::Tier;
 use super::{Address, Cost, Ending, FileOffset, LocationIndex, Profile, Stack, StackMethod, UNKNOWN};
 
 /// A run's locations, resolved.
@@ -90,4 +91,5 @@ pub struct Sums {
     /// Caller, then callee.
     pub edges: Vec<((FunctionKey, FunctionKey), Cost)>,
     pub addresses: Vec<Span>,
+    pub tiers: Vec<((FunctionKey, Tier), Cost)>,
 }

@@ -18,6 +18,7 @@ pub fn bind(query: &Query<'_>, given: &[(String, String)], snapshot: &Snapshot<'
     let run_parameters = query.parameters.iter().filter(|parameter| parameter.kind.names_runs()).count();
     let mut arguments: Vec<(&str, Vec<Value>)> = Vec::new();
     let mut chosen: Vec<Vec<String>> = Vec::new();
+    let mut event = None;
     // Runs come first, as events and functions are looked up in them.
     for parameter in query.parameters.iter().sorted_by_key(|parameter| !parameter.kind.names_runs()) {
         let Parameter { name, kind, default, .. } = *parameter;
@@ -35,7 +36,10 @@ pub fn bind(query: &Query<'_>, given: &[(String, String)], snapshot: &Snapshot<'
                 chosen.push(runs.clone());
                 runs.into_iter().map(Value::from).collect()
             }
-            Kind::Event => vec![Selection::of_run(snapshot, &main_run(snapshot, &chosen)?)?.event(value)?.into()],
+            Kind::Event => {
+                let found = Selection::of_run(snapshot, &main_run(snapshot, &chosen)?)?.event(value)?;
+                vec![event.insert(found).as_str().into()]
+            }
             Kind::Function => match value.with_context(|| needed(name))? {
                 "" if default == Some("") => vec!["".into()],
                 wanted => functions(snapshot, &chosen, wanted)?,
@@ -47,12 +51,12 @@ pub fn bind(query: &Query<'_>, given: &[(String, String)], snapshot: &Snapshot<'
     for name in used.into_iter().filter(|name| query.parameters.iter().all(|declared| declared.name != *name)) {
         arguments.push((name, vec![undeclared(stated(given, name).with_context(|| needed(name))?)]));
     }
-    let sql = query.bind(&arguments);
-    if query.parameters.iter().any(|parameter| parameter.kind == Kind::Event) {
-        let runs = chosen.first().filter(|runs| !runs.is_empty()).cloned().map_or_else(|| snapshot.runs(None), Ok)?;
-        return Selection::new(snapshot, runs)?.adapt_query(&sql);
-    }
-    Ok(sql)
+    let Some(event) = event else { return Ok(query.bind(&arguments)) };
+    let runs = chosen.first().filter(|runs| !runs.is_empty()).cloned().map_or_else(|| snapshot.runs(None), Ok)?;
+    let selection = Selection::new(snapshot, runs)?;
+    snapshot.choose(&chosen.concat());
+    let body = snapshot.with_own_events(query.body, &chosen.concat(), &event)?;
+    selection.adapt_query(&named::bind(&body, &arguments))
 }
 
 /// The newest run of the first parameter that takes runs, or else the latest of all.

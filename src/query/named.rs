@@ -78,11 +78,15 @@ impl<'a> Query<'a> {
 
     /// The SQL with each `:parameter` replaced by its values as literals.
     pub fn bind(&self, arguments: &[(&str, impl AsRef<[Value]>)]) -> String {
-        text::bind(self.body, |wanted| {
-            let (_, values) = arguments.iter().find(|(name, _)| *name == wanted)?;
-            Some(values.as_ref().iter().map(text::literal).join(", "))
-        })
+        bind(self.body, arguments)
     }
+}
+
+pub fn bind(sql: &str, arguments: &[(&str, impl AsRef<[Value]>)]) -> String {
+    text::bind(sql, |wanted| {
+        let (_, values) = arguments.iter().find(|(name, _)| *name == wanted)?;
+        Some(values.as_ref().iter().map(text::literal).join(", "))
+    })
 }
 
 fn parameter(declaration: &str) -> Result<Parameter<'_>> {

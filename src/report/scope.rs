@@ -5,7 +5,7 @@ use itertools::Itertools;
 use rusqlite::{Row, ToSql};
 
 use super::cost::Cost;
-use crate::model::{StackMethod, Value};
+use crate::model::{Event, StackMethod, Value};
 use crate::snapshot::{Kind, Selection};
 
 const OFF_CPU: &str = "off-cpu";
@@ -93,9 +93,7 @@ impl<'a> Scope<'a> {
         rest: &[&dyn ToSql],
         mut visit: impl FnMut(&Row<'_>) -> Result<()>,
     ) -> Result<()> {
-        measure.events.iter().try_for_each(|event| {
-            self.selection.each_row(sql, &[&[event as &dyn ToSql], rest].concat(), |_, row| visit(row))
-        })
+        measure.events.iter().try_for_each(|event| self.selection.each_row_of(event, sql, rest, |_, row| visit(row)))
     }
 
     /// The same measures, of the runs at these positions.
@@ -104,7 +102,11 @@ impl<'a> Scope<'a> {
         let mut narrowed = Self { selection: self.part(positions), selector, measures: self.measures.clone() };
         let all = narrowed.shared_events()?;
         for measure in &mut narrowed.measures {
-            measure.total = all.iter().filter(|one| measure.events.contains(&one.name)).map(|one| one.total).sum();
+            measure.total = all
+                .iter()
+                .filter(|one| Event::counterpart(&one.name, measure.events.iter().map(String::as_str)).is_some())
+                .map(|one| one.total)
+                .sum();
         }
         Ok(narrowed)
     }
@@ -145,9 +147,7 @@ impl<'a> Scope<'a> {
         let why = match self.kind {
             Kind::Samples if measure.has_stacks => return None,
             Kind::Samples => "was recorded without call stacks",
-            Kind::Histogram => {
-                "is an OProfile histogram, which keeps single calls (see `pipa-db callgraph`) and no stacks"
-            }
+            Kind::Histogram => "is a histogram, which keeps single calls (see `pipa-db callgraph`) and no stacks",
             Kind::Coverage => "holds gcov's execution counts, which do not say who called whom",
         };
         Some(format!("{} {why}; `perf record -g` records stacks", self.title()))
@@ -160,22 +160,24 @@ impl<'a> Scope<'a> {
 
     /// The events that every run has, those with most samples first.
     fn shared_events(&self) -> Result<Vec<Measure>> {
-        let mut found: indexmap::IndexMap<String, (usize, Measure)> = indexmap::IndexMap::new();
-        let sql = "SELECT event, unit, stack_method, samples, weight FROM events WHERE run = ?1
-                   ORDER BY samples DESC, weight DESC, event";
-        let newest_first = self.part(&(0..self.runs.len()).rev().collect_vec());
-        newest_first.each_row(sql, &[], |_, row| {
-            let (name, unit): (String, String) = (row.get(0)?, row.get(1)?);
-            let events = vec![name.clone()];
-            let fresh = Measure { name: name.clone(), unit, total: Cost::default(), has_stacks: false, events };
-            let (holders, measure) = found.entry(name).or_insert((0, fresh));
-            *holders += 1;
-            measure.total += Cost::read(row, 3)?;
-            measure.has_stacks |= row.get::<_, String>(2)? != StackMethod::None.as_str();
+        let mut shared = Vec::new();
+        let names = "SELECT event FROM events WHERE run = ?1 ORDER BY samples DESC, weight DESC, event";
+        self.part(&[self.runs.len() - 1]).each_row(names, &[], |_, row| {
+            let (name, unit, total) = (row.get::<_, String>(0)?, String::new(), Cost::default());
+            let (mut measure, mut holders) =
+                (Measure { events: vec![name.clone()], name, unit, total, has_stacks: false }, 0);
+            let sql = "SELECT unit, stack_method, samples, weight FROM events WHERE run = ?1 AND event = ?2";
+            self.each_row_of(&measure.events[0], sql, &[], |_, row| {
+                holders += 1;
+                measure.unit = row.get(0)?;
+                measure.total += Cost::read(row, 2)?;
+                measure.has_stacks |= row.get::<_, String>(1)? != StackMethod::None.as_str();
+                Ok(())
+            })?;
+            shared.extend((holders == self.runs.len()).then_some(measure));
             Ok(())
         })?;
-        let shared = found.into_values().filter(|(holders, _)| *holders == self.runs.len());
-        Ok(shared.map(|(_, measure)| measure).collect())
+        Ok(shared)
     }
 
     fn leading(&self, all: &[Measure], choice: EventChoice<'_>) -> Result<Measure> {

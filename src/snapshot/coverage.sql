@@ -6,6 +6,7 @@ covered_functions AS NOT MATERIALIZED (
 ),
 events AS (
   SELECT r.run, 'executions' AS event, 'executions' AS unit, 'none' AS stack_method,
+    CAST(NULL AS BIGINT) AS period, 1 AS is_default,
     (SELECT coalesce(sum(calls), 0) FROM coverage_functions f WHERE f.run = r.run) AS samples,
     (SELECT coalesce(sum(line_executions), 0) FROM coverage_files f WHERE f.run = r.run) AS weight
   FROM runs r

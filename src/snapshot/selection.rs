@@ -12,16 +12,17 @@ use crate::model::{Event, StackMethod, suggestion};
 
 /// The event and unit of gcov runs, which have none of their own.
 pub const EXECUTIONS: &str = "executions";
-/// Orders rows of `events`: those that have samples, were recorded rather than derived, and measure time come first.
-pub const BEST_EVENT_FIRST: &str =
-    "weight = 0, event = 'off-cpu', unit NOT IN ('nanoseconds', 'cycles'), samples DESC, weight DESC, event";
+/// Orders rows of `events`: those that have samples come first, then the profile's own choice, then those that were
+/// recorded rather than derived, and measure time.
+pub const BEST_EVENT_FIRST: &str = "weight = 0, is_default IS NOT 1, event = 'off-cpu', \
+    unit NOT IN ('nanoseconds', 'cycles'), samples DESC, weight DESC, event";
 
 /// What a run holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Samples,
-    /// Counts by address and by call, with no stacks or totals.
+    /// Counts by address and by call, with no stacks.
     Histogram,
     /// Exact counts by line.
     Coverage,
@@ -31,7 +32,7 @@ impl Kind {
     fn of_format(format: &str) -> Self {
         match format {
             "gcov" => Self::Coverage,
-            "oprofile" => Self::Histogram,
+            "oprofile" | "callgrind" | "cachegrind" => Self::Histogram,
             _ => Self::Samples,
         }
     }
@@ -152,13 +153,29 @@ impl<'a> Selection<'a> {
         Ok(events)
     }
 
-    /// The event that `wanted` names in all the runs. Without one, the best that they all have.
+    /// As [`Self::each_row`], with what each run calls `event` as `?2`.
+    pub fn each_row_of(
+        &self,
+        event: &str,
+        sql: &str,
+        rest: &[&dyn ToSql],
+        mut visit: impl FnMut(usize, &Row<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.runs.iter().enumerate().try_for_each(|(position, run)| {
+            let own = self.snapshot.event_in(run, event)?;
+            self.part(&[position]).each_row(sql, &[&[&own as &dyn ToSql], rest].concat(), |_, row| visit(position, row))
+        })
+    }
+
+    /// The event that `wanted` names in all the runs, as the last calls it. Without one, the best that they all have.
     pub fn event(&self, wanted: Option<&str>) -> Result<String> {
         let (mut events, last) = (self.events()?, self.latest_run());
         let mut common = events.pop().unwrap_or_default();
         if let Some(wanted) = wanted {
             let plain = Event::from_perf_name(wanted, StackMethod::None).name;
-            let found = [wanted, &plain].into_iter().find(|name| common.iter().any(|event| event == name));
+            let found = [wanted, &plain]
+                .into_iter()
+                .find_map(|name| Event::counterpart(name, common.iter().map(String::as_str)));
             ensure!(
                 found.is_some() || self.kind != Kind::Coverage,
                 "run {last} holds gcov's execution counts, and has no events"
@@ -169,7 +186,7 @@ impl<'a> Selection<'a> {
         ensure!(!common.is_empty(), "run {last} has no events");
         for (run, own) in self.runs.iter().zip(events) {
             let before = common.join(", ");
-            common.retain(|event| own.contains(event));
+            common.retain(|event| Event::counterpart(event, own.iter().map(String::as_str)).is_some());
             let own = if own.is_empty() { "none".to_owned() } else { own.join(", ") };
             ensure!(!common.is_empty(), "the runs have no event in common: {run} has {own}, and {last} has {before}");
         }
@@ -220,6 +237,32 @@ impl Snapshot<'_> {
             );
         }
         Ok(())
+    }
+
+    /// What a run calls an event. Only CPU time has several names.
+    pub fn event_in(&self, run: &str, event: &str) -> Result<String> {
+        if !Event::CPU_TIME.contains(&event) {
+            return Ok(event.to_owned());
+        }
+        let own: Vec<String> = self.column("SELECT event FROM events WHERE run = ? ORDER BY event", [run])?;
+        Ok(Event::counterpart(event, own.iter().map(String::as_str)).unwrap_or(event).to_owned())
+    }
+
+    /// Makes a query that has `event = :event` take each run's own name for CPU time.
+    pub fn with_own_events(&self, sql: &str, runs: &[String], event: &str) -> Result<String> {
+        let own: Vec<_> =
+            runs.iter().map(|run| Ok::<_, anyhow::Error>((run, self.event_in(run, event)?))).try_collect()?;
+        let others = own.iter().filter(|(_, own)| own != event);
+        let cases = others.map(|(run, own)| format!("WHEN {} THEN {}", text::quoted(run), text::quoted(own))).join(" ");
+        if cases.is_empty() {
+            return Ok(sql.to_owned());
+        }
+        let test = regex::Regex::new(r"\b(\w+\.)?event = :event\b")?;
+        let by_run = |found: &regex::Captures<'_>| {
+            let table = found.get(1).map_or("", |table| table.as_str());
+            format!("{table}event = CASE {table}run {cases} ELSE :event END")
+        };
+        Ok(test.replace_all(sql, by_run).into_owned())
     }
 
     pub fn benchmark(&self, run: &str) -> Result<Option<String>> {

@@ -13,7 +13,7 @@ use super::{points, shared};
 use crate::model::facts::Line;
 use crate::model::sums::{FunctionKey, NodeCost, Resolved, Span, Sums};
 
-/// `sums` has one entry for each event. A histogram has no totals.
+/// `sums` has one entry for each event. Most histograms have no totals.
 pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Sums], has_totals: bool) -> Result<()> {
     let id = |key: FunctionKey| row_id(resolved.binaries[key.binary].module.id, key.function.0);
     let file = |key: FunctionKey, line: Option<Line>| {
@@ -41,6 +41,11 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
             .iter()
             .map(|&((caller, callee), cost)| row![event, id(caller), id(callee), cost.samples, cost.weight]);
         bulk::insert(connection, "_edge_costs", rows)?;
+        let rows = sums
+            .tiers
+            .iter()
+            .map(|&((key, tier), cost)| row![event, id(key), tier.as_str(), cost.samples, cost.weight]);
+        bulk::insert(connection, "_tier_costs", rows)?;
         let by_function = sums.lines.chunk_by(|a, b| a.0.0 == b.0.0);
         let lines = by_function.filter(|lines| !(is_compact && matches!(lines, [((_, None), _)]))).flatten();
         let rows = lines.enumerate().map(|(position, &((key, line), ref cost))| {

@@ -64,6 +64,7 @@ const COVERED: (&str, &str) = ("function_id", "_coverage_functions");
 /// A table comes before its owner's, so that rows can be deleted in this order.
 pub const TABLES: &[Table] = &[
     table("_function_costs", EVENT, Stage::Costs, &[FUNCTION]),
+    table("_tier_costs", EVENT, Stage::Costs, &[FUNCTION]),
     table("_module_costs", EVENT, Stage::Costs, &[]),
     table("_edge_costs", EVENT, Stage::Costs, &[("caller_id", "_functions"), ("callee_id", "_functions")]),
     table("_line_costs", EVENT, Stage::Costs, &[FUNCTION, FILE]),
@@ -71,6 +72,7 @@ pub const TABLES: &[Table] = &[
     table("_arcs", EVENT, Stage::Costs, &[TASK, ("from_id", "_locations"), ("to_id", "_locations")]),
     table("_stacks", Link::RunRange("id", "stack"), Stage::Costs, &[("ending", "_endings")]),
     table("_links", Link::RunRange("chain_id", "chain"), Stage::Costs, &[]),
+    table("_event_facts", EVENT, Stage::Recording, &[]),
     table("_task_costs", EVENT, Stage::Recording, &[TASK]),
     table("_samples", Link::RunRange("id", "sample"), Stage::Recording, &[]),
     table("_buckets", Link::RunRange("stack_id", "stack"), Stage::Recording, &[]),
@@ -94,6 +96,7 @@ pub const TABLES: &[Table] = &[
     table("_compilers", MODULE, Stage::Other, &[]),
     table("_segments", MODULE, Stage::Names, &[]),
     table("_aliases", MODULE, Stage::Names, &[]),
+    table("_location_tiers", IN_MODULE, Stage::Names, &[("id", "_locations")]),
     table("_locations", IN_MODULE, Stage::Names, &[("module_id", "_modules"), FUNCTION]),
     table(
         "_frames",

@@ -42,7 +42,7 @@ pub fn save_costs_after(
     })?;
     interrupt::check()?;
     let (event_sums, gaps): (Vec<_>, Vec<_>) = (event_sums, gaps);
-    sums::save(connection, run, resolved, &event_sums, !profile.meta.histogram)?;
+    sums::save(connection, run, resolved, &event_sums, !profile.meta.histogram || profile.meta.has_call_costs())?;
     profile::set_epm_scope(connection, run, scope)?;
     runs::add_diagnostics(connection, run, &gaps, true)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use super::advice;
 use crate::model::facts::{Evidence, Facts, Place};
 use crate::model::sums::Resolved;
 use crate::model::{Diagnostic, DiagnosticKind as Kind, Ending, Finding, Map, ModuleKind, ModuleRef, Profile, UNKNOWN};
@@ -23,6 +24,7 @@ impl Tally {
 
 pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -> Vec<Diagnostic> {
     let mut tally = Tally::default();
+    let jit_advice = advice::for_generated_code(resolved, &profile.meta);
     let mut by_leaf = vec![0; profile.locations.len()];
     let mut by_chain = vec![0; profile.chains.len()];
     let mut by_ending = BTreeMap::new();
@@ -47,7 +49,7 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
     {
         let (binary, place) = resolved.places[hottest];
         let facts = &resolved.binaries[binary];
-        let finding = gap.explain(&modules[module], facts, &facts.places[place.index()]);
+        let finding = gap.explain(&modules[module], facts, &facts.places[place.index()], &jit_advice);
         tally.add(finding.kind, Some(&facts.module.name), samples, || finding.message);
     }
     let facts_by_id: Map<_, _> = resolved.binaries.iter().map(|facts| (facts.module.id, facts)).collect();
@@ -69,9 +71,11 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
             tally.add(finding.kind, Some(&facts.module.name), samples, || finding.message.clone());
         }
     }
-    count_unnamed_callers(profile, resolved, modules, &by_chain, &mut tally);
-    count_endings(&by_ending, &mut tally);
-    tally.0.into_iter().map(|((kind, module), (count, message))| Diagnostic { kind, module, count, message }).collect()
+    count_unnamed_callers(profile, resolved, modules, &by_chain, &jit_advice, &mut tally);
+    count_endings(&by_ending, profile, resolved, &mut tally);
+    let found =
+        tally.0.into_iter().map(|((kind, module), (count, message))| Diagnostic { kind, module, count, message });
+    found.update(|found| found.drop_advice_taken(profile.meta.command.as_deref())).collect()
 }
 
 /// The first thing that a sampled place lacks.
@@ -95,10 +99,10 @@ impl Gap {
         }
     }
 
-    fn explain(self, link: &RunModule, facts: &Facts, place: &Place) -> Finding {
+    fn explain(self, link: &RunModule, facts: &Facts, place: &Place, jit_advice: &str) -> Finding {
         let file = place.line().map_or("", |line| &facts.files[line.file.index()].path);
         let (kind, message) = match self {
-            Self::Name => return missing_name(link, facts),
+            Self::Name => return missing_name(link, facts, jit_advice),
             Self::Line => (Kind::NoLines, missing_lines(&link.recorded, facts, cause(link).is_some())),
             Self::ExactLine => {
                 (Kind::ApproximateLine, "these addresses have no line, and took the nearest before them".to_owned())
@@ -125,17 +129,14 @@ fn cause(link: &RunModule) -> Option<&Finding> {
     link.recorded.findings.iter().chain(&link.findings).find(is_cause)
 }
 
-fn missing_name(link: &RunModule, facts: &Facts) -> Finding {
+fn missing_name(link: &RunModule, facts: &Facts, jit_advice: &str) -> Finding {
     let path = &link.recorded.path;
     let (kind, message) = match (link.recorded.kind, cause(link)) {
         (_, Some(cause)) if facts.module.evidence < Evidence::SymbolTable => return cause.clone(),
         (ModuleKind::Unknown, _) => {
             (Kind::UnmappedAddress, "the sampled address lies in no recorded mapping".to_owned())
         }
-        (ModuleKind::Anonymous, _) => (
-            Kind::NoSymbol,
-            "generated code that nothing describes; have the runtime write a perf map or a jitdump file".to_owned(),
-        ),
+        (ModuleKind::Anonymous, _) => (Kind::NoSymbol, format!("generated code that nothing describes; {jit_advice}")),
         (ModuleKind::File | ModuleKind::KernelModule, _) if facts.module.evidence < Evidence::SymbolTable => {
             (Kind::NoSymbol, format!("{path} is stripped; offer its debug file with --debug-dir, or use --debuginfod"))
         }
@@ -152,7 +153,10 @@ fn missing_lines(module: &ModuleRef, facts: &Facts, is_missing: bool) -> String 
             format!("{path} is not at hand; offer it with --debug-dir or --symfs")
         }
         ModuleKind::File | ModuleKind::KernelModule if facts.module.evidence < Evidence::Lines => {
-            format!("{path} has no line information; build with -g, or offer its debug file with --debug-dir")
+            format!(
+                "{path} has no line information; {}, or offer its debug file with --debug-dir",
+                advice::for_lines(facts)
+            )
         }
         _ if *path == UNKNOWN => "the profile names neither lines nor binaries".to_owned(),
         _ => format!("nothing gives lines for these addresses of {path}"),
@@ -164,6 +168,7 @@ fn count_unnamed_callers(
     resolved: &Resolved,
     modules: &[RunModule],
     by_chain: &[i64],
+    jit_advice: &str,
     tally: &mut Tally,
 ) {
     let is_named = |&(binary, place): &(usize, crate::model::facts::PlaceIndex)| {
@@ -184,14 +189,15 @@ fn count_unnamed_callers(
     for (binary, (samples, _, module)) in counts {
         let facts = &resolved.binaries[binary];
         tally.add(Kind::UnnamedCaller, Some(&facts.module.name), samples, || {
-            missing_name(&modules[module], facts).message
+            missing_name(&modules[module], facts, jit_advice).message
         });
     }
 }
 
-fn count_endings(by_ending: &BTreeMap<Ending, i64>, tally: &mut Tally) {
+fn count_endings(by_ending: &BTreeMap<Ending, i64>, profile: &Profile, resolved: &Resolved, tally: &mut Tally) {
+    let at_limit = format!("reached the frame limit{}", advice::for_deep_stacks(&profile.meta));
     let cuts = [
-        (Ending::FrameLimit, "reached the frame limit (raise kernel.perf_event_max_stack, or use --call-graph dwarf)"),
+        (Ending::FrameLimit, at_limit.as_str()),
         (
             Ending::NoFramePointer,
             "stop in code without frame pointers, so totals are too low (record with --call-graph dwarf)",
@@ -207,7 +213,8 @@ fn count_endings(by_ending: &BTreeMap<Ending, i64>, tally: &mut Tally) {
         });
     }
     if let Some(&samples) = by_ending.get(&Ending::UnmappedAddress) {
-        let message = "stacks end at an address in no mapping; build with -fno-omit-frame-pointer, or record with --call-graph dwarf";
-        tally.add(Kind::UnmappedAddress, None, samples, || message.to_owned());
+        tally.add(Kind::UnmappedAddress, None, samples, || {
+            format!("stacks end at an address in no mapping; {}", advice::for_frame_pointers(resolved, profile))
+        });
     }
 }

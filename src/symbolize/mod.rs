@@ -1,5 +1,6 @@
 //! Resolves each distinct location once, to a function, an inline chain, a line and an instruction.
 
+mod advice;
 pub mod costs;
 mod diagnostics;
 pub mod functions;

@@ -8,7 +8,9 @@ use super::{LazyDebug, Resolver};
 use crate::binary::debug::{Call, DebugInfo, SourceLine, tidy_path};
 use crate::binary::{Arch, names};
 use crate::model::facts::{FileIndex, Frame, FunctionIndex, Line, Place, PlaceIndex, SourceFile, SymbolIndex};
-use crate::model::{Address, DescribedFrame, Description, DiagnosticKind, FileOffset, Map, Position, UNKNOWN, limits};
+use crate::model::{
+    Address, DescribedFrame, Description, DiagnosticKind, FileOffset, Map, Position, UNKNOWN, limits, runtime,
+};
 
 /// How many instructions back the nearest line is looked for.
 const NEAREST_LINE_STEPS: u64 = 128;
@@ -71,6 +73,9 @@ impl Resolver<'_> {
         let mut address = match position {
             Position::Offset(offset) => self.facts.segments.address(*offset),
             Position::Address(address) => Some(*address),
+            Position::Symbol { name, offset } if &**name == Position::IMAGE_START => {
+                self.request.binary.any_file().map(|file| file.image_start.plus(*offset))
+            }
             Position::Symbol { name, offset } => self.address_past(name, *offset),
             Position::Described(_) | Position::Unknown => None,
         };
@@ -81,7 +86,7 @@ impl Resolver<'_> {
         // If the file was matched by path alone and its symbol disagrees with the profile's name, it was rebuilt. Trust
         // the profile.
         if !is_verified
-            && matches!(position, Position::Offset(_))
+            && matches!(position, Position::Offset(_) | Position::Address(_))
             && symbol.zip(description).is_some_and(|(symbol, said)| self.disagrees(symbol, said))
         {
             (address, symbol) = (described_address, None);
@@ -103,7 +108,8 @@ impl Resolver<'_> {
             Position::Symbol { offset, .. } if address.is_none() && description.is_none() => Some(FileOffset(*offset)),
             _ => address.and_then(|address| self.facts.segments.offset(address)),
         };
-        self.facts.places.push(Place { position: position.clone(), address, offset, frames, is_approximate });
+        let tier = description.and_then(|description| runtime::Frame::parse(&description.frames.last()?.name).tier);
+        self.facts.places.push(Place { position: position.clone(), address, offset, frames, is_approximate, tier });
         PlaceIndex::new(self.facts.places.len() - 1)
     }
 
@@ -195,8 +201,12 @@ impl Resolver<'_> {
         let declared = call.scope.map(|scope| debug.declaration(address, scope)).unwrap_or_default();
         let function = match &declared.name {
             Some(name) => {
-                let definition =
-                    Definition { name, decl_file: declared.file.as_deref(), decl_line: declared.line, listed_in: None };
+                let definition = Definition {
+                    name,
+                    decl_file: declared.file.as_deref(),
+                    decl_line: declared.line,
+                    ..Definition::default()
+                };
                 self.functions.intern(&definition, &mut self.facts.functions)
             }
             None => self.function_named(UNKNOWN),
@@ -232,10 +242,12 @@ impl Resolver<'_> {
 
     fn described_frame(&mut self, frame: &DescribedFrame) -> Frame {
         let name = names::stable_name(&frame.name);
+        let frame = frame.with_position_in_name();
         let definition = Definition {
             name: &name,
             decl_file: frame.decl_file.as_deref(),
             decl_line: frame.decl_line,
+            decl_column: frame.decl_column,
             listed_in: None,
         };
         let line = frame.file.as_deref().zip(frame.line.filter(|&line| line > 0));
@@ -270,7 +282,9 @@ fn described_detail(description: &Description) -> Detail {
     match description.frames.as_slice() {
         [] => Detail::Nothing,
         [.., outer] if outer.name == UNKNOWN || outer.name.is_empty() => Detail::Nothing,
-        [inner, ..] if inner.file.is_none() || inner.line.is_none_or(|line| line == 0) => Detail::Name,
-        _ => Detail::Line,
+        [inner, ..] => match &*inner.with_position_in_name() {
+            DescribedFrame { file: Some(_), line: Some(1..), .. } => Detail::Line,
+            _ => Detail::Name,
+        },
     }
 }

@@ -1,11 +1,13 @@
 //! Sums a run's stacks by function, module, call, line and address, counting each sample once.
 
+use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::model::facts::{EpmScope, Facts, Frame, Instruction, Line, Place};
+use crate::model::runtime::Tier;
 use crate::model::sums::{AddressKey, FunctionKey, NodeCost, Resolved, Span, Sums};
 use crate::model::{ArcKind, Cost, Interner, LocationIndex, Map, Profile, Set, UNKNOWN};
 
@@ -20,6 +22,8 @@ struct Scope<'a> {
     families: Vec<Family<'a>>,
     /// A histogram's calls, as caller, callee and cost. Their ends may have no samples of their own.
     arcs: Vec<(LocationIndex, LocationIndex, Cost)>,
+    /// The event's weight, if each call comes with all the cost below it.
+    weight_of_all_calls: Option<i64>,
 }
 
 /// The sums of each event.
@@ -27,7 +31,12 @@ pub fn sum(profile: &Profile, resolved: &Resolved, epm: EpmScope) -> Vec<Sums> {
     let stacks = profile.stacks.iter().zip(&profile.stack_costs).filter(|(_, cost)| cost.samples > 0);
     let mut leaves: Vec<_> = stacks.map(|(stack, cost)| (stack.event.0, stack.callers.0, stack.leaf, *cost)).collect();
     leaves.par_sort_unstable_by_key(|&(event, callers, ..)| (event, callers));
-    let mut scopes: Vec<_> = profile.events.iter().map(|_| Scope { families: Vec::new(), arcs: Vec::new() }).collect();
+    let scope = |event: Cost| Scope {
+        families: Vec::new(),
+        arcs: Vec::new(),
+        weight_of_all_calls: profile.meta.has_call_costs().then_some(event.weight),
+    };
+    let mut scopes: Vec<_> = profile.event_costs().into_iter().map(scope).collect();
     for leaves in leaves.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
         scopes[leaves[0].0 as usize].families.push(Family { callers: &profile.chains[leaves[0].1 as usize], leaves });
     }
@@ -53,7 +62,7 @@ pub fn sum(profile: &Profile, resolved: &Resolved, epm: EpmScope) -> Vec<Sums> {
             let lines = Axis::new(resolved, |binary, place, keys| {
                 keys.extend(place.frames.iter().map(|frame| (ran(binary, place), frame.line.map(whole_line))));
             });
-            (modules, lines)
+            (modules, Axis { is_entered_by_calls: false, ..lines })
         },
     );
     let sum_event = |(scope, event): (&Scope<'_>, Cost)| {
@@ -66,7 +75,16 @@ pub fn sum(profile: &Profile, resolved: &Resolved, epm: EpmScope) -> Vec<Sums> {
             || rayon::join(|| edges(scope, &functions), || (inlined.sum(scope), lines.sum(scope))),
         );
         let modules = modules.sum(scope).into_iter().map(|(name, cost)| (name.to_owned(), cost)).collect();
-        Sums { event, functions: functions_sum, inlined, modules, lines, edges, addresses }
+        Sums {
+            event,
+            functions: functions_sum,
+            inlined,
+            modules,
+            lines,
+            edges,
+            addresses,
+            tiers: tiers(scope, resolved),
+        }
     };
     scopes.par_iter().zip(profile.event_costs()).map(sum_event).collect()
 }
@@ -77,11 +95,14 @@ struct Axis<K> {
     keys: Interner<K>,
     starts: Vec<u32>,
     of_locations: Vec<u32>,
+    /// Whether a key's code runs only through the calls of it, as a function's does and a line's does not.
+    is_entered_by_calls: bool,
 }
 
 impl<K: Copy + Ord + Hash> Axis<K> {
     fn new(resolved: &Resolved, keys_of: impl Fn(usize, &Place, &mut Vec<K>)) -> Self {
-        let mut axis = Self { keys: Interner::default(), starts: vec![0], of_locations: Vec::new() };
+        let mut axis =
+            Self { keys: Interner::default(), starts: vec![0], of_locations: Vec::new(), is_entered_by_calls: true };
         let mut keys = Vec::new();
         for location in (0..resolved.places.len()).map(LocationIndex::new) {
             let (binary, place) = resolved.place(location);
@@ -122,6 +143,9 @@ impl<K: Copy + Ord + Hash> Axis<K> {
                 }
             }
         }
+        if let Some(most) = scope.weight_of_all_calls {
+            self.add_calls(scope, most, &mut costs);
+        }
         let in_arcs: Set<u32> =
             scope.arcs.iter().flat_map(|&(from, to, _)| [self.of(from)[0], self.of(to)[0]]).collect();
         let met = self
@@ -131,6 +155,28 @@ impl<K: Copy + Ord + Hash> Axis<K> {
             .enumerate()
             .filter(|(key, (_, cost))| cost.total.samples > 0 || in_arcs.contains(&(*key as u32)));
         met.map(|(_, (key, cost))| (*key, cost)).sorted_unstable_by_key(|(key, _)| *key).collect()
+    }
+
+    /// Adds the cost of calls to the totals. Where calls come back in a circle that counts some twice, so a total is
+    /// bounded by what the calls into it cost, and by the whole.
+    fn add_calls(&self, scope: &Scope<'_>, most: i64, costs: &mut [NodeCost]) {
+        let mut entering = vec![0; costs.len()];
+        for &(from, to, cost) in &scope.arcs {
+            let entered = self.of(to).last().filter(|_| self.is_entered_by_calls);
+            for key in self.of(from).iter().filter(|&key| Some(key) != entered) {
+                let total = &mut costs[*key as usize].total;
+                total.weight = total.weight.saturating_add(cost.weight);
+            }
+            entered
+                .filter(|key| !self.of(from).contains(key))
+                .into_iter()
+                .for_each(|&key| entering[key as usize] += cost.weight);
+        }
+        for (cost, entering) in costs.iter_mut().zip(entering) {
+            let weight =
+                cost.total.weight.min(if entering > 0 { entering } else { most }).min(most).max(cost.own.weight);
+            cost.total = Cost { samples: weight, weight };
+        }
     }
 }
 
@@ -171,6 +217,17 @@ fn edges(scope: &Scope<'_>, functions: &Axis<FunctionKey>) -> Vec<((FunctionKey,
         .map(|((caller, callee), (cost, _))| ((key(caller), key(callee)), cost))
         .sorted_unstable_by_key(|(edge, _)| *edge)
         .collect()
+}
+
+fn tiers(scope: &Scope<'_>, resolved: &Resolved) -> Vec<((FunctionKey, Tier), Cost)> {
+    let mut costs: BTreeMap<_, Cost> = BTreeMap::new();
+    for &(_, _, leaf, cost) in scope.families.iter().flat_map(|family| family.leaves) {
+        let (binary, place) = resolved.place(leaf);
+        if let Some(tier) = place.tier {
+            *costs.entry((FunctionKey { binary, function: place.function() }, tier)).or_default() += cost;
+        }
+    }
+    costs.into_iter().collect()
 }
 
 fn addresses(

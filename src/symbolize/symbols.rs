@@ -228,6 +228,7 @@ impl Resolver<'_> {
             name: &symbol.name,
             decl_file: declaration.file.as_deref(),
             decl_line: declaration.line,
+            decl_column: None,
             listed_in: has_namesakes.then_some(symbol.origin.as_deref()),
         };
         let function = self.functions.intern(&definition, &mut self.facts.functions);

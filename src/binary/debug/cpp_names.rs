@@ -47,8 +47,28 @@ impl Speller {
             return Some(name);
         }
         let is_template = name.ends_with('>') && !name.starts_with("operator");
+        let name = if name.contains("<lambda(") {
+            self.with_spelt_arguments(&name, declared, depth).unwrap_or(name)
+        } else {
+            name
+        };
         let returned = if is_template { self.type_of(declared, depth)?.replace(HOLE, "") + " " } else { String::new() };
         Some(format!("{returned}{scope}{}{}", builtin_names(&name), self.parameters(declared, depth)?))
+    }
+
+    /// In a template's name GCC writes every lambda of a function alike, so its arguments are spelt out one by one.
+    fn with_spelt_arguments(&mut self, name: &str, function: &Entry<'_, '_>, depth: usize) -> Option<String> {
+        let mut arguments = Vec::new();
+        for child in function.children() {
+            match child.tag() {
+                gimli::DW_TAG_template_type_parameter => arguments.push(self.type_of(&child, depth)?.replace(HOLE, "")),
+                gimli::DW_TAG_template_value_parameter | gimli::DW_TAG_GNU_template_parameter_pack => return None,
+                _ => {}
+            }
+        }
+        let (template, _) = name.split_once('<').filter(|_| !arguments.is_empty())?;
+        let space = if arguments.last()?.ends_with('>') { " " } else { "" };
+        Some(format!("{template}<{}{space}>", arguments.join(", ")))
     }
 
     /// The qualifiers of an entry, each followed by `::`.
@@ -64,9 +84,29 @@ impl Speller {
     fn qualified(&mut self, entry: &Entry<'_, '_>, depth: usize) -> Option<String> {
         self.budget = self.budget.checked_sub(1)?;
         let declared = entry.chain().pop()?;
-        let unnamed = if entry.tag() == gimli::DW_TAG_namespace { "(anonymous namespace)" } else { "{lambda}" };
-        let name = declared.text(gimli::DW_AT_name).map_or(unnamed.to_owned(), |name| builtin_names(&name));
+        let name = match declared.text(gimli::DW_AT_name) {
+            Some(name) => builtin_names(&name),
+            None if entry.tag() == gimli::DW_TAG_namespace => "(anonymous namespace)".to_owned(),
+            None => self.closure(&declared, depth).unwrap_or_else(|| "{lambda}".to_owned()),
+        };
         Some(self.scope(&declared, depth)? + &name)
+    }
+
+    /// A lambda's class, numbered by its place among those of its function.
+    fn closure(&mut self, class: &Entry<'_, '_>, depth: usize) -> Option<String> {
+        let (mut pending, mut places) = (class.parent()?.children(), Vec::new());
+        while let Some(entry) = pending.pop() {
+            match entry.tag() {
+                gimli::DW_TAG_lexical_block => pending.extend(entry.children()),
+                gimli::DW_TAG_structure_type if !entry.has(gimli::DW_AT_name) => places.push(entry.place()),
+                _ => {}
+            }
+        }
+        let number = 1 + places.iter().filter(|place| **place < class.place()).count();
+        let is_call = |member: &Entry<'_, '_>| member.text(gimli::DW_AT_name).is_some_and(|name| name == "operator()");
+        let call = class.children().into_iter().find(is_call);
+        let parameters = call.and_then(|call| self.parameters(&call, depth.checked_sub(1)?)).unwrap_or("()".to_owned());
+        Some(format!("{{lambda{}#{number}}}", parameters.trim_end_matches(" const")))
     }
 
     fn parameters(&mut self, function: &Entry<'_, '_>, depth: usize) -> Option<String> {

@@ -113,6 +113,12 @@ impl<'s, 'a> Entry<'s, 'a> {
         number(gimli::DW_AT_count).or_else(|| number(gimli::DW_AT_upper_bound)?.checked_add(1))
     }
 
+    /// Orders entries by where they were declared.
+    pub fn place(&self) -> impl Ord + use<> {
+        let number = |attribute: DwAt| self.entry.attr_value(attribute)?.udata_value();
+        (number(gimli::DW_AT_decl_line), number(gimli::DW_AT_decl_column), self.entry.offset())
+    }
+
     pub fn follow(&self, attribute: DwAt) -> Option<Self> {
         let is_in_supplement =
             || self.units.dwarf.sup().is_some_and(|supplement| std::ptr::eq(supplement, self.unit.dwarf));

@@ -1,20 +1,19 @@
-//! DWARF: the lines and inlined calls at an address, and where a function was defined.
+//! The lines and inlined calls at an address, and where a function was defined.
 
 mod cpp_names;
+mod dwarf;
 mod entries;
 mod sections;
 
-use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
 
-use addr2line::{LookupContinuation, LookupResult};
 use anyhow::Result;
+use itertools::Either;
 
-use super::Binary;
-use crate::model::{Address, Map, Set, limits};
-use entries::{Entry, Units};
-use sections::{Loader, Reader};
+use super::go_table::GoTable;
+use super::{Binary, names};
+use crate::model::Address;
+use dwarf::Dwarf;
 pub use sections::{SplitPaths, Storage};
 
 /// One level of the inline chain at an address.
@@ -25,10 +24,10 @@ pub struct Call<'a> {
     pub line: Option<SourceLine<'a>>,
 }
 
-/// The DWARF entry of a function or of one inlined instance. The offset is relative to a unit, so reading the entry
-/// also needs an address that it covers, to find that unit.
+/// A function or one inlined instance of it. DWARF's offset is relative to a unit, so reading the entry also needs an
+/// address that it covers, to find that unit.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Scope(gimli::UnitOffset);
+pub struct Scope(usize);
 
 #[derive(Clone, Copy)]
 pub struct SourceLine<'a> {
@@ -45,118 +44,71 @@ pub struct Declaration {
     pub line: Option<u32>,
 }
 
-pub struct DebugInfo<'a> {
-    context: addr2line::Context<Reader<'a>>,
-    loader: Loader<'a>,
-    units: Units<'a>,
-    bias: u64,
-    /// A cache, keyed by the abstract entry that all instances of a function share.
-    declarations: RefCell<Map<entries::Key, Rc<Declaration>>>,
-    /// The producer of each unit that a declaration was looked up in.
-    compilers: RefCell<Set<String>>,
-    lacks_split_dwarf: Cell<bool>,
-    first_error: Cell<Option<gimli::Error>>,
+pub enum DebugInfo<'a> {
+    Dwarf(Box<Dwarf<'a>>),
+    Go(GoTable<'a>),
 }
 
 impl<'a> DebugInfo<'a> {
     pub fn load(binary: &'a Binary, storage: &'a Storage) -> Result<Option<Self>> {
-        let Some(file) = &binary.dwarf else { return Ok(None) };
-        let loader = Loader::new(binary, file, storage);
-        let dwarf = Arc::new(loader.main(file, binary.supplement.as_deref())?);
-        let context = addr2line::Context::from_arc_dwarf(dwarf.clone())?;
-        storage.units_are_read();
-        // addr2line silently skips a unit that does not parse, so parse the first one here to notice damage.
-        let first_error = dwarf.units().next()?.and_then(|header| dwarf.unit(header).err());
-        Ok(Some(Self {
-            context,
-            loader,
-            units: Units::new(dwarf),
-            bias: binary.bias(file),
-            declarations: RefCell::default(),
-            compilers: RefCell::default(),
-            lacks_split_dwarf: Cell::new(binary.supplement.is_none() && file.supplement_link().is_some()),
-            first_error: Cell::new(first_error),
-        }))
+        let dwarf = Dwarf::load(binary, storage)?.map(|dwarf| Self::Dwarf(Box::new(dwarf)));
+        Ok(dwarf.or_else(|| GoTable::of(binary.go_program()?).map(Self::Go)))
+    }
+
+    fn dwarf(&self) -> Option<&Dwarf<'a>> {
+        if let Self::Dwarf(dwarf) = self { Some(dwarf) } else { None }
     }
 
     /// The inline chain at an address, innermost first. Empty if nothing covers it.
     pub fn calls<'s>(&'s self, address: Address, calls: &mut Vec<Call<'s>>) {
-        calls.clear();
-        let mut read = || -> gimli::Result<()> {
-            let mut frames = self.finish(self.context.find_frames(self.probe(address)))?;
-            while let Some(frame) = frames.next()? {
-                // At the depth limit, drop inlined levels but keep the last one, which is the function that ran.
-                calls.truncate(limits::INLINE_DEPTH);
-                calls.push(Call { scope: frame.dw_die_offset.map(Scope), line: frame.location.and_then(source_line) });
+        match self {
+            Self::Dwarf(dwarf) => dwarf.calls(address, calls),
+            Self::Go(table) => {
+                calls.clear();
+                calls.extend(table.levels(address).into_iter().map(|level| Call {
+                    scope: Some(Scope(level.id as usize)),
+                    line: level.file.zip(level.line).map(whole_line),
+                }));
             }
-            Ok(())
-        };
-        if let Err(error) = read() {
-            self.first_error.set(self.first_error.get().or(Some(error)));
-            let line = self.context.find_location(self.probe(address)).ok().flatten().and_then(source_line);
-            *calls = Vec::from_iter(line.map(|line| Call { scope: None, line: Some(line) }));
         }
     }
 
-    /// The lines that the code in a range came from.
+    /// The lines that a function's code came from.
     pub fn lines(&self, start: Address, size: u64) -> impl Iterator<Item = SourceLine<'_>> {
-        let rows = self.context.find_location_range(self.probe(start), self.probe(start).saturating_add(size));
-        rows.into_iter().flatten().filter_map(|(_, _, location)| source_line(location))
+        match self {
+            Self::Dwarf(dwarf) => Either::Left(dwarf.lines(start, size)),
+            Self::Go(table) => Either::Right(table.lines(start).into_iter().map(whole_line)),
+        }
     }
 
     pub fn declaration(&self, address: Address, scope: Scope) -> Rc<Declaration> {
-        let unit = self.finish(self.context.find_dwarf_and_unit(self.probe(address)));
-        let Some(entry) = unit.and_then(|unit| Entry::at(&self.units, unit, scope.0)).map(Entry::abstract_instance)
-        else {
-            return Rc::default();
+        let level = match self {
+            Self::Dwarf(dwarf) => return dwarf.declaration(address, scope),
+            Self::Go(table) => table.levels(address).into_iter().find(|level| level.id as usize == scope.0),
         };
-        let declare = || {
-            self.compilers.borrow_mut().extend(unit.and_then(producer));
-            Rc::new(entry.declaration())
-        };
-        self.declarations.borrow_mut().entry(entry.key()).or_insert_with(declare).clone()
+        Rc::new(level.map_or_else(Declaration::default, |level| Declaration {
+            name: Some(names::stable_name(level.name)),
+            file: level.file.map(tidy_path),
+            line: level.start_line,
+        }))
     }
 
     pub fn compilers(&self) -> Vec<String> {
-        self.compilers.borrow().iter().cloned().collect()
+        self.dwarf().map(Dwarf::compilers).unwrap_or_default()
     }
 
     /// Whether some lookup needed a `.dwo` or `.dwp` file, or a supplement, that is not there.
     pub fn lacks_split_dwarf(&self) -> bool {
-        self.lacks_split_dwarf.get()
+        self.dwarf().is_some_and(Dwarf::lacks_split_dwarf)
     }
 
     pub fn first_error(&self) -> Option<gimli::Error> {
-        self.first_error.get()
-    }
-
-    /// The address to look up in the DWARF. It stays below `u64::MAX` because addr2line adds one to it.
-    fn probe(&self, address: Address) -> u64 {
-        address.0.wrapping_add(self.bias).min(u64::MAX - 1)
-    }
-
-    fn finish<L: LookupContinuation<Buf = Reader<'a>>>(&self, mut lookup: LookupResult<L>) -> L::Output {
-        loop {
-            match lookup {
-                LookupResult::Output(output) => return output,
-                LookupResult::Load { load, continuation } => {
-                    let split = self.loader.split(&load);
-                    self.lacks_split_dwarf.set(self.lacks_split_dwarf.get() || split.is_none());
-                    lookup = continuation.resume(split.map(Arc::new));
-                }
-            }
-        }
+        self.dwarf()?.first_error()
     }
 }
 
-fn producer(unit: gimli::UnitRef<'_, Reader<'_>>) -> Option<String> {
-    let value = unit.entries().next_dfs().ok()??.attr_value(gimli::DW_AT_producer)?;
-    Some(gimli::Reader::to_string_lossy(&unit.attr_string(value).ok()?).ok()?.into_owned())
-}
-
-fn source_line(location: addr2line::Location<'_>) -> Option<SourceLine<'_>> {
-    let number = location.line.filter(|&line| line > 0)?;
-    Some(SourceLine { file: location.file?, number, column: location.column.filter(|&column| column > 0) })
+fn whole_line((file, number): (&str, u32)) -> SourceLine<'_> {
+    SourceLine { file, number, column: None }
 }
 
 /// A path without the `.` parts that vary with how the compiler was called. `..` stays, as it may follow a link.

@@ -67,8 +67,9 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let operation = if args.operation == Operation::Compare { Operation::Union } else { args.operation };
     let [a, b] = sides.map(|runs| runs.into_iter().map(Value::from).collect());
     let event = both.event(args.event.as_deref())?;
+    let sql = snapshot.with_own_events(named::find(&format!("{}-set", name_of(&args.by)))?.body, &both.runs, &event)?;
     let values = [("a", a), ("b", b), ("event", vec![event.into()]), ("operation", vec![name_of(&operation).into()])];
-    let rows = snapshot.table(&named::find(&format!("{}-set", name_of(&args.by)))?.bind(&values), [])?;
+    let rows = snapshot.table(&named::bind(&sql, &values), [])?;
     args.output.print(&if args.operation == Operation::Compare { relation(&rows) } else { rows })?;
     Ok(Status::Done)
 }

@@ -15,7 +15,7 @@ pub use steps::Step;
 use super::measured::{Cost, Measure, Measured};
 use super::rows::Sums;
 use super::{OrderedMap, benchmarks};
-use crate::model::{Map, Set, suggestion};
+use crate::model::{Event, Map, Set, suggestion};
 use crate::snapshot::{Selection, Snapshot};
 use crate::store::Symbol;
 use crate::store::commits::Commit;
@@ -60,8 +60,9 @@ pub fn trends(
             selections.iter().map(|run| run.events().map(|events| events.concat())).try_collect()?;
         offered.extend(events.concat());
         let Some(event) = selections.iter().rev().find_map(|run| run.event(event).ok()) else { continue };
+        let has_event = |events: &[String]| Event::counterpart(&event, events.iter().map(String::as_str)).is_some();
         let having =
-            group.iter().zip(&events).filter(|(_, events)| events.contains(&event)).map(|(run, _)| *run).collect_vec();
+            group.iter().zip(&events).filter(|(_, events)| has_event(events)).map(|(run, _)| *run).collect_vec();
         let left_out = group.len() - having.len();
         warnings.extend((left_out > 0).then(|| format!("left out for having no {event}: {left_out} of the runs")));
         let benchmark = having.last().and_then(|run| run.benchmark.clone());

@@ -95,12 +95,12 @@ pub fn in_order(runs: &[&RunFacts], commits: &[Commit]) -> Vec<Point> {
         [without.into_iter(), with.into_iter().sorted_by_key(|point| commit_of(point).map(|it| it.position))];
     let mut points = has_commit.iter().filter_map(|&has| sources[usize::from(has)].next()).collect_vec();
     let mut places: Map<&str, usize> = Map::default();
-    for at in 0..points.len() {
-        let own = commit_of(&points[at]);
+    for (at, point) in points.iter_mut().enumerate() {
+        let own = commit_of(point);
         let earlier = std::iter::successors(own, |commit| commits.get(commit.previous_sha.as_deref()?).copied());
         let ancestor = earlier.take(commits.len()).find_map(|commit| places.get(commit.sha.as_str()).copied());
         let neighbour = at.checked_sub(1).filter(|&before| own.is_none() || !has_commit[before]);
-        points[at].previous = neighbour.or(ancestor);
+        point.previous = neighbour.or(ancestor);
         places.extend(own.map(|commit| (commit.sha.as_str(), at)));
     }
     points

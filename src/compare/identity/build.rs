@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::binary::names::base_name;
 use crate::compare::{OrderedMap, pairing};
-use crate::model::{FunctionLabel, Map, Set};
+use crate::model::{DescribedFrame, FunctionLabel, Map, Set, runtime};
 use crate::snapshot::Selection;
 
 /// Where a build is stored. Each source file of a gcov run counts as one.
@@ -48,6 +48,8 @@ pub struct Function {
     pub line: Option<usize>,
     /// None if it exists only inlined. Clones make several.
     pub symbols: Vec<Extent>,
+    /// Whether format 1 stored it with its tier or position in its name, and so perhaps as several functions.
+    pub is_stored_raw: bool,
 }
 
 impl Function {
@@ -55,9 +57,26 @@ impl Function {
         Self { name, ..Self::default() }
     }
 
+    /// Takes the name apart as an ingest does now.
+    fn drop_runtime_marks(&mut self) {
+        let frame = DescribedFrame { name: self.name.clone(), ..DescribedFrame::default() };
+        let name = runtime::Frame::parse(&frame.name).name;
+        if name != frame.name {
+            let DescribedFrame { decl_file, decl_line, .. } = frame.with_position_in_name().into_owned();
+            (self.file, self.line) =
+                (self.file.take().or(decl_file), self.line.or(decl_line.map(|line| line as usize)));
+            (self.name, self.is_stored_raw) = (name.into_owned(), true);
+        }
+    }
+
     /// The name without generic arguments and parameters.
     pub fn base_name(&self) -> &str {
         self.base_name.get_or_init(|| base_name(&self.name))
+    }
+
+    /// The last part of its file's path, which another checkout shares.
+    pub fn file_name(&self) -> Option<&str> {
+        self.file.as_deref()?.rsplit('/').next()
     }
 
     pub fn hash(&self) -> Option<i64> {
@@ -140,6 +159,9 @@ impl<'a> Build<'a> {
             function.symbols.reserve_exact(1);
             function.symbols.push(Extent { address, size, hash });
         }
+        if !self.key.is_lasting() {
+            self.functions.values_mut().for_each(Function::drop_runtime_marks);
+        }
         let sql = "SELECT DISTINCT inline_chain FROM modules CROSS JOIN instructions USING (build_id)
                    WHERE build_id = ? AND has_lines AND inline_chain IS NOT NULL";
         let chains = self.selection.snapshot.select::<(String,)>(sql, [id])?;
@@ -195,6 +217,16 @@ impl<'a> Build<'a> {
             text.body(line).iter().map(|line| line.trim().to_owned()).filter(|line| !line.is_empty()).collect()
         };
         Ok(self.text(file)?.map(code))
+    }
+
+    /// The text of the lines that were sampled in each function. It stands in for a body whose start is not known.
+    pub fn sampled_lines(&self) -> Result<Map<String, Vec<String>>> {
+        let BuildKey::Binary(id) = &self.key else { return Ok(Map::default()) };
+        let sql =
+            "SELECT DISTINCT function, trim(source), line FROM run_modules CROSS JOIN line_costs USING (run, build_id)
+                   WHERE build_id = ? AND source IS NOT NULL ORDER BY line";
+        let lines = self.selection.snapshot.select::<(String, String, i64)>(sql, [id])?;
+        Ok(lines.into_iter().map(|(function, text, _)| (function, text)).into_group_map().into_iter().collect())
     }
 
     /// This build's file that shares the most of its path's end with `path`, which another checkout has.

@@ -14,7 +14,7 @@ use crate::model::{FunctionLabel, Set};
 const LIKE_ENOUGH: f64 = 0.6;
 const FEWEST_SHARED_LINES: usize = 3;
 /// Sources are compared pair by pair, unless that makes more pairs than this.
-const MOST_COMPARISONS: usize = 250_000;
+pub(super) const MOST_COMPARISONS: usize = 250_000;
 
 /// A function's index, and its telling lines.
 type Body = (usize, Set<String>);
@@ -36,6 +36,7 @@ impl<'a> Matching<'a> {
     pub fn new(builds: [Rc<Build<'a>>; 2]) -> Result<Self> {
         let group_of = Side::BOTH.map(|side| vec![None; builds[side].functions.len()]);
         let mut matching = Self { builds, groups: Vec::new(), group_of };
+        matching.match_closures()?;
         matching.match_names();
         matching.match_aliases();
         matching.match_base_names();
@@ -71,7 +72,7 @@ impl<'a> Matching<'a> {
         let (name, first) = members[0];
         let are_instances =
             members.len() > 1 && members.iter().all(|(_, member)| member.base_name() == first.base_name());
-        if are_instances { first.base_name() } else { name }
+        if are_instances && !first.is_stored_raw { first.base_name() } else { name }
     }
 
     /// With `by_source`, a function is the same whether or not it is inlined.
@@ -108,7 +109,7 @@ impl<'a> Matching<'a> {
         Ok(body(Side::Base)?.zip(body(Side::Head)?).is_some_and(|(base, head)| base != head))
     }
 
-    fn join(&mut self, members: [Vec<usize>; 2], is_renamed: bool) {
+    pub(super) fn join(&mut self, members: [Vec<usize>; 2], is_renamed: bool) {
         for side in Side::BOTH {
             members[side].iter().for_each(|&index| self.group_of[side][index] = Some(self.groups.len()));
         }
@@ -120,7 +121,10 @@ impl<'a> Matching<'a> {
     }
 
     /// The unmatched functions that share a key, where both sides have some.
-    fn unmatched_by<'m, K: Eq + Hash>(&'m self, key: impl Fn(&'m Function) -> Option<K>) -> Vec<[Vec<usize>; 2]> {
+    pub(super) fn unmatched_by<'m, K: Eq + Hash>(
+        &'m self,
+        key: impl Fn(&'m Function) -> Option<K>,
+    ) -> Vec<[Vec<usize>; 2]> {
         let mut alike: OrderedMap<K, [Vec<usize>; 2]> = OrderedMap::default();
         for side in Side::BOTH {
             for index in self.unmatched(side) {
@@ -133,7 +137,7 @@ impl<'a> Matching<'a> {
     }
 
     /// Pairs the best scores first.
-    fn join_best(&mut self, scored: Vec<(f64, usize, usize)>, is_renamed: bool) {
+    pub(super) fn join_best(&mut self, scored: Vec<(f64, usize, usize)>, is_renamed: bool) {
         for (_, base, head) in scored.into_iter().sorted_by(|a, b| b.0.total_cmp(&a.0)) {
             if self.group_of[Side::Base][base].is_none() && self.group_of[Side::Head][head].is_none() {
                 self.join([vec![base], vec![head]], is_renamed);
@@ -145,6 +149,20 @@ impl<'a> Matching<'a> {
         for [base, head] in self.unmatched_by(|function| Some(function.name.as_str())) {
             if base.len() == 1 && head.len() == 1 {
                 self.join([base, head], false);
+                continue;
+            }
+            let sides = [&base, &head];
+            let all = || Side::BOTH.into_iter().flat_map(|side| sides[side].iter().map(move |&index| (side, index)));
+            if all().any(|(side, index)| self.function(side, index).is_stored_raw) {
+                let mut by_file: OrderedMap<_, [Vec<usize>; 2]> = OrderedMap::default();
+                for (side, index) in all() {
+                    by_file.entry(self.function(side, index).file_name().map(str::to_owned)).or_default()[side]
+                        .push(index);
+                }
+                let on_both = by_file.into_values().filter(|members| members.iter().all(|side| !side.is_empty()));
+                on_both.for_each(|members| self.join(members, false));
+                continue;
+            } else if base.len().saturating_mul(head.len()) > MOST_COMPARISONS {
                 continue;
             }
             let pairs = base.iter().cartesian_product(&head);
@@ -217,7 +235,10 @@ impl<'a> Matching<'a> {
         for index in self.unmatched(side) {
             let function = self.function(side, index);
             // One that exists only inlined may just not have been sampled on the other side.
-            if function.symbols.is_empty() && self.is_declared_opposite(side, function)? != Some(false) {
+            // The same holds for every function of a profile without a binary.
+            let may_be_unseen = function.symbols.is_empty()
+                || matches!(&self.builds[side].key, key @ BuildKey::Binary(_) if !key.is_lasting());
+            if may_be_unseen && self.is_declared_opposite(side, function)? != Some(false) {
                 continue;
             }
             let Some(body) = self.builds[side].body(function)? else { continue };

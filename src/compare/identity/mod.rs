@@ -4,6 +4,7 @@
 //! with that one. Builds are read only where the sides differ.
 
 mod build;
+mod closures;
 mod code;
 mod functions;
 mod lines;
@@ -24,7 +25,7 @@ pub use modules::Module;
 use super::measured::Measured;
 use super::statistics::Sides;
 use super::{DiffRow, OrderedMap, Side, Status};
-use crate::model::{Map, UNKNOWN, index_type};
+use crate::model::{Map, UNKNOWN, index_type, runtime};
 use crate::snapshot::Selection;
 use crate::store::Symbol;
 
@@ -127,7 +128,10 @@ impl<'a> Identity<'a> {
             _ => (build, Side::Base),
         };
         let are_known = || [old, reference].iter().all(|&build| self.builds.key(build).is_lasting());
-        if old == reference || module.is_generated() || module.is_ambient() && !are_known() {
+        // A perf map lists a process's generated code as a binary does. A jitdump file makes a build of each function.
+        let is_whole = || [old, reference].iter().all(|&build| !self.builds.key(build).is_lasting());
+        let can_match = if module.is_generated() { is_whole() } else { !module.is_ambient() || are_known() };
+        if old == reference || !can_match {
             return Ok(None);
         }
         if !self.matchings.contains_key(&old) {
@@ -146,7 +150,7 @@ impl<'a> Identity<'a> {
         let matching = self.matching(build)?;
         let matched =
             matching.as_ref().and_then(|(matching, at)| Some(matching.name(matching.group(*at, name)?, Side::Head)));
-        let entry = self.functions.entry((self.module_of[&build], matched.unwrap_or(name).to_owned()));
+        let entry = self.functions.entry((self.module_of[&build], without_runtime_marks(matched.unwrap_or(name))));
         let id = MatchedFunction::new(entry.index());
         entry.or_default()[side] = Some((build, name.to_owned()));
         self.ids.entry((side, build)).or_default().insert(name.to_owned(), id);
@@ -181,8 +185,14 @@ impl<'a> Identity<'a> {
         } else if is_one_sided {
             // The kernel's functions, and inlined ones, are known only where they were sampled.
             let function = matching.builds[at].functions.get(name).filter(|_| matching.builds[at].is_complete);
+            let is_in_both_sources = || match matching.builds[at].functions.get(name) {
+                Some(function) => matching.is_declared_opposite(at, function).map(|found| found == Some(true)),
+                None => Ok(false),
+            };
             let is_sure = match function.filter(|function| function.symbols.is_empty()) {
                 Some(inlined) => is_decisive || matching.is_declared_opposite(at, inlined)? == Some(false),
+                // A profile without a binary lists only what it sampled, but its source may show that the rest is there.
+                None if !matching.builds[at].key.is_lasting() && is_in_both_sources()? => false,
                 None => is_decisive || !is_ambient,
             };
             row.status = if is_sure { Status::only_on(side) } else { Status::Same };
@@ -258,4 +268,10 @@ impl<'a> Identity<'a> {
         let mut builds = self.matchings.values().flat_map(|matching| &matching.builds);
         builds.any(|build| !build.is_complete && has_names(build))
     }
+}
+
+/// Format 1 stored a runtime's names as they were written, with tiers and positions.
+fn without_runtime_marks(name: &str) -> String {
+    let frame = runtime::Frame::parse(name);
+    if runtime::is_anonymous(&frame.name) { name.to_owned() } else { frame.name.into_owned() }
 }

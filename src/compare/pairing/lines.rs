@@ -74,9 +74,17 @@ fn pair_edited(partners: &mut Partners, texts: [&[&str]; 2], [base, head]: &[Ran
     }
 }
 
-/// The lines of the function that starts at `start`: up to where its braces close.
+/// The lines of the function that starts at `start`: up to where its braces close, or in Python and Ruby to where its
+/// indentation ends.
 pub fn body(text: &[impl AsRef<str>], start: usize) -> Range<usize> {
     let start = start.min(text.len());
+    let first = text.get(start).map_or("", AsRef::as_ref);
+    if ["def ", "async def "].iter().any(|word| first.trim_start().starts_with(word)) && !first.contains('{') {
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let is_inside =
+            |line: &&str| indent(line) > indent(first) || line.trim().is_empty() || line.trim().starts_with(')');
+        return start..start + 1 + text[start + 1..].iter().map(AsRef::as_ref).take_while(is_inside).count();
+    }
     let (mut depth, mut has_opened) = (0, false);
     for (at, line) in text[start..].iter().map(AsRef::as_ref).enumerate() {
         let code = line.split("//").next().unwrap_or_default();
@@ -88,7 +96,10 @@ pub fn body(text: &[impl AsRef<str>], start: usize) -> Range<usize> {
         has_opened |= opened > 0;
         depth += opened - unquoted('}', ["'}'", "\"}\""]);
         // A function that a macro makes, or a closure, may have no braces.
-        let has_ended = if has_opened { depth <= 0 } else { code.trim_end().ends_with(';') || line.trim().is_empty() };
+        let has_ended = match has_opened {
+            true => depth <= 0,
+            false => code.trim_end().ends_with(';') || line.trim().is_empty() || first.contains("lambda"),
+        };
         if has_ended {
             return start..start + at + 1;
         }

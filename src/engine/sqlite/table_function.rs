@@ -125,8 +125,8 @@ unsafe impl VTabCursor for Cursor<'_> {
         let value = self.rows[self.position].get(column as usize).unwrap_or(&Value::Null);
         match (self.declared.columns.get(column as usize), value) {
             // A table would turn a whole number in a REAL column into one, so that `/` does not round.
-            (Some((_, ColumnType::Real)), Value::Integer(_)) => context.set_result(&value.as_f64()),
-            _ => context.set_result(&Cell(value)),
+            (Some((_, ColumnType::Real)), Value::Integer(_)) => context.set_result(value.as_f64()),
+            _ => context.set_result(Cell(value)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 pub mod text;
 
-use super::{folded, perf_script, pprof};
+use super::{callgrind, folded, jfr, json, perf_script, pprof};
 
 /// How much of a file [`by_content`] wants to see.
 pub const HEAD: u64 = 256 << 10;
@@ -15,13 +15,18 @@ pub enum Format {
     Pprof,
     Folded,
     Oprofile,
+    Jfr,
+    /// V8's, speedscope's or the Firefox Profiler's.
+    Json,
+    Callgrind,
     Gcov,
     /// Another pipa-db database.
     Database,
 }
 
 pub fn by_content(head: &[u8]) -> Option<Format> {
-    const MAGICS: [(&[u8], Format); 10] = [
+    const MAGICS: [(&[u8], Format); 11] = [
+        (jfr::MAGIC, Format::Jfr),
         (b"PERFILE2", Format::PerfData),
         (b"2ELIFREP", Format::PerfData),
         (b"PERFFILE", Format::PerfData),
@@ -35,7 +40,11 @@ pub fn by_content(head: &[u8]) -> Option<Format> {
     ];
     // Text comes before the short magics, as a thread or a function may be called `gcda_dump`.
     let lines = text::head_lines(head);
-    if perf_script::recognises(&lines) {
+    if json::recognises(&lines) {
+        Some(Format::Json)
+    } else if callgrind::recognises(&lines) {
+        Some(Format::Callgrind)
+    } else if perf_script::recognises(&lines) {
         Some(Format::PerfScript)
     } else if folded::recognises(&lines) {
         Some(Format::Folded)

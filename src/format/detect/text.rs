@@ -54,6 +54,17 @@ impl<R: Read> Lines<R> {
     }
 }
 
+/// All of a text, without its byte order mark.
+pub fn whole(reader: impl Read) -> Result<String> {
+    let mut text = String::new();
+    DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding_rs::UTF_8))
+        .bom_override(true)
+        .build(reader)
+        .read_to_string(&mut text)?;
+    Ok(text)
+}
+
 /// The lines in a file's first bytes, or none if it is not text. A line that is cut off is left out, unless it is the
 /// only one.
 pub fn head_lines(head: &[u8]) -> Vec<String> {

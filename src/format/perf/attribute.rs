@@ -109,6 +109,11 @@ impl Attribute {
         self.has(field::BRANCH_STACK) && self.branch_sample_type & BRANCH_CALL_STACK != 0
     }
 
+    /// The event of `perf record --off-cpu`, which a BPF program writes.
+    pub fn is_off_cpu(&self) -> bool {
+        (self.kind, self.config) == (1, 10) && self.name.as_deref().is_some_and(|name| name.starts_with("offcpu-time"))
+    }
+
     /// The event that perf adds only to carry mappings and tasks.
     pub fn is_dummy(&self) -> bool {
         (self.kind, self.config) == (1, 9)

@@ -13,4 +13,4 @@ pub use attribute::Attribute;
 pub use header::Header;
 pub use order::{Outcome, read};
 pub use record::{CpuMode, Mmap, Record, RecordKind, TaskChange, kind};
-pub use sample::{ChainEntry, Sample, UserState};
+pub use sample::{ChainEntry, NO_TIME, Sample, UserState};

@@ -16,6 +16,7 @@ pub mod kind {
     pub const MMAP2: u32 = 10;
     pub const LOST_SAMPLES: u32 = 13;
     pub const KSYMBOL: u32 = 17;
+    pub const CALLCHAIN_DEFERRED: u32 = 22;
     pub const LAST_OF_KERNEL: u32 = 22;
     pub const HEADER_ATTR: u32 = 64;
     pub const HEADER_EVENT_TYPE: u32 = 65;
@@ -93,6 +94,11 @@ pub enum RecordKind<'a> {
         length: u64,
         name: Cow<'a, str>,
     },
+    /// The user part of the call chains that end in `cookie`, which the kernel walks as their thread leaves it.
+    DeferredChain {
+        cookie: u64,
+        chain: Cursor<'a>,
+    },
     /// A hardware trace, such as Intel PT.
     Trace,
     /// Known, and of no concern to a profile.
@@ -167,6 +173,10 @@ impl<'a> Record<'a> {
                     (_kind, 0) => RecordKind::KernelSymbol { start, length, name: body.string() },
                     _removed => RecordKind::Other,
                 }
+            }
+            kind::CALLCHAIN_DEFERRED => {
+                let (cookie, length) = (body.u64()?, body.u64()?);
+                RecordKind::DeferredChain { cookie, chain: body.take_array(length, 8)? }
             }
             kind::AUXTRACE => RecordKind::Trace,
             ..=kind::LAST_OF_KERNEL

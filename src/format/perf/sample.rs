@@ -13,6 +13,11 @@ const READ_LOST: u64 = 1 << 4;
 const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
 const ABI_32_BIT: u64 = 1;
+/// Markers in a call chain.
+const USER: i64 = -512;
+const DEFERRED: i64 = -640;
+/// perf writes the sums of short waits at the end of a recording, with made-up times from this one on.
+pub const NO_TIME: u64 = u64::MAX << 32;
 
 pub struct Sample<'a> {
     pub ip: Option<RuntimeAddress>,
@@ -26,6 +31,9 @@ pub struct Sample<'a> {
     pub counters: Vec<(u64, u64)>,
     pub user: Option<UserState<'a>>,
     chain: Cursor<'a>,
+    /// The user part of the chain, where that came in a later record.
+    deferred_chain: Option<Cursor<'a>>,
+    raw: Cursor<'a>,
     branches: Cursor<'a>,
     endian: Endian,
 }
@@ -52,7 +60,7 @@ impl UserState<'_> {
 pub enum ChainEntry {
     /// The entries that follow lie in this address space. The first was interrupted; the others are return addresses.
     Context(CpuMode),
-    /// The user part comes in a later record. What follows is no address.
+    /// The user part was to come in a later record, and did not. What follows is no address.
     Deferred,
     Address(u64),
 }
@@ -84,10 +92,8 @@ impl<'a> Sample<'a> {
             if attribute.has(field::READ) { counters(&mut body, attribute.read_format)? } else { Vec::new() };
         let chain_length = word(&mut body, field::CALLCHAIN)?.unwrap_or(0);
         let chain = body.take_array(chain_length, 8)?;
-        if attribute.has(field::RAW) {
-            let size = body.u32()?;
-            body.bytes(size.into())?;
-        }
+        let raw_size = if attribute.has(field::RAW) { body.u32()? } else { 0 };
+        let raw = body.take(raw_size.into())?;
         let branches = branches(&mut body, attribute)?;
         let user = if attribute.copies_stack() { user_state(&mut body, attribute.user_registers)? } else { None };
         Ok(Self {
@@ -100,17 +106,51 @@ impl<'a> Sample<'a> {
             counters,
             user,
             chain,
+            deferred_chain: None,
+            raw,
             branches,
             endian,
         })
     }
 
+    /// Reads a sample of `perf record --off-cpu` as one that starts with its wait. Since perf 6.16 the thread, the wait
+    /// and the stack are in the raw data.
+    pub fn into_wait(mut self) -> Result<Self, Truncated> {
+        let mut raw = self.raw;
+        self.time = self.time.filter(|&time| time < NO_TIME);
+        // The raw data is at least padded, even where there is none.
+        if raw.rest().len() >= 24 {
+            (self.thread, self.period) = (Some((raw.i32()?, raw.i32()?)), raw.u64()?);
+            let length = raw.u64()?;
+            self.chain = raw.take_array(length, 8)?;
+            self.time = self.time.map(|end| end.saturating_sub(self.period));
+            (self.mode, self.ip) = (CpuMode::User, self.chain.words().nth(1).map(RuntimeAddress));
+        }
+        Ok(self)
+    }
+
+    /// What ties the sample to the record with the user part of its chain.
+    #[inline]
+    pub fn cookie(&self) -> Option<u64> {
+        let mut end = self.chain;
+        end.bytes((self.chain.rest().len() as u64).checked_sub(16)?).ok()?;
+        (end.u64().ok()?.cast_signed() == DEFERRED).then(|| end.u64().ok())?
+    }
+
+    /// Puts that part in the place of the cookie.
+    pub fn complete(&mut self, user_part: Cursor<'a>) -> Result<(), Truncated> {
+        self.chain = self.chain.take((self.chain.rest().len() as u64).saturating_sub(16))?;
+        self.deferred_chain = Some(user_part);
+        Ok(())
+    }
+
     #[inline]
     pub fn chain(&self) -> impl Iterator<Item = ChainEntry> + use<'a> {
-        self.chain.words().map(|word| match word.cast_signed() {
+        let user_part = self.deferred_chain.map(|chain| [USER.cast_unsigned()].into_iter().chain(chain.words()));
+        self.chain.words().chain(user_part.into_iter().flatten()).map(|word| match word.cast_signed() {
             -128 => ChainEntry::Context(CpuMode::Kernel),
-            -512 => ChainEntry::Context(CpuMode::User),
-            -640 => ChainEntry::Deferred,
+            USER => ChainEntry::Context(CpuMode::User),
+            DEFERRED => ChainEntry::Deferred,
             -4095..=-1 => ChainEntry::Context(CpuMode::Other),
             _ => ChainEntry::Address(word),
         })
@@ -119,7 +159,7 @@ impl<'a> Sample<'a> {
     /// The bytes of the call chain, if the sample says nothing else about its stack.
     #[inline]
     pub fn sole_chain(&self) -> Option<&'a [u8]> {
-        (self.user.is_none() && self.branches.is_empty()).then_some(self.chain.rest())
+        (self.user.is_none() && self.branches.is_empty() && self.deferred_chain.is_none()).then_some(self.chain.rest())
     }
 
     /// Latest first.

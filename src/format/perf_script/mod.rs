@@ -6,6 +6,7 @@ mod layout;
 mod notes;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 
 use super::detect::text::{Line, Rejected};
 use crate::model::{Interner, Map, index_type, limits};
@@ -51,6 +52,8 @@ pub struct Parser<F> {
     sources: Map<FrameIndex, Vec<SourceLine>>,
     open: OpenSample,
     after_blank: bool,
+    /// By thread and cookie, the header and kernel frames of the samples whose user frames are printed later.
+    deferred: IndexMap<(Option<i32>, u64), Vec<(String, Vec<FrameIndex>)>>,
     sink: F,
 }
 
@@ -72,8 +75,8 @@ impl OpenSample {
 impl<F: FnMut(&Text, Sample<'_>) -> Result<()>> Parser<F> {
     pub fn new(layout: Layout, sink: F) -> Self {
         let text = Text { layout, notes: Notes::default(), rejected: Rejected::default(), frames: Interner::default() };
-        let (chain_lines, own_frames, sources) = Default::default();
-        Self { text, chain_lines, own_frames, sources, open: OpenSample::default(), after_blank: true, sink }
+        let (chain_lines, own_frames, sources, deferred) = Default::default();
+        Self { text, chain_lines, own_frames, sources, open: OpenSample::default(), after_blank: true, deferred, sink }
     }
 
     pub fn line(&mut self, line: &Line<'_>) -> Result<()> {
@@ -93,7 +96,18 @@ impl<F: FnMut(&Text, Sample<'_>) -> Result<()>> Parser<F> {
 
     pub fn finish(mut self) -> Result<Text> {
         self.close()?;
+        for held in std::mem::take(&mut self.deferred).into_values() {
+            self.release(held, &[])?;
+        }
         Ok(self.text)
+    }
+
+    fn release(&mut self, held: Vec<(String, Vec<FrameIndex>)>, user_frames: &[FrameIndex]) -> Result<()> {
+        held.into_iter().try_for_each(|(line, mut frames)| {
+            frames.extend(user_frames);
+            let header = self.text.layout.header(&line).unwrap_or_default();
+            (self.sink)(&self.text, Sample { header, frames: &frames, is_chain: true })
+        })
     }
 
     fn new_line(&mut self, line: &Line<'_>) -> Result<bool> {
@@ -192,6 +206,17 @@ impl<F: FnMut(&Text, Sample<'_>) -> Result<()>> Parser<F> {
         let is_certain = header.time_ns.is_some() || (header.event.is_some() && header.tid.is_some());
         if line.starts_with('#') && frames.is_empty() && !is_certain {
             self.text.notes.comment(line);
+        } else if let Some((_, cookie)) =
+            line.strip_suffix(']').and_then(|line| line.split_once("DEFERRED CALLCHAIN [cookie: "))
+        {
+            let held = frame::hex(cookie).and_then(|cookie| self.deferred.swap_remove(&(header.tid, cookie)));
+            let user_frames = chain.clone();
+            self.release(held.unwrap_or_default(), &user_frames)?;
+        } else if let Some((last, in_kernel)) = chain.split_last()
+            && let Frame { address: cookie, symbol: Some(name), .. } = self.text.frame(*last)
+            && name == "(cookie)"
+        {
+            self.deferred.entry((header.tid, *cookie)).or_default().push((line.clone(), in_kernel.to_vec()));
         } else if *is_open {
             (self.sink)(&self.text, Sample { header, frames, is_chain: !chain.is_empty() })?;
         }

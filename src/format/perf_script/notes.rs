@@ -64,8 +64,9 @@ impl Notes {
 
     /// `record` is what follows `PERF_RECORD_`.
     pub(super) fn side_band(&mut self, record: &str) {
+        // Newer perf prints the kernel's own mappings with no permissions.
         static MMAP: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r"^MMAP2? [^ ]+ \[([0-9a-fx]+)\(([0-9a-fx]+)\) @ ([0-9a-fx]+)(?: <([0-9a-f]*)>)?[^\]]*\]: (?:x|..x.) (.+)$";
+            let pattern = r"^MMAP2? [^ ]+ \[([0-9a-fx]+)\(([0-9a-fx]+)\) @ ([0-9a-fx]+)(?: <([0-9a-f]*)>)?[^\]]*\]: (?:x|..x.|---p) (.+)$";
             Regex::new(pattern).expect("the pattern is a constant")
         });
         self.side_band_records += 1;

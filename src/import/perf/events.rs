@@ -85,6 +85,8 @@ fn event(header: &Header, attribute: &Attribute) -> Event {
         StackMethod::Recorder
     } else if attribute.copies_stack() {
         StackMethod::Dwarf
+    } else if attribute.is_off_cpu() {
+        StackMethod::Recorder
     } else if attribute.has_callchain() {
         StackMethod::FramePointer
     } else {

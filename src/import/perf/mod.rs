@@ -1,5 +1,6 @@
 //! Replays a perf.data file: follows processes and their mappings, and turns each sample's addresses into locations.
 
+mod deferred;
 mod events;
 mod jit;
 mod known_stacks;
@@ -18,8 +19,10 @@ use anyhow::{Result, ensure};
 
 use super::simpleperf::Device;
 use super::{Context, Input};
+use crate::format::bytes::Cursor;
 use crate::format::perf::{self, Header, Record, RecordKind, Sample};
 use crate::model::{Metadata, ProfileBuilder, Stack};
+use deferred::Deferred;
 use events::Events;
 use known_stacks::KnownStacks;
 use losses::Losses;
@@ -39,6 +42,7 @@ struct Replay<'a, 'b> {
     losses: Losses,
     off_cpu: OffCpu,
     clock: Clock,
+    deferred: Deferred,
 }
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
@@ -60,6 +64,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         known_stacks: KnownStacks::default(),
         losses: Losses::default(),
         clock: Clock::default(),
+        deferred: Deferred::default(),
     };
     let mut rest = &initial_records[..];
     while let Ok(Some((record, size))) = Record::split(rest, header.endian) {
@@ -69,6 +74,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     let outcome = perf::read(&mut header, &files[0], &files[1..], context.progress, &mut |header, record| {
         replay.record(header, record)
     })?;
+    replay.deferred.threads().into_iter().try_for_each(|tid| replay.release(&header, tid, None))?;
     replay.events.finish(&header, replay.builder)?;
     describe(&header, replay.builder.meta());
     replay.builder.meta().timing = replay.clock.timing();
@@ -81,7 +87,14 @@ impl Replay<'_, '_> {
     #[inline]
     fn record(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
         match record.parse() {
-            Ok(RecordKind::Sample) => return self.sample(header, record),
+            Ok(RecordKind::Sample) => return self.sample_or_hold(header, record),
+            Ok(RecordKind::DeferredChain { cookie, chain }) => {
+                let tid = header.trailer(record).and_then(|trailer| trailer.thread).map_or(-1, |(_, tid)| tid);
+                // Each event writes the record, so the same cookie may come again.
+                if self.deferred.cookie(tid) == Some(cookie) {
+                    return self.release(header, tid, Some(chain));
+                }
+            }
             Ok(RecordKind::Mmap(mmap)) => self.memory.map(&mmap, header),
             Ok(RecordKind::Comm { pid, tid, name, is_exec }) => {
                 self.tasks.rename(pid, tid, &name, is_exec);
@@ -102,6 +115,7 @@ impl Replay<'_, '_> {
                 }
             }
             Ok(RecordKind::Exit(task)) => {
+                self.release(header, task.tid, None)?;
                 self.off_cpu.forget(task.tid);
                 self.note(header, record, task.tid, None);
                 if let Some(gone) = self.tasks.exit(&task) {
@@ -118,13 +132,11 @@ impl Replay<'_, '_> {
             Ok(RecordKind::Throttle) => self.losses.throttles += 1,
             Ok(RecordKind::Trace) => self.losses.traces += 1,
             Ok(RecordKind::Other) => match Switch::of(record, header) {
-                Some(switch) => {
-                    let task = self.tasks.task(Some(switch.thread), None, self.builder);
-                    // A recording of whole CPUs has no one program to wait.
-                    self.clock.has_switches |= switch.is_of_task;
-                    self.clock.set(switch.thread.1, Some(switch.state), switch.time);
-                    return self.off_cpu.switch(&switch, task, self.builder);
-                }
+                // A switch must not overtake the sample that gives its wait a stack.
+                Some(switch) => match self.deferred.cookie(switch.thread.1) {
+                    Some(cookie) => self.deferred.hold(switch.thread.1, cookie, record),
+                    None => return self.switch(&switch),
+                },
                 None => self.memory.device_record(record, header),
             },
             Ok(RecordKind::Unknown) => *self.losses.unknown_kinds.entry(record.kind).or_default() += 1,
@@ -137,26 +149,60 @@ impl Replay<'_, '_> {
         self.clock.set(tid, state, header.trailer(record).and_then(|trailer| trailer.time).unwrap_or(0));
     }
 
-    fn sample(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
-        let parsed = header
-            .attribute_for(record)
-            .and_then(|index| Some((index, Sample::parse(record, &header.attributes[index], header.endian).ok()?)));
-        let Some((index, sample)) = parsed else {
+    fn switch(&mut self, switch: &Switch) -> Result<()> {
+        let task = self.tasks.task(Some(switch.thread), None, self.builder);
+        // A recording of whole CPUs has no one program to wait.
+        self.clock.has_switches |= switch.is_of_task;
+        self.clock.set(switch.thread.1, Some(switch.state), switch.time);
+        self.off_cpu.switch(switch, task, self.builder)
+    }
+
+    #[inline]
+    fn sample_or_hold(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
+        let Some((index, sample)) = parse_sample(header, record) else {
             self.losses.unreadable_samples += 1;
             return Ok(());
         };
-        let weights = self.events.weights(header, index, &sample, self.builder)?;
+        let (Some(cookie), Some((_, tid))) = (sample.cookie(), sample.thread) else {
+            return self.sample(header, index, &sample);
+        };
+        if self.deferred.cookie(tid) != Some(cookie) {
+            self.release(header, tid, None)?;
+        }
+        let start_ns = &mut self.builder.meta().start_ns;
+        *start_ns = start_ns.or(sample.time);
+        self.deferred.hold(tid, cookie, record);
+        Ok(())
+    }
+
+    /// Replays what a thread's records were held back for: `user_part`, or the knowledge that it will not come.
+    fn release(&mut self, header: &Header, tid: i32, user_part: Option<Cursor<'_>>) -> Result<()> {
+        for held in self.deferred.take(tid) {
+            let record = held.record(header.endian);
+            if let Some(switch) = Switch::of(&record, header) {
+                self.switch(&switch)?;
+            } else if let Some((index, mut sample)) = parse_sample(header, &record) {
+                user_part.map_or(Ok(()), |chain| sample.complete(chain))?;
+                self.sample(header, index, &sample)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `index` is that of the sample's attribute.
+    fn sample(&mut self, header: &Header, index: usize, sample: &Sample<'_>) -> Result<()> {
+        let weights = self.events.weights(header, index, sample, self.builder)?;
         let Some(&(leader, _)) = weights.first() else { return Ok(()) };
         self.losses.has_samples = true;
         let attribute = &header.attributes[index];
         let task = self.tasks.task(sample.thread, sample.cpu, self.builder);
-        let mut space = self.memory.space(&sample, header, self.builder);
-        let (stack, leader_stack) = match self.known_stacks.get(&sample, leader, space.generation()) {
+        let mut space = self.memory.space(sample, header, self.builder);
+        let (stack, leader_stack) = match self.known_stacks.get(sample, leader, space.generation()) {
             Some(known) => known,
             None => {
-                let (frames, ending) = self.walker.walk(&sample, attribute, &mut space);
+                let (frames, ending) = self.walker.walk(sample, attribute, &mut space);
                 if !attribute.has_lbr_stack() {
-                    stacks::count_branches(&sample, leader, &mut space)?;
+                    stacks::count_branches(sample, leader, &mut space)?;
                 }
                 let stack = Stack { event: leader, leaf: frames[0], callers: self.builder.chain(&frames[1..]), ending };
                 let index = self.builder.stack(stack);
@@ -169,12 +215,21 @@ impl Replay<'_, '_> {
             self.builder.sample(index, task, sample.time, weight)?;
             self.memory.note_sample(stack.leaf, self.builder);
         }
-        if let Some(((_, tid), time)) = sample.thread.zip(sample.time) {
+        if let Some(((_, tid), time)) = sample.thread.zip(sample.time).filter(|_| !attribute.is_off_cpu()) {
             self.clock.set(tid, Some(ThreadState::Running), time);
             self.off_cpu.sample(header, index, (tid, time), (stack, task), self.builder)?;
         }
         Ok(())
     }
+}
+
+/// The sample, and the index of its attribute.
+#[inline]
+fn parse_sample<'a>(header: &Header, record: &Record<'a>) -> Option<(usize, Sample<'a>)> {
+    let index = header.attribute_for(record)?;
+    let (attribute, endian) = (&header.attributes[index], header.endian);
+    let sample = Sample::parse(record, attribute, endian).ok()?;
+    Some((index, if attribute.is_off_cpu() { sample.into_wait().ok()? } else { sample }))
 }
 
 fn describe(header: &Header, meta: &mut Metadata) {

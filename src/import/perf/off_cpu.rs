@@ -72,7 +72,11 @@ impl OffCpu {
     ) -> Self {
         let is_clock = |first: &Attribute| first.kind == SOFTWARE && [CPU_CLOCK, TASK_CLOCK].contains(&first.config);
         let is_for_timing = header.command.as_ref().is_some_and(|it| it.contains(&SWITCHES_FOR_TIMING.join(" ")));
+        let flags = || header.command.iter().flat_map(|command| command.split(' ').take_while(|word| *word != "--"));
+        // `--latency` records switches to count the threads that run at once.
+        let is_for_latency = flags().any(|flag| flag == "--latency") && !flags().any(|flag| flag == "--switch-events");
         let rule = match simpleperf {
+            None if is_for_latency || header.attributes.iter().any(Attribute::is_off_cpu) => Rule::Nothing,
             None if wanted == OffCpuTime::AsRecorded && is_for_timing => Rule::Nothing,
             None => Rule::Perf,
             Some(false) => Rule::Nothing,
@@ -134,7 +138,9 @@ impl OffCpu {
         let Some(Wait { since, task, stack }) = self.waits.remove(&tid) else { return Ok(()) };
         let event = match self.event {
             Some(event) => event,
-            None => *self.event.insert(builder.event(Event::plain("off-cpu", "nanoseconds", StackMethod::None))?),
+            None => {
+                *self.event.insert(builder.event(Event::plain(Event::OFF_CPU, "nanoseconds", StackMethod::None))?)
+            }
         };
         let stack = match stack {
             Some(stack) => {

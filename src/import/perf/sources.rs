@@ -232,8 +232,10 @@ impl Sources {
         if matches!(reference.kind, ModuleKind::Kernel | ModuleKind::KernelModule | ModuleKind::Vdso) {
             reference.kernel_release.clone_from(&header.os_release);
         }
-        if reference.kind == ModuleKind::KernelModule {
-            reference.kernel_id = listed.get("[kernel.kallsyms]").map(|&id| id.clone());
+        if matches!(reference.kind, ModuleKind::KernelModule | ModuleKind::Vdso) {
+            let kernel = self.sources.iter().find(|source| source.reference.kind == ModuleKind::Kernel);
+            let mapped = kernel.and_then(|kernel| kernel.reference.id.as_ref()).map(|recorded| &recorded.id);
+            reference.kernel_id = mapped.or(listed.get("[kernel.kallsyms]").copied()).cloned();
         }
         reference.recorded_before = self.recorded_before.filter(|_| reference.inode.is_some());
         if reference.id.is_some() {

@@ -33,7 +33,7 @@ impl Walker {
         let ending = match &sample.user {
             _ if attribute.has_lbr_stack() => self.follow_branches(sample, space),
             Some(user) if chain.user_frames == 0 && !user.stack.is_empty() => self.unwind(sample, user, space),
-            _ if attribute.has_callchain() => chain.ending,
+            _ if attribute.has_callchain() || attribute.is_off_cpu() => chain.ending,
             _ => Ending::NotRecorded,
         };
         if let Some(device) = space.device() {

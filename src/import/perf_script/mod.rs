@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result};
 
 use super::{Context, Input, folded};
 use crate::format::detect::text::Lines;
+use crate::format::perf::NO_TIME;
 use crate::format::perf_script::{Header, Layout, Parser, Sample, Text};
 use crate::model::{DiagnosticKind, Event, EventIndex, Map, ProfileBuilder, StackMethod, Task, TaskIndex};
 use stacks::Stacks;
@@ -65,7 +66,7 @@ impl Replay {
         let stack = self.stacks.stack(text, sample, event, builder);
         let task = self.threads.task(header, builder);
         let weight = i64::try_from(header.period.unwrap_or(1)).ok().context("a period overflows a 64-bit integer")?;
-        builder.sample(stack, task, header.time_ns, weight)
+        builder.sample(stack, task, header.time_ns.filter(|&time| time < NO_TIME), weight)
     }
 
     fn event(&mut self, text: &Text, header: &Header<'_>, builder: &mut ProfileBuilder<'_>) -> Result<EventIndex> {

@@ -21,8 +21,7 @@ pub fn common_events(connection: &Connection, inputs: &[Input<'_>]) -> Result<Ve
     let mut common = profile::events(connection, first.run)?;
     for (index, input) in others.iter().enumerate() {
         let (own, before) = (profile::events(connection, input.run)?, names(&common));
-        let pairs =
-            common.into_iter().filter_map(|event| Some((own.iter().find(|own| own.name == event.name)?, event)));
+        let pairs = common.into_iter().filter_map(|event| Some((&own[counterpart(&event, &own)?], event)));
         let unite = |(own, event): (&Event, Event)| {
             let Event { name, unit, .. } = &event;
             ensure!(own.unit == *unit, "{name} is in {unit} in {}, but in {} in {}", first.name, own.unit, input.name);
@@ -40,12 +39,19 @@ pub fn common_events(connection: &Connection, inputs: &[Input<'_>]) -> Result<Ve
     Ok(common)
 }
 
+/// The position among a run's events of the one that goes into `event`.
+pub fn counterpart(event: &Event, own: &[Event]) -> Option<usize> {
+    let name = Event::counterpart(&event.name, own.iter().map(|own| own.name.as_str()))?;
+    own.iter().position(|own| own.name == name)
+}
+
 fn in_common(event: Event, other: &Event) -> Event {
     Event {
         raw_name: if event.raw_name == other.raw_name { event.raw_name } else { event.name.clone() },
         pmu: event.pmu.filter(|pmu| other.pmu.as_ref() == Some(pmu)),
         precise_ip: event.precise_ip.min(other.precise_ip),
         stack_method: if event.stack_method == other.stack_method { event.stack_method } else { StackMethod::Recorder },
+        period: event.period.filter(|_| event.period == other.period),
         ..event
     }
 }

@@ -56,8 +56,9 @@ impl Sum<'_> {
     ) -> Result<()> {
         let StoredRun { profile, modules, .. } = profile::load(connection, input.run)?;
         let scaled = |weight: i64| weight.checked_mul(input.factor).context("the weights overflow a 64-bit integer");
-        let kept = |event: &Event| common.iter().position(|kept| kept.name == event.name).map(EventIndex::new);
-        let events = profile.events.iter().map(kept).collect_vec();
+        let sources = common.iter().map(|event| plan::counterpart(event, &profile.events)).collect_vec();
+        let kept = |own: usize| sources.iter().position(|source| *source == Some(own)).map(EventIndex::new);
+        let events = (0..profile.events.len()).map(kept).collect_vec();
         self.add_diagnostics(&profile, &events);
         let tasks = profile.tasks.iter().map(|task| self.task(task, &profile)).collect_vec();
 

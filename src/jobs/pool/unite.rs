@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::rename::Renaming;
 use crate::model::facts::*;
 use crate::model::{Interner, Map, ModuleRef, Position};
-use crate::symbolize::functions::{Definition, Functions};
+use crate::symbolize::functions::{self, Definition, Functions};
 
 const OURS: usize = 0;
 const THEIRS: usize = 1;
@@ -145,7 +145,8 @@ fn add_functions(facts: &mut Facts, other: &Facts) -> Vec<FunctionIndex> {
         let Function { name, origin, decl_file, decl_line, .. } = function;
         let is_set_apart = namesakes[name] > 1 || origin.is_some() && decl_file.is_none();
         let listed_in = is_set_apart.then_some(origin.as_deref());
-        let definition = Definition { name, decl_file: decl_file.as_deref(), decl_line: *decl_line, listed_in };
+        let (decl_file, decl_column) = (decl_file.as_deref(), functions::column_in(origin.as_deref()));
+        let definition = Definition { name, decl_file, decl_line: *decl_line, decl_column, listed_in };
         table.intern(&definition, &mut facts.functions)
     };
     let numbers = other.functions.iter().map(add).collect();

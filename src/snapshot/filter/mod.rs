@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use rusqlite::Connection;
 
-pub use rules::{Choice, Filter, Pattern, number_range};
+pub use rules::{Choice, Filter, LabelTest, Pattern, number_range};
 pub use times::{TimeFile, time_range};
 
 use super::{Handle, Snapshot};

@@ -96,6 +96,9 @@ SELECT r.id, kind, module, count, message, 0 FROM diagnostics JOIN _runs r ON r.
 INSERT INTO _events
 SELECT NULL, r.id, event, raw_event, unit, pmu, precise_ip, stack_method, samples, weight FROM events JOIN _runs r ON r.name = run;
 
+INSERT INTO _event_facts
+SELECT e.id, period, is_default IS 1 FROM events JOIN _runs r ON r.name = run JOIN _events e ON e.run_id = r.id AND e.name = event;
+
 -- Each stack gets a chain of its own, under the same id.
 CREATE TEMP VIEW located_steps AS
 SELECT s.stack_id, s.step, s.depth, s.frames, l.id AS location_id

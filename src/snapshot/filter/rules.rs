@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::stage::Stage;
 use super::times::TimeFile;
-use crate::model::{Profile, Task, stable_module_name};
+use crate::model::{Profile, SampleLabel, Task, stable_module_name};
 
 #[derive(Default)]
 pub struct Filter {
@@ -16,6 +16,7 @@ pub struct Filter {
     pub tids: Choice<RangeInclusive<i64>>,
     pub processes: Choice<Pattern>,
     pub threads: Choice<Pattern>,
+    pub labels: Choice<LabelTest>,
     /// Nanoseconds since the run's start.
     pub times: Vec<Range<i64>>,
     pub time_file: Option<TimeFile>,
@@ -94,6 +95,23 @@ impl Pattern {
     }
 }
 
+/// `KEY`, or `KEY=REGEX` for the whole of a label's text or number.
+pub struct LabelTest {
+    key: String,
+    value: Option<Pattern>,
+}
+
+impl LabelTest {
+    pub fn new(text: &str) -> Result<Self> {
+        let (key, value) = text.split_once('=').map_or((text, None), |(key, value)| (key, Some(value)));
+        Ok(Self { key: key.to_owned(), value: value.map(Pattern::new).transpose()? })
+    }
+
+    fn passes(&self, label: &SampleLabel) -> bool {
+        label.key == self.key && self.value.as_ref().is_none_or(|pattern| pattern.is_all_of(&label.text()))
+    }
+}
+
 /// Reads `3`, or `0-3` with both ends included.
 pub fn number_range(text: &str) -> Result<RangeInclusive<i64>> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
@@ -113,12 +131,18 @@ impl Filter {
     }
 
     /// The first filter that a task fails.
-    pub(super) fn check_task(&self, task: &Task) -> Result<(), Stage> {
+    pub(super) fn check_task(&self, task: &Task, profile: &Profile) -> Result<(), Stage> {
         Stage::Cpu.require(self.cpus.admits_number(task.cpu))?;
         Stage::Pid.require(self.pids.admits_number(task.pid))?;
         Stage::Tid.require(self.tids.admits_number(task.tid))?;
         Stage::Process.require(self.processes.admits_name(task.process.as_deref()))?;
-        Stage::Thread.require(self.threads.admits_name(task.comm.as_deref()))
+        Stage::Thread.require(self.threads.admits_name(task.comm.as_deref()))?;
+        let labels = task.labels.map_or(&[][..], |set| &profile.label_sets[set.index()]);
+        // Tests of one key are alternatives, and those of different keys must all hold.
+        let holds = |test: &LabelTest| labels.iter().any(|label| test.passes(label));
+        let Choice { include, exclude } = &self.labels;
+        let is_included = include.iter().all(|test| include.iter().any(|other| other.key == test.key && holds(other)));
+        Stage::Label.require(is_included && !exclude.iter().any(holds))
     }
 
     /// `start_ns` is what the recording's clock read when the run began.

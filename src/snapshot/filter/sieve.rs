@@ -97,7 +97,7 @@ impl<'a> Sieve<'a> {
             focused,
             removed: frames::matching(&filter.removed, resolved),
             admitted_binaries: resolved.binaries.iter().map(|facts| filter.admits_module(&facts.module.name)).collect(),
-            task_verdicts: profile.tasks.iter().map(|task| filter.check_task(task)).collect(),
+            task_verdicts: profile.tasks.iter().map(|task| filter.check_task(task, profile)).collect(),
             tasks: vec![None; profile.tasks.len()],
             stacks: vec![None; profile.stacks.len()],
             chains: Map::default(),

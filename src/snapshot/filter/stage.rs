@@ -13,6 +13,7 @@ pub enum Stage {
     Tid,
     Process,
     Thread,
+    Label,
     Time,
     TimeFile,
     Focus,
@@ -47,6 +48,7 @@ impl Losses {
             Stage::Cpu => "ran on a chosen CPU",
             Stage::Pid | Stage::Process => "is of a chosen process",
             Stage::Tid | Stage::Thread => "is of a chosen thread",
+            Stage::Label => "has a chosen label",
             Stage::Time | Stage::TimeFile => "lies in a chosen range of time",
             Stage::Focus => "has such a function in its stack",
             Stage::Removal => "has a frame left",
@@ -73,6 +75,11 @@ impl Losses {
             Stage::Tid => numbers("tids", |task| task.tid.map(Into::into)),
             Stage::Process => names("processes", &filter.processes, |task| task.process.as_deref()),
             Stage::Thread => names("threads", &filter.threads, |task| task.comm.as_deref()),
+            Stage::Label => {
+                let labels =
+                    run.profile.label_sets.iter().flatten().map(|label| format!("{}={}", label.key, label.text()));
+                suggestion("", "labels", &labels.sorted().collect_vec())
+            }
             Stage::Time => format!("the last sample is at {:.3}s", self.end_ns? as f64 / 1e9),
             Stage::TimeFile => {
                 let start = run.profile.meta.start_ns?;

@@ -5,6 +5,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::{IS_DECODED, IS_LISTED, IS_LOOSE, form, row_id, split_row_id};
 use crate::model::facts::*;
+use crate::model::runtime::Tier;
 use crate::model::{Address, FileOffset, Interner, Position};
 use crate::store::shared;
 
@@ -59,6 +60,12 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
         })?;
     for (place, frame) in frames {
         facts.places.get_mut(place as usize).into_iter().for_each(|place| place.frames.push(frame));
+    }
+    for (id, name) in
+        reader.numbered::<(i64, String)>("id, tier FROM _location_tiers", &["id"], |row| row.try_into())?
+    {
+        let tier = Tier::ALL.into_iter().find(|tier| tier.as_str() == name);
+        facts.places.get_mut(split_row_id(id).1 as usize).into_iter().for_each(|place| place.tier = tier);
     }
     ensure!(is_consistent(&facts), "the database is damaged: the rows of {} refer to missing ones", facts.module.name);
     Ok(facts)
@@ -175,5 +182,5 @@ fn place(row: &Row<'_>) -> rusqlite::Result<Place> {
         _ => Position::Unknown,
     };
     let (address, offset) = (optional_bits(row, 3)?.map(Address), optional_bits(row, 4)?.map(FileOffset));
-    Ok(Place { position, address, offset, frames: Vec::new(), is_approximate: row.get(5)? })
+    Ok(Place { position, address, offset, frames: Vec::new(), is_approximate: row.get(5)?, tier: None })
 }

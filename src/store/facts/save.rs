@@ -111,6 +111,9 @@ impl Writer<'_> {
             ]
         });
         bulk::insert(self.connection, "_locations", locations)?;
+        let tiers = new.clone().filter_map(|(index, place)| Some(row![self.id(index), place.tier?.as_str()]));
+        // A filter writes places again with the tiers that they had, on a connection that cannot change the file.
+        bulk::insert_new(self.connection, "_location_tiers", tiers.filter(|_| self.facts.places.len() > stored))?;
         let frames = new.flat_map(|(index, place)| {
             place.frames.iter().enumerate().map(move |(level, frame)| {
                 let (file, line, column) = self.line(frame.line);

@@ -65,11 +65,13 @@ pub fn load(connection: &Connection, run: RunId) -> Result<StoredRun> {
 
 pub fn events(connection: &Connection, run: RunId) -> Result<Vec<Event>> {
     let mut events = Vec::new();
-    let select = "name, raw_name, unit, pmu, precise_ip, stack_method FROM _events WHERE run_id = ? ORDER BY id";
+    let select = "name, raw_name, unit, pmu, precise_ip, stack_method, period, is_default IS 1
+                  FROM _events LEFT JOIN _event_facts ON event_id = id WHERE run_id = ? ORDER BY id";
     each(connection, select, [run.0], |row| {
-        let (name, raw_name, unit, pmu, precise_ip, method): (_, _, _, _, _, String) = row.try_into()?;
+        let (name, raw_name, unit, pmu, precise_ip, method, period, is_default): (_, _, _, _, _, String, _, _) =
+            row.try_into()?;
         let stack_method = StackMethod::ALL.into_iter().find(|known| known.as_str() == method).context(DAMAGED)?;
-        events.push(Event { name, raw_name, unit, pmu, precise_ip, stack_method });
+        events.push(Event { name, raw_name, unit, pmu, precise_ip, stack_method, period, is_default });
         Ok(())
     })?;
     Ok(events)

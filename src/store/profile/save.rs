@@ -62,6 +62,9 @@ pub fn save_recorded(connection: &Connection, run: RunId, profile: &Profile) -> 
         ]
     });
     bulk::insert(connection, "_events", events)?;
+    let stated = event_ids(connection, run)?.into_iter().zip(&profile.events);
+    let stated = stated.filter(|(_, event)| event.period.is_some() || event.is_default);
+    bulk::insert(connection, "_event_facts", stated.map(|(id, event)| row![id, event.period, event.is_default]))?;
     let RunRanges { stacks, tasks, .. } = runs::ranges(connection, run)?;
     let rows = tasks.clone().zip(&profile.tasks).map(|(id, task)| {
         row![

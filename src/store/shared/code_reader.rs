@@ -22,7 +22,8 @@ pub fn load(connection: &Connection, module: ModuleId, chains: &mut Interner<i64
     let (mut placements, mut listed) = (connection.prepare_cached(PLACEMENTS)?, connection.prepare_cached(LISTED)?);
     let mut select_text = connection.prepare_cached("SELECT text FROM _strings WHERE id = ?")?;
     let mut text = |id: i64| select_text.query_row([id], |row| row.get::<_, String>(0)).context(DAMAGED);
-    let (mut spellings, mut names): (Map<[i64; 2], Arc<Spelling>>, Map<i64, Box<str>>) = Default::default();
+    let mut spellings: Map<[i64; 2], Arc<Spelling>> = Map::default();
+    let mut names: Map<i64, Box<str>> = Map::default();
     let mut instructions = Vec::new();
     for placement in placements.query_map([module.0], |row| row.try_into())? {
         let (start, reach, function, first_row, width, numbers): (i64, i64, i64, i64, u32, Vec<u8>) = placement?;

@@ -1,0 +1,127 @@
+//! V8's profile: each sample weighs the time since the one before.
+
+use anyhow::Result;
+
+use super::{count_dangling, positive, whole};
+use crate::format::cpuprofile::{CallFrame, Node, Profile};
+use crate::import::folded::named_module;
+use crate::model::{
+    DescribedFrame, Description, Ending, Event, EventIndex, LocationIndex, Map, ProfileBuilder, StackIndex,
+    StackMethod, Task, limits, runtime,
+};
+
+/// The states of the engine that V8 shows as if they were functions.
+const NOT_CODE: [&str; 4] = ["(root)", "(idle)", "(program)", "(garbage collector)"];
+
+pub fn replay(profile: &Profile, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+    builder.meta().format = "cpuprofile".to_owned();
+    builder.meta().start_ns = Some(0);
+    let event = builder.event(Event::plain("time", "nanoseconds", StackMethod::Recorder))?;
+    let task = builder.task(Task::default());
+    let mut tree = Tree::new(&profile.nodes, event);
+    let (mut now, mut charged_until) = (0.0, 0);
+    for (id, delta) in profile.samples.iter().zip(&profile.time_deltas) {
+        let stack = match tree.positions.get(id) {
+            Some(&node) => tree.next_stack(node, builder)?,
+            None => {
+                count_dangling(builder);
+                builder.stack_of(event, &[], Ending::Unknown)
+            }
+        };
+        // A sample that is out of order weighs nothing, as its time has been charged already.
+        now += delta;
+        let time_ns = whole(now * 1e3).max(charged_until);
+        builder.sample(stack, task, Some(time_ns.cast_unsigned()), time_ns - charged_until)?;
+        charged_until = time_ns;
+    }
+    builder.meta().timing.duration_ns = Some(charged_until).filter(|duration| *duration > 0);
+    Ok(())
+}
+
+struct Tree<'a> {
+    nodes: &'a [Node],
+    event: EventIndex,
+    /// By id.
+    positions: Map<i64, usize>,
+    parents: Vec<Option<usize>>,
+    /// Each node's location as a caller.
+    callers: Vec<Option<LocationIndex>>,
+    locations: Map<(&'a CallFrame, Option<u32>), LocationIndex>,
+    leaves: Vec<Option<Leaf>>,
+}
+
+/// V8 counts a node's samples by line, but does not say which sample fell on which. They are dealt out in that
+/// proportion, and in a scattered order so that no stretch of time gets one line's.
+struct Leaf {
+    /// For each line, the ticks up to and including its own.
+    lines: Vec<(u64, StackIndex)>,
+    tick: u64,
+    stride: u64,
+}
+
+impl<'a> Tree<'a> {
+    fn new(nodes: &'a [Node], event: EventIndex) -> Self {
+        let positions: Map<_, _> = nodes.iter().enumerate().map(|(position, node)| (node.id, position)).collect();
+        let mut parents: Vec<_> = nodes.iter().map(|node| positions.get(&node.parent?).copied()).collect();
+        for (parent, node) in nodes.iter().enumerate() {
+            node.children.iter().filter_map(|id| positions.get(id)).for_each(|&child| parents[child] = Some(parent));
+        }
+        let (callers, leaves) = (vec![None; nodes.len()], nodes.iter().map(|_| None).collect());
+        Self { nodes, event, positions, parents, callers, leaves, locations: Map::default() }
+    }
+
+    fn next_stack(&mut self, node: usize, builder: &mut ProfileBuilder<'_>) -> Result<StackIndex> {
+        let mut leaf = match self.leaves[node].take() {
+            Some(leaf) => leaf,
+            None => self.leaf(node, builder)?,
+        };
+        let stack = leaf.lines[leaf.lines.partition_point(|(end, _)| *end <= leaf.tick)].1;
+        leaf.tick = (leaf.tick + leaf.stride) % leaf.lines[leaf.lines.len() - 1].0;
+        self.leaves[node] = Some(leaf);
+        Ok(stack)
+    }
+
+    fn leaf(&mut self, node: usize, builder: &mut ProfileBuilder<'_>) -> Result<Leaf> {
+        let nodes = self.nodes;
+        let mut frames = vec![LocationIndex(0)];
+        let mut next = self.parents[node];
+        // The limit also ends a loop of parents.
+        while let Some(caller) = next.filter(|_| frames.len() <= limits::STACK_DEPTH) {
+            next = self.parents[caller];
+            if next.is_some() || nodes[caller].call_frame.function_name != NOT_CODE[0] {
+                let location = self.callers[caller].unwrap_or_else(|| self.location(caller, None, builder));
+                frames.push(*self.callers[caller].insert(location));
+            }
+        }
+        let counted = nodes[node].position_ticks.iter().filter(|line| line.ticks > 0);
+        let mut shares: Vec<_> = counted.map(|line| (positive(Some(line.line)), line.ticks)).collect();
+        shares.extend(shares.is_empty().then_some((None, 1)));
+        let (mut lines, mut ticks) = (Vec::new(), 0);
+        for (line, share) in shares {
+            frames[0] = self.location(node, line, builder);
+            ticks += u64::from(share);
+            lines.push((ticks, builder.shared_stack_of(self.event, &frames, Ending::Unknown)?));
+        }
+        // Steps that share no divisor with the number of ticks meet each tick once. The golden ratio scatters them best.
+        let has_no_divisor = |stride: &u64| {
+            std::iter::successors(Some((ticks, *stride)), |&(a, b)| Some((b, a.checked_rem(b)?))).any(|(a, _)| a == 1)
+        };
+        let stride = ((ticks as f64 * 0.618) as u64..ticks).find(has_no_divisor).unwrap_or(1);
+        Ok(Leaf { lines, tick: 0, stride })
+    }
+
+    /// Without a `line`, the cost goes to the function's first.
+    fn location(&mut self, node: usize, line: Option<u32>, builder: &mut ProfileBuilder<'_>) -> LocationIndex {
+        let frame = &self.nodes[node].call_frame;
+        *self.locations.entry((frame, line)).or_insert_with(|| {
+            let [decl_line, decl_column] =
+                [frame.line_number, frame.column_number].map(|at| positive(at?.checked_add(1)));
+            let file = Some(runtime::path_of_url(&frame.url).into_owned()).filter(|file| !file.is_empty());
+            let name = if frame.function_name.is_empty() { runtime::ANONYMOUS } else { &frame.function_name };
+            let module = builder.module(named_module(if NOT_CODE.contains(&name) { "[v8]" } else { "[javascript]" }));
+            let (name, line, decl_file) = (name.to_owned(), line.or(decl_line), file.clone());
+            let described = DescribedFrame { name, file, line, column: None, decl_file, decl_line, decl_column };
+            builder.described_location(module, Description { frames: vec![described], ..Description::default() })
+        })
+    }
+}
