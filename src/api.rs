@@ -69,7 +69,7 @@ impl Database {
     pub fn ingest(&self, profile: impl AsRef<Path>, options: &IngestOptions) -> Result<Vec<String>, Error> {
         let IngestOptions { run, commit, branch, benchmark, host, labels, replace, debug_dirs, source_dirs, no_source } =
             options.clone();
-        let naming = Naming { run, commit, branch, benchmark, host, labels, replace, cpu_ns: None };
+        let naming = Naming { run, commit, branch, benchmark, host, labels, replace, ..Naming::default() };
         let mut settings = Settings::default();
         (settings.search.debug_dirs, settings.sources.dirs, settings.sources.disabled) =
             (debug_dirs, source_dirs, no_source);

@@ -19,7 +19,7 @@ CREATE VIEW runs AS SELECT
   r.branch AS branch, -- TEXT: The branch that was measured.
   r.recorded_at AS recorded_at, -- TEXT: When it was recorded, in ISO 8601 UTC; the file's date if the profile does not say.
   r.ingested_at AS ingested_at, -- TEXT: When it was stored, in ISO 8601 UTC.
-  r.format AS format, -- TEXT: perf.data, simpleperf, perf-script, pprof, folded, jfr, cpuprofile, speedscope, firefox, callgrind, cachegrind, oprofile or gcov.
+  r.format AS format, -- TEXT: perf.data, simpleperf, perf-script, pprof, folded, jfr, cpuprofile, speedscope, firefox, callgrind, cachegrind, oprofile, gcov, perf-stat or sar.
   r.host AS host, -- TEXT: The recording machine's name.
   r.arch AS arch, -- TEXT: The recording machine's architecture.
   r.command AS command, -- TEXT: The recorder's command line.
@@ -30,7 +30,7 @@ CREATE VIEW runs AS SELECT
   (SELECT CAST(strftime('%s', r.recorded_at) AS INTEGER) UNION ALL SELECT integer FROM _types) AS recorded_unix, -- INTEGER: recorded_at in seconds since 1970.
   f.blocked_ns AS blocked_ns, -- INTEGER: The part of the wall time in which every thread slept or waited; NULL without switch records.
   f.preempted_ns AS preempted_ns, -- INTEGER: The part of the wall time that was lost to other programs; NULL without switch records.
-  f.cpu_ns AS cpu_ns, -- INTEGER: CPU time as the kernel counted it, for a run that `ab` made.
+  f.cpu_ns AS cpu_ns, -- INTEGER: CPU time as the kernel counted it, for a run that `ab` or `record` made.
   f.thinned AS thinned -- INTEGER: 1 if `thin` has dropped its samples and stacks. Its sums are whole.
 FROM _runs r
 LEFT JOIN _run_facts f ON f.run_id = r.id;

@@ -53,7 +53,7 @@ impl NamingArgs {
         }
         // `HEAD` means another commit tomorrow. Any other name is the user's own.
         let commit = commit.map(|name| name.starts_with("HEAD").then(|| git::resolve(&name)).flatten().unwrap_or(name));
-        Ok(Naming { run, commit, branch, benchmark, host, labels, replace, cpu_ns: None })
+        Ok(Naming { run, commit, branch, benchmark, host, labels, replace, ..Naming::default() })
     }
 }
 

@@ -11,7 +11,7 @@ const MOST_ADVICE: usize = 6;
 /// Doubts that are worth a warning however few samples they touch.
 const ALWAYS_SAID: &str = "'no_samples', 'partial_recording', 'lost_samples', 'dropped_samples', 'rejected_line', 'malformed_record',
     'build_id_mismatch', 'build_id_clash', 'binary_replaced', 'bad_binary', 'bad_debug_info', 'split_dwarf_missing', 'mtime_mismatch',
-    'jit_overlap', 'no_graph', 'no_off_cpu'";
+    'jit_overlap', 'no_graph', 'no_off_cpu', 'dropped_counters', 'unaligned_counters'";
 
 /// `done` says what happened to the run.
 pub fn print(snapshot: &Snapshot<'_>, run: &str, done: &str) -> Result<()> {
@@ -22,7 +22,12 @@ pub fn print(snapshot: &Snapshot<'_>, run: &str, done: &str) -> Result<()> {
         "SELECT count(*), coalesce(sum(lines), 0), coalesce(sum(lines_executed), 0) FROM coverage_files WHERE run = ?",
         [run],
     )?;
-    if files > 0 {
+    let (counters, values): (i64, i64) = snapshot
+        .one("SELECT count(DISTINCT counter), coalesce(sum(points), 0) FROM counter_totals WHERE run = ?", [run])?;
+    let counted = format!("{} values of {} counters", count(values), count(counters));
+    if events.is_empty() && files == 0 && values > 0 {
+        terminal::note(&format!("{run}: {counted}, {done}"));
+    } else if files > 0 {
         terminal::note(&format!(
             "{run}: {} of {} lines executed in {} files, {done}",
             count(executed),
@@ -39,7 +44,8 @@ pub fn print(snapshot: &Snapshot<'_>, run: &str, done: &str) -> Result<()> {
                 events.iter().take(8).map(|(event, samples)| format!("{} {event}", count(*samples))).join(", ")
             ),
         };
-        terminal::note(&format!("{run}: {} samples{listed}, {done}", count(samples)));
+        let beside = if values > counters { format!(" and {counted}") } else { String::new() };
+        terminal::note(&format!("{run}: {} samples{listed}{beside}, {done}", count(samples)));
     }
     if samples > 0 {
         print_shares(snapshot, run, samples)?;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{By, Change, Diff, DiffRequest, EditedFile, Side, benchmarks, cause, diff, table};
+use super::{By, Change, Diff, DiffRequest, EditedFile, Side, Verdict, benchmarks, cause, diff, table};
 use crate::model::{Table, Value, iso_time};
 use crate::snapshot::Snapshot;
 use crate::store::comparisons::StoredComparison;
@@ -18,6 +18,13 @@ pub struct Comparison {
     pub filters: Option<String>,
     /// What git knows to differ between the sides, build files and headers without code among it.
     pub edited_files: Vec<EditedFile>,
+}
+
+/// How much slower the head may be, in percent: its CPU and wall time, or a counter or metric.
+#[derive(Clone, Debug)]
+pub struct Limit {
+    pub counter: Option<String>,
+    pub pct: f64,
 }
 
 pub fn compare(snapshot: &Snapshot<'_>, selectors: [&str; 2], request: &DiffRequest<'_>) -> Result<Comparison> {
@@ -37,8 +44,39 @@ impl Comparison {
         (self.diffs.len() > 1).then(|| benchmarks::title(&diff.benchmark))
     }
 
-    /// Why the gate is shut, if it is: some benchmark is significantly slower by more than the limit.
-    pub fn gate(&self, limit_pct: f64) -> Result<Option<String>> {
+    /// Why the gate is shut, if it is: some benchmark is significantly slower by more than a limit.
+    pub fn gate(&self, snapshot: &Snapshot<'_>, limits: &[Limit]) -> Result<Option<String>> {
+        let mut failures = Vec::new();
+        for Limit { counter, pct } in limits {
+            let exceeding = match counter {
+                Some(counter) => self.counter_above(snapshot, counter, *pct)?,
+                None => self.time_above(*pct)?,
+            };
+            failures.extend(
+                (!exceeding.is_empty())
+                    .then(|| format!("{}, which is above the limit of {pct}%", exceeding.join(" and "))),
+            );
+        }
+        Ok((!failures.is_empty()).then(|| failures.join("; ")))
+    }
+
+    fn counter_above(&self, snapshot: &Snapshot<'_>, counter: &str, limit_pct: f64) -> Result<Vec<String>> {
+        let mut failures = Vec::new();
+        for diff in &self.diffs {
+            let counters = diff.counters(snapshot)?;
+            let (name, _, change) = counters.find(counter)?;
+            if change.verdict == Verdict::Slower && change.pct.abs() > limit_pct {
+                let (of, how) = (
+                    self.title(diff).map(|title| format!(" of {title}")),
+                    if change.pct > 0.0 { "up" } else { "down" },
+                );
+                failures.push(format!("{}{} is {how} {:.1}%", name.counter, of.unwrap_or_default(), change.pct.abs()));
+            }
+        }
+        Ok(failures)
+    }
+
+    fn time_above(&self, limit_pct: f64) -> Result<Vec<String>> {
         let passing =
             self.filters.as_ref().map(|filters| format!(" that pass the filters ({filters})")).unwrap_or_default();
         let mut failures = Vec::new();
@@ -56,15 +94,19 @@ impl Comparison {
             let exceeding = exceeding.filter(|(_, change)| change.is_slower_by_more_than(limit_pct));
             failures.extend(exceeding.map(|(what, change)| format!("{what}{of} is up {:.1}%", change.pct)));
         }
-        Ok((!failures.is_empty())
-            .then(|| format!("{}, which is above the limit of {limit_pct}%", failures.join(" and "))))
+        Ok(failures)
     }
 
     /// The rows of `comparisons` and `comparison_rows`.
     pub fn stored(&self, snapshot: &Snapshot<'_>) -> Result<Vec<StoredComparison>> {
         let stored = |found: &Diff| {
             let mut rows = Table::default();
-            for (level, by) in [("function", By::Function), ("line", By::Line)] {
+            let levels = if found.has_samples {
+                &[("function", By::Function), ("line", By::Line)][..]
+            } else {
+                &[("counter", By::Counter)]
+            };
+            for &(level, by) in levels {
                 let other =
                     (by != found.by).then(|| diff(snapshot, &DiffRequest { by, ..found.request() })).transpose()?;
                 let at_level = other.as_ref().unwrap_or(found);

@@ -1,8 +1,9 @@
 //! The cost of each piece of code in two sets of runs, with a verdict on the difference.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
+use super::counters::Counters;
 use super::measured::{Cost, Measure, Measured, Scale};
 use super::rounds::{self, Rounds};
 use super::rows::{Basis, Tallier, Tally};
@@ -23,6 +24,8 @@ pub enum By {
     Module,
     /// A call from one function to another
     Edge,
+    /// A counter of perf stat, sar or the kernel, or a metric made of those
+    Counter,
 }
 
 #[derive(Clone)]
@@ -67,12 +70,45 @@ pub struct Diff {
     pub warnings: Vec<String>,
     /// Whether the runs could be compared on total cost too.
     pub has_totals: bool,
+    /// If not, the runs have only counters, and the whole is one of those.
+    pub has_samples: bool,
 }
 
 impl Diff {
     /// What this is the answer to.
     pub fn request(&self) -> DiffRequest<'_> {
         DiffRequest { base: &self.runs[0], head: &self.runs[1], by: self.by, measure: self.measure.clone() }
+    }
+
+    /// The counters of its runs. Of `ab`'s, those that ran undisturbed.
+    pub fn counters(&self, snapshot: &Snapshot<'_>) -> Result<Counters> {
+        let paired =
+            self.rounds.as_ref().map(|all| rounds::sides(if all.solo.is_empty() { &all.shared } else { &all.solo }));
+        let [base, head] = paired.as_ref().unwrap_or(&self.runs);
+        Counters::compare(snapshot, [base, head], paired.is_some(), &self.measure)
+    }
+
+    /// The changes in percent of the number of instructions and of the cycles that each took, by counters or by samples.
+    pub fn instructions_and_speed(&self, snapshot: &Snapshot<'_>) -> Result<Option<[f64; 2]>> {
+        if self.measure.scale != Scale::Absolute {
+            return Ok(None);
+        }
+        let mean = |event: &str, runs: &[String]| -> Result<Option<f64>> {
+            let sql = "SELECT weight FROM events WHERE run = ? AND event = ?";
+            let weights: Vec<f64> =
+                runs.iter().map(|run| snapshot.column::<f64>(sql, [run, event])).flatten_ok().try_collect()?;
+            Ok((weights.len() == runs.len())
+                .then(|| weights.iter().sum::<f64>() / runs.len() as f64)
+                .filter(|mean| *mean > 0.0))
+        };
+        let ratio = |event| {
+            anyhow::Ok(mean(event, &self.runs[1])?.zip(mean(event, &self.runs[0])?).map(|(head, base)| head / base))
+        };
+        let sampled = ratio("instructions")?.zip(ratio("cycles")?).map(|(work, cycles)| [work, cycles / work]);
+        Ok(self
+            .counters(snapshot)?
+            .instructions_and_speed()
+            .or(sampled.map(|ratios| ratios.map(|ratio| 100.0 * (ratio - 1.0)))))
     }
 
     /// The larger of the significant slowdowns in percent, or else a number below zero. It puts benchmarks in order.
@@ -98,6 +134,49 @@ impl Diff {
 }
 
 pub fn diff(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff> {
+    let has_only_counters = Selection::new(snapshot, [request.base, request.head].concat())?.has_only_counters();
+    let mut found = if has_only_counters { of_counters(snapshot, request)? } else { of_samples(snapshot, request)? };
+    if found.by == By::Counter {
+        found.rows = found.counters(snapshot)?.rows();
+        ensure!(!found.rows.is_empty(), "the runs have no counter in common; `record` and `ingest --into` add some");
+    }
+    Ok(found)
+}
+
+fn of_counters(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff> {
+    let DiffRequest { base, head, by, measure } = request.clone();
+    ensure!(
+        matches!(by, By::Counter | By::Function),
+        "some of the runs have counters and no samples; compare them --by counter"
+    );
+    let counters = Counters::compare(snapshot, [base, head], false, &measure)?;
+    let (name, [base_total, head_total], whole) = counters.leading(measure.event.as_deref())?;
+    Ok(Diff {
+        runs: [base.to_vec(), head.to_vec()],
+        commits: [shared_commit(snapshot, base)?, shared_commit(snapshot, head)?],
+        by: By::Counter,
+        benchmark: snapshot.benchmark(&head[head.len() - 1])?,
+        event: name.counter.clone(),
+        unit: name.unit.clone(),
+        wall: counters
+            .find("wall_time")
+            .ok()
+            .filter(|(wall, ..)| *wall != name && name.unit != "percent")
+            .map(|(.., change)| change),
+        measure,
+        base_total,
+        head_total,
+        whole,
+        rounds: None,
+        machine_factor: None,
+        rows: Vec::new(),
+        warnings: Vec::new(),
+        has_totals: false,
+        has_samples: false,
+    })
+}
+
+fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff> {
     let rounds = Rounds::find(snapshot, [request.base, request.head])?;
     let paired_runs = rounds.as_ref().map(|rounds| runs_for_rows(snapshot, rounds, &request.measure)).transpose()?;
     let [base, head] = paired_runs.as_ref().map_or([request.base, request.head], |[base, head]| [base, head]);
@@ -166,6 +245,7 @@ pub fn diff(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff> 
         rows,
         warnings,
         has_totals: measured.has_totals,
+        has_samples: true,
     })
 }
 

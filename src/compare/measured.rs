@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::snapshot::{EXECUTIONS, Kind, Selection, Snapshot};
 
 /// How far the machine's speed may differ between batches, as a fraction.
-const USUAL_DRIFT: f64 = 0.35;
+pub const USUAL_DRIFT: f64 = 0.35;
 /// Weights that are all multiples of a number this large are periods, and not counts of samples.
 const SHORTEST_PERIOD: i64 = 10_000;
 const LONGEST_PERIOD: i64 = 10_101_010;
@@ -175,7 +175,7 @@ impl<'a> Measured<'a> {
 }
 
 /// Whether an event counts the work that was done, which is the same however fast the machine is.
-fn counts_work(event: &str, unit: &str) -> bool {
+pub fn counts_work(event: &str, unit: &str) -> bool {
     let event = event.rsplit('/').next().unwrap_or(event);
     matches!(unit, "instructions" | "bytes" | EXECUTIONS)
         || matches!(event, "branches" | "page-faults" | "minor-faults")
@@ -251,7 +251,7 @@ fn period(snapshot: &Snapshot<'_>, run: &str, event: &str) -> Result<f64> {
     Ok(if divisor < SHORTEST_PERIOD { 1.0 } else { divisor.min(LONGEST_PERIOD) as f64 })
 }
 
-fn factor(snapshot: &Snapshot<'_>, run: &str, total: f64, scale: &Scale) -> Result<f64> {
+pub fn factor(snapshot: &Snapshot<'_>, run: &str, total: f64, scale: &Scale) -> Result<f64> {
     match scale {
         Scale::Absolute => Ok(1.0),
         Scale::Share => {

@@ -7,6 +7,7 @@
 mod benchmarks;
 mod cause;
 mod comparison;
+pub mod counters;
 mod diff;
 pub mod history;
 mod identity;
@@ -22,7 +23,7 @@ mod warnings;
 mod whole;
 
 pub use cause::{CHECKOUT, Cause, EditedFile, cause};
-pub use comparison::{Comparison, compare};
+pub use comparison::{Comparison, Limit, compare};
 pub use diff::{By, Diff, DiffRequest, diff};
 pub use measured::{Cost, Measure, Scale, UnitsDiffer};
 pub use pairing::{Operation, pair_instructions, pair_lines};

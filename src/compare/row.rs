@@ -91,6 +91,9 @@ pub struct DiffRow {
     pub operands: Option<String>,
     pub caller_module: Option<String>,
     pub caller: Option<String>,
+    /// For a counter, whose source and name are in `module` and `function`.
+    pub scope: Option<String>,
+    pub unit: Option<String>,
 }
 
 impl DiffRow {

@@ -42,9 +42,16 @@ const EDGE: &[Column] = &[
     ("callee_module", Text, |_, row| row.module.as_str().into()),
     ("callee", Text, |_, row| row.function.as_str().into()),
 ];
+const COUNTER: &[Column] = &[
+    ("counter", Text, |_, row| row.function.as_str().into()),
+    ("scope", Text, |_, row| row.scope.clone().into()),
+    ("unit", Text, |_, row| row.unit.clone().into()),
+];
 const LAST: &[Column] = &[
     ("net_delta", Real, |_, row| weight(row.net_delta)),
-    ("net_total_pct", Real, |diff, row| Some(diff.percent_of_base(row.net_delta)).filter(|it| it.is_finite()).into()),
+    ("net_total_pct", Real, |diff, row| {
+        Some(diff.percent_of_base(row.net_delta)).filter(|it| it.is_finite() && diff.by != By::Counter).into()
+    }),
     ("base_module", Text, |_, row| row.base_module.clone().into()),
     ("base_function", Text, |_, row| row.base_function.clone().into()),
     ("benchmark", Text, |diff, _| diff.benchmark.clone().into()),
@@ -55,6 +62,7 @@ fn columns_by(by: By) -> impl Iterator<Item = &'static Column> + Clone {
         By::Line => [LINE, &[]],
         By::Instruction => [LINE, INSTRUCTION],
         By::Edge => [EDGE, &[]],
+        By::Counter => [COUNTER, &[]],
         By::Function | By::Inline | By::Module => [&[], &[]],
     };
     JUDGEMENT.iter().chain(own.into_iter().flatten()).chain(LAST)

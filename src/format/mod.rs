@@ -13,6 +13,8 @@ pub mod json;
 pub mod oprofile;
 pub mod perf;
 pub mod perf_script;
+pub mod perf_stat;
 pub mod pprof;
+pub mod sar;
 pub mod simpleperf;
 pub mod speedscope;

@@ -1,6 +1,7 @@
 //! Replays a recording's records into the profile model.
 
 mod callgrind;
+pub mod counters;
 mod folded;
 mod folder;
 pub mod input;
@@ -51,6 +52,6 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         Format::Jfr => jfr::read(input, context, builder),
         Format::Json => json::read(input, context, builder),
         Format::Callgrind => callgrind::read(input, context, builder),
-        Format::Gcov | Format::Database => bail!("holds no samples"),
+        Format::Gcov | Format::Database | Format::Counters(_) => bail!("holds no samples"),
     }
 }

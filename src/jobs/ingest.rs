@@ -6,16 +6,16 @@ use std::sync::mpsc;
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::Connection;
 
-use super::{CommitTexts, coverage, derive, pool, refresh};
+use super::{CommitTexts, counters, coverage, derive, pool, refresh};
 use crate::binary::sources::{SourceFinder, SourcePaths};
 use crate::binary::{Locator, SearchPaths};
 use crate::format::detect::Format;
 use crate::import::{self, input::Input};
 use crate::model::facts::EpmScope;
-use crate::model::{Diagnostic, DiagnosticKind, Profile, ProfileBuilder, Sample};
+use crate::model::{Diagnostic, DiagnosticKind, Profile, ProfileBuilder, Sample, Usage};
 use crate::store::profile::{self, SampleWriter};
 use crate::store::runs::{self, RunId, RunIdentity};
-use crate::store::{Database, commits, modules, remove};
+use crate::store::{self, Database, commits, modules, remove};
 
 const BATCHES_IN_FLIGHT: usize = 32;
 const DIGEST_DIGITS_IN_NAME: usize = 12;
@@ -30,8 +30,18 @@ pub struct Naming {
     pub host: Option<String>,
     pub labels: Vec<(String, String)>,
     pub replace: bool,
+    /// The stored runs that a file of counters is to join.
+    pub into: Option<String>,
     /// Known only to whoever ran the program.
-    pub cpu_ns: Option<i64>,
+    pub usage: Option<Usage>,
+    pub side_counters: Vec<SideCounters>,
+}
+
+/// A file of counters that was collected beside a profile, and when that started if the file does not say it exactly.
+#[derive(Clone, Debug)]
+pub struct SideCounters {
+    pub file: std::path::PathBuf,
+    pub started: Option<jiff::Timestamp>,
 }
 
 impl Naming {
@@ -39,7 +49,10 @@ impl Naming {
     pub(super) fn apply(&self, connection: &Connection, run: RunId) -> Result<()> {
         let mut meta = runs::metadata(connection, run)?;
         (meta.benchmark, meta.host) = (self.benchmark.clone().or(meta.benchmark), self.host.clone().or(meta.host));
-        meta.timing.cpu_ns = self.cpu_ns.or(meta.timing.cpu_ns);
+        if let Some(usage) = self.usage {
+            meta.timing.cpu_ns = Some(usage.cpu_ns());
+            store::counters::add_totals(connection, run, usage.counters(meta.timing.duration_ns))?;
+        }
         runs::set_metadata(connection, run, &meta)
     }
 }
@@ -57,6 +70,7 @@ pub struct Settings {
     pub sources: SourcePaths,
     pub epm: EpmScope,
     pub off_cpu: import::OffCpuTime,
+    pub locale: import::counters::Locale,
     pub simpleperf: import::simpleperf::Options,
 }
 
@@ -80,16 +94,32 @@ pub fn ingest(
     settings: &Settings,
     progress: &(dyn Fn(Progress) + Sync),
 ) -> Result<Vec<Outcome>> {
+    let is_counters = matches!(input.format, Format::Counters(_));
+    ensure!(is_counters || naming.into.is_none(), "is a profile, and --into takes only counters of perf stat or sar");
     if input.format == Format::Database {
         return pool::ingest(database, input, naming, settings);
     }
-    let outcome = super::write(database, settings.commit_texts(), |connection| {
-        add_profile(connection, input, naming, settings, progress)
-    })?;
-    Ok(vec![outcome])
+    super::write(database, settings.commit_texts(), |connection| match (input.format, &naming.into) {
+        (Format::Counters(format), Some(selector)) => {
+            let joined = counters::join(connection, (input, format), selector, naming, settings, None)?;
+            Ok(joined.into_iter().map(Outcome::Added).collect())
+        }
+        (Format::Counters(format), None) => counters::add_runs(connection, input, format, naming, settings),
+        _ => {
+            let outcome @ (Outcome::Added(run) | Outcome::AlreadyThere(run)) =
+                &add_profile(connection, input, naming, settings, progress)?;
+            for SideCounters { file, started } in &naming.side_counters {
+                let side = Input::open(file).with_context(|| file.display().to_string())?;
+                let Format::Counters(format) = side.format else { bail!("{} holds no counters", file.display()) };
+                counters::join(connection, (&side, format), run, &Naming::default(), settings, *started)
+                    .with_context(|| file.display().to_string())?;
+            }
+            Ok(vec![outcome.clone()])
+        }
+    })
 }
 
-/// The same within a transaction, for anything but a database.
+/// The same within a transaction, for anything but a database or counters.
 pub fn add_profile(
     connection: &Connection,
     input: &Input,
@@ -177,6 +207,10 @@ pub fn write_profile(
     Ok(profile)
 }
 
+pub fn run_name(naming: &Naming, stem: &str, digest: &str) -> String {
+    naming.run.clone().unwrap_or_else(|| format!("{stem}-{}", &digest[..DIGEST_DIGITS_IN_NAME]))
+}
+
 /// Names a run and has `fill` write it.
 pub fn add_run(
     connection: &Connection,
@@ -185,7 +219,7 @@ pub fn add_run(
     digest: &str,
     fill: impl FnOnce(RunId) -> Result<()>,
 ) -> Result<Outcome> {
-    let name = naming.run.clone().unwrap_or_else(|| format!("{stem}-{}", &digest[..DIGEST_DIGITS_IN_NAME]));
+    let name = run_name(naming, stem, digest);
     ensure!(!name.trim().is_empty(), "a run's name cannot be empty");
     let taken = runs::find(connection, &name)?;
     match &taken {

@@ -1,5 +1,6 @@
 //! The jobs that write runs: each is one transaction over `import`, `symbolize` and `store`.
 
+mod counters;
 pub mod coverage;
 pub mod derive;
 pub mod ingest;

@@ -92,7 +92,7 @@ pub fn measure(
         let [base, head] = runner.round(number, cores, call_graph)?;
         let timing = |recording: &Recording| {
             let timing = if cores == Cores::All { inspector.read(recording)?.meta.timing } else { Timing::default() };
-            anyhow::Ok(Timing { cpu_ns: Some(recording.cpu_ns), ..timing })
+            anyhow::Ok(Timing { cpu_ns: Some(recording.usage.cpu_ns()), ..timing })
         };
         tracker.timings.add(cores, [timing(&base)?, timing(&head)?]);
         tracker.spent[cores as usize] += began.elapsed();

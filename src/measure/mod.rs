@@ -5,8 +5,11 @@ mod cache;
 pub mod checkout;
 mod group;
 pub mod perf;
+pub mod recorder;
 mod round;
+mod side_counters;
 pub mod store;
+mod usage;
 
 pub use round::Program;
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Output, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, bail};
 
@@ -46,7 +46,8 @@ impl Perf {
         bail!(explain(&refusal))
     }
 
-    fn command(&self, file: &Path) -> Command {
+    /// The program is to follow. perf ends as that did.
+    pub fn command(&self, file: &Path) -> Command {
         let mut command = Command::new("perf");
         command.arg("record").args(&self.flags).arg("-o").arg(file).arg("--");
         command
@@ -58,11 +59,6 @@ impl Perf {
         let rest = ["-p", &pid, "--", "sh", "-c", "echo; read _"].map(OsString::from);
         ["record".into(), "-o".into(), file.into()].into_iter().chain(flags).chain(rest).collect()
     }
-
-    /// perf ends as the program did.
-    pub fn record(&self, program: &[OsString], file: &Path) -> Result<ExitStatus> {
-        self.command(file).args(program).status().context("cannot run perf")
-    }
 }
 
 /// Most virtual machines have none.
@@ -72,7 +68,7 @@ fn has_counters() -> Result<bool> {
     Ok(String::from_utf8_lossy(&counted.stderr).lines().any(is_count))
 }
 
-fn output(command: &mut Command) -> Result<Output> {
+pub fn output(command: &mut Command) -> Result<Output> {
     match command.stdin(Stdio::null()).output() {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!(
             "perf is not installed; it is the package linux-perf on Debian, linux-tools-generic on Ubuntu, and perf elsewhere"

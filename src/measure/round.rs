@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::{Read, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Sender};
@@ -15,8 +14,9 @@ use super::Failed;
 use super::cache::Folder;
 use super::group::Group;
 use super::perf::{self, Perf};
+use super::usage::{self, Subject};
 use crate::compare::rounds::Cores;
-use crate::model::interrupt;
+use crate::model::{Usage, interrupt};
 
 /// Waits for a line, so that perf can attach first and both programs start together.
 const GATE: &str = r#"read _ && exec "$@" </dev/null"#;
@@ -36,8 +36,7 @@ pub struct Program {
 #[derive(Clone, Default)]
 pub struct Recording {
     pub file: PathBuf,
-    /// Of the program and the children that it waited for, as the kernel counted it.
-    pub cpu_ns: i64,
+    pub usage: Usage,
 }
 
 pub struct Runner<'a> {
@@ -48,15 +47,15 @@ pub struct Runner<'a> {
     pub patience: Duration,
 }
 
-/// A process has ended: which side's, unless it only kept the other company, and its CPU time.
-type Ended = (Option<usize>, ExitStatus, i64);
+/// A process has ended: which side's, unless it only kept the other company, and what it used.
+type Ended = (Option<usize>, ExitStatus, Usage);
 
 impl Runner<'_> {
     /// `number` names the files, and varies the order and the core. `call_graph` is perf's flag of that name.
     pub fn round(&self, number: usize, cores: Cores, call_graph: &str) -> Result<[Recording; 2]> {
         let mut recordings = [0, 1].map(|side| Recording {
             file: self.folder.join(&format!("{number}-{}-{side}.data", cores.name())),
-            cpu_ns: 0,
+            usage: Usage::default(),
         });
         let (order, flags) = ([number % 2, 1 - number % 2], ["--call-graph", call_graph]);
         if cores == Cores::Shared {
@@ -114,8 +113,8 @@ impl Runner<'_> {
                         &self.log(side),
                     ));
                 }
-                Ok((Some(side), _, cpu_ns)) => {
-                    recordings[side].cpu_ns = cpu_ns;
+                Ok((Some(side), _, usage)) => {
+                    recordings[side].usage = usage;
                     running.retain(|other| *other != side);
                     company = Some((side, start.elapsed() + GRACE.0.max(start.elapsed().mul_f64(GRACE.1))));
                 }
@@ -164,14 +163,8 @@ impl Runner<'_> {
 fn release(mut program: Child, side: Option<usize>, sender: Sender<Ended>) -> Result<()> {
     program.stdin.take().context("a gate has an input")?.write_all(b"\n")?;
     std::thread::spawn(move || {
-        // SAFETY: all zeros is a valid `rusage`, and `wait4` only writes to the two places that it is given.
-        let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
-        while unsafe { libc::wait4(program.id().cast_signed(), &mut status, 0, &mut usage) } < 0
-            && std::io::Error::last_os_error().kind() == std::io::ErrorKind::Interrupted
-        {}
-        let cpu_ns =
-            [usage.ru_utime, usage.ru_stime].iter().map(|time| time.tv_sec * 1_000_000_000 + time.tv_usec * 1000).sum();
-        sender.send((side, ExitStatus::from_raw(status), cpu_ns))
+        let (status, usage) = usage::wait(program, Subject::Process);
+        sender.send((side, status, usage))
     });
     Ok(())
 }

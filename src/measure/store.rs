@@ -72,7 +72,7 @@ pub fn store(
                     (CORES, cores.name().to_owned()),
                 ];
                 naming.labels.extend(labels.map(|(key, value)| (key.to_owned(), value)));
-                (naming.run, naming.cpu_ns) = (Some(run.clone()), Some(recording.cpu_ns));
+                (naming.run, naming.usage) = (Some(run.clone()), Some(recording.usage));
                 ingest::add_profile(
                     connection,
                     &Input::open(&recording.file)?,

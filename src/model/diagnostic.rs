@@ -37,6 +37,8 @@ pub enum DiagnosticKind {
     SourceNewer,
     NoOffCpu,
     NoGraph,
+    DroppedCounters,
+    UnalignedCounters,
 }
 
 impl DiagnosticKind {

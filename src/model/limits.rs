@@ -25,6 +25,11 @@ pub const CALLER_FRAMES: usize = 200_000_000;
 /// Inlined calls at one address.
 pub const INLINE_DEPTH: usize = 1024;
 pub const EVENTS: usize = 4096;
+/// Counters of one run, each scope apart.
+pub const COUNTER_SERIES: usize = 1_000_000;
+pub const COUNTER_INTERVALS: usize = 4_000_000;
+/// Reports in one file of counters, each of which becomes a run.
+pub const COUNTER_REPORTS: usize = 10_000;
 pub const ARCHIVE_ENTRIES: usize = 1_000_000;
 /// Layers of compression and archives around a profile.
 pub const NESTING: usize = 4;

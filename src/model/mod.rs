@@ -5,6 +5,7 @@ mod benchmark;
 mod build_id;
 mod builder;
 mod cancellation;
+pub mod counters;
 mod diagnostic;
 mod event;
 pub mod facts;
@@ -16,6 +17,7 @@ mod profile;
 pub mod runtime;
 mod suggest;
 pub mod sums;
+mod usage;
 mod value;
 
 pub use address::{Address, FileOffset, ReturnAddress, RuntimeAddress};
@@ -29,6 +31,7 @@ pub use label::FunctionLabel;
 pub use module::{JitCode, JitLine, ModuleKind, ModuleRef, stable_module_name};
 pub use profile::*;
 pub use suggest::suggestion;
+pub use usage::Usage;
 pub use value::{RowSink, Table, Value};
 
 /// A hash map for keys that need no defence beyond a random seed.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use super::{Address, Diagnostic, Event, FileOffset, Map, ModuleRef, index_type, runtime};
+use super::{Address, Diagnostic, Event, FileOffset, Map, ModuleRef, counters, index_type, runtime};
 
 index_type!(EventIndex, ModuleIndex, LocationIndex, ChainIndex, StackIndex, TaskIndex, LabelSetIndex);
 
@@ -67,6 +67,10 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    pub fn has_only_counters(&self) -> bool {
+        [counters::PERF_STAT, counters::SAR].contains(&self.format.as_str())
+    }
+
     /// Whether it is a histogram whose calls each come with all the cost below them, so that totals can be added up.
     pub fn has_call_costs(&self) -> bool {
         self.format == "callgrind"

@@ -66,7 +66,7 @@ impl Reader {
     fn lacking(&self, relations: &[&'static Relation]) -> Result<Vec<(&'static Relation, Table)>> {
         let is_database = self.snapshot.remote().is_none();
         let is_lacking = |relation: &&&Relation| match relation.name {
-            "runs" => true,
+            "runs" | "events" | "tier_costs" | "counters" | "counter_totals" | "run_metrics" => true,
             "source_files" | "coverage_files" | "compilers" => is_database,
             _ => matches!(relation.owner(), Owner::History | Owner::Comparison),
         };

@@ -2,6 +2,7 @@
 
 pub mod callgraph;
 mod cost;
+pub mod counters;
 pub mod flame;
 pub mod html;
 pub mod listing;

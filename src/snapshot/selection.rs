@@ -8,7 +8,7 @@ use rusqlite::{Row, ToSql};
 
 use super::Snapshot;
 use crate::engine::text;
-use crate::model::{Event, StackMethod, suggestion};
+use crate::model::{Event, StackMethod, counters, suggestion};
 
 /// The event and unit of gcov runs, which have none of their own.
 pub const EXECUTIONS: &str = "executions";
@@ -105,6 +105,11 @@ impl<'a> Selection<'a> {
         self.snapshot.require_stacks(&self.runs)
     }
 
+    /// Whether some run came from a file of counters.
+    pub fn has_only_counters(&self) -> bool {
+        self.formats.iter().any(|format| [counters::PERF_STAT, counters::SAR].contains(&format.as_str()))
+    }
+
     pub fn is_of_one_kind(&self) -> bool {
         self.formats.iter().map(|format| Kind::of_format(format)).all_equal()
     }
@@ -183,6 +188,7 @@ impl<'a> Selection<'a> {
             let hint = || format!("run {last} has no event {wanted}; {}", suggestion(wanted, "events", &common));
             common = vec![found.with_context(hint)?.to_owned()];
         }
+        ensure!(!self.has_only_counters(), "run {last} has counters and no samples; `pipa-db counters` shows them");
         ensure!(!common.is_empty(), "run {last} has no events");
         for (run, own) in self.runs.iter().zip(events) {
             let before = common.join(", ");

@@ -7,6 +7,7 @@ pub mod check;
 pub mod commits;
 pub mod comparisons;
 pub mod copy;
+pub mod counters;
 pub mod coverage;
 mod database;
 pub mod facts;

@@ -59,9 +59,12 @@ pub fn insert(connection: &Connection, identity: &RunIdentity) -> Result<RunId> 
         params![identity.name, identity.digest, identity.commit, identity.branch, time_of_ingest(connection)?],
     )?;
     let run = RunId(connection.last_insert_rowid());
-    let labels = identity.labels.iter().map(|(key, value)| row![run.0, key.as_str(), value.as_str()]);
-    bulk::replace(connection, "_labels", labels)?;
+    add_labels(connection, run, &identity.labels)?;
     Ok(run)
+}
+
+pub fn add_labels(connection: &Connection, run: RunId, labels: &[(String, String)]) -> Result<()> {
+    bulk::replace(connection, "_labels", labels.iter().map(|(key, value)| row![run.0, key.as_str(), value.as_str()]))
 }
 
 /// Now, unless another run has this millisecond already: runs are ordered by this time, in datasets too.

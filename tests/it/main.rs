@@ -1,12 +1,14 @@
 //! The program, driven as a user drives it.
 
 mod compare;
+mod counters;
 mod coverage;
 mod fleet;
 mod formats;
 mod ingest;
 mod query;
 mod release;
+mod runtimes;
 mod storage;
 mod support;
 mod views;

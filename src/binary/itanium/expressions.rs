@@ -172,7 +172,7 @@ impl Parser<'_> {
         if !self.eat("sr") {
             return self.base_name();
         }
-        let is_nested = self.eat("N");
+        let is_nested = !self.has_typed_scopes && self.eat("N");
         let mut scopes = Vec::new();
         // GCC writes a whole type where the ABI has a list of scopes.
         if !self.starts_with_digit() {

@@ -19,9 +19,12 @@ pub fn demangle(symbol: &str) -> Option<String> {
             demangle(Some(outer).filter(|outer| outer.starts_with("_Z"))?)?
         ));
     }
-    let mut parser = Parser { rest: symbol.strip_prefix("_Z").filter(|rest| rest.is_ascii())?, ..Parser::default() };
-    let tree = parser.encoding()?;
-    parser.rest.is_empty().then(|| tree::print(&tree))?
+    let rest = symbol.strip_prefix("_Z").filter(|rest| rest.is_ascii())?;
+    [false, true].into_iter().find_map(|has_typed_scopes| {
+        let mut parser = Parser { rest, has_typed_scopes, ..Parser::default() };
+        let tree = parser.encoding().filter(|_| parser.rest.is_empty())?;
+        tree::print(&tree, &parser.template_arguments)
+    })
 }
 
 #[derive(Default)]
@@ -32,6 +35,10 @@ struct Parser<'a> {
     /// What `T_`, `T0_` and so on stand for.
     template_arguments: Vec<Tree>,
     depth: usize,
+    /// Whether a lambda's parameters are being read, in which `T_` is its own `auto`.
+    is_in_closure: bool,
+    /// Whether the scopes of dependent names are written as types, as GCC does against the ABI.
+    has_typed_scopes: bool,
 }
 
 impl<'a> Parser<'a> {

@@ -192,7 +192,11 @@ impl Parser<'_> {
         if self.starts(&["C", "D", "I"]) {
             facts.class = last_name(&known).unwrap_or_default();
         }
-        Some(if let Node::Parameter(index, _) = known.node() { self.parameter(*index) } else { known })
+        Some(if let Node::Parameter(index, _) | Node::Unbound(index) = known.node() {
+            self.parameter(*index)
+        } else {
+            known
+        })
     }
 
     pub(super) fn source_name(&mut self) -> Option<&str> {
@@ -266,8 +270,7 @@ impl Parser<'_> {
     }
 
     fn closure(&mut self) -> Option<Tree> {
-        // In a lambda's parameters, `T_` is the lambda's own `auto`.
-        let outer_arguments = std::mem::take(&mut self.template_arguments);
+        let was_in_closure = std::mem::replace(&mut self.is_in_closure, true);
         while self.starts_parameter_declaration() {
             self.parameter_declaration()?;
         }
@@ -278,7 +281,7 @@ impl Parser<'_> {
         }
         self.skip_constraint()?;
         self.expect("E")?;
-        self.template_arguments = outer_arguments;
+        self.is_in_closure = was_in_closure;
         Some(tree!["{lambda(", Node::List(parameters), format!(")#{}}}", self.index(10)?.checked_add(1)?)])
     }
 

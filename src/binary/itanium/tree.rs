@@ -27,6 +27,8 @@ pub enum Node {
     Split(Tree, Tree),
     /// A template's parameter. A later reference to it means the parameter of whichever template is current then.
     Parameter(usize, Tree),
+    /// One that came before its argument, as in a constraint or the type of a conversion.
+    Unbound(usize),
 }
 
 impl Tree {
@@ -42,7 +44,7 @@ impl Tree {
 impl From<Node> for Tree {
     fn from(node: Node) -> Self {
         let below = match &node {
-            Node::Text(_) => 0,
+            Node::Text(_) | Node::Unbound(_) => 0,
             Node::Sequence(parts) | Node::List(parts) | Node::Pack(parts) => {
                 parts.iter().map(Self::height).max().unwrap_or(0)
             }
@@ -71,14 +73,17 @@ macro_rules! tree {
 }
 pub(super) use tree;
 
-/// `None` if the text would be longer than a name may be.
-pub fn print(tree: &Tree) -> Option<String> {
-    let mut printer = Printer { text: String::new(), steps: 16 * limits::NAME, pack: None };
+/// `arguments` are those of the function. `None` if the text would be longer than a name may be.
+pub fn print(tree: &Tree, arguments: &[Tree]) -> Option<String> {
+    let mut printer = Printer { text: String::new(), steps: 16 * limits::NAME, pack: None, arguments, depth: 0 };
     printer.whole(tree)?;
     Some(printer.text)
 }
 
-struct Printer {
+struct Printer<'t> {
+    arguments: &'t [Tree],
+    /// An argument may hold its own parameter, so a tree's height does not bound this.
+    depth: usize,
     text: String,
     /// How many more nodes may be visited. Parts are shared, so a short name can hold countless empty ones.
     steps: usize,
@@ -86,7 +91,7 @@ struct Printer {
     pack: Option<(usize, Option<usize>)>,
 }
 
-impl Printer {
+impl<'t> Printer<'t> {
     fn push(&mut self, text: &str) -> Option<()> {
         if text == ">" && self.text.ends_with('>') || text == "<" && self.text.ends_with('<') {
             self.text.push(' ');
@@ -95,27 +100,39 @@ impl Printer {
         (self.text.len() <= limits::NAME).then_some(())
     }
 
-    fn whole(&mut self, tree: &Tree) -> Option<()> {
+    fn whole(&mut self, tree: &'t Tree) -> Option<()> {
         self.left(tree)?;
         self.right(tree)
     }
 
     /// What a parameter or, within an expansion, a pack stands for.
-    fn resolved<'t>(&mut self, tree: &'t Tree) -> Option<&'t Node> {
-        match (tree.node(), &mut self.pack) {
-            (Node::Parameter(_, argument), Some((at, length))) => {
-                let Node::Pack(items) = argument.node() else { return self.resolved(argument) };
-                length.get_or_insert(items.len());
-                let item = items.get(*at)?;
-                self.resolved(item)
-            }
-            (Node::Parameter(_, argument), _) => self.resolved(argument),
-            (node, _) => Some(node),
+    fn resolved(&mut self, mut tree: &'t Tree) -> Option<&'t Node> {
+        loop {
+            self.steps = self.steps.checked_sub(1)?;
+            let argument = match tree.node() {
+                Node::Parameter(_, argument) => argument,
+                Node::Unbound(index) if *index < self.arguments.len() => &self.arguments[*index],
+                node => return Some(node),
+            };
+            tree = match (argument.node(), &mut self.pack) {
+                (Node::Pack(items), Some((at, length))) => {
+                    length.get_or_insert(items.len());
+                    items.get(*at)?
+                }
+                _ => argument,
+            };
         }
     }
 
+    fn deeper(&mut self, print: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        self.depth += 1;
+        (self.depth <= 4 * super::DEEPEST && self.steps > 0).then(|| print(self))??;
+        self.depth -= 1;
+        Some(())
+    }
+
     /// The type that a pointer points to, and its mark. References to references collapse.
-    fn pointee<'t>(&mut self, mut to: &'t Tree, mut mark: &'t Tree) -> (&'t Tree, &'t Tree) {
+    fn pointee(&mut self, mut to: &'t Tree, mut mark: &'t Tree) -> (&'t Tree, &'t Tree) {
         let reference = |mark: &'t Tree| {
             if let Node::Text(text) = mark.node() { text.starts_with('&').then_some(text.len()) } else { None }
         };
@@ -127,15 +144,24 @@ impl Printer {
         (to, mark)
     }
 
-    fn is_split(&mut self, tree: &Tree) -> bool {
-        match self.resolved(tree) {
-            Some(Node::Qualified(inner, _)) => self.is_split(inner),
-            node => matches!(node, Some(Node::Split(..))),
+    fn is_split(&mut self, mut tree: &'t Tree) -> bool {
+        loop {
+            match self.resolved(tree) {
+                Some(Node::Qualified(inner, _)) => tree = inner,
+                node => return matches!(node, Some(Node::Split(..))),
+            }
         }
     }
 
-    fn left(&mut self, tree: &Tree) -> Option<()> {
-        self.steps = self.steps.checked_sub(1)?;
+    fn left(&mut self, tree: &'t Tree) -> Option<()> {
+        self.deeper(|printer| printer.left_part(tree))
+    }
+
+    fn right(&mut self, tree: &'t Tree) -> Option<()> {
+        self.deeper(|printer| printer.right_part(tree))
+    }
+
+    fn left_part(&mut self, tree: &'t Tree) -> Option<()> {
         let Some(node) = self.resolved(tree) else { return Some(()) };
         match node {
             Node::Text(text) => self.push(text),
@@ -166,11 +192,11 @@ impl Printer {
                 self.left(before)?;
                 if self.text.ends_with(' ') { Some(()) } else { self.push(" ") }
             }
-            Node::Parameter(..) => Some(()),
+            Node::Parameter(..) | Node::Unbound(_) => self.push("auto"),
         }
     }
 
-    fn right(&mut self, tree: &Tree) -> Option<()> {
+    fn right_part(&mut self, tree: &'t Tree) -> Option<()> {
         match self.resolved(tree) {
             Some(Node::Pointer(to, mark)) => {
                 let (to, _) = self.pointee(to, mark);
@@ -188,7 +214,7 @@ impl Printer {
     }
 
     /// An item of the list whose text begins at `start`. One that is empty gets no comma.
-    fn item(&mut self, start: usize, item: &Tree) -> Option<()> {
+    fn item(&mut self, start: usize, item: &'t Tree) -> Option<()> {
         let before = self.text.len();
         self.push(if before > start { ", " } else { "" })?;
         let after_comma = self.text.len();
@@ -197,7 +223,7 @@ impl Printer {
         Some(())
     }
 
-    fn expand(&mut self, pattern: &Tree) -> Option<()> {
+    fn expand(&mut self, pattern: &'t Tree) -> Option<()> {
         let (outer, start) = (self.pack.replace((0, None)), self.text.len());
         self.whole(pattern)?;
         match self.pack?.1 {

@@ -139,7 +139,11 @@ impl Parser<'_> {
     }
 
     pub(super) fn parameter(&self, index: usize) -> Tree {
-        let argument = self.template_arguments.get(index).cloned();
-        Node::Parameter(index, argument.unwrap_or_else(|| format!("auto:{}", index.saturating_add(1)).into())).into()
+        match self.template_arguments.get(index) {
+            _ if self.is_in_closure => Node::Parameter(index, format!("auto:{}", index.saturating_add(1)).into()),
+            Some(argument) => Node::Parameter(index, argument.clone()),
+            None => Node::Unbound(index),
+        }
+        .into()
     }
 }

@@ -75,7 +75,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
         wall.verdict == Verdict::Slower && (whole.verdict != Verdict::Slower || wall.low_pct > 2.0 * whole.pct)
     });
     let slowdown = search.note(&bad, &ends);
-    if !slowdown.is_slower_by_more_than(args.measuring.outcome.fail_above.unwrap_or(0.0)) {
+    if !slowdown.is_slower_by_more_than(args.measuring.outcome.time_limit().unwrap_or(0.0)) {
         terminal::note(&format!(
             "{} is not slower than {} by enough to tell, so there is no commit to find",
             args.bad, args.good

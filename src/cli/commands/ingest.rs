@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::cli::ingest_args::{FindingArgs, NamingArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
+use crate::import::counters::{DateOrder, DecimalMark, Locale};
 use crate::import::input::Input;
 use crate::import::simpleperf;
 use crate::jobs::ingest::{self, Naming, Outcome, Progress};
@@ -18,6 +19,7 @@ use crate::store::Database;
 const EXAMPLES: &str = "Examples:
   pipa-db ingest perf.data --run before --commit abc123
   perf record -g -o - ./app | pipa-db ingest -
+  pipa-db ingest stat.csv --into before
   pipa-db ingest old.data --debug-dir ./builds --source-map /ci/src=.";
 
 /// Store each profile as a run; the format is told by content
@@ -27,6 +29,10 @@ pub struct Args {
     /// Files, folders or archives; `-` is standard input
     #[arg(value_name = "PROFILE", default_value = "perf.data")]
     profiles: Vec<PathBuf>,
+
+    /// Add the counters of perf stat or sar to this stored run
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["run", "commit", "branch", "benchmark", "host"])]
+    into: Option<String>,
 
     #[command(flatten)]
     naming: NamingArgs,
@@ -53,6 +59,14 @@ pub struct Settings {
     #[arg(long, value_name = "FILE", help_heading = "Reading")]
     proguard_mapping_file: Vec<PathBuf>,
 
+    /// The decimal mark of perf stat's text, where the text does not show it
+    #[arg(long, value_enum, value_name = "MARK", ignore_case = true, help_heading = "Reading")]
+    decimal_mark: Option<DecimalMark>,
+
+    /// The order of the date in sar's text, where the text does not show it
+    #[arg(long, value_enum, value_name = "ORDER", ignore_case = true, help_heading = "Reading")]
+    date_order: Option<DateOrder>,
+
     /// Print no summary
     #[arg(short, long, help_heading = "Reading")]
     quiet: bool,
@@ -65,7 +79,8 @@ impl Settings {
             show_art_frames: self.show_art_frames,
             proguard_mapping_files: self.proguard_mapping_file.clone(),
         };
-        Ok(ingest::Settings { search, sources, epm: self.epm, simpleperf, ..ingest::Settings::default() })
+        let locale = Locale { decimal_mark: self.decimal_mark, date_order: self.date_order };
+        Ok(ingest::Settings { search, sources, epm: self.epm, simpleperf, locale, ..ingest::Settings::default() })
     }
 }
 
@@ -74,7 +89,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
         args.naming.run.is_none() || args.profiles.len() == 1,
         "--run names one run, but several profiles were given"
     );
-    let naming = args.naming.resolve()?;
+    let naming = Naming { into: args.into.clone(), ..args.naming.resolve()? };
     catch_interrupts();
     let mut status = Status::Done;
     for profile in &args.profiles {

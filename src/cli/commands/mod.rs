@@ -10,6 +10,7 @@ mod bisect;
 mod callgraph;
 mod check;
 mod completions;
+mod counters;
 mod diff;
 mod export;
 mod flamegraph;
@@ -62,6 +63,7 @@ commands! {
     Annotate => annotate,
     Flamegraph => flamegraph,
     Report => report,
+    Counters => counters,
     Diff => diff,
     History => history,
     Set => set,

@@ -16,16 +16,26 @@ use crate::git;
 use crate::jobs::ingest::Naming;
 use crate::jobs::{self, CommitTexts};
 use crate::measure::perf::Perf;
-use crate::model::interrupt;
+use crate::measure::recorder::{Collectors, Recorded, Recorder};
+use crate::model::{benchmark_named, interrupt};
 use crate::snapshot::selector::{DIRTY, SERIES};
 use crate::store::{remove, runs};
 
-const EXAMPLES: &str = "Flags that are not listed here go to `perf record`.
+const EXAMPLES: &str = "Flags that are not listed here go to `perf record`, or to valgrind.
 
 Examples:
   pipa-db record -- ./app input.txt
   pipa-db record --repeat 5 --run before -- ./app
-  pipa-db record -F 999 --call-graph dwarf --label workload=small -- ./app";
+  pipa-db record -F 999 --call-graph dwarf --label workload=small -- ./app
+  pipa-db record --counters --sar -- ./app
+  pipa-db record --with callgrind -- ./app";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Tool {
+    Perf,
+    /// Exact counts of instructions, without noise, for a program that may run fifty times slower
+    Callgrind,
+}
 
 /// Record a command with perf, and store it under the checkout's commit and branch
 #[derive(clap::Args)]
@@ -38,6 +48,18 @@ pub struct Args {
     /// Keep the recording in this file; repeats get their number appended
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+
+    /// What to record with
+    #[arg(long, value_enum, value_name = "TOOL", default_value = "perf", ignore_case = true)]
+    with: Tool,
+
+    /// Count events with `perf stat` too, every 100 ms: its usual ones, or --counters=EVENTS
+    #[arg(long, value_name = "EVENTS", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    counters: Option<String>,
+
+    /// Collect the machine's activity with sysstat too, every second
+    #[arg(long)]
+    sar: bool,
 
     /// The program and its arguments
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true, allow_hyphen_values = true)]
@@ -83,7 +105,9 @@ fn sort_flags(words: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
         match known.iter().find(is_named) {
             Some(flag) => {
                 own.push(word);
-                own.extend(words.by_ref().take(usize::from(flag.get_action().takes_values() && !has_value)));
+                own.extend(words.by_ref().take(usize::from(
+                    flag.get_action().takes_values() && !has_value && !flag.is_require_equals_set(),
+                )));
             }
             None => foreign.push(word),
         }
@@ -91,17 +115,30 @@ fn sort_flags(words: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
     (own, foreign)
 }
 
-fn record(args: &Args, perf_flags: &[OsString], context: &Context) -> Result<Status> {
+fn record(args: &Args, flags: &[OsString], context: &Context) -> Result<Status> {
     context.database_path()?;
     // A wrong flag or a taken name is better refused before a long recording than after it.
     args.settings.resolve()?;
     check_names(args, context)?;
     let namings = namings(args)?;
     let folder = tempfile::tempdir()?;
-    let perf = Perf::prepare(perf_flags, &folder.path().join("trial"))?;
+    let collectors = Collectors { events: args.counters.clone(), sar: args.sar };
+    ensure!(
+        args.with == Tool::Perf || collectors.is_empty(),
+        "--counters and --sar would measure callgrind, not the program"
+    );
+    collectors.check()?;
+    // Counters join a run by the time of day, which perf records only on a clock of the system's.
+    let has_clock =
+        flags.iter().any(|flag| ["-k", "--clockid"].iter().any(|name| flag.to_string_lossy().starts_with(name)));
+    let clock = if collectors.is_empty() || has_clock { &[][..] } else { &["-k".into(), "mono".into()] };
+    let recorder = match args.with {
+        Tool::Perf => Recorder::Perf(Perf::prepare(&[clock, flags].concat(), &folder.path().join("trial"))?),
+        Tool::Callgrind => Recorder::Callgrind(flags.to_vec()),
+    };
     catch_interrupts();
     let mut stored = 0;
-    let outcome = record_series(args, &perf, folder, &namings, &mut stored, context);
+    let outcome = record_series(args, (&recorder, &collectors), folder, &namings, &mut stored, context);
     if stored > 0 {
         forget_replaced(args, &namings[..stored], context)?;
     }
@@ -111,7 +148,7 @@ fn record(args: &Args, perf_flags: &[OsString], context: &Context) -> Result<Sta
 /// Counts the runs in `stored`, which holds also after a failure.
 fn record_series(
     args: &Args,
-    perf: &Perf,
+    (recorder, collectors): (&Recorder, &Collectors),
     mut folder: TempDir,
     namings: &[Naming],
     stored: &mut usize,
@@ -124,16 +161,19 @@ fn record_series(
             Some(file) => file.clone(),
             None => folder.path().join(program.file_name().unwrap_or("perf".as_ref())).with_added_extension("data"),
         };
-        let status = perf.record(&args.command, &file)?;
+        let Recorded { status, usage, side_counters } =
+            recorder.record(&args.command, &file, folder.path(), collectors)?;
         // Ctrl-C is the usual way to end the recording of a server.
         let was_interrupted = interrupt::is_raised();
         interrupt::clear();
         ensure!(
             status.success() || was_interrupted,
-            "{} or perf failed ({status}), so this run is not stored",
+            "{} or its recorder failed ({status}), so this run is not stored",
             program.display()
         );
-        if let Err(error) = ingest_one(&file, naming, &args.settings, context) {
+        if let Err(error) =
+            ingest_one(&file, &Naming { usage, side_counters, ..naming.clone() }, &args.settings, context)
+        {
             folder.disable_cleanup(args.output.is_none());
             terminal::note(&format!("the recording is kept in {}, for `pipa-db ingest`", file.display()));
             return Err(error);
@@ -154,6 +194,11 @@ fn namings(args: &Args) -> Result<Vec<Naming>> {
             terminal::warn("the checkout has changes that are not committed, so these runs get the label dirty=yes");
             naming.labels.insert(0, (DIRTY.to_owned(), "yes".to_owned()));
         }
+    }
+    // With counters, the recorded command line starts with a shell that waits for them.
+    if args.counters.is_some() {
+        let words = args.command.iter().map(|word| word.to_string_lossy()).collect_vec();
+        naming.benchmark.get_or_insert_with(|| benchmark_named(&words[0], words[1..].iter().map(AsRef::as_ref)));
     }
     naming.branch = naming.branch.or_else(git::branch);
     let Some(series) = naming.run.clone().filter(|_| args.repeat > 1) else {

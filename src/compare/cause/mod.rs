@@ -105,7 +105,7 @@ impl Evidence {
 pub fn cause(snapshot: &Snapshot<'_>, found: &Diff, edited: &[EditedFile]) -> Result<Option<Cause>> {
     let is_in_doubt =
         found.whole.verdict == Verdict::Inconclusive && found.rounds.is_none() && !found.slowdowns().is_empty();
-    if found.severity() < 0.0 && !is_in_doubt {
+    if found.severity() < 0.0 && !is_in_doubt || !found.has_samples {
         return Ok(None);
     }
     let cpu_pct = if found.whole.verdict == Verdict::Slower { found.whole.pct } else { 0.0 };

@@ -1,12 +1,13 @@
 //! The cost of every function at each commit, and where it stepped.
 
 pub mod commits;
+pub mod counters;
 mod keys;
 mod points;
 mod steps;
 pub mod stored;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use itertools::Itertools;
 
 pub use points::{Fitness, Point, RunFacts, all_runs, keep_fittest};
@@ -20,6 +21,17 @@ use crate::snapshot::{Selection, Snapshot};
 use crate::store::Symbol;
 use crate::store::commits::Commit;
 use keys::{FunctionKey, Keys};
+
+#[derive(Debug)]
+pub struct NoSamples;
+
+impl std::fmt::Display for NoSamples {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("none of the runs has samples")
+    }
+}
+
+impl std::error::Error for NoSamples {}
 
 /// The runs of one benchmark and event, in order.
 pub struct Trend {
@@ -69,7 +81,7 @@ pub fn trends(
         trends.push(Trend { benchmark, event, points: points::in_order(&having, &commits) });
     }
     if trends.is_empty() {
-        let wanted = event.context("none of the runs has samples")?;
+        let wanted = event.ok_or(NoSamples)?;
         bail!("no run has an event {wanted}; {}", suggestion(wanted, "events", &offered));
     }
     warnings.extend(doubts(&trends, &commits));

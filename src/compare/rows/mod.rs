@@ -69,6 +69,7 @@ impl<'a> Tallier<'a> {
             }
             By::Module => self.modules(cost),
             By::Edge => self.edges(),
+            By::Counter => Ok(Vec::new()),
         }
     }
 

@@ -13,7 +13,7 @@ use crate::snapshot::Snapshot;
 use crate::store::catalog::{self, Owner, Relation};
 
 /// These follow from the recording, the binaries and the other relations, and are too large to read just to compare.
-const BULK: [&str; 5] = ["samples", "stacks", "stack_frames", "epm", "call_edges"];
+const BULK: [&str; 6] = ["counters", "samples", "stacks", "stack_frames", "epm", "call_edges"];
 /// These say how one database keeps a run, and not what was measured.
 const LOCAL_COLUMNS: [&str; 2] = ["ingested_at", "thinned"];
 

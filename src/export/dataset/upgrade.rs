@@ -9,7 +9,7 @@ use crate::snapshot::{Location, Snapshot};
 use crate::store::catalog;
 
 /// The relations that gained columns. Tools such as DuckDB want all files of a relation to have the same ones.
-const WIDENED: [&str; 2] = ["runs", "coverage_files"];
+const WIDENED: [&str; 3] = ["runs", "events", "coverage_files"];
 
 pub fn add_columns(dataset: &Dataset, location: &Location) -> Result<()> {
     let snapshot = Snapshot::open(location, interrupt::cancellation())?;

@@ -2,7 +2,7 @@
 
 pub mod text;
 
-use super::{callgrind, folded, jfr, json, perf_script, pprof};
+use super::{callgrind, folded, jfr, json, perf_script, perf_stat, pprof, sar};
 
 /// How much of a file [`by_content`] wants to see.
 pub const HEAD: u64 = 256 << 10;
@@ -19,9 +19,18 @@ pub enum Format {
     /// V8's, speedscope's or the Firefox Profiler's.
     Json,
     Callgrind,
+    Counters(CounterFormat),
     Gcov,
     /// Another pipa-db database.
     Database,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CounterFormat {
+    PerfStat,
+    PerfStatRecord,
+    Sar(sar::Form),
+    SarBinary,
 }
 
 pub fn by_content(head: &[u8]) -> Option<Format> {
@@ -40,12 +49,23 @@ pub fn by_content(head: &[u8]) -> Option<Format> {
     ];
     // Text comes before the short magics, as a thread or a function may be called `gcda_dump`.
     let lines = text::head_lines(head);
-    if json::recognises(&lines) {
+    if let Some(form) = sar::form(&lines) {
+        Some(Format::Counters(CounterFormat::Sar(form)))
+    } else if json::recognises(&lines) {
         Some(Format::Json)
     } else if callgrind::recognises(&lines) {
         Some(Format::Callgrind)
+    } else if lines.iter().any(|line| line.contains(perf_stat::TITLE)) {
+        // What the measured program printed before it may look like anything.
+        Some(Format::Counters(CounterFormat::PerfStat))
     } else if perf_script::recognises(&lines) {
         Some(Format::PerfScript)
+    } else if perf_stat::recognises(&lines) {
+        Some(Format::Counters(CounterFormat::PerfStat))
+    } else if perf_stat::record::recognises(head) {
+        Some(Format::Counters(CounterFormat::PerfStatRecord))
+    } else if sar::MAGICS.iter().any(|magic| head.starts_with(magic)) {
+        Some(Format::Counters(CounterFormat::SarBinary))
     } else if folded::recognises(&lines) {
         Some(Format::Folded)
     } else if let Some((_, format)) = MAGICS.iter().find(|(magic, _)| head.starts_with(magic)) {

@@ -54,14 +54,14 @@ impl<R: Read> Lines<R> {
     }
 }
 
-/// All of a text, without its byte order mark.
+/// A text as UTF-8, without its byte order mark.
+pub fn decoded(reader: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(reader)
+}
+
 pub fn whole(reader: impl Read) -> Result<String> {
     let mut text = String::new();
-    DecodeReaderBytesBuilder::new()
-        .encoding(Some(encoding_rs::UTF_8))
-        .bom_override(true)
-        .build(reader)
-        .read_to_string(&mut text)?;
+    decoded(reader).read_to_string(&mut text)?;
     Ok(text)
 }
 

@@ -1,5 +1,6 @@
 //! Stores the weighted sum of runs as a new one.
 
+mod counters;
 mod plan;
 mod sampled;
 
@@ -70,7 +71,11 @@ fn fill(connection: &Connection, run: RunId, origins: &[Origin]) -> Result<()> {
         coverage::merge(connection, run, &inputs.iter().map(|input| (input.run, input.factor)).collect_vec())
     } else {
         inputs.retain(|input| input.factor != 0);
-        sampled::fill(connection, run, &inputs)
+        match inputs[0].meta.has_only_counters() {
+            true => runs::set_metadata(connection, run, &plan::metadata(&inputs))?,
+            false => sampled::fill(connection, run, &inputs)?,
+        }
+        counters::fill(connection, run, &inputs)
     }
 }
 
@@ -78,6 +83,7 @@ impl Input<'_> {
     fn holds(&self) -> &'static str {
         match &self.meta {
             meta if meta.format == GCOV => "gcov's execution counts",
+            meta if meta.has_only_counters() => "only counters",
             meta if meta.histogram => "a histogram without stacks",
             _ => "samples",
         }

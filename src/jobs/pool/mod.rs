@@ -15,7 +15,7 @@ use crate::model::interrupt;
 use crate::store::coverage::read::FORMAT as GCOV;
 use crate::store::profile::{self, SampleWriter, StoredRun};
 use crate::store::runs::{self, RunId, RunIdentity};
-use crate::store::{self, Database, check, commits, comparisons, copy, remove, thinned};
+use crate::store::{self, Database, check, commits, comparisons, copy, counters, remove, thinned};
 use binaries::Binaries;
 
 const SAMPLES_PER_BATCH: usize = 8192;
@@ -60,7 +60,8 @@ fn take_all(connection: &Connection, source: &Connection, naming: &Naming, with_
         let name = identity.name.clone();
         match runs::find(connection, &name)? {
             Some((old, _)) if naming.replace => remove::run(connection, old)?,
-            Some((_, digest)) if digest == identity.digest => {
+            Some((run, digest)) if digest == identity.digest => {
+                counters::copy(connection, run, source, source_run)?;
                 known.push(source_run);
                 outcomes.push(Outcome::AlreadyThere(name));
                 continue;
@@ -83,6 +84,7 @@ fn take_all(connection: &Connection, source: &Connection, naming: &Naming, with_
         interrupt::check()?;
         let run = runs::insert(connection, &identity)?;
         copy::provenance(connection, run, source, source_run)?;
+        counters::copy(connection, run, source, source_run)?;
         let copied = match runs::metadata(source, source_run)?.format.as_str() {
             GCOV => coverage::copy(connection, run, source, source_run, with_source),
             _ => copy_sampled(connection, run, source, source_run, &binaries),

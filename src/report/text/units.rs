@@ -26,6 +26,15 @@ pub fn amount(weight: f64, unit: &str) -> String {
     format!("{value:.decimals$}{}", suffixes[scale])
 }
 
+/// At most `length` bars, each the mean of some values. They start from zero, so that noise looks as small as it is.
+pub fn sparkline(values: &[f64], length: usize) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let chunks = values.chunks(values.len().div_ceil(length).max(1));
+    let levels = chunks.map(|chunk| chunk.iter().sum::<f64>() / chunk.len() as f64).collect_vec();
+    let largest = levels.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    levels.iter().map(|level| BARS[(level / largest * (BARS.len() - 1) as f64).round() as usize]).collect()
+}
+
 /// A whole number with its thousands set apart.
 pub fn count(number: i64) -> String {
     let digits = number.unsigned_abs().to_string();

@@ -33,12 +33,16 @@ fn damaged(whole: &[u8], runner: &mut TestRunner) -> Vec<u8> {
 
 /// `inside` is the file's path within a profile that is a folder.
 fn survives(whole: &[u8], inside: &str) {
+    survives_at_least(11, whole, inside);
+}
+
+fn survives_at_least(readable: u32, whole: &[u8], inside: &str) {
     let sandbox = Sandbox::new();
     let mut runner = TestRunner::deterministic();
     (0..COPIES).for_each(|copy| sandbox.write(&format!("copies/{copy}{inside}"), damaged(whole, &mut runner)));
     let said = sandbox.sh("timeout 100 $PIPA ingest copies/* 2>&1 || [ $? = 2 ]");
     assert!(!said.contains("panicked"), "{said}");
-    assert!(sandbox.number("SELECT count(*) FROM runs") > 10.0);
+    assert!(sandbox.number("SELECT count(*) FROM runs") >= readable.into());
     sandbox.pipa("check");
 }
 
@@ -67,4 +71,32 @@ fn oprofile() {
 #[test]
 fn simpleperf() {
     survives(&super::simpleperf::java_recording().bytes(), "");
+}
+
+#[test]
+fn callgrind() {
+    survives(crate::runtimes::callgrind::COMPRESSED.as_bytes(), "");
+}
+
+#[test]
+fn json() {
+    use crate::runtimes::json::{firefox, speedscope, v8};
+    let library = serde_json::json!({"name": "app", "path": "/no/app", "codeId": "00112233"});
+    for profile in [v8(), speedscope(), firefox(70, &library, [16, 32])] {
+        survives_at_least(1, profile.to_string().as_bytes(), "");
+    }
+}
+
+#[test]
+fn jfr() {
+    let Some(file) = crate::support::shared("corpus/jfr/wall.jfr.gz") else { return };
+    let mut whole = Vec::new();
+    std::io::copy(&mut flate2::read::GzDecoder::new(std::fs::File::open(file).unwrap()), &mut whole).unwrap();
+    survives(&whole, "");
+}
+
+#[test]
+fn counters() {
+    use crate::counters::{SAR, STAT_CSV, STAT_TEXT};
+    [SAR, STAT_CSV, STAT_TEXT].into_iter().for_each(|text| survives(text.as_bytes(), ""));
 }

@@ -47,7 +47,7 @@ fn diagnosed(sandbox: &Sandbox, kind: &str) -> Value {
 }
 
 /// The same text as other systems and editors save it.
-fn resaved(text: &str) -> Vec<Vec<u8>> {
+pub fn resaved(text: &str) -> Vec<Vec<u8>> {
     let variants = [
         text.replace('\n', "\r\n"),
         text.replace('\n', "\r"),

@@ -90,7 +90,7 @@ impl MeasuringArgs {
     }
 
     pub fn plan(&self) -> Plan {
-        Plan { max_time: self.max_time, limit_pct: self.outcome.fail_above, is_solo: self.solo, wants_line: true }
+        Plan { max_time: self.max_time, limit_pct: self.outcome.time_limit(), is_solo: self.solo, wants_line: true }
     }
 
     pub fn builder(&self, context: &Context) -> Result<Builder> {

@@ -34,9 +34,12 @@ fn judgement(row: &DiffRow, weight: impl Fn(f64) -> Value) -> Cells {
 pub fn for_people(readable: &Readable, by: By, rows: &[&DiffRow]) -> Table {
     let has_renames = rows.iter().any(|row| row.status == Status::Renamed && row.base_function.is_some());
     table(rows, |row| {
+        if by == By::Counter {
+            return of_counter(row);
+        }
         let (module, function) = (("module", row.module.as_str().into()), ("function", row.function.as_str().into()));
         let mut cells = match by {
-            By::Function | By::Inline => vec![module, function],
+            By::Function | By::Inline | By::Counter => vec![module, function],
             By::Module => vec![module],
             By::Edge => vec![("caller", text(&row.caller)), ("callee", function.1)],
             By::Line => vec![function, ("place", place(row).into())],
@@ -64,6 +67,23 @@ pub fn for_people(readable: &Readable, by: By, rows: &[&DiffRow]) -> Table {
         }
         cells
     })
+}
+
+/// Each counter has a unit of its own.
+fn of_counter(row: &DiffRow) -> Cells {
+    let readable = Readable::new(row.unit.as_deref().unwrap_or_default(), row.base_weight.max(row.head_weight));
+    let share = |bound: f64| (row.base_weight > 0.0).then(|| (1e4 * bound / row.base_weight).round() / 100.0).into();
+    vec![
+        ("counter", row.function.as_str().into()),
+        ("scope", text(&row.scope)),
+        ("verdict", row.verdict.name().into()),
+        ("base", readable.cell(row.base_weight)),
+        ("head", readable.cell(row.head_weight)),
+        ("unit", readable.unit.as_str().into()),
+        ("delta_pct", row.delta_pct().into()),
+        ("low_pct", share(row.delta_low)),
+        ("high_pct", share(row.delta_high)),
+    ]
 }
 
 /// A line as `sort.c:12`, or as `sort.c:12→15` if it moved.

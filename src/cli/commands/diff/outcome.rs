@@ -9,7 +9,7 @@ use super::summary::Summary;
 use crate::cli::output::{OutputArgs, RowFormat, escape_markdown};
 use crate::cli::view_args::percentage;
 use crate::cli::{Status, is_closed_pipe, terminal};
-use crate::compare::{self, By, Cause, Comparison, Diff, DiffRow, Verdict, table};
+use crate::compare::{self, By, Cause, Comparison, Diff, DiffRow, Limit, Verdict, table};
 use crate::model::printable;
 use crate::snapshot::Snapshot;
 
@@ -21,9 +21,10 @@ pub struct OutcomeArgs {
     #[arg(long, value_enum, default_value = "function", ignore_case = true)]
     pub by: By,
 
-    /// Exit with status 1 if CPU or wall time is significantly slower, by more than this percentage
-    #[arg(long, value_name = "PCT", value_parser = percentage)]
-    pub fail_above: Option<f64>,
+    /// Exit with status 1 if CPU or wall time is significantly slower, by more than this percentage. With a name, as in
+    /// peak_memory=10, if that metric or counter is so much worse. May be repeated
+    #[arg(long, value_name = "[METRIC=]PCT", value_parser = limit)]
+    fail_above: Vec<Limit>,
 
     /// Leave out the rows whose verdict is noise
     #[arg(long)]
@@ -37,7 +38,17 @@ pub struct OutcomeArgs {
     pub output: OutputArgs,
 }
 
+fn limit(text: &str) -> Result<Limit, &'static str> {
+    let (counter, pct) = text.rsplit_once(['=', ':']).map_or((None, text), |(name, pct)| (Some(name.to_owned()), pct));
+    Ok(Limit { counter, pct: percentage(pct)? })
+}
+
 impl OutcomeArgs {
+    /// The limit on CPU and wall time.
+    pub fn time_limit(&self) -> Option<f64> {
+        self.fail_above.iter().filter(|limit| limit.counter.is_none()).map(|limit| limit.pct).reduce(f64::min)
+    }
+
     pub fn is_for_people(&self) -> bool {
         matches!(self.output.format(), RowFormat::Table | RowFormat::Markdown)
     }
@@ -59,18 +70,21 @@ pub struct Outcome<'a> {
     args: &'a OutcomeArgs,
     /// One for each benchmark, if people are to read them.
     causes: Vec<Option<Cause>>,
+    /// Likewise: the changes of the number of instructions, and of the cycles that each took.
+    splits: Vec<Option<[f64; 2]>>,
     /// Why the gate is shut.
     failure: Option<String>,
 }
 
 impl<'a> Outcome<'a> {
     pub fn new(snapshot: &Snapshot<'_>, comparison: &'a Comparison, args: &'a OutcomeArgs) -> Result<Self> {
-        let failure = args.fail_above.map(|limit| comparison.gate(limit)).transpose()?.flatten();
+        let failure = comparison.gate(snapshot, &args.fail_above)?;
         let explained = comparison.diffs.iter().filter(|_| args.is_for_people());
         Ok(Self {
             comparison,
             args,
             failure,
+            splits: explained.clone().map(|diff| diff.instructions_and_speed(snapshot)).try_collect()?,
             causes: explained.map(|diff| compare::cause(snapshot, diff, &comparison.edited_files)).try_collect()?,
         })
     }
@@ -109,6 +123,7 @@ impl<'a> Outcome<'a> {
             comparison: self.comparison,
             diff,
             cause,
+            split: None,
             readable: Readable::new(&diff.unit, diff.base_total.max(diff.head_total)),
         }
     }
@@ -116,10 +131,10 @@ impl<'a> Outcome<'a> {
     /// The worst benchmark comes first. In Markdown all but each one's finding and cause is folded.
     pub fn write_for_people(&self, out: &mut dyn std::io::Write) -> Result<()> {
         let is_markdown = self.args.output.format() == RowFormat::Markdown;
-        let explained =
-            self.comparison.diffs.iter().zip(&self.causes).sorted_by(|a, b| b.0.severity().total_cmp(&a.0.severity()));
-        for (index, (diff, cause)) in explained.enumerate() {
-            let summary = self.summary(diff, cause.as_ref());
+        let explained = itertools::izip!(&self.comparison.diffs, &self.causes, &self.splits)
+            .sorted_by(|a, b| b.0.severity().total_cmp(&a.0.severity()));
+        for (index, (diff, cause, &split)) in explained.enumerate() {
+            let summary = Summary { split, ..self.summary(diff, cause.as_ref()) };
             let failure = self.failure.as_deref().filter(|_| index == 0);
             let text = if is_markdown { summary.markdown(failure) } else { summary.plain() };
             writeln!(out, "{}{text}", if index > 0 { "\n" } else { "" })?;

@@ -14,6 +14,8 @@ pub struct Summary<'a> {
     pub comparison: &'a Comparison,
     pub diff: &'a Diff,
     pub cause: Option<&'a Cause>,
+    /// The changes in percent of the number of instructions, and of the cycles that each took.
+    pub split: Option<[f64; 2]>,
     pub readable: Readable,
 }
 
@@ -102,6 +104,21 @@ impl Summary<'_> {
     }
 
     fn explanation(&self) -> Vec<Paragraph> {
+        let split = self.split.map(|[work, speed]| {
+            let (count, pace) = (if work < 0.0 { "fewer" } else { "more" }, if speed < 0.0 { "fewer" } else { "more" });
+            (
+                format!(
+                    "It ran {:.1}% {count} instructions, and each took {:.1}% {pace} cycles.",
+                    work.abs(),
+                    speed.abs()
+                ),
+                Vec::new(),
+            )
+        });
+        self.causes().into_iter().chain(split).collect()
+    }
+
+    fn causes(&self) -> Vec<Paragraph> {
         let Some(Cause { sentence, edit, landing, doubt }) = self.cause else {
             return Vec::from_iter(self.largest_saving());
         };
@@ -122,11 +139,9 @@ impl Summary<'_> {
     }
 
     fn largest_saving(&self) -> Option<Paragraph> {
-        let faster = self
-            .diff
-            .rows
-            .iter()
-            .filter(|row| row.verdict == Verdict::Faster && self.diff.whole.verdict == Verdict::Faster);
+        let faster = self.diff.rows.iter().filter(|row| {
+            row.verdict == Verdict::Faster && self.diff.whole.verdict == Verdict::Faster && row.scope.is_none()
+        });
         let best = faster.min_by(|a, b| a.net_delta.total_cmp(&b.net_delta))?;
         Some((format!("The largest saving is in {}: {}.", name(best), self.readable.text(-best.net_delta)), Vec::new()))
     }

@@ -1,5 +1,6 @@
 //! `pipa-db history`
 
+mod counters;
 mod save;
 mod view;
 
@@ -19,14 +20,25 @@ const EXAMPLES: &str = "Examples:
   pipa-db history
   pipa-db history --save
   pipa-db history parse_row --runs branch=main
+  pipa-db history --by counter peak_memory
   pipa-db history parse_row --cost total --format csv";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Subject {
+    Function,
+    Counter,
+}
 
 /// Show a function's cost at each commit or, without one, the largest steps of all
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A function's name; parameters and scope may be left out
+    /// A function's name, whose parameters and scope may be left out; or that of a counter or metric
     function: Option<String>,
+
+    /// What to follow [default: functions, or counters if no function fits]
+    #[arg(long, value_enum, ignore_case = true)]
+    by: Option<Subject>,
 
     /// Only these runs, such as branch=main [default: all]
     #[arg(long, value_name = "RUN")]
@@ -66,35 +78,59 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
             trends(snapshot, &args, &mut Vec::new())
         })?;
     }
-    let (snapshot, mut warnings) = (context.snapshot()?, Vec::new());
-    let trends = trends(&snapshot, &args, &mut warnings)?;
-    let count = args.limit.filter(|count| *count > 0 && args.function.is_some());
-    let latest = count.map(|count| trends.iter().map(|trend| trend.latest(count)).collect_vec());
-    // Only the whole history has a name that the function lost long ago.
-    let histories = match latest.as_ref().map(|latest| chosen(&snapshot, latest, &args)) {
-        Some(Ok(histories)) => histories,
-        _ => chosen(&snapshot, &trends, &args)?,
+    let snapshot = context.snapshot()?;
+    let (sections, warnings) = match args.by {
+        Some(Subject::Counter) => counters::sections(&snapshot, &args)?,
+        Some(Subject::Function) => function_sections(&snapshot, &args)?,
+        None => function_sections(&snapshot, &args).or_else(|error| {
+            let may_be_counter = args.event.is_none()
+                && args.module.is_none()
+                && (args.function.is_some() || error.is::<history::NoSamples>());
+            may_be_counter.then(|| counters::sections(&snapshot, &args).ok()).flatten().ok_or(error)
+        })?,
     };
     warnings.iter().for_each(|warning| terminal::warn(warning));
-
-    let is_for_people = matches!(args.output.format(), RowFormat::Table | RowFormat::Markdown);
-    let limit = |usual: usize| args.limit.map_or(usual, |limit| if limit == 0 { usize::MAX } else { limit });
-    let section = |history: &History<'_>| {
-        let largest = history.series.iter().flat_map(|series| &series.weights).copied().fold(0.0, f64::max);
-        let view = View { history, readable: is_for_people.then(|| Readable::new(&history.unit, largest)) };
-        let series = args.function.as_ref().and(history.series.first());
-        let table = match series {
-            Some(series) => view.commits(series, limit(usize::MAX)),
-            None => view.steps(limit(if is_for_people { 20 } else { usize::MAX })),
-        };
-        let of_benchmark = if trends.len() > 1 { format!(" ({})", history.trend.title()) } else { String::new() };
-        (view.heading(series).map(|heading| heading + &of_benchmark), table)
-    };
-    print(&args.output, histories.iter().map(section).collect())?;
+    print(&args.output, sections)?;
     Ok(Status::Done)
 }
 
+/// Rows, with a heading if they are for people.
+type Section = (Option<String>, Table);
+
+/// Also gives the warnings.
+fn function_sections(snapshot: &Snapshot<'_>, args: &Args) -> Result<(Vec<Section>, Vec<String>)> {
+    let mut warnings = Vec::new();
+    let trends = trends(snapshot, args, &mut warnings)?;
+    let count = args.limit.filter(|count| *count > 0 && args.function.is_some());
+    let latest = count.map(|count| trends.iter().map(|trend| trend.latest(count)).collect_vec());
+    // Only the whole history has a name that the function lost long ago.
+    let histories = match latest.as_ref().map(|latest| chosen(snapshot, latest, args)) {
+        Some(Ok(histories)) => histories,
+        _ => chosen(snapshot, &trends, args)?,
+    };
+    Ok((histories.iter().map(|history| section(history, trends.len() > 1, args)).collect(), warnings))
+}
+
+fn section(history: &History<'_>, names_benchmark: bool, args: &Args) -> Section {
+    let is_for_people = matches!(args.output.format(), RowFormat::Table | RowFormat::Markdown);
+    let limit = |usual: usize| args.limit.map_or(usual, |limit| if limit == 0 { usize::MAX } else { limit });
+    let largest = history.series.iter().flat_map(|series| &series.weights).copied().fold(0.0, f64::max);
+    let view = View { history, readable: is_for_people.then(|| Readable::new(&history.unit, largest)) };
+    let series = args.function.as_ref().and(history.series.first());
+    let table = match series {
+        Some(series) => view.commits(series, limit(usize::MAX)),
+        None => view.steps(limit(if is_for_people { 20 } else { usize::MAX })),
+    };
+    let of_benchmark = if names_benchmark { format!(" ({})", history.trend.title()) } else { String::new() };
+    (view.heading(series).map(|heading| heading + &of_benchmark), table)
+}
+
 fn trends(snapshot: &Snapshot<'_>, args: &Args, warnings: &mut Vec<String>) -> Result<Vec<Trend>> {
+    let runs = chosen_runs(snapshot, args, warnings)?;
+    history::trends(snapshot, &runs, args.event.as_deref(), warnings)
+}
+
+fn chosen_runs(snapshot: &Snapshot<'_>, args: &Args, warnings: &mut Vec<String>) -> Result<Vec<RunFacts>> {
     let chosen: Set<String> = args
         .runs
         .as_deref()
@@ -112,7 +148,7 @@ fn trends(snapshot: &Snapshot<'_>, args: &Args, warnings: &mut Vec<String>) -> R
         ));
         runs = fit;
     }
-    history::trends(snapshot, &runs, args.event.as_deref(), warnings)
+    Ok(runs)
 }
 
 /// The histories of the function that was asked for, or of all.
@@ -188,7 +224,7 @@ fn keep_function(snapshot: &Snapshot<'_>, histories: &mut Vec<History<'_>>, name
 }
 
 /// A section without a heading is for a program, which gets all of them as one table.
-fn print(output: &OutputArgs, sections: Vec<(Option<String>, Table)>) -> Result<()> {
+fn print(output: &OutputArgs, sections: Vec<Section>) -> Result<()> {
     if sections.iter().all(|(heading, _)| heading.is_none()) {
         return output.print(&Table::concat(sections.into_iter().map(|(_, table)| table)));
     }

@@ -8,8 +8,8 @@ use crate::cli::output::shorten;
 use crate::compare::history::{History, Series, Trend};
 use crate::compare::table;
 use crate::model::{Table, Value};
+use crate::report::text::units::sparkline;
 
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// A longer history has several commits in a bar.
 const LONGEST_SPARKLINE: usize = 60;
 
@@ -41,7 +41,10 @@ impl View<'_> {
 
     /// Along the line of commits through a point, since a turn to another branch is no change.
     fn sparkline(&self, series: &Series, point: usize) -> String {
-        sparkline(&self.history.line_through(point).iter().map(|&at| series.weights[at]).collect_vec())
+        sparkline(
+            &self.history.line_through(point).iter().map(|&at| series.weights[at]).collect_vec(),
+            LONGEST_SPARKLINE,
+        )
     }
 
     /// Programs get the benchmark as a last column.
@@ -120,12 +123,4 @@ impl View<'_> {
         table.columns.extend(self.readable.is_none().then(|| "first_run".to_owned()));
         self.finished(table)
     }
-}
-
-/// Bars from zero, so that noise looks as small as it is.
-fn sparkline(weights: &[f64]) -> String {
-    let chunks = weights.chunks(weights.len().div_ceil(LONGEST_SPARKLINE).max(1));
-    let levels = chunks.map(|chunk| chunk.iter().sum::<f64>() / chunk.len() as f64).collect_vec();
-    let largest = levels.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-    levels.iter().map(|level| BARS[(level / largest * (BARS.len() - 1) as f64).round() as usize]).collect()
 }

@@ -1,0 +1,8 @@
+//! Go, Java, JavaScript and Python, and the profilers that are not perf.
+
+pub mod callgrind;
+mod corpus;
+pub mod json;
+mod languages;
+mod names;
+mod newest_perf;
