@@ -78,7 +78,7 @@ impl Trial {
             return self.store(&Input::open(recording)?, path.parent());
         }
         let input = Input::open(path)?;
-        if input.format == Format::Gcov {
+        if matches!(input.format, Format::Gcov | Format::Counters(_)) {
             return self.store(&input, None);
         }
         let (locator, simpleperf) = (Locator::new(SearchPaths::default())?, Default::default());
@@ -109,7 +109,10 @@ impl Trial {
         );
         outcome?;
         self.database.write(|connection| {
-            crate::store::remove::run(connection, crate::store::runs::id(connection, "damaged")?)?;
+            // A file of counters may have become several runs.
+            for run in crate::jobs::snapshot_of(connection).runs(Some("damaged"))? {
+                crate::store::remove::run(connection, crate::store::runs::id(connection, &run)?)?;
+            }
             crate::store::remove::unused_binaries(connection)
         })
     }

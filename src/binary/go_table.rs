@@ -1,9 +1,8 @@
 //! Go's `.gopclntab`: the names, lines and inlined calls that the runtime needs, and that stripping therefore leaves.
 
-use object::{Object, ObjectSection, SectionKind};
+use object::{Endian, Endianness, Object, ObjectSection, SectionKind};
 
 use super::Elf;
-use crate::format::bytes::{Cursor, Endian};
 use crate::model::{Address, UNKNOWN, limits};
 
 const MAGIC_1_18: u32 = 0xffff_fff0;
@@ -17,7 +16,7 @@ const FUNCTION_DATA_WORDS: std::ops::Range<usize> = 38..46;
 const ABSENT: u32 = u32::MAX;
 
 pub struct GoTable<'a> {
-    endian: Endian,
+    endian: Endianness,
     /// From Go 1.20 on, functions and inlined calls have their first line.
     has_start_lines: bool,
     instruction_size: u64,
@@ -56,8 +55,7 @@ impl<'a> GoTable<'a> {
         // An external linker may merge the table into a section of other data.
         let merged = object.section_by_name(".go.buildinfo").and_then(|_| object.section_by_name(".data.rel.ro"));
         let section = section.or(merged)?;
-        let (bytes, endian) =
-            (section.data().ok()?, if object.is_little_endian() { Endian::Little } else { Endian::Big });
+        let (bytes, endian) = (section.data().ok()?, object.endianness());
         let (at, mut table) =
             (0..bytes.len()).step_by(8).find_map(|at| Some((at, Self::parse(&bytes[at..], endian)?)))?;
         // The runtime's module data starts with the table's address.
@@ -85,8 +83,10 @@ impl<'a> GoTable<'a> {
         Some(Self { function_data: &[], ..table })
     }
 
-    fn parse(bytes: &'a [u8], endian: Endian) -> Option<Self> {
-        let magic = Cursor::new(bytes, endian).u32().ok().filter(|magic| matches!(*magic, MAGIC_1_18 | MAGIC_1_20))?;
+    fn parse(bytes: &'a [u8], endian: Endianness) -> Option<Self> {
+        let magic = word(bytes, 0, 4, endian)
+            .map(|magic| magic as u32)
+            .filter(|magic| matches!(*magic, MAGIC_1_18 | MAGIC_1_20))?;
         let &[_, _, _, _, 0, 0, instruction_size @ 1..=4, word_size @ (4 | 8), ..] = bytes else { return None };
         let field = |index: usize| word(&bytes[8..], index, word_size.into(), endian);
         let part = |index: usize| bytes.get(usize::try_from(field(index)?).ok()?..);
@@ -222,9 +222,9 @@ impl<'a> GoTable<'a> {
     }
 }
 
-fn word(bytes: &[u8], index: usize, size: usize, endian: Endian) -> Option<u64> {
-    let mut cursor = Cursor::new(bytes.get(index.checked_mul(size)?..)?, endian);
-    if size == 8 { cursor.u64().ok() } else { cursor.u32().ok().map(u64::from) }
+fn word(bytes: &[u8], index: usize, size: usize, endian: Endianness) -> Option<u64> {
+    let rest = bytes.get(index.checked_mul(size)?..)?;
+    Some(if size == 4 { endian.read_u32(*rest.first_chunk()?).into() } else { endian.read_u64(*rest.first_chunk()?) })
 }
 
 fn text(strings: &[u8], at: u32) -> Option<&str> {

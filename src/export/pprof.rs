@@ -26,6 +26,16 @@ pub fn write(snapshot: &Snapshot<'_>, run: &str, event: Option<&str>, out: &mut 
         let sample_type = ValueType { name: profile.string(name), unit: profile.string(unit) };
         message::encode(tag::SAMPLE_TYPE, &sample_type, &mut profile.bytes);
     }
+    // Go's compiler takes a profile for optimisation only if it has one of Go's own sample types.
+    let is_go = "SELECT 1 FROM function_nodes WHERE run = ? AND function IN ('runtime.goexit', 'runtime.goexit.abi0', 'runtime.main')";
+    let is_known_to_go = events.iter().any(|(name, _)| name == "samples" || name == "cpu");
+    let counted = events.iter().position(|(name, _)| *name == chosen && !is_known_to_go && name != "off-cpu");
+    let is_from_perf = snapshot.exists("SELECT 1 FROM runs WHERE run = ? AND format LIKE 'perf%'", [run])?;
+    let counted = if is_from_perf && snapshot.exists(is_go, [run])? { counted } else { None };
+    if counted.is_some() {
+        let sample_type = ValueType { name: profile.string("samples"), unit: profile.string("count") };
+        message::encode(tag::SAMPLE_TYPE, &sample_type, &mut profile.bytes);
+    }
     int64::encode(tag::DEFAULT_SAMPLE_TYPE, &profile.string(&chosen), &mut profile.bytes);
     let sql =
         "SELECT unit, coalesce(period, abs(weight) / nullif(samples, 0), 1) FROM events WHERE run = ? AND event = ?";
@@ -59,7 +69,8 @@ pub fn write(snapshot: &Snapshot<'_>, run: &str, event: Option<&str>, out: &mut 
             Ok(())
         })?;
     }
-    for ((location_ids, labels), values) in samples {
+    for ((location_ids, labels), mut values) in samples {
+        values.extend(counted.map(|column| (values[column] as f64 / period.max(1) as f64).round() as i64));
         let sample = Sample { location_ids, values, labels: profile.labels[labels].clone() };
         message::encode(tag::SAMPLE, &sample, &mut profile.bytes);
     }

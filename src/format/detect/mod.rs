@@ -96,7 +96,8 @@ mod tests {
             PERF_RECORD_MMAP| ABI:2|cycles:){0,40}";
         let outcome = seeded(3000).run(&pieces, |text| {
             let found = by_content(text.as_bytes());
-            prop_assert!(matches!(found, None | Some(Format::PerfScript | Format::Folded)), "{found:?}");
+            let texts = [Format::PerfScript, Format::Folded, Format::Counters(CounterFormat::PerfStat)];
+            prop_assert!(found.is_none_or(|format| texts.contains(&format)), "{found:?}");
             prop_assert!(folded::frames(&text).all(|frame| !folded::annotated(frame).0.is_empty()));
             Ok(())
         });

@@ -38,6 +38,12 @@ fn survives(whole: &[u8], inside: &str) {
 
 fn survives_at_least(readable: u32, whole: &[u8], inside: &str) {
     let sandbox = Sandbox::new();
+    // `scripts/mutate` starts its long run from these files too.
+    if let Ok(seeds) = std::env::var("PIPA_MUTATION_SEEDS") {
+        sandbox.write(&format!("seed{inside}"), whole);
+        let keep = if inside.is_empty() { "cat seed" } else { "tar c seed" };
+        sandbox.sh(&format!("{keep} >'{seeds}/test-{}'", whole.len()));
+    }
     let mut runner = TestRunner::deterministic();
     (0..COPIES).for_each(|copy| sandbox.write(&format!("copies/{copy}{inside}"), damaged(whole, &mut runner)));
     let said = sandbox.sh("timeout 100 $PIPA ingest copies/* 2>&1 || [ $? = 2 ]");

@@ -181,6 +181,9 @@ fn a_stripped_go_program_has_the_lines_and_inlined_calls_of_its_debug_informatio
         assert_eq!(stripped, whole);
     }
     assert!(sandbox.number("SELECT self_samples FROM inline_nodes WHERE function = 'main.mix'") > 10.0);
+    let raw =
+        sandbox.sh("$PIPA export --format pprof -o default.pgo && go tool pprof -symbolize=none -raw default.pgo");
+    assert!(raw.contains("samples/count"), "Go's compiler needs this sample type: {raw}");
 }
 
 #[test]
