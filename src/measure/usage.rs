@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::model::Usage;
 
 /// The pause between two looks at the memory grows from the first to the second.
-const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(100)];
+const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(20)];
 
 /// Whose usage is wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]

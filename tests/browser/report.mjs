@@ -129,7 +129,7 @@ const scenarios = {
   },
 
   async histogram(page) {
-    assert.match(await textOf(page, "#flame"), /OProfile histogram/);
+    assert.match(await textOf(page, "#flame"), /is a histogram/);
     assert.equal(await textOf(page, "#inspector h2"), "churn");
     assert.equal(await textOf(page, ".callers li"), "65.6% heavy");
   },

@@ -86,6 +86,17 @@ fn builds_of(measured: &Measured<'_>, position: usize) -> Result<Vec<(String, St
         },
     )?;
     if !measured.is_exact() {
+        // Of a run's namesakes, the one with most cost comes last, and so stands for the module.
+        if !found.iter().map(|(_, module)| module).all_unique() {
+            let mut weights = Map::<String, f64>::default();
+            let sql = "SELECT build_id, total(self_weight) FROM function_nodes WHERE run = ?1 GROUP BY build_id";
+            selection.each_row(sql, &[], |_, row| {
+                weights.insert(row.get(0)?, row.get(1)?);
+                Ok(())
+            })?;
+            let weight = |id: &String| weights.get(id).copied().unwrap_or(0.0);
+            found.sort_by(|a, b| weight(&a.0).total_cmp(&weight(&b.0)));
+        }
         return Ok(found.into_iter().map(|(id, module)| (id.clone(), module, BuildKey::Binary(id))).collect());
     }
     // A gcov run's modules are source files, and those of one name get as much of their path as tells them apart.

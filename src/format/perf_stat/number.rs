@@ -19,6 +19,12 @@ impl DecimalMark {
                 r"[0-9]([.,])[0-9]+(?: seconds | msec | +\S+ \(msec\)|%\))|^ *[0-9<].* # +[0-9]+([.,])[0-9]+[ %]",
             )
         });
+        // A report of intervals has no such figure below it, but no count in it has three decimals.
+        static GROUPED: LazyLock<Regex> =
+            LazyLock::new(|| super::pattern(r"^ *[0-9]+\.[0-9]{9} [^#]* [1-9][0-9]{0,2}([.,])[0-9]{3} {2,}[A-Za-z]"));
+        if let Some(found) = GROUPED.captures(line) {
+            return Some(if &found[1] == "." { Self::Comma } else { Self::Point });
+        }
         let found = FIGURE.captures(line)?;
         Some(if found.iter().skip(1).flatten().any(|mark| mark.as_str() == ",") { Self::Comma } else { Self::Point })
     }

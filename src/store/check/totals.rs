@@ -43,6 +43,12 @@ pub fn faults(connection: &Connection, run: &str) -> Result<Vec<String>> {
                 ));
             }
         }
+        // A function without rows counts as one without lines, so the sums above do not miss them.
+        let lineless = "SELECT 1 FROM _address_costs a WHERE event_id = ? AND line > 0 AND samples > 0 AND NOT EXISTS
+                        (SELECT 1 FROM _line_costs WHERE event_id = a.event_id AND function_id = a.function_id)";
+        if connection.prepare_cached(lineless)?.exists([id])? {
+            faults.push(format!("{event} has samples on lines that line_costs lacks"));
+        }
         // A histogram has no totals, and its calls are the recorder's own counts.
         for (table, total, least) in COUNTED_ONCE.into_iter().filter(|_| !is_histogram) {
             let sql = format!("SELECT 1 FROM {table} WHERE event_id = ? AND {total} NOT BETWEEN {least} AND ?");

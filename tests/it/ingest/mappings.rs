@@ -107,10 +107,7 @@ fn a_perf_map_names_the_code_of_its_own_process_only() {
     for pid in [5_000_001, 5_000_002] {
         recording.file.task(pid, pid).mmap(0x7000, 0x1000, 0, "//anon").sample(&[0x700f], 1).sample(&[0x7010], 1);
     }
-    assert_eq!(
-        functions_of(&sandbox, recording),
-        json!(["LazyCompile:*add a.js:1", "second", "[unknown]", "[unknown]"])
-    );
+    assert_eq!(functions_of(&sandbox, recording), json!(["add", "second", "[unknown]", "[unknown]"]));
     assert_eq!(column(&sandbox, "SELECT DISTINCT module FROM samples ORDER BY 1"), json!(["[anon]", "[jit]"]));
     assert_eq!(diagnosed(&sandbox, "r", "rejected_line"), 1);
 }

@@ -84,7 +84,7 @@ fn assert_totals_reconcile(sandbox: &Sandbox) {
 /// Every row of every public relation as stock `sqlite3` reads it, with no dates.
 fn dump(sandbox: &Sandbox, database: &str) -> String {
     sandbox.sh(&format!(
-        r#"for view in $(sqlite3 {database} "SELECT name FROM sqlite_master WHERE type = 'view' AND name <> 'runs'"); do
+        r#"for view in $(sqlite3 {database} "SELECT name FROM sqlite_master WHERE type = 'view' AND name <> 'runs' AND name NOT GLOB '_*'"); do
              echo "SELECT '$view', * FROM $view;"
            done | sqlite3 -bail {database} | sort"#
     ))

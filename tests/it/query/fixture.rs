@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 
+use crate::counters::{SAR, STAT_TEXT};
 use crate::support::perf_file::{CYCLES, INSTRUCTIONS, PerfFile};
 use crate::support::{RECORD, Sandbox, Value};
 
@@ -18,7 +19,7 @@ const FILES: [&str; 6] = ["pipa.db", "work", "work.c", "a.data", "b.data", "odd.
 
 /// A sandbox whose database has these runs, oldest first:
 ///
-/// - `real`, recorded by perf; `counts`, from gcov; `odd`, folded stacks with awkward names;
+/// - `real`, recorded by perf, with counters that give every finding; `counts`, from gcov; `odd`, folded stacks with awkward names;
 /// - `b` (commit bbb222, label fleet=yes): cycles 500 in `hot` and 300 in `cold`;
 /// - `a` (commit aaa111, label fleet=yes): cycles 600 in `hot` on thread 100 and 200 in `warm` on thread 101,
 ///   instructions 300 and 400. `main` calls them all.
@@ -54,9 +55,12 @@ fn record() -> Sandbox {
     constructed("a.data", &[CYCLES, INSTRUCTIONS], &a);
     constructed("b.data", &[CYCLES], &[(0, 100, hot, 500), (0, 100, cold, 300)]);
     sandbox.write("odd.folded", "main;it's \"quoted\", é 3\nmain;=cmd|x 2\nMain;main;Main 1\n");
+    sandbox.write("sar.txt", SAR);
+    sandbox.write("stat.txt", STAT_TEXT.replace("2,000.00", "20.00"));
     sandbox.sh(&format!(
         "{RECORD} -g -o real.data ./work
          $PIPA ingest real.data --run real
+         $PIPA ingest sar.txt --into real; $PIPA ingest stat.txt --into real
          $PIPA ingest counted-work.gcda --run counts
          $PIPA ingest odd.folded --run odd
          $PIPA ingest b.data --run b --commit bbb222 --label fleet=yes
@@ -85,8 +89,11 @@ pub fn named_queries(sandbox: &Sandbox) -> Vec<String> {
         let (name, parameters) = (query["name"].as_str().unwrap(), query["parameters"].as_str().unwrap());
         let value = |parameter: &str| match (parameter.split_once('=').unwrap().0, name) {
             ("run", "cycles-per-instruction") | ("a" | "head", _) => Some("a"),
-            ("percent" | "repeats", _) => Some("0"),
-            ("run", "time-per-execution") => Some("real"),
+            ("percent", "finding-idle" | "finding-multiplexing") => Some("100"),
+            ("percent" | "repeats" | "above", _) => Some("0"),
+            ("counter", _) => Some("%user"),
+            ("run", "time-per-execution" | "hot-functions-when") => Some("real"),
+            ("run", _) if name.starts_with("finding-") => Some("real"),
             ("run", _) => Some("fleet=yes"),
             ("b" | "base", _) => Some("b"),
             ("coverage", _) => Some("counts"),

@@ -169,7 +169,7 @@ fn a_stripped_go_program_has_the_lines_and_inlined_calls_of_its_debug_informatio
         + "func mix(x, i int) int { return x*31 + i%7 }\n";
     sandbox.write("main.go", inlined);
     sandbox.sh(&format!(
-        "go build -o app main.go && {} -o perf.data ./app && $PIPA --db whole.db ingest -q && llvm-strip app && $PIPA ingest -q",
+        "go build -o app main.go && {} -g -o perf.data ./app && $PIPA --db whole.db ingest -q && strip app && $PIPA ingest -q",
         crate::support::RECORD
     ));
     for sql in [

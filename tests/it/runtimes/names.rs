@@ -118,3 +118,16 @@ fn cpu_time_under_two_names_is_one_event() {
     sandbox.pipa("merge a b --run sum");
     assert_eq!(sandbox.number("SELECT weight FROM events WHERE run = 'sum'"), 200_000.0);
 }
+
+#[test]
+fn samples_without_a_stack_do_not_keep_lines_from_being_followed() {
+    let sandbox = Sandbox::new();
+    // Which of a run's two unknown modules sorts first depends on the file's content.
+    for line in 1..=6 {
+        sandbox.write("app.py", "# Note.\n".repeat(line - 1) + "work()\n");
+        sandbox.write("profile", format!("main (app.py:{line}) 900\n 2\n"));
+        sandbox.pipa(&format!("ingest profile --run {line}"));
+        let lines = format!("SELECT base_line, head_line FROM diff('1', '{line}', 'line') WHERE function = 'main'");
+        assert_eq!(sandbox.rows(&lines), [json!([1, line])]);
+    }
+}

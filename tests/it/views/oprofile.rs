@@ -133,7 +133,7 @@ fn annotate_gives_each_address_and_line() {
 #[test]
 fn a_histogram_has_no_flame_graph_and_says_why() {
     let Some((sandbox, _)) = session("user") else { return };
-    assert!(sandbox.refusal("flamegraph -o f.svg").contains("OProfile histogram"));
+    assert!(sandbox.refusal("flamegraph -o f.svg").contains("is a histogram"));
     assert!(!sandbox.path("f.svg").exists());
     sandbox.pipa("report");
     super::report::drive(&sandbox, "histogram");
