@@ -15,9 +15,7 @@ WITH during AS (
   ) c ON s.time_ns >= c.start_ns AND s.time_ns < c.end_ns
   WHERE s.run = :run AND s.event = :event
 )
-SELECT module, function, count(*) AS samples, sum(weight) AS weight,
-  100e0 * sum(weight) / (SELECT nullif(sum(weight), 0) FROM during) AS pct
-FROM during
-GROUP BY module, function
-ORDER BY sum(weight) DESC, module, function
+SELECT module, function, samples, weight, 100e0 * weight / nullif(sum(weight) OVER (), 0) AS pct
+FROM (SELECT module, function, count(*) AS samples, sum(weight) AS weight FROM during GROUP BY module, function) AS sums
+ORDER BY weight DESC, module, function
 LIMIT :limit

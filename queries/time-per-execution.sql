@@ -24,7 +24,7 @@ WITH sampled AS (
   WHERE s.source IS NULL OR c.source IS NULL OR s.source = c.source
 )
 SELECT file, line, source, self_samples, self_weight, executions,
-  CAST(self_weight AS DOUBLE) / nullif(executions, 0) AS weight_per_execution
+  1e0 * self_weight / nullif(executions, 0) AS weight_per_execution
 FROM matched
 WHERE same_path = 1 OR candidates = 1
 ORDER BY self_weight DESC, file, line

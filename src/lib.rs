@@ -34,6 +34,8 @@ mod measure;
 mod model;
 #[cfg(test)]
 mod mutation;
+#[cfg(feature = "python")]
+mod python;
 mod query;
 mod report;
 mod snapshot;
@@ -41,7 +43,7 @@ mod store;
 mod symbolize;
 mod unwind;
 
-pub use api::{Database, Error, IngestOptions};
+pub use api::{CompareOptions, Comparison, Database, Error, ErrorKind, ExportOptions, IngestOptions, Output};
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use model::{Cancellation, Table, Value};

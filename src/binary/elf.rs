@@ -15,6 +15,7 @@ use super::go_table::GoTable;
 use super::packed::Compression;
 use super::{Arch, files};
 use crate::model::facts::{NamesHash, Segment, Segments};
+use crate::model::mapping::Mapping;
 use crate::model::{Address, BuildId, FileOffset, Map, limits};
 
 const PAGE: u64 = 4096;
@@ -35,9 +36,7 @@ impl Bytes {
     }
 
     fn map(path: &Path) -> Result<Self> {
-        // SAFETY: the mapping is only read, and all that is read from it is checked. Build tools
-        // replace a binary; they do not shorten it in place.
-        Ok(Self { is_mapped: true, ..Self::new(unsafe { memmap2::Mmap::map(&files::open_regular(path)?) }?) })
+        Ok(Self { is_mapped: true, ..Self::new(Mapping::of_whole(&files::open_regular(path)?, path)?) })
     }
 
     /// Takes the pages of a mapped file out of this process's memory. They come back when they are read.

@@ -51,8 +51,7 @@ impl NamingArgs {
         if let Some(key) = labels.iter().unique().map(|(key, _)| key).duplicates().next() {
             bail!("--label gives {key} two values, and a run has one");
         }
-        // `HEAD` means another commit tomorrow. Any other name is the user's own.
-        let commit = commit.map(|name| name.starts_with("HEAD").then(|| git::resolve(&name)).flatten().unwrap_or(name));
+        let commit = commit.map(git::pin);
         Ok(Naming { run, commit, branch, benchmark, host, labels, replace, ..Naming::default() })
     }
 }

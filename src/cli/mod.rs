@@ -9,12 +9,14 @@ mod summary;
 mod terminal;
 mod view_args;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Parser;
 
+use crate::export::pipe;
 use crate::model::interrupt;
 use crate::snapshot::{Location, Snapshot};
 use crate::store::Database;
@@ -49,7 +51,7 @@ struct Cli {
 
 impl Cli {
     fn context(&self) -> Context {
-        Context { database_path: self.db.clone(), dataset: self.dataset.clone() }
+        Context { database_path: self.db.clone(), dataset: self.dataset.clone(), arguments: Vec::new() }
     }
 }
 
@@ -57,6 +59,8 @@ impl Cli {
 struct Context {
     database_path: PathBuf,
     dataset: Option<String>,
+    /// The whole command line.
+    arguments: Vec<OsString>,
 }
 
 impl Context {
@@ -88,17 +92,24 @@ enum Status {
 
 /// Runs the `pipa-db` program on this process's arguments.
 pub fn run_command_line() -> ExitCode {
-    let cli = Cli::parse();
+    run(std::env::args_os().collect()).into()
+}
+
+/// The first argument is the program's name. Returns the exit status.
+pub fn run(arguments: Vec<OsString>) -> u8 {
+    let cli = Cli::parse_from(&arguments);
     survive_file_size_limit();
-    let context = cli.context();
-    match start_threads().and_then(|()| cli.command.run(&context)) {
-        Ok(Status::Done) => ExitCode::SUCCESS,
-        Ok(Status::GateFailed) => ExitCode::from(GATE_FAILED),
-        Ok(Status::Failed) => ExitCode::from(ERROR),
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+    let context = Context { arguments, ..cli.context() };
+    let (outcome, sent) = pipe::around(|| start_threads().and_then(|()| cli.command.run(&context)));
+    // A reader that stops early must not open the gate.
+    match outcome.and_then(|status| if status == Status::Done { Ok(sent.map(|()| status)?) } else { Ok(status) }) {
+        Ok(Status::Done) => 0,
+        Ok(Status::GateFailed) => GATE_FAILED,
+        Ok(Status::Failed) => ERROR,
+        Err(error) if is_closed_pipe(&error) => 0,
         Err(error) => {
             terminal::error(&error);
-            ExitCode::from(ERROR)
+            ERROR
         }
     }
 }

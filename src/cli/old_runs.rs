@@ -12,7 +12,7 @@ use super::terminal;
 use crate::jobs::{self, CommitTexts};
 use crate::model::{Set, iso_time, printable};
 use crate::snapshot::Snapshot;
-use crate::store::Database;
+use crate::store::{self, Database};
 
 #[derive(clap::Args)]
 pub struct OldRunArgs {
@@ -51,14 +51,45 @@ pub fn list(names: &[String], done: &str) -> Result<()> {
     Ok(())
 }
 
-/// Does `work`, which returns the runs that it dealt with, and gives the space back.
-pub fn free(database: &Database, done: &str, work: impl FnOnce(&Connection) -> Result<Vec<String>>) -> Result<()> {
+/// Does `work` on the runs that `choose` gives, and gives the space back. It is one transaction unless the disk has no
+/// room for so large a journal. Then it goes in steps, each of which makes room for the next.
+pub fn free(
+    database: &Database,
+    done: &str,
+    choose: impl Fn(&Snapshot<'_>) -> Result<Vec<String>>,
+    work: impl Fn(&Connection, &[String]) -> Result<()>,
+) -> Result<()> {
     let size = || database.path().metadata().map_or(0, |file| file.len());
-    let (before, names) = jobs::write(database, CommitTexts::LikeSource, |connection| Ok((size(), work(connection)?)))?;
+    let (mut before, mut chosen, mut finished, mut step) = (0, None, 0, usize::MAX);
+    let names = loop {
+        let attempt = jobs::write(database, CommitTexts::LikeSource, |connection| {
+            before = before.max(size());
+            let names: &Vec<String> = match &mut chosen {
+                Some(names) => names,
+                None => chosen.insert(choose(&jobs::snapshot_of(connection))?),
+            };
+            step = step.min(names.len() - finished);
+            work(connection, &names[finished..finished + step])
+        });
+        let names = chosen.clone().unwrap_or_default();
+        match attempt {
+            Err(error) if step > 1 && chosen.is_some() && store::is_out_of_room(&error) => step /= 2,
+            Err(error) if finished > 0 => {
+                return Err(error.context(format!("after {finished} of {} were {done}", counted(&names))));
+            }
+            Err(error) => return Err(error),
+            Ok(()) => {
+                names[finished..finished + step].iter().for_each(|name| terminal::note(&format!("{name}: {done}")));
+                finished += step;
+                if finished == names.len() {
+                    break names;
+                }
+            }
+        }
+    };
     if let Err(error) = database.shrink() {
         terminal::warn(&format!("the runs are {done}, but the file keeps their space for later ones: {error}"));
     }
-    names.iter().for_each(|name| terminal::note(&format!("{name}: {done}")));
     terminal::note(&format!("{} {done}, {} freed", counted(&names), HumanBytes(before.saturating_sub(size()))));
     Ok(())
 }

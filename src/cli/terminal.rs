@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use crate::measure::Failed;
-use crate::model::printable;
+use crate::model::{describe_error, printable};
 
 pub fn note(message: &str) {
     // With nowhere to say it, there is nothing to do about a failure.
@@ -18,13 +18,5 @@ pub fn error(error: &anyhow::Error) {
     if let Some(failed) = error.downcast_ref::<Failed>() {
         failed.output.lines().for_each(|line| note(&line.replace('\t', "    ")));
     }
-    let mut causes: Vec<String> = Vec::new();
-    for cause in error.chain() {
-        causes.push(cause.to_string());
-        // Its own cause only says the same again, with a number.
-        if cause.is::<rusqlite::Error>() {
-            break;
-        }
-    }
-    note(&format!("pipa-db: {}", causes.join(": ").replace('\n', " ")));
+    note(&format!("pipa-db: {}", describe_error(error)));
 }

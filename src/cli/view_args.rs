@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use crate::cli::filter_args::FilterArgs;
-use crate::cli::output::{OutputArgs, RowFormat, shorten};
+use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::terminal;
 use crate::report::scope::{EventChoice, Scope};
 use crate::report::text::{Page, Screen};
@@ -14,7 +14,7 @@ use crate::snapshot::{Selection, Snapshot};
 pub struct ViewArgs {
     /// A name, commit=SHA, branch=B or K=V; the latest run by default. Several runs are averaged as repeats
     #[arg(value_name = "RUN")]
-    run: Option<String>,
+    pub run: Option<String>,
 
     /// Add the time spent off the CPU to the time on it; `--event off-cpu` shows it alone
     #[arg(long)]
@@ -70,7 +70,7 @@ impl ViewArgs {
         write: impl FnOnce(&mut Page<'_>) -> std::io::Result<()>,
     ) -> Result<()> {
         let mut out = output.writer()?;
-        let screen = Screen { width: output.width(), colour: output.has_colour(), shorten };
+        let screen = Screen { width: output.width(), colour: output.has_colour() };
         write(&mut Page { out: &mut out, screen, filters: self.filters.describe() })?;
         Ok(out.flush()?)
     }

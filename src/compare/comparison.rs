@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{By, Change, Diff, DiffRequest, EditedFile, Side, Verdict, benchmarks, cause, diff, table};
+use super::{By, Cause, Change, Diff, DiffRequest, EditedFile, Side, Verdict, benchmarks, cause, diff, table};
 use crate::model::{Table, Value, iso_time};
 use crate::snapshot::Snapshot;
 use crate::store::comparisons::StoredComparison;
@@ -114,16 +114,18 @@ impl Comparison {
                 rows.columns = [&level_rows.columns[..], &["level".to_owned()]].concat();
                 rows.rows.extend(level_rows.rows.into_iter().map(|row| [row, vec![level.into()]].concat()));
             }
-            Ok(StoredComparison { summary: self.summary(snapshot, found)?, rows, runs: found.runs.clone() })
+            let summary = self.summary(found, cause(snapshot, found, &self.edited_files)?);
+            Ok(StoredComparison { summary, rows, runs: found.runs.clone() })
         };
         self.diffs.iter().map(stored).collect()
     }
 
-    fn summary(&self, snapshot: &Snapshot<'_>, diff: &Diff) -> Result<Table> {
+    /// A diff's row of `comparisons`, without its name.
+    pub fn summary(&self, diff: &Diff, cause: Option<Cause>) -> Table {
         let selector = |side: Side| Value::from([&self.selectors[side]].into_iter().chain(&self.filters).join(" "));
         let finite = |number: f64| Value::from(Some(number).filter(|number| number.is_finite()));
         let Change { verdict, pct, low_pct, high_pct } = diff.whole;
-        let cause = cause(snapshot, diff, &self.edited_files)?.filter(|_| diff.severity() > 0.0);
+        let cause = cause.filter(|_| diff.severity() > 0.0);
         let edit = cause.as_ref().and_then(|cause| cause.edit.as_ref());
         let (columns, cells): (Vec<&str>, Vec<Value>) = [
             ("benchmark", diff.benchmark.clone().into()),
@@ -150,6 +152,6 @@ impl Comparison {
         ]
         .into_iter()
         .unzip();
-        Ok(Table { rows: vec![cells], ..Table::new(&columns) })
+        Table { rows: vec![cells], ..Table::new(&columns) }
     }
 }

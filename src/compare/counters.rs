@@ -92,7 +92,10 @@ impl Name {
     /// The runs as the statistics take them. Small counts vary as samples do.
     pub fn runs(&self, values: &[f64]) -> Vec<Run> {
         let level = values.iter().fold(f64::MIN_POSITIVE, |level, value| value.abs().max(level));
-        let least = if matches!(self.unit.as_str(), "count" | "percent" | "1/s") { 1.0_f64.min(level) } else { 0.0 };
+        // A miss rate is a ratio of two large counts, and far finer than sar's shares of clock ticks.
+        let is_coarse =
+            matches!(self.unit.as_str(), "count" | "percent" | "1/s") && !self.counter.ends_with("_miss_rate");
+        let least = if is_coarse { 1.0_f64.min(level) } else { 0.0 };
         vec![
             Run { name: String::new(), total: 0.0, quantum: (level / RESOLUTION).max(least), factor: 1.0 };
             values.len()

@@ -41,6 +41,17 @@ pub enum Scale {
     Per(String),
 }
 
+impl Scale {
+    /// From `--normalize`, which has a label or is empty.
+    pub fn of(normalize: Option<&str>) -> Self {
+        match normalize {
+            None => Self::Absolute,
+            Some("") => Self::Share,
+            Some(label) => Self::Per(label.to_owned()),
+        }
+    }
+}
+
 /// What is compared.
 #[derive(Clone, Debug, Default)]
 pub struct Measure {

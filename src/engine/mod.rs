@@ -1,8 +1,11 @@
-//! The engines that run read-only SQL over the relations: SQLite, DataFusion and Trino.
+//! The engines that run read-only SQL over the relations: SQLite, DataFusion, Trino and PostgreSQL.
 
+#[cfg(feature = "arrow")]
+pub mod arrow;
 #[cfg(feature = "datafusion")]
 pub mod datafusion;
 mod missing;
+pub mod postgres;
 pub mod sqlite;
 pub mod text;
 pub mod trino;
@@ -20,10 +23,10 @@ use crate::store::catalog::{ColumnType, Owner, Relation};
 pub struct Statement<'a> {
     pub sql: &'a str,
     pub cancellation: &'a Cancellation,
-    /// Trino has none of these.
+    /// Trino and PostgreSQL have none of these.
     pub functions: &'a [TableFunction],
     /// Relations that an older database or dataset lacks, for an engine that reads the files by itself.
-    #[cfg_attr(not(feature = "datafusion"), expect(dead_code))]
+    #[cfg_attr(not(feature = "datafusion"), allow(dead_code))]
     pub computed: &'a [(&'static Relation, Table)],
 }
 

@@ -86,7 +86,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Everything but blanks and comments, with where it starts.
-fn tokens(sql: &str) -> impl Iterator<Item = regex::Match<'_>> {
+pub fn tokens(sql: &str) -> impl Iterator<Item = regex::Match<'_>> {
     let is_blank = |text: &str| text.trim().is_empty() || text.starts_with("--") || text.starts_with("/*");
     TOKEN.find_iter(sql).filter(move |token| !is_blank(token.as_str()))
 }

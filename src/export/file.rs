@@ -1,12 +1,14 @@
 //! Where output goes. A file takes its name only when it is whole, so a failure leaves the old one.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::TempPath;
+
+use super::pipe;
+use crate::model::staging;
 
 const BUFFER: usize = 64 << 10;
 const SQLITE_MAGIC: &[u8; 16] = b"SQLite format 3\0";
@@ -24,6 +26,7 @@ impl Destination {
     pub fn create(path: Option<&Path>) -> Result<Self> {
         match path.filter(|path| *path != Path::new("-")) {
             Some(path) => Self::file(path).with_context(|| path.display().to_string()),
+            None if pipe::is_standard_output() => Ok(Self::with(pipe::Unhurried, false)),
             None => Ok(Self::new(io::stdout())),
         }
     }
@@ -34,6 +37,10 @@ impl Destination {
 
     fn new(writer: impl Write + IsTerminal + 'static) -> Self {
         let is_terminal = writer.is_terminal();
+        Self::with(writer, is_terminal)
+    }
+
+    fn with(writer: impl Write + 'static, is_terminal: bool) -> Self {
         Self { writer: BufWriter::with_capacity(BUFFER, Box::new(writer)), is_terminal, path: None, unnamed: None }
     }
 
@@ -48,7 +55,8 @@ impl Destination {
         let path = if existing.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
         let folder = path.parent().context("is not a file's name")?;
         ensure!(folder.is_dir(), "its folder does not exist");
-        let (file, unnamed) = staged_file(folder)?.into_parts();
+        staging::sweep(folder);
+        let (file, unnamed) = staging::create(folder)?.into_parts();
         if let Some(existing) = existing {
             ensure!(!is_database(&path)?, "is a database, and is not overwritten");
             file.set_permissions(existing.permissions())?;
@@ -76,11 +84,6 @@ impl Write for Destination {
             _ => Ok(()),
         }
     }
-}
-
-/// A hidden file with the permissions of an ordinary one, to be renamed when whole.
-fn staged_file(folder: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(".pipa-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
 }
 
 /// Told by content, which holds for every path that leads to the file.

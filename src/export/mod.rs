@@ -1,4 +1,4 @@
-//! Runs as files for other tools.
+//! Runs for other tools: as files, or on a server.
 
 pub mod csv;
 #[cfg(feature = "datafusion")]
@@ -7,9 +7,15 @@ pub mod datasette;
 pub mod delimited;
 pub mod dot;
 pub mod file;
+mod fingerprint;
 pub mod folded;
 pub mod gcda;
 pub mod lcov;
+pub mod pipe;
+mod postgres;
 pub mod pprof;
+pub mod request;
 pub mod rows;
+pub mod sharing;
 mod stacks;
+mod union;

@@ -22,9 +22,14 @@ impl ExportedRun {
     }
 
     /// SQL to follow FROM, for the run's rows of a relation that runs or their stacks own.
+    #[cfg(feature = "datafusion")]
     pub fn source(&self, relation: &Relation) -> String {
+        self.source_of(&text::quoted(&self.run), relation)
+    }
+
+    fn source_of(&self, run: &str, relation: &Relation) -> String {
         let by_stack = relation.owner() == Owner::Stack;
-        let mut condition = format!("run = {}", text::quoted(&self.run));
+        let mut condition = format!("run = {run}");
         if let Some(event) = self.event.as_ref().filter(|_| by_stack || relation.has_column("event")) {
             condition = format!("{condition} AND event = {}", text::quoted(event));
         }
@@ -35,7 +40,7 @@ impl ExportedRun {
     }
 
     pub fn stream(&self, snapshot: &Snapshot<'_>, relation: &Relation, sink: &mut dyn RowSink) -> Result<()> {
-        snapshot.stream(&format!("SELECT * FROM {}", self.source(relation)), [], sink)
+        snapshot.stream(&format!("SELECT * FROM {}", self.source_of("?", relation)), [&self.run], sink)
     }
 }
 

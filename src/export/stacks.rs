@@ -4,6 +4,7 @@ use anyhow::Result;
 use rusqlite::Row;
 
 use crate::snapshot::Snapshot;
+use crate::snapshot::frames::in_order;
 
 pub(super) struct Frame {
     pub build_id: String,
@@ -47,8 +48,7 @@ pub(super) fn for_each_stack(
             frames.push((row.get(7)?, frame(row)?));
             Ok(())
         })?;
-        frames.sort_unstable_by_key(|&(depth, _)| depth);
-        visit(Stack { id: Some(id), frames: frames.into_iter().map(|(_, frame)| frame).collect(), weight })?;
+        visit(Stack { id: Some(id), frames: in_order(frames)?, weight })?;
     }
     if stacks.is_empty() {
         let sql = format!("SELECT {PLACE}, 0, weight FROM epm WHERE run = ? AND event = ? AND samples > 0");

@@ -86,10 +86,3 @@ impl<'a> Cursor<'a> {
         text
     }
 }
-
-/// Part of a file, without a copy. Mapping a piece at a time keeps the process small.
-pub fn map(file: &std::fs::File, part: std::ops::Range<u64>) -> std::io::Result<memmap2::Mmap> {
-    // SAFETY: the bytes are only read, and nothing relies on their staying the same. A recorder
-    // appends to its file, or replaces it; it does not shorten it.
-    unsafe { memmap2::MmapOptions::new().offset(part.start).len((part.end - part.start) as usize).populate().map(file) }
-}

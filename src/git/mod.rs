@@ -14,6 +14,11 @@ pub fn resolve(revision: &str) -> Option<String> {
     git(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")], Stdio::null())
 }
 
+/// `HEAD` means another commit tomorrow, so it becomes a hash. Any other name is the user's own.
+pub fn pin(name: String) -> String {
+    name.starts_with("HEAD").then(|| resolve(&name)).flatten().unwrap_or(name)
+}
+
 pub fn branch() -> Option<String> {
     git(&["symbolic-ref", "--quiet", "--short", "HEAD"], Stdio::null())
 }

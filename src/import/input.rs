@@ -12,8 +12,8 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 use super::folder;
 use crate::binary::files;
 use crate::binary::packed::{self, Archive, Compression};
-use crate::format::bytes;
 use crate::format::detect::{self, Format};
+use crate::model::mapping::{self, Mapping, Stamp};
 use crate::model::{interrupt, limits};
 
 const FOREIGN: &str = "is not a profile: expected perf.data, simpleperf, perf script text, pprof, folded stacks, \
@@ -36,6 +36,8 @@ pub struct Input {
     pub modified: Option<jiff::Timestamp>,
     /// Its compression or archive ended early, and the members hold what came before that.
     pub cut_short: bool,
+    /// Of each member, before it was read.
+    stamps: Vec<Option<Stamp>>,
     _scratch: Option<TempDir>,
 }
 
@@ -67,13 +69,21 @@ impl Input {
             stem: stem(&base_name),
             origin,
             format,
-            digest: digest(&members)?,
+            stamps: stamps(&members),
+            digest: mapping::unless_changed(|| digest(&members))?,
             members,
             unpacked: unpacker.archive_folder,
             modified,
             cut_short: unpacker.cut_short,
             _scratch: unpacker.scratch,
         })
+    }
+
+    /// Fails if the files no longer hold what the digest is of. More may have been appended.
+    pub fn ensure_unchanged(&self) -> Result<()> {
+        let is_same = stamps(&self.members) == self.stamps || digest(&self.members).is_ok_and(|now| now == self.digest);
+        ensure!(is_same, "it changed while it was read, so nothing was stored; try again");
+        Ok(())
     }
 
     /// The file of a format that has only one.
@@ -84,6 +94,10 @@ impl Input {
     pub fn size(&self) -> u64 {
         self.members.iter().map(|member| member.size).sum()
     }
+}
+
+fn stamps(members: &[Member]) -> Vec<Option<Stamp>> {
+    members.iter().map(|member| Some(Stamp::of(&member.path.metadata().ok()?))).collect()
 }
 
 fn stem(base_name: &Path) -> String {
@@ -189,7 +203,7 @@ fn piece_hashes(member: &Member) -> io::Result<Vec<u128>> {
     let file = File::open(&member.path)?;
     let hash = |piece: u64| {
         let start = piece * DIGEST_PIECE;
-        Ok(xxh3_128(&bytes::map(&file, start..member.size.min(start + DIGEST_PIECE))?))
+        Ok(xxh3_128(&Mapping::of_part(&file, start..member.size.min(start + DIGEST_PIECE))?))
     };
     (0..member.size.div_ceil(DIGEST_PIECE)).into_par_iter().map(hash).collect()
 }

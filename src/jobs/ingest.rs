@@ -99,7 +99,7 @@ pub fn ingest(
     if input.format == Format::Database {
         return pool::ingest(database, input, naming, settings);
     }
-    super::write(database, settings.commit_texts(), |connection| match (input.format, &naming.into) {
+    let add = |connection: &Connection| match (input.format, &naming.into) {
         (Format::Counters(format), Some(selector)) => {
             let joined = counters::join(connection, (input, format), selector, naming, settings, None)?;
             Ok(joined.into_iter().map(Outcome::Added).collect())
@@ -116,6 +116,10 @@ pub fn ingest(
             }
             Ok(vec![outcome.clone()])
         }
+    };
+    super::write(database, settings.commit_texts(), |connection| {
+        let outcomes = add(connection);
+        input.ensure_unchanged().and(outcomes)
     })
 }
 

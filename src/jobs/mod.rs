@@ -12,7 +12,7 @@ use anyhow::Result;
 use rusqlite::Connection;
 
 use crate::compare::history;
-use crate::model::interrupt;
+use crate::model::{interrupt, mapping};
 use crate::snapshot::Snapshot;
 use crate::store::Database;
 
@@ -28,7 +28,7 @@ pub enum CommitTexts {
 /// Does `work` and brings the history up to date, in one transaction.
 pub fn write<T>(database: &Database, texts: CommitTexts, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
     database.write(|connection| {
-        let outcome = work(connection)?;
+        let outcome = mapping::unless_changed(|| work(connection))?;
         let with_source = match texts {
             CommitTexts::Stored => true,
             CommitTexts::LeftOut => false,

@@ -12,9 +12,11 @@ pub mod facts;
 pub mod interrupt;
 mod label;
 pub mod limits;
+pub mod mapping;
 mod module;
 mod profile;
 pub mod runtime;
+pub mod staging;
 mod suggest;
 pub mod sums;
 mod usage;
@@ -66,6 +68,13 @@ pub(crate) use index_type;
 /// A time as the relations hold it: ISO 8601 in UTC, at a fixed width so that text order is time order.
 pub fn iso_time(time: jiff::Timestamp) -> String {
     format!("{time:.3}")
+}
+
+/// An error and its causes, in one line.
+pub fn describe_error(error: &anyhow::Error) -> String {
+    // The cause of one of SQLite's only says the same again, with a number.
+    let causes = itertools::Itertools::take_while_inclusive(error.chain(), |cause| !cause.is::<rusqlite::Error>());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ").replace('\n', " ")
 }
 
 /// Text that is safe on a terminal: control and direction characters are escaped, and a tab is a space.

@@ -59,6 +59,27 @@ pub fn bind(query: &Query<'_>, given: &[(String, String)], snapshot: &Snapshot<'
     selection.adapt_query(&named::bind(&body, &arguments))
 }
 
+/// The same for values that have their types already, so that text stays text. Several of one name are a list.
+pub fn bind_typed(query: Query<'_>, given: &[(&str, Value)], snapshot: &Snapshot<'_>) -> Result<String> {
+    let used = text::parameters(query.body);
+    let (mut typed, mut spelled) = (Vec::new(), Vec::new());
+    for (name, values) in given.iter().cloned().into_group_map() {
+        ensure!(values.iter().filter_map(Value::as_f64).all(f64::is_finite), "{name} must be a finite number");
+        if used.contains(&name) && query.parameters.iter().all(|declared| declared.name != name) {
+            typed.push((name, values));
+        } else if values != [Value::Null] || !used.contains(&name) {
+            ensure!(values.len() == 1 || !used.contains(&name), "{name} takes one value");
+            spelled.push((name.to_owned(), values[0].to_string()));
+        }
+    }
+    if let Some(name) = used.iter().find(|&name| {
+        given.iter().all(|(known, _)| known != name) && query.parameters.iter().all(|declared| declared.name != *name)
+    }) {
+        bail!("the query needs a value for :{name}");
+    }
+    bind(&Query { body: &named::bind(query.body, &typed), ..query }, &spelled, snapshot)
+}
+
 /// The newest run of the first parameter that takes runs, or else the latest of all.
 fn main_run(snapshot: &Snapshot<'_>, chosen: &[Vec<String>]) -> Result<String> {
     chosen.first().and_then(|runs| runs.last().cloned()).map_or_else(|| Ok(snapshot.runs(None)?.concat()), Ok)

@@ -71,7 +71,10 @@ impl Reader {
             _ => matches!(relation.owner(), Owner::History | Owner::Comparison),
         };
         let rows = |&relation: &&'static Relation| {
-            self.snapshot.run_names()?;
+            let runs = self.snapshot.run_names()?;
+            if relation.name == "events" {
+                self.snapshot.choose(&runs);
+            }
             Ok((relation, self.snapshot.table(&format!("SELECT * FROM {}", relation.name), [])?))
         };
         relations.iter().filter(|_| self.snapshot.is_older()).filter(is_lacking).map(rows).collect()

@@ -76,6 +76,10 @@ impl<'a> Query<'a> {
         Ok(Self { description: description.join(" "), parameters, body })
     }
 
+    pub fn named_or_own(text: &'a str) -> Result<Self> {
+        if is_name(text) { find(text) } else { Self::parse(text) }
+    }
+
     /// The SQL with each `:parameter` replaced by its values as literals.
     pub fn bind(&self, arguments: &[(&str, impl AsRef<[Value]>)]) -> String {
         bind(self.body, arguments)
@@ -108,6 +112,11 @@ fn first_word(text: &str) -> (&str, &str) {
     (word, rest.trim_start())
 }
 
+/// No statement is a single word.
+pub fn is_name(argument: &str) -> bool {
+    !matches!(argument, "" | "-") && argument.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c))
+}
+
 pub fn names() -> Vec<&'static str> {
     QUERIES.files().filter_map(|file| file.path().to_str()?.strip_suffix(".sql")).sorted().collect()
 }
@@ -120,7 +129,9 @@ pub fn find(name: &str) -> Result<Query<'static>> {
 /// What stands for a `function` parameter where nothing can look the name up: SQL for the functions that `name`,
 /// which is SQL too, fits. It takes all that fit, and not only the closest.
 pub fn functions_named(name: &str) -> String {
-    let ends_in = |scope: &str| format!("substr(base_name, -length('{scope}' || {name})) = '{scope}' || {name}");
+    let ends_in = |scope: &str| {
+        format!("substr(base_name, 1 + length(base_name) - length('{scope}' || {name})) = '{scope}' || {name}")
+    };
     format!(
         "SELECT function FROM source_functions WHERE {name} IN (function, name, base_name) OR {} OR {} UNION SELECT {name}",
         ends_in("::"),

@@ -38,7 +38,7 @@ pub fn totals(snapshot: &Snapshot<'_>, runs: &[String]) -> Result<Vec<Total>> {
     let sql = "SELECT ?2, metric, ?3, 'gauge', unit, value, NULL FROM run_metrics WHERE run = ?1
                UNION ALL SELECT source, counter, scope, kind, unit, value, running_pct FROM counter_totals WHERE run = ?1";
     snapshot.choose(runs);
-    let mut found: IndexMap<(String, String, String, String, String), Vec<(f64, Option<f64>)>> = IndexMap::new();
+    let mut found: IndexMap<_, Vec<(f64, Option<f64>)>> = IndexMap::new();
     for run in runs {
         for (source, name, scope, kind, unit, value, running_pct) in snapshot.select(sql, [run, METRIC, ALL])? {
             found.entry((source, name, scope, kind, unit)).or_default().push((value, running_pct));

@@ -6,6 +6,7 @@ use super::cost::Cost;
 use super::renames::Renames;
 use super::scope::{Measure, Scope};
 use crate::model::{Interner, Map, index_type};
+use crate::snapshot::frames::in_order;
 use crate::store::Symbol;
 
 index_type!(FrameId);
@@ -90,14 +91,13 @@ pub fn read(scope: &Scope<'_>, measure: &Measure, frames: &mut Frames) -> Result
     })?;
     let sql = "SELECT s.stack_id, f.depth, f.module, f.function, f.inlined
                FROM stacks s CROSS JOIN stack_frames f ON f.stack_id = s.stack_id WHERE s.run = ?1 AND s.event = ?2";
+    let mut found: Map<i64, Vec<_>> = Map::default();
     scope.each_row(measure, sql, &[], |row| {
-        let (depth, frame) = (row.get::<_, u32>(1)? as usize, frames.read(row, 2)?);
-        let stack = &mut stacks.entry(row.get(0)?).or_default().frames;
-        if stack.len() <= depth {
-            stack.resize(depth + 1, frame);
-        }
-        stack[depth] = frame;
+        found.entry(row.get(0)?).or_default().push((row.get(1)?, frames.read(row, 2)?));
         Ok(())
     })?;
+    for (id, own) in found {
+        stacks.entry(id).or_default().frames = in_order(own)?;
+    }
     Ok(stacks)
 }

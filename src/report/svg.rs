@@ -9,9 +9,14 @@ use super::scope::Scope;
 use super::stacks::{self, Frames};
 use super::text::{names, units};
 use crate::model::{UNKNOWN, printable};
+use crate::snapshot::Kind;
 
 const MAX_BOXES: usize = 50_000;
 const MAX_LABEL: usize = 1000;
+/// inferno takes what is searched for as a pattern, which `operator<<(int` is not. Ours finds the text itself too.
+const THEIR_SEARCH: &str = "var re = new RegExp(term);";
+const OUR_SEARCH: &str = r#"var re = new RegExp(term.replace(/[^\w\s]/g, "\\$&"));
+    try { re = new RegExp(re.source + "|" + new RegExp(term).source); } catch (notAPattern) {}"#;
 
 pub struct Settings {
     pub order: Order,
@@ -27,6 +32,15 @@ pub struct Picture {
     pub warnings: Vec<String>,
 }
 
+/// Gives the warnings about runs that have no call stacks, and fails for a kind of run that cannot have any.
+pub fn check_stacks(head: &Scope<'_>, base: Option<&Scope<'_>>) -> Result<Vec<String>> {
+    let lack = |scope: &Scope<'_>| {
+        let why = scope.lack_of_stacks(scope.leading_measure())?;
+        Some(if scope.kind == Kind::Samples { Ok(why) } else { Err(anyhow::anyhow!(why)) })
+    };
+    std::iter::once(head).chain(base).filter_map(lack).collect()
+}
+
 pub fn draw(head: &Scope<'_>, base: Option<&Scope<'_>>, settings: &Settings) -> Result<Picture> {
     let (mut frames, mut tree) = (Frames::default(), Tree::new(settings.order, settings.with_inlined));
     tree.add(Side::Head, &stacks::read(head, head.leading_measure(), &mut frames)?, &frames);
@@ -38,6 +52,7 @@ pub fn draw(head: &Scope<'_>, base: Option<&Scope<'_>>, settings: &Settings) -> 
     let lines = folded_lines(&boxes, &frames, tree.total(Side::Head), head, base);
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options(head, base, settings), lines.iter().rev().map(String::as_str), &mut svg)?;
+    let svg = String::from_utf8(svg)?.replacen(THEIR_SEARCH, OUR_SEARCH, 1).into_bytes();
     Ok(Picture { svg, warnings: warnings(&tree, head) })
 }
 
@@ -88,12 +103,16 @@ fn folded_lines(
         }
         callers.push(index);
     }
-    let line = |path: &str, (head_weight, base_weight): (i64, i64)| match base {
-        // The base as if it had been repeated as often as the head.
-        Some(base) => {
-            format!("{path} {:.0} {}", base.mean(base_weight.max(0)) * head.runs.len() as f64, head_weight.max(0))
+    let line = |path: &str, (head_weight, base_weight): (i64, i64)| {
+        let weight = head_weight.max(0);
+        match base {
+            // inferno divides the weights by the number of repeats, but takes their difference as it is.
+            Some(base) => {
+                let change = head.mean(weight) - base.mean(base_weight.max(0));
+                format!("{path} {:.0} {weight}", (weight as f64 - change).max(0.0))
+            }
+            None => format!("{path} {weight}"),
         }
-        None => format!("{path} {}", head_weight.max(0)),
     };
     let mut path: Vec<String> = Vec::new();
     let mut lines = Vec::new();

@@ -4,6 +4,7 @@
 //! function (`function`) a user means. It applies the sample filters, and its work can be cancelled.
 
 pub mod filter;
+pub mod frames;
 pub mod function;
 mod mirror;
 mod selection;
@@ -15,6 +16,7 @@ use anyhow::Result;
 use rusqlite::{Connection, Params, Row};
 pub use selection::{BEST_EVENT_FIRST, EXECUTIONS, Kind, Selection};
 
+use crate::engine::postgres::{Postgres, Server};
 use crate::engine::trino::Trino;
 use crate::engine::{Engine, Remote};
 use crate::model::{Cancellation, RowSink, Table};
@@ -31,6 +33,7 @@ pub enum Location {
     Dataset(String, usize),
     /// A Trino coordinator's address.
     Cluster(String),
+    Postgres(Server),
 }
 
 impl Location {
@@ -70,6 +73,7 @@ impl Snapshot<'static> {
                 Box::new(DataFusion::on_dataset(Dataset::open(place)?, *memory_limit))
             }
             Location::Cluster(server) => Box::new(Trino::new(server)?),
+            Location::Postgres(server) => Box::new(Postgres::open(server, &cancellation)?),
         };
         let (mirror, database) = Mirror::new(remote, cancellation.clone())?;
         Self::begin(database, Some(mirror), cancellation)

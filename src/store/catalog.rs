@@ -31,6 +31,13 @@ pub struct Column {
     pub description: &'static str,
 }
 
+impl Column {
+    /// Whether its text is a moment in ISO 8601, for tools that have a type for that.
+    pub fn is_time(&self) -> bool {
+        self.name.ends_with("_at")
+    }
+}
+
 #[derive(Debug)]
 pub struct Relation {
     pub name: &'static str,

@@ -97,8 +97,10 @@ pub fn add_totals(connection: &Connection, run: RunId, totals: impl IntoIterator
     writer.finish(&builder.finish()?, 0, true)
 }
 
+type Count = (Counter, f64);
+
 /// Each counter's name and, for a count, the counter with its sum.
-pub fn counts(connection: &Connection, run: RunId) -> Result<Vec<(String, Option<(Counter, f64)>)>> {
+pub fn counts(connection: &Connection, run: RunId) -> Result<Vec<(String, Option<Count>)>> {
     let sql = "SELECT source, counter, scope, kind, unit, value FROM _counter_series WHERE id BETWEEN ? AND ?";
     let mut select = connection.prepare_cached(sql)?;
     let rows = select.query_map(ids(run), |row| {

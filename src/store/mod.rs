@@ -25,5 +25,5 @@ pub mod texts;
 pub mod thinned;
 
 pub use cells::Symbol;
-pub use database::Database;
+pub use database::{Database, is_out_of_room};
 pub use migrations::overlay;

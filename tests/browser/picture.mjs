@@ -1,20 +1,33 @@
-// Prints the milliseconds until a report has been drawn and has answered a search, and may save a picture of it:
-// node picture.mjs FILE [PNG [light|dark]]
+// Prints the milliseconds until a report has been drawn and has answered a search, and then the most that a selection
+// took to be drawn. It may also save a picture: node picture.mjs FILE [PNG [light|dark [WIDTH]]]
 
 import { pathToFileURL } from "node:url";
-import { launch } from "./chromium.mjs";
+import { launch } from "./browsers.mjs";
 
-const [file, path, colorScheme] = process.argv.slice(2);
+const [file, path, colorScheme, width = 1600] = process.argv.slice(2);
 const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1600, height: 1060 }, colorScheme });
+const page = await browser.newPage({ viewport: { width: Number(width), height: 1060 }, colorScheme });
 await page.goto(pathToFileURL(file).href);
-const elapsed = await page.evaluate(async () => {
-  for (const text of ["a", ""]) {
-    await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
-    Object.assign(document.getElementById("search"), { value: text }).dispatchEvent(new Event("input"));
+const times = await page.evaluate(async () => {
+  const drawn = () => new Promise((then) => requestAnimationFrame(() => setTimeout(then)));
+  const [search, track] = [document.getElementById("search"), document.querySelector(".track[tabindex]")];
+  for (const value of search ? ["a", ""] : []) {
+    await drawn();
+    Object.assign(search, { value }).dispatchEvent(new Event("input"));
   }
-  return performance.now();
+  const [usable, selections] = [performance.now(), []];
+  for (let step = 0; track && step < 26; step++) {
+    const start = performance.now();
+    const before = document.querySelector(".tiles");
+    track.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight", shiftKey: true, altKey: true }));
+    do await drawn();
+    while (before.isConnected);
+    selections.push(performance.now() - start);
+  }
+  track?.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }));
+  // The first waits for the samples to be unpacked, which starts when a reader's pointer nears the timeline.
+  return [usable, Math.max(0, ...selections.slice(1))];
 });
-console.log(Math.round(elapsed));
+console.log(times.map(Math.round).join(" "));
 if (path) await page.screenshot({ path });
 await browser.close();

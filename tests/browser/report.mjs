@@ -1,20 +1,9 @@
-// Drives a report in Chromium: node report.mjs SCENARIO[,SCENARIO...] FILE
-// tests/it/views makes each scenario's file; demo.rs there has the figures.
+// The report of a run. tests/it/views/demo.rs has the figures.
 
 import assert from "node:assert/strict";
-import { pathToFileURL } from "node:url";
-import { launch } from "./chromium.mjs";
+import { box, cellsOf, focused, listed, press, textOf, words } from "./page.mjs";
 
-const words = (text) => text.trim().split(/\s+/).join(" ");
-const textOf = async (page, selector) => words(await page.locator(selector).first().innerText());
-const listed = (page) => page.locator("#functions tbody .name").allInnerTexts();
-const box = (page, name) => page.locator("#flame").getByRole("button", { name, exact: true });
-const focused = (page) => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.textContent);
-const press = async (page, ...keys) => {
-  for (const key of keys) await page.keyboard.press(key);
-};
-
-const scenarios = {
+export const scenarios = {
   async mouse(page) {
     assert.match(await textOf(page, "#summary"), /cycles 100 k samples 100 functions 3/);
     await page.click(".trust summary");
@@ -23,17 +12,17 @@ const scenarios = {
     await box(page, "middle, 90.0%").click();
     assert.equal(await textOf(page, "#inspector h2"), "middle");
     assert.equal(await box(page, "leaf, 10.0%").count(), 0, "the zoom hides other branches");
-    assert.equal(await textOf(page, ".callers ul"), "100.0% main");
+    assert.equal(await textOf(page, ".callers ul"), "100.0% 90.0 k main");
     await page.click(".callees li");
-    assert.equal(await textOf(page, ".callers ul"), "88.9% middle 11.1% main");
+    assert.equal(await textOf(page, ".callers ul"), "88.9% 80.0 k middle 11.1% 10.0 k main");
     await page.goBack();
     assert.equal(await textOf(page, "#inspector h2"), "middle");
 
     await box(page, "mix, 60.0%").click();
     assert.equal(await textOf(page, "#inspector h2"), "leaf");
-    assert.equal(await textOf(page, ".line.chosen"), "66.7% 2 return x * 31 + 7; /* MIX */");
+    assert.equal(await textOf(page, ".line.chosen"), "66.7% 60.0 k 2 return x * 31 + 7; /* MIX */");
     await page.click(".line.chosen");
-    assert.match(await textOf(page, ".drawer"), /^inlined: mix 66.7% 401\w+ mov/);
+    assert.match(await textOf(page, ".drawer"), /^inlined: mix 66.7% 60.0 k 401\w+ mov/);
     assert.match(await textOf(page, ".listing"), /<b id="injected">bold<\/b>/);
     assert.equal(await page.locator("#injected").count(), 0);
     await page.getByRole("button", { name: "Instructions" }).click();
@@ -66,8 +55,9 @@ const scenarios = {
   async keyboard(page) {
     await press(page, "/", "m", "i", "d", "Enter");
     assert.equal(await textOf(page, "#inspector h2"), "middle");
+    assert.match(await focused(page), /^middle/);
     await press(page, "/", "Backspace");
-    for (let stop = 0; stop < 12 && (await focused(page)) !== "all, 100.0%"; stop++) await press(page, "Tab");
+    for (let stop = 0; stop < 20 && (await focused(page)) !== "all, 100.0%"; stop++) await press(page, "Tab");
     await press(page, "ArrowDown", "ArrowDown", "ArrowLeft");
     assert.equal(await focused(page), "leaf, 10.0%");
     await press(page, "Enter");
@@ -93,10 +83,22 @@ const scenarios = {
 
   async compared(page) {
     assert.equal(await textOf(page, "h1"), "after against before");
-    assert.match(await textOf(page, "#changes tbody tr"), /demo.c:4 \(was 2\).*1009.* 60.0 k 260 k \+200 k slower$/);
+    assert.match(
+      await textOf(page, "#changes tbody tr"),
+      /demo.c:4 \(was 2\) - return x \* 31 \+ 7.* \+ .*1009.* 60.0 k 260 k \+200 k slower$/,
+    );
+    assert.match(
+      await textOf(page, "main > :first-child"),
+      /^Slower: cycles \+200.0% \(\+.* to \+.*\) The edit at .*demo.c:4/,
+    );
     await page.click("#functions tbody tr:last-child");
     await page.click("#changes tbody tr");
-    assert.match(await textOf(page, ".line.chosen"), /\+200 k 4 return x \* 31 % 1009/);
+    assert.match(await textOf(page, ".line.chosen"), /\+200 k 4 \+ return x \* 31 % 1009/);
+    assert.match(await textOf(page, ".row.removed"), /^− return x \* 31 \+ 7/);
+    assert.match(await textOf(page, ".row.added"), /^2 \+ .*more/);
+    assert.equal(await page.locator(".history .own").count(), 1);
+    const labels = await page.locator(".history text").allTextContents();
+    assert.deepEqual(labels, ["0", "200 k", "400 k", "aaaa1111", "bbbb2222", "commit, oldest first"]);
     assert.deepEqual(
       await page
         .locator(".history title")
@@ -106,6 +108,58 @@ const scenarios = {
     );
     await page.getByRole("button", { name: "By function" }).click();
     assert.match(await textOf(page, "#changes tbody"), /centre\s*renamed was middle/);
+  },
+
+  async lines(page) {
+    const shown = await cellsOf(page, "#lines tbody tr");
+    assert.deepEqual(
+      shown.map(([line, ...rest]) => [line.match(/^demo.c:\d+/)[0], ...rest].join(" ")),
+      ["demo.c:2 leaf 60.0% 60.0 k", "demo.c:8 leaf 30.0% 30.0 k", "demo.c:13 middle 10.0% 10.0 k"],
+    );
+    await page.focus("#lines tbody");
+    await press(page, "End", "Enter");
+    assert.match(await textOf(page, ".line.chosen"), /INNER/);
+    await press(page, "/", "m", "i", "x", "Enter");
+    assert.match(await textOf(page, "#functions tbody"), /^mix\s*inlined demo 60.0% 60.0%/);
+    assert.match(await textOf(page, ".line.chosen"), /MIX/);
+  },
+
+  async removed(page) {
+    await page.getByRole("button", { name: "By function" }).click();
+    await page.locator("#changes tbody tr", { hasText: "removed" }).click();
+    assert.match(await textOf(page, ".code"), /Only before met this function.* 100.0% 10.0 k .*return leaf\(n\) \+ 1/);
+  },
+
+  async dirty(page) {
+    const points = await page.locator(".history title").allTextContents();
+    assert.deepEqual(
+      points.map((text) => text.split(",")[0]),
+      ["aaaa1111: 90.0 k", "bbbb2222: 290 k"],
+    );
+    assert.match(await textOf(page, ".history"), /this report, left out of the line/);
+  },
+
+  async names(page) {
+    assert.match(await textOf(page, ".tiles"), /^samples 200 functions/);
+    await page.setViewportSize({ width: 1280, height: 800 });
+    const [scale, go] = await listed(page);
+    assert.deepEqual([scale, go], ["scale(…)", "…/store.(*Index).Lookup"]);
+    assert.ok(await page.locator("#functions td.modules").first().isVisible());
+    for (const name of [scale, go]) {
+      await page.fill("#search", name);
+      assert.deepEqual(await listed(page), [name]);
+    }
+  },
+
+  async unnamed(page) {
+    assert.deepEqual(await listed(page), ["[unknown] in one", "[unknown] in two"]);
+  },
+
+  async svg(page) {
+    const matched = (term) =>
+      page.evaluate((term) => [search(term), document.getElementById("matched").textContent][1], term);
+    assert.equal(await matched("operator<<(int"), "Matched: 75.0%");
+    assert.equal(await matched("^oth.r"), "Matched: 25.0%");
   },
 
   async hostile(page) {
@@ -131,7 +185,7 @@ const scenarios = {
   async histogram(page) {
     assert.match(await textOf(page, "#flame"), /is a histogram/);
     assert.equal(await textOf(page, "#inspector h2"), "churn");
-    assert.equal(await textOf(page, ".callers li"), "65.6% heavy");
+    assert.match(await textOf(page, ".callers li"), /^65.6% .* heavy$/);
   },
 
   async coverage(page) {
@@ -144,23 +198,3 @@ const scenarios = {
     assert.match(await textOf(page, "#flame"), /negative weight/);
   },
 };
-
-const [names, file] = process.argv.slice(2);
-const address = pathToFileURL(file).href;
-const browser = await launch();
-try {
-  for (const name of names.split(",")) {
-    const page = await browser.newPage({ viewport: { width: 1400, height: 900 } });
-    const faults = [];
-    page.on("console", (message) => faults.push(`console: ${message.text()}`));
-    page.on("pageerror", (error) => faults.push(error.stack));
-    page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
-    page.on("request", (request) => request.url() === address || faults.push(`request: ${request.url()}`));
-    await page.goto(address);
-    assert.deepEqual(faults, []);
-    await scenarios[name](page);
-    assert.deepEqual(faults, []);
-  }
-} finally {
-  await browser.close();
-}

@@ -50,7 +50,7 @@ impl Parser<'_> {
             }
             let returned = if facts.is_template && !facts.lacks_return_type { Some(parser.type_name()?) } else { None };
             let mut parameters = Vec::new();
-            while !has_ended(parser) && !(parameters.is_empty() && parser.eat("v")) {
+            while !(has_ended(parser) || parameters.is_empty() && parser.eat("v")) {
                 parameters.push(parser.type_name()?);
             }
             parser.skip_constraint()?;
@@ -276,7 +276,7 @@ impl Parser<'_> {
         }
         self.skip_constraint()?;
         let mut parameters = Vec::new();
-        while !self.starts(&["E", "Q"]) && !(parameters.is_empty() && self.eat("v")) {
+        while !(self.starts(&["E", "Q"]) || parameters.is_empty() && self.eat("v")) {
             parameters.push(self.type_name()?);
         }
         self.skip_constraint()?;

@@ -118,7 +118,7 @@ impl Parser<'_> {
         self.expect("F")?;
         self.eat("Y");
         let (returned, mut parameters) = (self.type_name()?, Vec::new());
-        while !self.starts(&["E", "RE", "OE"]) && !(parameters.is_empty() && self.eat("v")) {
+        while !(self.starts(&["E", "RE", "OE"]) || parameters.is_empty() && self.eat("v")) {
             parameters.push(self.type_name()?);
         }
         qualifiers += self.reference_qualifier();

@@ -3,10 +3,11 @@
 use anyhow::{Result, ensure};
 
 use crate::cli::ingest_args::pair;
-use crate::cli::output::{OutputArgs, RowFormat, escape_markdown};
+use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::{Context, Status};
 use crate::model::printable;
 use crate::report::counters;
+use crate::report::text::markdown::escape_markdown;
 
 const EXAMPLES: &str = "Examples:
   pipa-db counters

@@ -1,29 +1,26 @@
 //! `pipa-db export`
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 
 use crate::cli::filter_args::FilterArgs;
-use crate::cli::{Context, Status, catch_interrupts};
-use crate::export::file::Destination;
-use crate::export::rows::ExportedRun;
-use crate::export::{csv, dot, folded, gcda, lcov, pprof};
-use crate::model::printable;
-use crate::snapshot::Snapshot;
+use crate::cli::{Context, Status, catch_interrupts, terminal};
+use crate::export::request::{Format, Request};
+use crate::export::sharing::{Options, Outcome};
 
 const EXAMPLES: &str = "Examples:
   pipa-db export --format parquet -o s3://profiles/fleet
+  pipa-db export --format postgres -o postgresql://ci@localhost/profiles
   pipa-db export branch=main --format csv -o tables
   pipa-db export before --format pprof -o before.pb.gz
   pipa-db export --format dot | dot -Tsvg > calls.svg";
 
-/// Write runs as files for other tools
+/// Write runs as files for other tools, or publish them to PostgreSQL
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Names or selectors [default: all runs for parquet and csv, else the latest]
+    /// Names or selectors [default: all runs for parquet, postgres and csv, else the latest]
     #[arg(value_name = "RUN")]
     runs: Vec<String>,
 
@@ -31,7 +28,7 @@ pub struct Args {
     #[arg(long, value_enum, ignore_case = true)]
     format: Format,
 
-    /// The file or folder; for parquet also s3://BUCKET/PREFIX [default for one file: standard output]
+    /// The file or folder; for parquet also s3://BUCKET/PREFIX; for postgres a URL, whose gaps the PG variables fill [default for one file: standard output]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
@@ -43,7 +40,15 @@ pub struct Args {
     #[arg(long)]
     no_source_files: bool,
 
-    /// In a dataset, replace a run of the same name, as when it was measured again
+    /// The schema to publish to, in PostgreSQL [default: pipa]
+    #[arg(long, value_name = "NAME")]
+    schema: Option<String>,
+
+    /// In PostgreSQL, add samples, stacks and stack_frames, which a flame graph needs
+    #[arg(long, alias = "with-samples")]
+    samples: bool,
+
+    /// In a dataset or PostgreSQL, replace a run of the same name, as when it was measured again
     #[arg(long)]
     replace: bool,
 
@@ -51,121 +56,42 @@ pub struct Args {
     filters: FilterArgs,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// A dataset that many databases can share: a folder for each relation
-    Parquet,
-    /// A folder with a file for each relation
-    Csv,
-    /// One run as a pprof profile
-    Pprof,
-    /// One run as folded stacks
-    Folded,
-    /// One run's call graph, for Graphviz
-    Dot,
-    /// One coverage run as gcov counters
-    Gcda,
-    /// One coverage run as an lcov tracefile
-    Lcov,
-}
-
 pub fn run(args: Args, context: &Context) -> Result<Status> {
-    if matches!(args.format, Format::Parquet | Format::Gcda) {
+    if args.format.needs_database() {
         context.database_path()?;
     }
-    if matches!(args.format, Format::Parquet | Format::Csv) {
+    if args.format.takes_many_runs() {
         catch_interrupts();
     }
     let snapshot = &context.snapshot()?;
-    let runs = args.chosen_runs(snapshot)?;
+    let runs = args.format.chosen_runs(snapshot, &args.runs)?;
     args.filters.apply(snapshot, &runs)?;
     args.filters.announce();
-    let (run, event) = (&runs[0], args.filters.event.as_deref());
-    let exported = || runs.iter().map(|run| ExportedRun::new(snapshot, run, event)).collect::<Result<Vec<_>>>();
-    match args.format {
-        Format::Parquet => return args.write_dataset(snapshot, &exported()?),
-        Format::Csv => csv::write(snapshot, &exported()?, args.path()?, !args.no_formula_guard)?,
-        Format::Pprof => args.write_file(|out| pprof::write(snapshot, run, event, out))?,
-        Format::Folded => args.write_file(|out| folded::write(snapshot, run, event, out))?,
-        Format::Dot => args.write_file(|out| dot::write(snapshot, run, event, out))?,
-        Format::Lcov => args.write_file(|out| lcov::write(snapshot, run, out))?,
-        Format::Gcda => gcda::write(snapshot.connection(), run, args.path()?)?,
-    }
-    Ok(Status::Done)
-}
-
-impl Args {
-    /// Never none.
-    fn chosen_runs(&self, snapshot: &Snapshot<'_>) -> Result<Vec<String>> {
-        let takes_many = matches!(self.format, Format::Parquet | Format::Csv);
-        if self.runs.is_empty() {
-            return if takes_many { snapshot.all_runs() } else { snapshot.runs(None) };
+    let request = Request {
+        format: args.format,
+        output: args.output.as_deref(),
+        event: args.filters.event.as_deref(),
+        guards_formulas: !args.no_formula_guard,
+        schema: args.schema.as_deref(),
+        sharing: Options {
+            filters: args.filters.describe(),
+            replace: args.replace,
+            with_source_files: !args.no_source_files,
+            with_samples: args.samples,
+        },
+    };
+    let mut status = Status::Done;
+    request.write(snapshot, &runs, &mut |run, place, outcome| match outcome {
+        Ok(Outcome::Added) => terminal::note(&format!("{run}: added to {place}")),
+        Ok(Outcome::Replaced) => terminal::note(&format!("{run}: replaced in {place}")),
+        Ok(Outcome::Unchanged) => terminal::note(&format!("{run}: already in {place}")),
+        Ok(Outcome::Outranked) => {
+            terminal::note(&format!("{run}: {place} has it with better debug information, or with its stacks"));
         }
-        let runs = snapshot.runs_of_any(&self.runs)?;
-        ensure!(
-            takes_many || runs.len() == 1,
-            "this format holds one run, and {} were chosen; name one, or join them with `pipa-db merge`",
-            runs.len()
-        );
-        Ok(runs)
-    }
-
-    fn path(&self) -> Result<&Path> {
-        self.output.as_deref().filter(|path| *path != Path::new("-")).context("this format needs -o PATH")
-    }
-
-    /// A run that is refused is reported, and the rest go on.
-    #[cfg(feature = "datafusion")]
-    fn write_dataset(&self, snapshot: &Snapshot<'_>, exported: &[ExportedRun]) -> Result<Status> {
-        use crate::cli::terminal;
-        use crate::export::dataset::{Exporter, Options, Outcome};
-
-        let location = self.path()?.to_str().context("a dataset's path must be UTF-8")?;
-        let mut exporter = Exporter::new(
-            snapshot,
-            location,
-            Options {
-                filters: self.filters.describe(),
-                with_source_files: !self.no_source_files,
-                replace: self.replace,
-            },
-        )?;
-        let mut status = Status::Done;
-        for one in exported {
-            let run = &one.run;
-            match exporter.export(one) {
-                Ok(Outcome::Added) => terminal::note(&format!("{run}: added to {location}")),
-                Ok(Outcome::Replaced) => terminal::note(&format!("{run}: replaced in {location}")),
-                Ok(Outcome::Unchanged) => terminal::note(&format!("{run}: already in {location}")),
-                Ok(Outcome::Outranked) => terminal::note(&format!(
-                    "{run}: {location} has it with better debug information, or with its stacks"
-                )),
-                Err(error) => {
-                    crate::model::interrupt::check()?;
-                    terminal::error(&error.context(format!("{location}: run {run}")));
-                    status = Status::Failed;
-                }
-            }
+        Err(error) => {
+            terminal::error(&error);
+            status = Status::Failed;
         }
-        exporter.finish(exported).context(location.to_owned())?;
-        Ok(status)
-    }
-
-    #[cfg(not(feature = "datafusion"))]
-    fn write_dataset(&self, _snapshot: &Snapshot<'_>, _exported: &[ExportedRun]) -> Result<Status> {
-        Err(crate::engine::needs_datafusion("--format parquet"))
-    }
-
-    fn write_file(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        let mut out = Destination::create(self.output.as_deref())?;
-        if out.is_terminal() {
-            ensure!(self.format != Format::Pprof, "pprof is binary; give -o FILE");
-            let mut text = Vec::new();
-            write(&mut text)?;
-            String::from_utf8_lossy(&text).lines().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
-        } else {
-            write(&mut out)?;
-        }
-        Ok(out.flush()?)
-    }
+    })?;
+    Ok(status)
 }

@@ -10,7 +10,6 @@ use crate::cli::{Context, Status, terminal};
 use crate::export::file::Destination;
 use crate::report::flame::Order;
 use crate::report::svg::{self, Settings};
-use crate::snapshot::Kind;
 
 const EXAMPLES: &str = "Examples:
   pipa-db flamegraph -o flames.svg
@@ -60,13 +59,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     }
     let snapshot = context.snapshot()?;
     let (head, base) = args.view.scopes(&snapshot, args.base.as_deref())?;
-    for scope in std::iter::once(&head).chain(&base) {
-        match (scope.kind, scope.lack_of_stacks(scope.leading_measure())) {
-            (Kind::Samples, Some(why)) => terminal::warn(&why),
-            (_, Some(why)) => bail!(why),
-            (_, None) => {}
-        }
-    }
+    svg::check_stacks(&head, base.as_ref())?.iter().for_each(|warning| terminal::warn(warning));
     args.view.require_samples(&head)?;
     let settings = Settings {
         order: if args.reverse { Order::LeavesFirst } else { Order::CallersFirst },

@@ -80,7 +80,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let end =
         args.command.iter().position(|word| word == "--").context("put `--` between the flags and the command")?;
     let (own, foreign) = sort_flags(&args.command[..end]);
-    let all = std::env::args_os().collect_vec();
+    let all = &context.arguments;
     let before = &all[..all.len() - args.command.len()];
     let cli = Cli::parse_from([before, &own, &args.command[end..]].concat());
     let context = cli.context();

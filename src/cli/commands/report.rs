@@ -11,9 +11,10 @@ use crate::report::html;
 
 const EXAMPLES: &str = "Examples:
   pipa-db report --open
-  pipa-db report commit=HEAD --base branch=main -o change.html";
+  pipa-db report commit=HEAD --base branch=main -o change.html
+  pipa-db report --history -o site/index.html";
 
-/// Write one HTML file to explore a run with, offline
+/// Write one HTML file to explore a run or a history with, offline
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -24,6 +25,10 @@ pub struct Args {
     /// Add what changed since this run, down to the line
     #[arg(long, value_name = "RUN")]
     base: Option<String>,
+
+    /// Chart each benchmark over its commits instead; RUN then narrows the runs, as branch=main does
+    #[arg(long, conflicts_with_all = ["base", "with_off_cpu"])]
+    history: bool,
 
     /// Open the report in the browser
     #[arg(long)]
@@ -36,9 +41,14 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Status> {
     ensure!(!args.open || args.output != Path::new("-"), "--open needs a file; name one with -o");
     let snapshot = context.snapshot()?;
-    let (head, base) = args.view.scopes(&snapshot, args.base.as_deref())?;
-    args.view.require_samples(&head)?;
-    let page = html::page(&head, base.as_ref(), args.view.filters.describe().is_some())?;
+    let page = if args.history {
+        ensure!(args.view.filters.describe().is_none(), "--history shows whole runs, and takes no filter but --event");
+        html::project::page(&snapshot, args.view.run.as_deref(), args.view.filters.event.as_deref())?
+    } else {
+        let (head, base) = args.view.scopes(&snapshot, args.base.as_deref())?;
+        args.view.require_samples(&head)?;
+        html::page(&head, base.as_ref(), args.view.filters.describe().is_some())?
+    };
     save(&args.output, page.as_bytes())?;
     if args.open
         && let Err(error) = open::that_detached(std::path::absolute(&args.output)?)

@@ -5,7 +5,6 @@ use clap::ArgGroup;
 
 use crate::cli::old_runs::{self, OldRunArgs};
 use crate::cli::{Context, Status, catch_interrupts, terminal};
-use crate::jobs;
 use crate::model::suggestion;
 use crate::snapshot::Snapshot;
 use crate::store::{comparisons, remove, runs};
@@ -37,12 +36,16 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     }
     match &context.dataset {
         Some(place) => args.remove_from_dataset(&context.snapshot()?, place)?,
-        None => old_runs::free(&context.database()?, "removed", |connection| {
-            let names = args.chosen(&jobs::snapshot_of(connection))?;
-            args.comparisons.iter().try_for_each(|name| comparisons::remove(connection, name))?;
-            names.iter().try_for_each(|name| remove::run(connection, runs::id(connection, name)?))?;
-            remove::unused_binaries(connection).map(|()| names)
-        })?,
+        None => old_runs::free(
+            &context.database()?,
+            "removed",
+            |snapshot| args.chosen(snapshot),
+            |connection, names| {
+                args.comparisons.iter().try_for_each(|name| comparisons::remove(connection, name))?;
+                names.iter().try_for_each(|name| remove::run(connection, runs::id(connection, name)?))?;
+                remove::unused_binaries(connection)
+            },
+        )?,
     }
     args.comparisons.iter().for_each(|name| terminal::note(&format!("{name}: removed")));
     Ok(Status::Done)

@@ -5,7 +5,6 @@ use clap::ArgGroup;
 
 use crate::cli::old_runs::{self, OldRunArgs};
 use crate::cli::{Context, Status, catch_interrupts};
-use crate::jobs;
 use crate::snapshot::Snapshot;
 use crate::store::{runs, thinned};
 
@@ -29,11 +28,12 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
         old_runs::list(&with_samples(&context.snapshot()?, &args)?, "thinned")?;
         return Ok(Status::Done);
     }
-    old_runs::free(&database, "thinned", |connection| {
-        let names = with_samples(&jobs::snapshot_of(connection), &args)?;
-        names.iter().try_for_each(|name| thinned::thin(connection, runs::id(connection, name)?))?;
-        Ok(names)
-    })?;
+    old_runs::free(
+        &database,
+        "thinned",
+        |snapshot| with_samples(snapshot, &args),
+        |connection, names| names.iter().try_for_each(|name| thinned::thin(connection, runs::id(connection, name)?)),
+    )?;
     Ok(Status::Done)
 }
 

@@ -2,8 +2,8 @@
 
 use console::{measure_text_width, truncate_str};
 
-use super::shorten::{keep_end, shorten};
 use crate::model::{Value, printable};
+use crate::report::text::shorten::{keep_end, shorten};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::cell::Role;
 use crate::model::{RowSink, Value, printable};
 use crate::report::text::layout::{self, text_width};
+use crate::report::text::markdown::escape_markdown;
 
 /// The first rows set the widths, and the rest stream.
 const MEASURED_ROWS: usize = 2000;
@@ -130,22 +131,4 @@ impl RowSink for Grid<'_> {
         let chunk = if self.layout.is_some() { CHUNK_ROWS } else { MEASURED_ROWS };
         if self.held.len() < chunk { Ok(()) } else { self.release() }
     }
-}
-
-/// Text that Markdown shows as it is.
-pub fn escape_markdown(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for (at, c) in text.char_indices() {
-        let in_word =
-            || text[..at].ends_with(char::is_alphanumeric) && text[at + 1..].starts_with(char::is_alphanumeric);
-        match c {
-            '<' => escaped.push_str("&lt;"),
-            '>' => escaped.push_str("&gt;"),
-            '&' => escaped.push_str("&amp;"),
-            '_' if in_word() => escaped.push(c),
-            '\\' | '|' | '`' | '*' | '_' | '~' | '[' | ']' | '$' => escaped.extend(['\\', c]),
-            _ => escaped.push(c),
-        }
-    }
-    escaped
 }

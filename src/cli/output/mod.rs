@@ -3,15 +3,12 @@
 mod cell;
 mod grid;
 mod json;
-mod shorten;
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
-pub use grid::escape_markdown;
-pub use shorten::shorten;
 
 use crate::export::delimited::{Delimited, Dialect, Separator};
 use crate::export::file::Destination;

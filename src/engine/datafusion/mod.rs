@@ -1,10 +1,10 @@
 //! The DataFusion engine, on the database file or on a Parquet dataset. Its types, and those of
-//! Arrow, Parquet and `object_store`, do not leave this module.
+//! Parquet and `object_store`, do not leave this module.
 
-mod columns;
 mod database;
 mod dataset;
 mod table_function;
+mod values;
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
@@ -22,6 +22,7 @@ use futures::StreamExt;
 use itertools::Itertools;
 use tokio::runtime::Runtime;
 
+use super::arrow::columns;
 use super::{Engine, Remote, Statement, missing, select_owned, text};
 use crate::model::{Cancellation, RowSink};
 use crate::store::catalog::{self, Relation};
@@ -63,7 +64,7 @@ impl DataFusion {
         for relation in catalog::relations() {
             let computed = statement.computed.iter().find(|(known, _)| known.name == relation.name);
             let table: Arc<dyn TableProvider> = match (computed, &self.source) {
-                (Some((_, rows)), _) => columns::in_memory(columns::schema(relation, |column| column.kind), rows)?,
+                (Some((_, rows)), _) => values::in_memory(columns::schema(relation, |column| column.kind), rows)?,
                 (None, Source::Database(path)) => Arc::new(database::Table::new(path, relation)),
                 (None, Source::Dataset(dataset)) => Arc::new(dataset::Table::new(dataset, relation)),
             };
@@ -94,7 +95,7 @@ impl DataFusion {
         sink.columns(&rest.schema().fields().iter().map(|field| field.name().clone()).collect_vec())?;
         let mut batches = futures::stream::iter(first.map(Ok)).chain(rest);
         while let Some(batch) = batches.next().await {
-            columns::deliver(&batch?, sink)?;
+            values::deliver(&batch?, sink)?;
             statement.cancellation.check()?;
         }
         Ok(())

@@ -8,8 +8,9 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
-use super::{columns, external};
+use super::{external, values};
 use crate::engine::TableFunction;
+use crate::engine::arrow::columns;
 
 pub struct Adapter(pub TableFunction);
 
@@ -34,6 +35,6 @@ impl Adapter {
         // The function may run queries of its own, and a thread that is inside the runtime cannot wait for them.
         let called = std::thread::scope(|threads| threads.spawn(|| call(&texts)).join());
         let rows = called.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        columns::in_memory(columns::schema_of(columns(&arguments)), &rows)
+        values::in_memory(columns::schema_of(columns(&arguments)), &rows)
     }
 }

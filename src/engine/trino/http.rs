@@ -27,7 +27,8 @@ type Reply = Result<Response<Body>, ureq::Error>;
 pub struct Client {
     agent: Agent,
     origin: url::Origin,
-    user: String,
+    /// `None` leaves it to the token to say who asks.
+    user: Option<String>,
     authorization: Option<String>,
 }
 
@@ -35,9 +36,12 @@ impl Client {
     pub fn new(server: &Url) -> Result<Self> {
         let named = percent_encoding::percent_decode_str(server.username()).decode_utf8_lossy().into_owned();
         let user = Some(named).filter(|name| !name.is_empty()).or_else(|| variable("TRINO_USER"));
-        let user = user.or_else(|| variable("USER")).unwrap_or_else(|| "pipa-db".to_owned());
-        let basic = |password| format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
         let bearer = variable("TRINO_TOKEN").map(|token| format!("Bearer {token}"));
+        // Trino takes any other user than a token's own for impersonation.
+        let user = user.or_else(|| bearer.is_none().then(|| variable("USER").unwrap_or_else(|| "pipa-db".to_owned())));
+        let basic = |password| {
+            format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{password}", user.as_deref().unwrap_or_default())))
+        };
         let authorization = bearer.or_else(|| variable("TRINO_PASSWORD").map(basic));
         ensure!(
             authorization.is_none() || server.scheme() == "https" || is_loopback(server),
@@ -79,7 +83,8 @@ impl Client {
 
     /// The secret goes only to the server that the user named, wherever a reply points.
     fn identify<B>(&self, request: RequestBuilder<B>, uri: &str) -> RequestBuilder<B> {
-        let request = request.header("X-Trino-User", &self.user).header("X-Trino-Source", "pipa-db");
+        let request = request.header("X-Trino-Source", "pipa-db");
+        let request = self.user.iter().fold(request, |request, user| request.header("X-Trino-User", user));
         match &self.authorization {
             Some(secret) if Url::parse(uri).is_ok_and(|uri| uri.origin() == self.origin) => {
                 request.header("Authorization", secret)
@@ -156,7 +161,7 @@ fn sleep(pause: Duration, cancellation: &Cancellation) -> Result<()> {
 }
 
 fn trusted_roots() -> Result<RootCerts> {
-    let Some(path) = variable("TRINO_CA_FILE") else { return Ok(RootCerts::WebPki) };
+    let Some(path) = variable("TRINO_CA_FILE") else { return Ok(RootCerts::PlatformVerifier) };
     let pem = std::fs::read(&path).with_context(|| path.clone())?;
     let certificate = |item| if let Ok(PemItem::Certificate(found)) = item { Some(found) } else { None };
     let certificates: Vec<_> = ureq::tls::parse_pem(&pem).filter_map(certificate).collect();

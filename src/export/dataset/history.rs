@@ -2,16 +2,16 @@
 //! from the dataset itself, and again if another exporter came between.
 
 use anyhow::Result;
-use itertools::Itertools;
 
 use super::{overwrite, until_undisturbed};
 use crate::compare::history;
 use crate::engine::datafusion::{Dataset, layout, parquet};
 use crate::engine::text;
+use crate::export::sharing::{self, Positions};
 use crate::model::{Set, Value, interrupt};
 use crate::snapshot::{Location, Snapshot};
 use crate::store::catalog;
-use crate::store::commits::{self, Commit};
+use crate::store::commits::Commit;
 
 type Benchmarks = Set<Option<String>>;
 
@@ -21,14 +21,8 @@ pub fn update(dataset: &Dataset, location: &Location, known: &[Commit], given: O
     let (open, path) = (|| Snapshot::open(location, interrupt::cancellation()), layout::rows_file("commits", "all"));
     until_undisturbed(|| {
         let (found, snapshot) = (dataset.read(&path)?, open()?);
-        let (runs, before) = (snapshot.run_names()?, snapshot.commits()?);
-        snapshot.keep_own_history()?;
-        before.iter().try_for_each(|commit| commits::save(snapshot.connection(), commit))?;
-        commits::learn(snapshot.connection(), known.to_vec(), true)?;
-        history::commits::refresh(&snapshot, false)?;
-        let order = |commit: &Commit| (commit.sha.clone(), commit.previous_sha.clone());
-        if !snapshot.commits()?.iter().map(order).collect_vec().starts_with(&before.iter().map(order).collect_vec()) {
-            // A commit came in among the others, which shifts the positions of every benchmark.
+        let runs = snapshot.run_names()?;
+        if sharing::arrange_commits(&snapshot, known)? == Positions::Shifted {
             touched = None;
         }
         let bytes = encode(&snapshot, "commits", "ORDER BY position")?;

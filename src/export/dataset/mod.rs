@@ -12,9 +12,9 @@ mod upgrade;
 
 use anyhow::{Context, Result};
 pub use removal::remove;
-pub use run::Outcome;
 
 use super::rows::{self, ExportedRun};
+use super::sharing::{Options, Outcome, SharedStore};
 use crate::engine::datafusion::{Dataset, layout, parquet};
 use crate::model::{Set, Table, interrupt};
 use crate::snapshot::{Location, Snapshot};
@@ -22,14 +22,6 @@ use crate::store::catalog;
 
 const TEXTS_OF_RUN: &str = "SELECT f.text_hash FROM run_modules m JOIN source_files f USING (build_id) WHERE m.run = ?1
     UNION SELECT text_hash FROM coverage_files WHERE run = ?1 AND text_hash IS NOT NULL";
-
-pub struct Options {
-    /// The filters on the snapshot, in words.
-    pub filters: Option<String>,
-    pub with_source_files: bool,
-    /// Whether a run takes the place of another of its name.
-    pub replace: bool,
-}
 
 pub struct Exporter<'a> {
     snapshot: &'a Snapshot<'a>,
@@ -65,10 +57,12 @@ impl<'a> Exporter<'a> {
         prepare(&mut dataset, &location).with_context(|| place.to_owned())?;
         Ok(Self { snapshot, dataset, location, options, done: Set::default(), replaced: Set::default() })
     }
+}
 
+impl SharedStore for Exporter<'_> {
     /// Binaries and source files go first, so that whoever sees a run can join them.
-    pub fn export(&mut self, exported: &ExportedRun) -> Result<Outcome> {
-        let Options { filters, with_source_files, replace } = &self.options;
+    fn export(&mut self, exported: &ExportedRun) -> Result<Outcome> {
+        let Options { filters, with_source_files, replace, .. } = &self.options;
         let run = run::Run::new(self.snapshot, &self.dataset, exported, filters.as_deref(), *replace)?;
         let is_there = run.is_there()?;
         let hashes: Vec<String> =
@@ -100,8 +94,7 @@ impl<'a> Exporter<'a> {
         if is_there { Ok(Outcome::Unchanged) } else { run.write() }
     }
 
-    /// Adds what goes with the runs as a whole: their comparisons, and their part in the history.
-    pub fn finish(self, runs: &[ExportedRun]) -> Result<()> {
+    fn finish(self, runs: &[ExportedRun]) -> Result<()> {
         rows::comparisons(self.snapshot, runs)?
             .iter()
             .try_for_each(|name| comparison::write(self.snapshot, &self.dataset, name))?;

@@ -1,46 +1,22 @@
 //! One run's files, and the claim that says which recording they are of.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3;
 
 use super::until_undisturbed;
 use crate::engine::datafusion::{Dataset, Found, Staged, layout, parquet};
+use crate::export::fingerprint::Fingerprint;
 use crate::export::rows::ExportedRun;
-use crate::model::{RowSink, Value};
+use crate::export::sharing::Outcome;
 use crate::snapshot::Snapshot;
 use crate::store::catalog::{self, Owner, Relation};
-
-/// These follow from the recording, the binaries and the other relations, and are too large to read just to compare.
-const BULK: [&str; 6] = ["counters", "samples", "stacks", "stack_frames", "epm", "call_edges"];
-/// These say how one database keeps a run, and not what was measured.
-const LOCAL_COLUMNS: [&str; 2] = ["ingested_at", "thinned"];
-
-const EVIDENCE: &str =
-    "SELECT coalesce(sum(m.evidence), 0) FROM run_modules u JOIN _modules m ON m.build_id = u.build_id WHERE u.run = ?";
-/// What `epm` depends on besides the rows that are compared.
-const DECODED: &str =
-    "SELECT build_id, has_code, epm_scope FROM run_modules JOIN modules USING (build_id) JOIN _runs ON name = run
-    WHERE run = ?";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Added,
-    Replaced,
-    Unchanged,
-    /// The dataset has the same recording, with better debug information or with the stacks that ours has lost.
-    Outranked,
-}
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Claim {
     run: String,
-    digest: String,
-    filters: Option<String>,
-    evidence: i64,
-    /// A hash of the rows.
-    content: String,
+    #[serde(flatten)]
+    fingerprint: Fingerprint,
     /// Whether all of the files are of this content.
     whole: bool,
     /// Whether `function_history` has taken it in.
@@ -66,17 +42,8 @@ impl<'a> Run<'a> {
         filters: Option<&str>,
         replaces: bool,
     ) -> Result<Self> {
-        let run = exported.run.clone();
-        let event = exported.event.as_ref().map(|event| format!("event {event}"));
-        let claim = Claim {
-            digest: snapshot.one::<(_,)>("SELECT digest FROM runs WHERE run = ?", [&run])?.0,
-            filters: Some(event.as_deref().into_iter().chain(filters).join(", ")).filter(|words| !words.is_empty()),
-            evidence: snapshot.one::<(_,)>(EVIDENCE, [&run])?.0,
-            content: content_hash(snapshot, exported)?,
-            whole: false,
-            in_history: false,
-            run,
-        };
+        let fingerprint = Fingerprint::of(snapshot, exported, filters)?;
+        let claim = Claim { run: exported.run.clone(), fingerprint, whole: false, in_history: false };
         Ok(Self { snapshot, dataset, exported, path: layout::claim_file(&exported.run), claim, replaces })
     }
 
@@ -87,18 +54,13 @@ impl<'a> Run<'a> {
     }
 
     fn is_same(&self, theirs: &Claim) -> bool {
-        theirs.whole && (&theirs.content, &theirs.filters) == (&self.claim.content, &self.claim.filters)
+        theirs.whole && theirs.fingerprint.has_rows_of(&self.claim.fingerprint)
     }
 
     fn compatible_claim(&self, bytes: &[u8]) -> Result<Claim> {
         let theirs: Claim = serde_json::from_slice(bytes).with_context(|| self.path.clone())?;
         if !self.replaces {
-            ensure!(
-                theirs.digest == self.claim.digest,
-                "the dataset has a different recording under this name; add --replace to replace it"
-            );
-            let filters = theirs.filters.as_deref().unwrap_or("no filter");
-            ensure!(theirs.filters == self.claim.filters, "the dataset has this run with other filters ({filters})");
+            self.claim.fingerprint.ensure_same_run(&theirs.fingerprint, "the dataset")?;
         }
         Ok(theirs)
     }
@@ -106,7 +68,7 @@ impl<'a> Run<'a> {
     fn is_outranked_by(&self, theirs: &Claim) -> Result<bool> {
         let loses_stacks = self.snapshot.require_stacks(std::slice::from_ref(&self.claim.run)).is_err()
             && self.dataset.has(&layout::rows_file("samples", &self.claim.run))?;
-        Ok(!self.replaces && (theirs.evidence > self.claim.evidence || loses_stacks))
+        Ok(!self.replaces && (theirs.fingerprint.evidence > self.claim.fingerprint.evidence || loses_stacks))
     }
 
     /// If the claim changed while the files were written, they may now be a mix, and are all written again.
@@ -154,7 +116,7 @@ impl<'a> Run<'a> {
     fn stage(&self) -> Result<Vec<(String, Option<Staged>)>> {
         let stage = |relation: &'static Relation| {
             let mut file = self.dataset.stage()?;
-            let source = self.claim.filters.as_ref().map(|_| self.exported.source(relation));
+            let source = self.claim.fingerprint.filters.as_ref().map(|_| self.exported.source(relation));
             let rows = parquet::write_run(
                 self.snapshot.connection(),
                 relation,
@@ -195,43 +157,5 @@ impl Unrecorded {
     pub fn mark_as_recorded(self, dataset: &Dataset) -> Result<()> {
         let (path, claim) = (layout::claim_file(&self.claim.run), Claim { in_history: true, ..self.claim });
         dataset.swap(&path, Some(&self.found), serde_json::to_vec(&claim)?).map(drop)
-    }
-}
-
-fn content_hash(snapshot: &Snapshot<'_>, exported: &ExportedRun) -> Result<String> {
-    let mut hash = RowHash::default();
-    for relation in relations().filter(|relation| !BULK.contains(&relation.name)) {
-        exported.stream(snapshot, relation, &mut hash)?;
-    }
-    snapshot.stream(DECODED, [&exported.run], &mut hash)?;
-    Ok(format!("{:032x}", hash.sum))
-}
-
-/// Takes no account of the rows' order.
-#[derive(Default)]
-struct RowHash {
-    ignored: Vec<usize>,
-    sum: u128,
-}
-
-impl RowSink for RowHash {
-    fn columns(&mut self, names: &[String]) -> Result<()> {
-        self.ignored = names.iter().positions(|name| LOCAL_COLUMNS.contains(&name.as_str())).collect();
-        Ok(())
-    }
-
-    fn row(&mut self, values: Vec<Value>) -> Result<()> {
-        let mut hash = Xxh3::new();
-        for (_, value) in values.iter().enumerate().filter(|(index, _)| !self.ignored.contains(index)) {
-            match value {
-                Value::Null => {}
-                Value::Integer(number) => hash.update(&number.to_le_bytes()),
-                Value::Real(number) => hash.update(&number.to_le_bytes()),
-                Value::Text(text) => hash.update(text.as_bytes()),
-            }
-            hash.update(&[0xff]);
-        }
-        self.sum = self.sum.wrapping_add(hash.digest128());
-        Ok(())
     }
 }

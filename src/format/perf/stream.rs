@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::{Header, Record, kind};
-use crate::format::bytes;
 use crate::model::limits;
+use crate::model::mapping::Mapping;
 
 const MAPPED_BLOCK: u64 = 2 << 20;
 const UNPACKED_BLOCK: usize = 512 << 10;
@@ -18,7 +18,7 @@ const UNPACKED_BLOCK: usize = 512 << 10;
 pub type Block = Rc<Bytes>;
 
 pub enum Bytes {
-    Mapped(memmap2::Mmap),
+    Mapped(Mapping),
     Unpacked(Vec<u8>),
 }
 
@@ -107,9 +107,9 @@ impl<'a> Stream<'a> {
         self.unread.end - self.unread.start
     }
 
-    fn map(&self, at: u64, most: u64) -> Result<memmap2::Mmap> {
+    fn map(&self, at: u64, most: u64) -> Result<Mapping> {
         ensure!(self.file.metadata()?.len() >= self.unread.end, "shrank while it was read");
-        Ok(bytes::map(self.file, at..self.unread.end.min(at + most))?)
+        Ok(Mapping::of_part(self.file, at..self.unread.end.min(at + most))?)
     }
 
     /// The size of the data that follows a record outside its stated size. `None` if it is not all there.

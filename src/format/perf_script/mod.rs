@@ -43,6 +43,9 @@ impl Text {
 /// A line of the `srcline` column, and what it makes of the frame above it.
 type SourceLine = (Box<[u8]>, FrameIndex);
 
+/// A sample's header and kernel frames.
+type KernelPart = (String, Vec<FrameIndex>);
+
 /// Takes lines, and hands on each sample once the next one starts.
 pub struct Parser<F> {
     text: Text,
@@ -52,8 +55,8 @@ pub struct Parser<F> {
     sources: Map<FrameIndex, Vec<SourceLine>>,
     open: OpenSample,
     after_blank: bool,
-    /// By thread and cookie, the header and kernel frames of the samples whose user frames are printed later.
-    deferred: IndexMap<(Option<i32>, u64), Vec<(String, Vec<FrameIndex>)>>,
+    /// By thread and cookie, the samples whose user frames are printed later.
+    deferred: IndexMap<(Option<i32>, u64), Vec<KernelPart>>,
     sink: F,
 }
 

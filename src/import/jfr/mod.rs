@@ -10,8 +10,8 @@ use std::fs::File;
 use anyhow::{Context as _, Result, ensure};
 
 use super::{Context, Input};
-use crate::format::bytes;
 use crate::format::jfr::{Chunk, HEADER_SIZE, Header, Object};
+use crate::model::mapping::Mapping;
 use crate::model::{
     DiagnosticKind, Event, EventIndex, Map, ProfileBuilder, SampleLabel, StackIndex, StackMethod, Task, TaskIndex,
 };
@@ -54,9 +54,9 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     let mut at = 0;
     while at < size {
         let open = || {
-            let header = Header::parse(&bytes::map(&file, at..size.min(at + HEADER_SIZE))?)?;
+            let header = Header::parse(&Mapping::of_part(&file, at..size.min(at + HEADER_SIZE))?)?;
             ensure!(header.size <= size - at, "is cut short in the middle of a JFR chunk");
-            Ok((bytes::map(&file, at..at + header.size)?, header))
+            Ok((Mapping::of_part(&file, at..at + header.size)?, header))
         };
         let problem = match open() {
             Ok((bytes, header)) => match Chunk::parse(&bytes, &header) {

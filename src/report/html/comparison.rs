@@ -7,9 +7,11 @@ use serde_json::{Value as Json, json};
 use super::catalog::{Catalog, LONGEST_TEXT};
 use super::{Allowance, number};
 use crate::compare::history::{self, Fitness};
-use crate::compare::{self, By, DiffRequest, DiffRow, Measure};
+use crate::compare::{self, By, Cause, Comparison, Diff, DiffRequest, DiffRow, Measure};
 use crate::report::scope::Scope;
+use crate::report::summary::Summary;
 use crate::report::text::names::clip;
+use crate::snapshot::Snapshot;
 use crate::store::Symbol;
 
 const CHANGES: usize = 1000;
@@ -21,19 +23,38 @@ pub fn diff(base: &Scope<'_>, head: &Scope<'_>, allowance: Allowance, catalog: &
     let base_weight = number(base.mean(base.leading_measure().total.weight));
     if head.leading_measure().is_mixed() {
         let warnings = ["changes are judged for time on and off the CPU apart: choose one of those events"];
-        return Ok(json!({"baseWeight": base_weight, "warnings": warnings, "functions": [], "lines": []}));
+        return Ok(
+            json!({"baseWeight": base_weight, "warnings": warnings, "verdict": null, "functions": [], "lines": []}),
+        );
     }
     let request = DiffRequest::new(&base.runs, &head.runs, head.compared_event());
     let functions = compare::diff(head.snapshot, &request)?;
     let lines = compare::diff(head.snapshot, &DiffRequest { by: By::Line, ..request })?;
+    let verdict = verdict(head.snapshot, [base.title(), head.title()], &functions, catalog)?;
     let mut changes =
         |rows: &[DiffRow]| rows.iter().take(allowance.of(CHANGES)).map(|row| change(row, catalog)).collect_vec();
     Ok(json!({
         "baseWeight": base_weight,
         "warnings": functions.warnings.iter().chain(&lines.warnings).unique().collect_vec(),
+        "verdict": verdict,
         "functions": changes(&functions.rows),
         "lines": changes(&lines.rows),
     }))
+}
+
+fn verdict(snapshot: &Snapshot<'_>, selectors: [String; 2], diff: &Diff, catalog: &mut Catalog) -> Result<Json> {
+    let cause = compare::cause(snapshot, diff, &[])?;
+    let mut verdict = describe(snapshot, selectors, diff, cause.as_ref())?;
+    verdict["landing"] = cause.and_then(|cause| cause.landing).map(|row| change(&row, catalog)).into();
+    Ok(verdict)
+}
+
+/// What `pipa-db diff` says above its rows.
+pub fn describe(snapshot: &Snapshot<'_>, selectors: [String; 2], diff: &Diff, cause: Option<&Cause>) -> Result<Json> {
+    let sides =
+        Comparison { selectors, diffs: Vec::new(), warnings: Vec::new(), filters: None, edited_files: Vec::new() };
+    let summary = Summary { split: diff.instructions_and_speed(snapshot)?, ..Summary::new(&sides, diff, cause) };
+    Ok(json!({"finding": summary.finding(), "explanation": summary.explanation(), "totals": summary.totals()}))
 }
 
 fn change(row: &DiffRow, catalog: &mut Catalog) -> Json {
@@ -51,13 +72,14 @@ fn change(row: &DiffRow, catalog: &mut Catalog) -> Json {
         "baseLine": row.base_line,
         "headLine": row.head_line,
         "source": row.source.as_ref().or(row.base_source.as_ref()).map(|source| clip(source.trim(), LONGEST_TEXT)),
+        "oldSource": row.base_source.as_ref().filter(|_| row.source.is_some()).map(|old| clip(old.trim(), LONGEST_TEXT)),
     })
 }
 
 /// The costliest functions' weights along the line of commits that the latest run is on.
 pub fn history(scope: &Scope<'_>, allowance: Allowance, catalog: &Catalog) -> Result<Json> {
     let (measure, runs) = (scope.leading_measure(), runs_of_history(scope)?);
-    if measure.is_mixed() || runs.len() < 2 {
+    if measure.is_mixed() || runs.is_empty() {
         return Ok(Json::Null);
     }
     let trends = history::trends(scope.snapshot, &runs, Some(&measure.name), &mut Vec::new())?;
@@ -67,8 +89,11 @@ pub fn history(scope: &Scope<'_>, allowance: Allowance, catalog: &Catalog) -> Re
     };
     let points = &history.trend.points;
     let shown = points.iter().position(|point| point.runs.iter().any(|run| run == scope.latest_run()));
-    let line = history.line_through(shown.unwrap_or(points.len() - 1));
-    if line.len() < 2 {
+    let (commit,): (Option<String>,) =
+        scope.snapshot.one("SELECT commit_sha FROM runs WHERE run = ?", [scope.latest_run()])?;
+    let own = shown.or_else(|| points.iter().position(|point| commit.is_some() && point.commit == commit));
+    let line = history.line_through(own.unwrap_or(points.len() - 1));
+    if line.len() < 2 && shown.is_some() {
         return Ok(Json::Null);
     }
     let known = history.series.iter().filter_map(|series| Some((catalog.find(&series.names)?, series)));
@@ -78,16 +103,18 @@ pub fn history(scope: &Scope<'_>, allowance: Allowance, catalog: &Catalog) -> Re
         (id.to_string(), json!({"weights": weights, "steps": steps.collect_vec()}))
     });
     let commits = line.iter().map(|&point| points[point].label()).collect_vec();
-    Ok(json!({"commits": commits, "series": series.collect::<serde_json::Map<_, _>>()}))
+    Ok(
+        json!({"commits": commits, "own": line.iter().position(|&point| Some(point) == own), "hasOwnRuns": shown.is_some(), "series": series.collect::<serde_json::Map<_, _>>()}),
+    )
 }
 
-/// The latest clean runs that measured the same as the run shown.
+/// The latest runs that measured the same as the run shown, chosen as `history` chooses them.
 fn runs_of_history(scope: &Scope<'_>) -> Result<Vec<history::RunFacts>> {
     let (snapshot, shown) = (scope.snapshot, scope.latest_run());
     let (benchmark, mut runs) = (snapshot.benchmark(shown)?, history::all_runs(snapshot)?);
     // Without a benchmark, only a commit and the functions that it met tie a run to the others.
     runs.retain(|run| {
-        run.benchmark == benchmark && run.fitness < Fitness::Merged && (benchmark.is_some() || run.commit.is_some())
+        run.benchmark == benchmark && run.fitness != Fitness::Merged && (benchmark.is_some() || run.commit.is_some())
     });
     history::keep_fittest(&mut runs);
     runs.drain(..runs.len().saturating_sub(HISTORY_RUNS));

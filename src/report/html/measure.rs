@@ -7,17 +7,19 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::catalog::Catalog;
-use super::{Allowance, number, timeline};
+use super::{Allowance, number};
+use crate::model::Map;
 use crate::report::callgraph::Graph;
-use crate::report::cost::Cost;
+use crate::report::cost::{Cost, Costs};
 use crate::report::flame::{Order, Side, Tree};
 use crate::report::listing::lookup::Candidate;
 use crate::report::scope::Scope;
-use crate::report::stacks::{self, Frames, Stacks};
+use crate::report::stacks::{self, FrameId, Frames, Stacks};
 use crate::report::svg;
 use crate::snapshot::Kind;
 
 const FUNCTIONS: usize = 20_000;
+const INLINED: usize = 4000;
 const EDGES: usize = 50_000;
 const BOXES: usize = 24_000;
 
@@ -50,7 +52,7 @@ pub fn section(
     let thinned = std::iter::once(scope).chain(base).find_map(|scope| scope.require_stacks().err());
     let has_samples = scope.kind == Kind::Samples && scope.require_stacks().is_ok();
     let stacks = if has_samples { stacks::read(scope, measure, &mut frames)? } else { Stacks::default() };
-    section["timeline"] = timeline::section(scope, &stacks, &frames, catalog)?;
+    section["inlined"] = inlined(scope, &stacks, &frames, allowance.of(INLINED), catalog).into();
     section["flames"] = match scope.lack_of_stacks(measure).or(thinned.map(|why| why.to_string())) {
         Some(why) => why.into(),
         None => flames(scope, base, &stacks, &mut frames, allowance.of(BOXES), catalog)?,
@@ -66,6 +68,36 @@ fn costs(scope: &Scope<'_>, mut met: Vec<&Candidate>, index: usize, limit: usize
         json!([catalog.function(&function.target.symbol), costs.own.samples, mean(costs.own), costs.total.map(mean)])
     };
     met.into_iter().take(limit).sorted_by_key(|function| Reverse(function.costs[index].rank())).map(row).collect()
+}
+
+/// The costliest inlined functions: each with its own and total cost, and the symbol in which it costs most.
+fn inlined(scope: &Scope<'_>, stacks: &Stacks, frames: &Frames, limit: usize, catalog: &mut Catalog) -> Vec<Json> {
+    let mut found: Map<FrameId, (Costs, Map<FrameId, u64>)> = Map::default();
+    for stack in stacks.values() {
+        let copies =
+            stack.frames.iter().enumerate().filter(|(_, id)| frames.get(**id).inlined).unique_by(|(_, id)| **id);
+        for (depth, &id) in copies {
+            let Some(&host) = stack.frames[depth..].iter().find(|id| !frames.get(**id).inlined) else { continue };
+            let (costs, hosts) = found.entry(id).or_default();
+            *costs += Costs { own: if depth == 0 { stack.cost } else { Cost::default() }, total: Some(stack.cost) };
+            let in_host = hosts.entry(host).or_default();
+            *in_host = in_host.saturating_add(stack.cost.size());
+        }
+    }
+    let costliest =
+        found.into_iter().sorted_by_key(|(id, (costs, _))| (Reverse(costs.total.unwrap_or_default().size()), *id));
+    let row = |(id, (costs, hosts)): (FrameId, (Costs, Map<FrameId, u64>))| {
+        let host = catalog.find(&frames.get(hosts.into_iter().max_by_key(|&(host, size)| (size, host))?.0).symbol)?;
+        let mean = |cost: Cost| number(scope.mean(cost.weight));
+        Some(json!([
+            catalog.function(&frames.get(id).symbol),
+            costs.own.samples,
+            mean(costs.own),
+            costs.total.map(mean),
+            host
+        ]))
+    };
+    costliest.take(limit).filter_map(row).collect()
 }
 
 /// The costliest calls between functions that the report has.

@@ -1,10 +1,14 @@
 //! The report: one HTML file, which holds the page of `../page` and its data. `types.d.ts` there describes the data.
 
 mod about;
+mod assembly;
 mod catalog;
 mod code;
 mod comparison;
+mod edits;
 mod measure;
+pub mod project;
+mod selectable;
 mod timeline;
 
 use anyhow::Result;
@@ -14,45 +18,18 @@ use serde_json::{Value as Json, json};
 use super::listing::lookup::{self, Candidate};
 use super::scope::Scope;
 use catalog::Catalog;
+use timeline::Timeline;
 
 const MEASURES: usize = 8;
-const SECTION_BYTES: usize = 6_000_000;
+const SECTION_BYTES: usize = 5_000_000;
 /// Code is added, costliest first, while the data stays below this.
-const DATA_BYTES: usize = 8_000_000;
-
-const PAGE: &str = include_str!("../page/index.html");
-const STYLES: [&str; 5] = [
-    include_str!("../page/theme.css"),
-    include_str!("../page/overview.css"),
-    include_str!("../page/flame.css"),
-    include_str!("../page/tables.css"),
-    include_str!("../page/inspector.css"),
-];
-/// Each comes after those that it imports.
-const SCRIPTS: [&str; 12] = [
-    include_str!("../page/dom.js"),
-    include_str!("../page/state.js"),
-    include_str!("../page/format.js"),
-    include_str!("../page/summary.js"),
-    include_str!("../page/changes.js"),
-    include_str!("../page/tree.js"),
-    include_str!("../page/flame.js"),
-    include_str!("../page/timeline.js"),
-    include_str!("../page/functions.js"),
-    include_str!("../page/code.js"),
-    include_str!("../page/inspector.js"),
-    include_str!("../page/main.js"),
-];
+const DATA_BYTES: usize = 9_500_000;
+/// What is kept free for choosing a thread and a time, in all and for each sample.
+const SELECTABLE_BYTES: usize = 3_500_000;
+const BYTES_PER_SAMPLE: usize = 100;
 
 pub fn page(head: &Scope<'_>, base: Option<&Scope<'_>>, is_filtered: bool) -> Result<String> {
-    // With no `<`, no text can end the script element that holds the data.
-    let data = data(head, base, is_filtered)?.to_string().replace('<', "\\u003c");
-    // An inline module cannot import its neighbours, so all become one.
-    let script = regex::Regex::new(r"(?ms)^import .*?;$")?.replace_all(&SCRIPTS.concat(), "").into_owned();
-    Ok(PAGE
-        .replacen("/*STYLE*/", &STYLES.concat(), 1)
-        .replacen("/*SCRIPT*/", &script, 1)
-        .replacen("\"DATA\"", &data, 1))
+    assembly::RUN.filled(&data(head, base, is_filtered)?)
 }
 
 fn data(head: &Scope<'_>, base: Option<&Scope<'_>>, is_filtered: bool) -> Result<Json> {
@@ -60,8 +37,17 @@ fn data(head: &Scope<'_>, base: Option<&Scope<'_>>, is_filtered: bool) -> Result
     let left_out = head.measures.split_off(head.measures.len().min(MEASURES));
     head.add_mixed_measure();
     let functions = lookup::candidates(&head, false)?;
-    let (mut catalog, measures, used) = sections(&head, base, &functions, is_filtered)?;
-    let listings = code::listings(&head, &functions, DATA_BYTES.saturating_sub(used), &mut catalog)?;
+    let Sections { mut catalog, mut measures, timelines, bytes } = sections(&head, base, &functions, is_filtered)?;
+    let timed_samples: usize = timelines.iter().flatten().map(Timeline::samples).sum();
+    let reserved = SELECTABLE_BYTES.min(timed_samples * BYTES_PER_SAMPLE);
+    let code = code::Code::read(&head, base, &functions, DATA_BYTES.saturating_sub(bytes + reserved), &mut catalog)?;
+    let room = DATA_BYTES.saturating_sub(bytes + code.bytes);
+    for ((section, timeline), measure) in measures.iter_mut().zip(timelines).zip(&head.measures) {
+        let Some(timeline) = timeline else { continue };
+        let share = (room as f64 * timeline.samples() as f64 / timed_samples as f64) as usize;
+        section["timeline"]["packed"] =
+            selectable::pack(&head.only(measure), &timeline, &code, &catalog, share)?.into();
+    }
     let mut data = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "title": head.title(),
@@ -74,18 +60,26 @@ fn data(head: &Scope<'_>, base: Option<&Scope<'_>>, is_filtered: bool) -> Result
         "texts": catalog.texts.iter().collect_vec(),
     });
     // `json!` would copy these.
-    (data["measures"], data["listings"]) = (measures.into(), listings);
+    (data["measures"], data["listings"]) = (measures.into(), code.listings.into());
     Ok(data)
 }
 
-/// A section for each measure, and the bytes that they take. Where those are too many, fewer rows are kept.
+struct Sections {
+    catalog: Catalog,
+    measures: Vec<Json>,
+    timelines: Vec<Option<Timeline>>,
+    bytes: usize,
+}
+
+/// A section for each measure. Where they take too many bytes, fewer rows are kept.
 fn sections(
     head: &Scope<'_>,
     base: Option<&Scope<'_>>,
     functions: &[Candidate],
     is_filtered: bool,
-) -> Result<(Catalog, Vec<Json>, usize)> {
+) -> Result<Sections> {
     let mut allowance = Allowance(head.measures.len());
+    let timelines: Vec<_> = head.measures.iter().map(|measure| Timeline::read(&head.only(measure))).try_collect()?;
     loop {
         let (mut catalog, mut sections) = (Catalog::default(), Vec::new());
         for (index, measure) in head.measures.iter().enumerate() {
@@ -93,6 +87,7 @@ fn sections(
             // The base may lack any event but the leading one.
             let base = base.and_then(|base| scope.base(base.runs.clone()).ok());
             let mut section = measure::section(head, index, base.as_ref(), functions, allowance, &mut catalog)?;
+            section["timeline"] = timeline::section(&scope, timelines[index].as_ref())?;
             let diff = base.map(|base| comparison::diff(&base, &scope, allowance, &mut catalog));
             section["diff"] = diff.transpose()?.into();
             // Filters reach only the runs shown, which could not then be set beside the others.
@@ -102,7 +97,7 @@ fn sections(
         }
         let used = sections.iter().map(json_bytes).sum::<usize>() + catalog.bytes;
         if used <= SECTION_BYTES || allowance.of(SECTION_BYTES) == 1 {
-            return Ok((catalog, sections, used));
+            return Ok(Sections { catalog, measures: sections, timelines, bytes: used });
         }
         allowance.0 *= used.div_ceil(SECTION_BYTES);
     }

@@ -213,14 +213,14 @@ impl Listing {
                 self.bill(measure, instruction.place.clone(), Costs { own, total: None });
             }
         }
-        if self.instructions.is_empty() {
-            scope.require_stacks().and_then(|()| self.read_frames(scope))
-        } else {
-            Ok(())
+        match scope.require_stacks() {
+            Err(why) if self.instructions.is_empty() => Err(why),
+            Ok(()) if scope.kind == Kind::Samples => self.read_frames(scope),
+            _ => Ok(()),
         }
     }
 
-    /// Without machine code, only the stacks tell an inlined function's lines from its host's.
+    /// Only the stacks tell what an inlined function's lines call and, without machine code, what they cost themselves.
     fn read_frames(&mut self, scope: &Scope<'_>) -> Result<()> {
         let sql = "SELECT f.file, f.line, s.samples, s.weight, f.depth, s.stack_id
                    FROM stacks s CROSS JOIN stack_frames f ON f.stack_id = s.stack_id
@@ -230,11 +230,16 @@ impl Listing {
         for (index, measure) in scope.measures.iter().enumerate() {
             scope.each_row(measure, sql, &[&build_id, &symbol.function], |row| {
                 let (place, cost) = (ListedLine::read(row, 0)?, Cost::read(row, 2)?);
-                let own = if row.get::<_, i64>(4)? == 0 { cost } else { Cost::default() };
+                let own =
+                    if row.get::<_, i64>(4)? == 0 && self.instructions.is_empty() { cost } else { Cost::default() };
                 let total = counted.insert((row.get(5)?, place.clone())).then_some(cost);
                 self.bill(index, place, Costs { own, total });
                 Ok(())
             })?;
+        }
+        // The lines of what was inlined into it in turn have no frame of this function.
+        for costs in self.lines.values_mut().flat_map(|line| &mut line.costs) {
+            costs.total.get_or_insert(costs.own);
         }
         Ok(())
     }

@@ -1,17 +1,20 @@
 // What changed against the base, by line and by function.
 
-import { arrowKeys, button, byId, cardHead, el, fill, item, meter, toggle } from "./dom.js";
-import { amount, fileName, functionLabel, signed } from "./format.js";
+import { arrowKeys, button, byId, cardHead, el, fill, item, meter, tableOf, toggle } from "./dom.js";
+import { amount, functionLabel, signed } from "./format.js";
+import { fileName } from "./numbers.js";
 import { choose, isFound, measure, on } from "./state.js";
+import { patchLine, verdictOf } from "./verdict.js";
 
 const FIRST_CHANGES = { least: 3, most: 8 };
 
 /** @param {Change} change */
-function whereChanged({ file, baseLine, headLine, source, baseName }) {
+function whereChanged({ file, baseLine, headLine, source, oldSource, baseName }) {
   if (!file) return baseName && el("span", "faint", ` was ${baseName}`);
   const moved = baseLine !== null && headLine !== null && baseLine !== headLine ? ` (was ${baseLine})` : "";
   const place = el("span", "place", `${fileName(file)}:${headLine ?? baseLine}${moved}`);
-  return el("div", "snippet", place, el("code", "", source?.trim()));
+  if (oldSource === null) return el("div", "snippet", place, el("code", "", source?.trim()));
+  return el("div", "snippet", place, patchLine(`- ${oldSource}`), patchLine(`+ ${source}`));
 }
 
 /**
@@ -19,7 +22,7 @@ function whereChanged({ file, baseLine, headLine, source, baseName }) {
  * @param {number} largest
  */
 function changeRow(change, largest) {
-  const { id, status, verdict, base, head, low, high, file, headLine } = change;
+  const { id, status, verdict, base, head, low, high, file, baseLine, headLine } = change;
   const delta = el("td", `number metered ${verdict}`, meter((head - base) / largest), signed(head - base));
   if (low !== null && high !== null) delta.title = `between ${signed(low)} and ${signed(high)}`;
   const row = el(
@@ -37,7 +40,7 @@ function changeRow(change, largest) {
     delta,
     el("td", "verdicts", el("span", `tag ${verdict}`, verdict)),
   );
-  return item(row, () => choose(id, { file, line: headLine }));
+  return item(row, () => choose(id, { file, line: headLine ?? baseLine }));
 }
 
 /** @type {(() => void) | undefined} */
@@ -46,7 +49,15 @@ let redrawChanges;
 function drawChanges() {
   const { diff } = measure();
   byId("changes").hidden = !diff?.functions.length;
+  byId("verdict").hidden = !diff?.verdict;
   if (diff === null) return;
+  if (diff.verdict) {
+    const { landing } = diff.verdict;
+    const show =
+      landing &&
+      button("more", () => choose(landing.id, { file: landing.file, line: landing.headLine }), "Show the line");
+    fill(byId("verdict"), verdictOf(diff.verdict), show);
+  }
   const hasLines = diff.lines.some(({ file }) => file !== null);
   let changes = hasLines ? diff.lines : diff.functions;
   const significant = changes.filter(({ verdict }) => verdict !== "noise").length;
@@ -75,9 +86,8 @@ function drawChanges() {
     Change: "number metered",
     Verdict: "verdicts",
   };
-  const heads = Object.entries(titles).map(([title, classes]) => el("th", classes, title));
-  const head = cardHead("Changes", el("span", "hint", "in self cost, significant ones first"), hasLines && grouping);
-  fill(byId("changes"), head, el("table", "", el("thead", "", el("tr", "", ...heads)), body), more);
+  const head = cardHead("Changes", el("span", "hint", "in self cost, of the whole runs"), hasLines && grouping);
+  fill(byId("changes"), head, tableOf(titles, body), more);
   redrawChanges = draw;
   draw();
 }

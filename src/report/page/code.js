@@ -1,8 +1,10 @@
 // A function's annotated source and instructions.
 
-import { arrowKeys, el, fill, item, toggle } from "./dom.js";
-import { amount, fileName, percent, shortName, signed } from "./format.js";
-import { choose, measure, nameOf, report, state } from "./state.js";
+import { keepScroll, keptScroll } from "./address.js";
+import { arrowKeys, el, fill, focusInView, item, toggle } from "./dom.js";
+import { amount, percent, signed } from "./format.js";
+import { fileName, shortName } from "./numbers.js";
+import { announce, choose, figures, nameOf, report, state } from "./state.js";
 
 /** In a listing longer than this, long stretches without cost are folded. */
 const SHORT_LISTING = 120;
@@ -55,8 +57,6 @@ function folded(rows) {
   return shown;
 }
 
-let codeMode = "Source";
-
 export class CodeView {
   list = arrowKeys(el("div", "listing"));
   /** @type {{weight: number, row: HTMLElement}[]} */
@@ -66,33 +66,36 @@ export class CodeView {
   /**
    * @param {FunctionId} id
    * @param {Listing} listing
+   * @param {FunctionFigures} own
    */
-  constructor(id, listing) {
+  constructor(id, listing, own) {
     this.listing = listing;
-    this.whole = listing.self[state.measure];
-    const changes = (measure().diff?.lines ?? []).filter(
+    this.own = own;
+    this.whole = own.self;
+    const changes = (figures().diff?.lines ?? []).filter(
       (change) =>
         change.id === id &&
         (change.verdict !== "noise" || Math.abs(change.head - change.base) > LEAST_NOISE * this.whole),
     );
-    this.changes = new Map(changes.map((change) => [`${change.file}:${change.headLine}`, change]));
+    this.changes = new Map(
+      changes.map((change) => [`${change.file}:${listing.isOfBase ? change.baseLine : change.headLine}`, change]),
+    );
     this.modes = [listing.lines.length > 0 && "Source", listing.instructions.length > 0 && "Instructions"].filter(
       (mode) => mode !== false,
     );
-    this.opened = this.lineToOpen();
-    const weights = [...listing.lines.map((line) => line[4]), ...listing.instructions.map((one) => one[7])];
-    this.largest = weights.reduce((most, weight) => Math.max(most, Math.abs(this.cost(weight))), 0);
-    this.leastCalls = LEAST_CALLS * Math.abs(measure().costs.find((row) => row[0] === id)?.[3] ?? 0);
+    this.current = this.lineToOpen();
+    const weights = [
+      ...listing.lines.map((_, at) => own.lineSelf(at)),
+      ...listing.instructions.map((_, at) => own.instructionSelf(at)),
+    ];
+    this.largest = weights.reduce((most, weight) => Math.max(most, Math.abs(weight)), 0);
+    this.leastCalls = LEAST_CALLS * Math.abs(figures().costs.find((row) => row[0] === id)?.[3] ?? 0);
+    this.list.addEventListener("scrollend", () => keepScroll(this.list.scrollTop));
   }
 
-  /** @param {number[]} weights */
-  cost(weights) {
-    return weights[state.measure] ?? 0;
-  }
-
-  /** @param {SourceLine} line */
-  inCalls([, , , , self, total]) {
-    const weight = this.cost(total) - this.cost(self);
+  /** @param {number} line */
+  inCalls(line) {
+    const weight = this.own.lineTotal(line) - this.own.lineSelf(line);
     return Math.abs(weight) > this.leastCalls ? weight : 0;
   }
 
@@ -108,37 +111,47 @@ export class CodeView {
     const within = new Set(copies.map((instruction) => instruction[4]));
     const candidates = [...lines.keys()].filter((index) => within.size === 0 || within.has(index));
     /** @param {number} index */
-    const heat = (index) => Math.abs(this.cost(lines[index][this.whole === 0 ? 5 : 4]));
+    const heat = (index) => Math.abs(this.whole === 0 ? this.own.lineTotal(index) : this.own.lineSelf(index));
     return candidates.reduce((best, index) => (heat(index) > heat(best) ? index : best), candidates[0]);
   }
 
   controls() {
     const switchTo = (/** @type {string} */ mode) => {
-      codeMode = mode;
+      state.showsInstructions = mode === "Instructions";
+      announce("adjusted");
+      keepScroll(undefined);
       this.draw();
     };
-    return this.modes.length > 1 && toggle(this.modes, codeMode, switchTo);
+    return this.modes.length > 1 && toggle(this.modes, this.modes[Number(state.showsInstructions)], switchTo);
   }
 
   draw() {
     const { lines, instructions } = this.listing;
-    const isSource = (this.modes.includes(codeMode) ? codeMode : this.modes[0]) === "Source";
+    const isSource = (this.modes[Number(state.showsInstructions)] ?? this.modes[0]) === "Source";
     [this.costly, this.visited] = [[], -1];
     const rows = isSource
-      ? lines.map((line, index) => ({
+      ? lines.map((_, index) => ({
           matters:
-            index === this.opened || report.kind === "coverage" || this.cost(line[4]) !== 0 || this.cost(line[5]) !== 0,
+            [this.current, ...state.opened].includes(index) ||
+            index in this.listing.edits ||
+            report.kind === "coverage" ||
+            this.own.lineSelf(index) !== 0 ||
+            this.own.lineTotal(index) !== 0,
           draw: () => this.sourceRows(index),
         }))
-      : instructions.map((instruction, index) => ({
-          matters: this.cost(instruction[7]) !== 0,
+      : instructions.map((_, index) => ({
+          matters: this.own.instructionSelf(index) !== 0,
           draw: () => this.interleavedRows(index),
         }));
-    this.list.classList.toggle("calling", report.kind === "coverage" || lines.some((line) => this.inCalls(line) !== 0));
+    this.list.classList.toggle(
+      "calling",
+      report.kind === "coverage" || lines.some((_, line) => this.inCalls(line) !== 0),
+    );
     this.list.classList.toggle("compared", isSource && this.changes.size > 0);
     fill(this.list, el("div", "sheet", folded(rows)));
     if (isSource) this.reveal(this.list.querySelector(".chosen"));
     else this.visitHotRow(1, false);
+    this.list.scrollTop = keptScroll() ?? this.list.scrollTop;
   }
 
   /** @param {HTMLElement | null} row */
@@ -156,8 +169,8 @@ export class CodeView {
     this.costly.sort((a, b) => b.weight - a.weight);
     this.visited = (Math.max(this.visited + step, -1) + this.costly.length) % this.costly.length;
     const { row } = this.costly[this.visited];
-    if (takeFocus) row.focus({ preventScroll: true });
     this.reveal(row);
+    if (takeFocus) focusInView(row);
   }
 
   /**
@@ -167,10 +180,9 @@ export class CodeView {
    */
   costRow(classes, weight, ...content) {
     const share = el("span", "share", weight !== 0 && percent(weight, this.whole));
-    const row = el("div", `row ${classes}`, share, ...content);
+    const row = el("div", `row ${classes}`, share, el("span", "weight", weight !== 0 && amount(weight)), ...content);
     row.tabIndex = -1;
     if (weight === 0) return row;
-    share.title = amount(weight);
     row.style.setProperty("--heat", String(Math.min(1, Math.abs(weight / this.largest)) ** 0.7));
     row.classList.toggle("hot", Math.abs(weight) >= 0.05 * Math.abs(this.whole));
     return row;
@@ -180,27 +192,54 @@ export class CodeView {
   sourceRows(index) {
     const { lines } = this.listing;
     const [file, number, source, approximate, self] = lines[index];
-    const [weight, before] = [this.cost(self), lines[index - 1]];
-    const inCalls = this.inCalls(lines[index]);
+    const [weight, before] = [this.own.lineSelf(index), lines[index - 1]];
+    const inCalls = this.inCalls(index);
+    const edit = this.listing.edits[index];
+    const mark = edit?.isAdded ? "added" : typeof edit?.oldText === "string" ? "edited" : "";
     const change = this.changes.get(`${report.texts[file]}:${number}`);
     const isCounted = report.kind === "coverage" && self.length > 0;
     const row = this.costRow(
-      `line${isCounted && weight === 0 ? " unexecuted" : ""}`,
+      `line ${mark}${isCounted && weight === 0 ? " unexecuted" : ""}`,
       weight,
       el(
         "span",
         `delta ${change?.verdict ?? ""}`,
         change && change.head !== change.base && signed(change.head - change.base),
       ),
-      isCounted ? el("span", "calls", amount(weight)) : el("span", "calls", inCalls !== 0 && `↳ ${amount(inCalls)}`),
+      el("span", "calls", isCounted ? weight === 0 && "0" : inCalls !== 0 && `↳ ${amount(inCalls)}`),
       el("span", "at", `${approximate ? "~" : ""}${number}`),
+      el("span", "mark", mark && "+"),
       highlighted(source ?? ""),
     );
     if (weight !== 0) this.costly.push({ weight: Math.abs(weight), row });
     if (self.length > 0) item(row, () => this.toggleInstructions(row, index));
-    row.classList.toggle("chosen", index === this.opened);
-    if (before?.[0] !== file) return [el("div", "file", report.texts[file]), row];
-    return before[1] + 1 === number ? [row] : [el("div", "gap"), row];
+    row.classList.toggle("chosen", index === this.current);
+    const gone = [...(edit?.removed ?? []), edit?.oldText].filter((text) => typeof text === "string");
+    const drawer = state.opened.includes(index) ? this.drawer(index) : [];
+    if (self.length > 0) row.ariaExpanded = String(drawer.length > 0);
+    const rows = [...gone.map((text) => this.removedRow(text)), row, ...drawer];
+    if (before?.[0] !== file) return [el("div", "file", report.texts[file]), ...rows];
+    return before[1] + 1 === number ? rows : [el("div", "gap"), ...rows];
+  }
+
+  /** @param {string} text */
+  removedRow(text) {
+    const blanks = ["delta", "calls", "at"].map((classes) => el("span", classes));
+    return this.costRow("removed", 0, ...blanks, el("span", "mark", "−"), el("code", "", text));
+  }
+
+  /**
+   * A line's instructions, if it has any.
+   * @param {number} line
+   */
+  drawer(line) {
+    const { instructions } = this.listing;
+    const own = [...instructions.keys()].filter((index) => instructions[index][4] === line);
+    const rows = own.flatMap((index, at) => [
+      this.chainRow(instructions[index], instructions[own[at - 1]]),
+      this.instructionRow(index),
+    ]);
+    return own.length > 0 ? [el("div", "drawer", ...rows)] : [];
   }
 
   /**
@@ -209,14 +248,25 @@ export class CodeView {
    * @param {number} line
    */
   toggleInstructions(row, line) {
-    const own = this.listing.instructions.filter((instruction) => instruction[4] === line);
-    if (own.length === 0) return;
+    const drawer = row.ariaExpanded === "true" ? [] : this.drawer(line);
     if (row.ariaExpanded === "true") row.nextElementSibling?.remove();
-    else
-      row.after(
-        el("div", "drawer", ...own.flatMap((one, at) => [this.chainRow(one, own[at - 1]), this.instructionRow(one)])),
-      );
-    row.ariaExpanded = String(row.ariaExpanded !== "true");
+    row.after(...drawer);
+    row.ariaExpanded = String(drawer.length > 0);
+    state.opened = [...state.opened.filter((other) => other !== line), ...drawer.map(() => line)];
+    this.list.querySelector(".chosen")?.classList.remove("chosen");
+    row.classList.add("chosen");
+    this.keepPlace(line);
+  }
+
+  /**
+   * Notes where the reader is, for Back to return to.
+   * @param {number | null} line
+   */
+  keepPlace(line) {
+    const place = line !== null && this.listing.lines[line];
+    if (place) state.spot = { file: report.texts[place[0]], line: place[1] };
+    announce("adjusted");
+    keepScroll(this.list.scrollTop);
   }
 
   /**
@@ -228,21 +278,26 @@ export class CodeView {
     return el("div", "chain", `inlined: ${report.texts[chain].split("\n").map(shortName).join(" ← ")}`);
   }
 
-  /** @param {Instruction} instruction */
-  instructionRow([position, mnemonic, operands, target, , , , self]) {
+  /** @param {number} index */
+  instructionRow(index) {
+    const [position, mnemonic, operands, target, line] = this.listing.instructions[index];
     const name = typeof target === "number" ? nameOf(target) : target;
     const goal = name !== null && el("span", typeof target === "number" ? "link" : "", ` <${shortName(name)}>`);
     const code = el("code", "", el("span", "keyword", mnemonic.padEnd(7)), ` ${operands}`, goal);
-    const row = this.costRow("instruction", this.cost(self), el("span", "at", position), code);
-    return item(row, () => typeof target === "number" && choose(target));
+    const row = this.costRow("instruction", this.own.instructionSelf(index), el("span", "at", position), code);
+    return item(row, () => {
+      if (typeof target !== "number") return;
+      this.keepPlace(line);
+      choose(target);
+    });
   }
 
   /** @param {number} index */
   interleavedRows(index) {
     const [instruction, before] = [this.listing.instructions[index], this.listing.instructions[index - 1]];
-    const [, , , , line, , afterGap, self] = instruction;
-    const row = this.instructionRow(instruction);
-    if (this.cost(self) !== 0) this.costly.push({ weight: Math.abs(this.cost(self)), row });
+    const [, , , , line, , afterGap] = instruction;
+    const [row, weight] = [this.instructionRow(index), Math.abs(this.own.instructionSelf(index))];
+    if (weight !== 0) this.costly.push({ weight, row });
     const source = line !== null && line !== before?.[4] && this.listing.lines[line];
     const place =
       source && el("span", "place", `${source[3] ? "~" : ""}${fileName(report.texts[source[0]])}:${source[1]}`);

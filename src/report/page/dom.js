@@ -136,7 +136,7 @@ export function arrowKeys(list) {
     /** @type {Record<string, number | undefined>} */
     const goals = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: all.length - 1 };
     const goal = goals[event.key];
-    if (goal !== undefined) all[at < 0 && event.key.startsWith("Arrow") ? start : goal]?.focus();
+    if (goal !== undefined) focusInView(all[at < 0 && event.key.startsWith("Arrow") ? start : goal]);
     else if (event.key === "Enter" && at >= 0) all[at].click();
     else return;
     event.preventDefault();
@@ -160,4 +160,31 @@ export function showTip({ clientX, clientY }, ...content) {
 
 export function hideTip() {
   byId("tip").hidden = true;
+}
+
+/** Makes the bar's button switch between light and dark. */
+export function offerThemes() {
+  byId("theme").addEventListener("click", () => {
+    const root = document.documentElement;
+    const isDark = (root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
+    root.dataset.theme = isDark ? "light" : "dark";
+  });
+}
+
+/**
+ * Moves the focus, and scrolls no more than it takes to see it.
+ * @param {HTMLElement | null | undefined} element
+ */
+export function focusInView(element) {
+  element?.focus({ preventScroll: true });
+  element?.scrollIntoView({ block: "nearest", inline: "start" });
+}
+
+/**
+ * @param {Record<string, string>} titles Each column's classes, by its title.
+ * @param {HTMLElement} body
+ */
+export function tableOf(titles, body) {
+  const heads = Object.entries(titles).map(([title, classes]) => el("th", classes, title));
+  return el("table", "", el("thead", "", el("tr", "", ...heads)), body);
 }

@@ -1,10 +1,20 @@
 // The flame graph. Only boxes that are wide enough to see at the present zoom are in the document.
 
-import { button, byId, cardHead, el, fill, hideTip, showTip, toggle } from "./dom.js";
-import { amount, count, growth, moduleLabel, percent, shortName, signed } from "./format.js";
-import { choose, hueOf, isFound, measure, moduleOf, nameOf, on, state } from "./state.js";
-
-import { foundWeight, growTree, heaviestChild, isBundle, layOut } from "./tree.js";
+import { button, byId, cardHead, el, fill, focusInView, hideTip, showTip, toggle } from "./dom.js";
+import { amount, displayName, moduleLabel, percent, signed } from "./format.js";
+import { count, growth } from "./numbers.js";
+import { announce, choose, figures, hueOf, isFound, nameOf, on, state } from "./state.js";
+import {
+  follow,
+  growTree,
+  heaviestChild,
+  holdsFound,
+  isBundle,
+  layOut,
+  pathTo,
+  selectedTree,
+  weightFound,
+} from "./tree.js";
 
 const ROW_HEIGHT = 19;
 const NARROWEST_BOX = 3;
@@ -13,7 +23,7 @@ const NARROWEST_LABEL = 26;
 /** @param {FlameNode} node */
 function boxLabel({ id, parent, children }) {
   if (id === null) return parent ? `${count(children.length)} narrower` : "all";
-  return nameOf(id) === "[unknown]" ? `[unknown] in ${moduleOf(id)}` : shortName(nameOf(id));
+  return displayName(id);
 }
 
 /** @param {string} name */
@@ -32,15 +42,14 @@ class FlameGraph {
   nodes = new WeakMap();
   canvas = el("div", "flame-canvas");
   status = el("span", "hint");
-  reset = button("quiet", () => this.zoomTo(this.root), "Zoom out");
-  leavesFirst = false;
-  byChange = measure().diff !== null;
+  reset = button("quiet", () => this.zoomOut(), "Zoom out");
+  byChange = figures().diff !== null;
 
   /** @param {{down: Flame, up: Flame}} flames */
   constructor(flames) {
     this.flames = flames;
-    this.root = growTree(flames.down);
-    this.zoomed = this.root;
+    this.root = this.grow();
+    this.zoomed = follow(this.root, state.zoom);
     this.canvas.addEventListener("click", (event) => this.with(event, (node) => this.open(node)));
     this.canvas.addEventListener("keydown", (event) => this.with(event, (node) => this.press(event, node)));
     this.canvas.addEventListener("mousemove", (event) => {
@@ -60,11 +69,20 @@ class FlameGraph {
     if (node) act(node);
   }
 
+  grow() {
+    const { sums } = figures();
+    return sums
+      ? selectedTree(sums, state.leavesFirst)
+      : growTree(state.leavesFirst ? this.flames.up : this.flames.down);
+  }
+
   controls() {
-    const order = toggle(["Top down", "Bottom up"], "Top down", (label) => {
-      this.leavesFirst = label === "Bottom up";
-      this.root = growTree(this.leavesFirst ? this.flames.up : this.flames.down);
+    const order = toggle(["Top down", "Bottom up"], state.leavesFirst ? "Bottom up" : "Top down", (label) => {
+      Object.assign(state, { leavesFirst: label === "Bottom up", zoom: "" });
+      announce("moved");
+      this.root = this.grow();
       this.zoomed = this.root;
+      this.canvas.style.minHeight = "";
       this.draw();
     });
     const colours = toggle(["Change", "Module"], "Change", (label) => {
@@ -116,19 +134,27 @@ class FlameGraph {
       box.classList.toggle("chosen", id !== null && id === state.chosen);
       box.classList.toggle(
         "found",
-        state.search !== "" && (id !== null ? isFound(id) : isBundle(node) && foundWeight(node) > 0),
+        state.search !== "" && (id !== null ? isFound(id) : isBundle(node) && holdsFound(node)),
       );
     }
     this.canvas.classList.toggle("searching", state.search !== "");
     const legend = this.byChange ? "red grew, blue shrank" : "";
-    this.status.textContent = state.search ? `${percent(foundWeight(this.root), this.root.weight)} found` : legend;
+    this.status.textContent = state.search ? `${percent(weightFound(this.root), this.root.weight)} found` : legend;
   }
 
   /** @param {FlameNode} node */
   zoomTo(node) {
+    // Were the graph to shrink, all that is below it would jump.
+    this.canvas.style.minHeight = `${this.canvas.parentElement?.clientHeight}px`;
     this.zoomed = node;
+    state.zoom = pathTo(node);
     this.draw();
-    this.boxes.get(node)?.focus();
+    focusInView(this.boxes.get(node));
+  }
+
+  zoomOut() {
+    this.zoomTo(this.root);
+    announce("moved");
   }
 
   /**
@@ -139,8 +165,9 @@ class FlameGraph {
     this.zoomTo(node);
     /** @type {FlameNode | null | undefined} */
     let host = node;
-    while (host?.inlined) host = this.leavesFirst ? heaviestChild(host) : host.parent;
-    if (node.id !== null) choose(host?.id ?? node.id, node.inlined ? { inlined: nameOf(node.id) } : {});
+    while (host?.inlined) host = state.leavesFirst ? heaviestChild(host) : host.parent;
+    if (node.id === null) announce("moved");
+    else choose(host?.id ?? node.id, node.inlined ? { inlined: nameOf(node.id) } : {});
   }
 
   /**
@@ -161,7 +188,7 @@ class FlameGraph {
       ArrowLeft: () => this.moveTo(beside[beside.indexOf(here) - 1]),
       ArrowRight: () => this.moveTo(beside[beside.indexOf(here) + 1]),
       Enter: () => this.open(node),
-      Escape: () => this.zoomTo(this.root),
+      Escape: () => this.zoomOut(),
     };
     if (acts[event.key]) event.preventDefault();
     acts[event.key]?.();
@@ -171,7 +198,7 @@ class FlameGraph {
   moveTo(placed) {
     const box = placed && this.boxes.get(placed.node);
     if (!box) return;
-    box.focus();
+    focusInView(box);
     const { left, top } = box.getBoundingClientRect();
     this.describe(placed.node, { clientX: left, clientY: top + 6 });
   }
@@ -186,7 +213,7 @@ class FlameGraph {
       point,
       el("div", "name", id === null ? boxLabel(node) : nameOf(id)),
       el("div", "", el("b", "", amount(weight)), ` · ${percent(weight, this.root.weight)}`, inlined && " · inlined"),
-      measure().diff && el("div", "", `${signed(weight - base)} against the base ${growth(base, weight)}`),
+      figures().diff && el("div", "", `${signed(weight - base)} against the base ${growth(base, weight)}`),
       id !== null && moduleLabel(id),
     );
   }
@@ -196,7 +223,7 @@ class FlameGraph {
 let graph = null;
 
 function drawFlame() {
-  const { flames } = measure();
+  const flames = figures().sums && figures().weight <= 0 ? "No sample is in this selection." : figures().flames;
   if (typeof flames === "string") {
     graph = null;
     fill(byId("flame"), cardHead("Flame graph"), el("p", "empty", flames));
@@ -208,7 +235,8 @@ function drawFlame() {
   graph.draw();
 }
 
-on("measure", drawFlame);
+on("figures", drawFlame);
+on("zoom", drawFlame);
 on("chosen", () => graph?.mark());
 on("search", () => graph?.mark());
 addEventListener("resize", () => graph?.draw());

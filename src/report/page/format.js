@@ -1,77 +1,41 @@
-// Figures and names as people read them.
+// The figures and names of the event and the functions that are shown.
 
 import { el } from "./dom.js";
-import { hueOf, measure, moduleOf, nameOf } from "./state.js";
+import { inUnit, shareOf, shortName, signedInUnit } from "./numbers.js";
+import { figures, hueOf, moduleOf, nameOf } from "./state.js";
 
-/** @type {Record<string, [step: number, suffixes: string[]] | undefined>} */
-const SCALES = {
-  nanoseconds: [1000, [" ns", " µs", " ms", " s"]],
-  bytes: [1024, [" B", " KiB", " MiB", " GiB", " TiB"]],
-};
-
-const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-
-/** @param {number} number */
-export function count(number) {
-  return WHOLE.format(number);
-}
-
-/**
- * @param {number} weight
- * @param {string} unit
- */
-export function amount(weight, unit = measure().unit) {
-  if (unit === "executions" || weight === 0) return count(weight);
-  const [step, suffixes] = SCALES[unit] ?? [1000, ["", " k", " M", " G", " T", " P"]];
-  let [value, scale] = [weight, 0];
-  while (Math.abs(value) >= step - 0.5 && scale + 1 < suffixes.length) [value, scale] = [value / step, scale + 1];
-  const isWhole = Math.abs(value) >= 99.95 || (scale === 0 && Number.isInteger(value));
-  return (isWhole ? count(value) : value.toPrecision(3)) + suffixes[scale];
+/** @param {number} weight */
+export function amount(weight) {
+  return inUnit(weight, figures().unit);
 }
 
 /** @param {number} delta */
 export function signed(delta) {
-  return `${delta > 0 ? "+" : delta < 0 ? "−" : ""}${amount(Math.abs(delta))}`;
+  return signedInUnit(delta, figures().unit);
 }
 
 /**
  * @param {number} part
  * @param {number} whole
  */
-export function percent(part, whole = measure().weight) {
-  if (whole === 0) return "";
-  const share = (100 * part) / whole;
-  return share > 0 && share < 0.005 ? "<0.01%" : `${share.toFixed(Math.abs(share) < 9.995 ? 2 : 1)}%`;
+export function percent(part, whole = figures().weight) {
+  return shareOf(part, whole);
 }
 
-/**
- * @param {number} base
- * @param {number} head
- */
-export function growth(base, head) {
-  return base === 0 ? "" : `${head >= base ? "+" : "−"}${percent(Math.abs(head - base), Math.abs(base))}`;
+/** In a profile of bare counts, such as folded stacks, the weight is the number of samples. */
+export function hasOwnSampleCount() {
+  return figures().name !== "samples";
 }
 
-/** @param {string} path */
-export function fileName(path) {
-  return path.split(/[/\\]/).pop() ?? path;
-}
-
-/**
- * A long name without its nested arguments.
- * @param {string} name
- */
-export function shortName(name) {
-  let short = name.replaceAll("(anonymous namespace)::", "");
-  for (let pass = 0; pass < 16 && short.length > 48; pass++) {
-    short = short.replace(/(?<=\w|::)(?<!operator)<[^<>]+>/g, "‹…›").replace(/(?<=[\w›])\([^()]{2,}\)/g, "(…)");
-  }
-  return short.replaceAll("‹…›", "<…>");
+/** @param {FunctionId} id */
+export function displayName(id) {
+  const isUnknown = nameOf(id) === "[unknown]" && moduleOf(id) !== "[unknown]";
+  return isUnknown ? `[unknown] in ${moduleOf(id)}` : shortName(nameOf(id));
 }
 
 /** @param {FunctionId} id */
 export function functionLabel(id) {
-  const label = el("span", "name", shortName(nameOf(id)));
+  const label = el("span", "name", displayName(id));
   label.title = nameOf(id);
   return label;
 }

@@ -2,29 +2,35 @@
 
 import "./changes.js";
 import "./flame.js";
-import "./functions.js";
+import "./lines.js";
 import "./summary.js";
 import "./timeline.js";
-import { byId, el, fill } from "./dom.js";
+import { readAddress } from "./address.js";
+import { byId, el, fill, offerThemes } from "./dom.js";
+import { openFirstRow } from "./functions.js";
 import { codeView } from "./inspector.js";
-import { announce, choose, isFound, measure, report, state } from "./state.js";
+import { announce, firstState, report, selected, state } from "./state.js";
 
 const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 const eventList = /** @type {HTMLSelectElement} */ (byId("event"));
 
-/** Takes the function from the address, so that Back and a shared link work. */
-function followAddress() {
-  const named = /^#\d+$/.test(location.hash) ? Number(location.hash.slice(1)) : null;
-  const guilty = measure().diff?.lines.find(({ verdict }) => verdict === "slower");
-  const isNamed = named !== null && named < report.functions.length;
-  state.chosen = isNamed ? named : (guilty?.id ?? measure().costs[0]?.[0] ?? null);
-  state.spot = isNamed ? {} : { file: guilty?.file, line: guilty?.headLine };
+function showMeasure() {
+  selected.figures = null;
+  eventList.selectedIndex = state.measure;
+  announce("measure");
+  announce("selection");
 }
 
-function switchTheme() {
-  const root = document.documentElement;
-  const isDark = (root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
-  root.dataset.theme = isDark ? "light" : "dark";
+/** Redraws only what differs, so that Back leaves the tables as they were sorted. */
+function followAddress() {
+  const before = { ...state };
+  readAddress();
+  searchBox.value = state.search;
+  if (state.measure !== before.measure) return showMeasure();
+  if (state.search !== before.search) announce("search");
+  if (JSON.stringify(state.selection) !== JSON.stringify(before.selection)) return announce("selection");
+  if (state.zoom !== before.zoom || state.leavesFirst !== before.leavesFirst) announce("zoom");
+  announce("chosen");
 }
 
 /** @param {KeyboardEvent} event */
@@ -40,29 +46,29 @@ function pressAnywhere(event) {
 document.title = `${report.title} · pipa-db`;
 fill(byId("title"), report.title, report.baseTitle && el("span", "faint", " against "), report.baseTitle);
 byId("version").textContent = `pipa-db ${report.version}`;
-byId("theme").addEventListener("click", switchTheme);
+offerThemes();
 addEventListener("keydown", pressAnywhere);
 
 eventList.append(...report.measures.map(({ name }) => new Option(name)));
 eventList.hidden = report.measures.length < 2;
 eventList.addEventListener("change", () => {
-  state.measure = eventList.selectedIndex;
-  announce("measure");
+  // Each event has threads and slices of its own.
+  Object.assign(state, { measure: eventList.selectedIndex, selection: firstState().selection });
+  announce("moved");
+  showMeasure();
 });
 
 searchBox.addEventListener("input", () => {
-  state.search = searchBox.value.trim().toLowerCase();
+  state.search = searchBox.value.trim();
+  announce("adjusted");
   announce("search");
 });
-searchBox.addEventListener("keydown", ({ key }) => {
-  const first = key === "Enter" && measure().costs.find(([id]) => isFound(id));
-  if (first) choose(first[0]);
-  if (first || key === "Escape") searchBox.blur();
+searchBox.addEventListener("keydown", (event) => {
+  if (event.key === "Enter") openFirstRow();
+  if (event.key === "Escape") searchBox.blur();
 });
 
-addEventListener("popstate", () => {
-  followAddress();
-  announce("chosen");
-});
-followAddress();
-announce("measure");
+addEventListener("popstate", followAddress);
+readAddress();
+searchBox.value = state.search;
+showMeasure();

@@ -1,8 +1,9 @@
 // The totals, where the runs came from, and how far to trust them.
 
 import { byId, el, fill, tile } from "./dom.js";
-import { amount, count, growth, signed } from "./format.js";
-import { measure, on, report } from "./state.js";
+import { amount, hasOwnSampleCount, signed } from "./format.js";
+import { count, growth } from "./numbers.js";
+import { figures, measure, on, report } from "./state.js";
 
 /** @param {Warning} warning */
 function warningRow({ kind, module, count: affected, message }) {
@@ -32,13 +33,13 @@ function trust() {
 }
 
 function drawSummary() {
-  const { name, weight, samples, complete, functionCount, diff } = measure();
+  const { name, weight, samples, complete, functionCount, diff, sums } = figures();
   const tiles = el(
     "div",
     "tiles",
-    tile(name, amount(weight)),
+    tile(sums ? `${name}, selected` : name, amount(weight)),
     diff && tile("against the base", signed(weight - diff.baseWeight), growth(diff.baseWeight, weight)),
-    tile(report.kind === "coverage" ? "calls" : "samples", count(samples)),
+    hasOwnSampleCount() && tile(report.kind === "coverage" ? "calls" : "samples", count(samples)),
     tile("functions", count(functionCount)),
     complete !== null && tile("whole stacks", `${complete.toFixed(1)}%`),
   );
@@ -50,4 +51,4 @@ function drawSummary() {
   fill(byId("summary"), tiles, el("dl", "facts", ...facts), trust());
 }
 
-on("measure", drawSummary);
+on("figures", drawSummary);

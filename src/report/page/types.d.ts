@@ -25,7 +25,10 @@ interface Warning {
   message: string;
 }
 
-type CostRow = [id: FunctionId, samples: number, self: number, total: number | null];
+type CostRow = [id: FunctionId, samples: number, self: number, total: number | null, host?: FunctionId];
+
+/** `host` is the symbol in which an inlined function costs most. */
+type InlinedRow = [id: FunctionId, samples: number, self: number, total: number, host: FunctionId];
 
 interface Measure {
   name: string;
@@ -37,6 +40,7 @@ interface Measure {
   functionCount: number;
   /** Costliest first. */
   costs: CostRow[];
+  inlined: InlinedRow[];
   edges: [caller: FunctionId, callee: FunctionId, weight: number][];
   /** Or why there is none. */
   flames: { down: Flame; up: Flame; notes: string[] } | string;
@@ -44,6 +48,21 @@ interface Measure {
   history: CostHistory | null;
   diff: Diff | null;
 }
+
+/** A measure's figures, of the whole runs or, with `sums`, of a selection. */
+type Figures = Measure & { sums?: import("./selection.js").Sums };
+
+/** One function's part of them. Lines and instructions are positions in its listing. */
+interface FunctionFigures {
+  callers: [id: FunctionId, weight: number][];
+  callees: [id: FunctionId, weight: number][];
+  self: number;
+  lineSelf(line: number): number;
+  lineTotal(line: number): number;
+  instructionSelf(instruction: number): number;
+}
+
+type LineCost = [id: FunctionId, line: number, self: number];
 
 interface Flame {
   weight: number;
@@ -54,23 +73,49 @@ interface Flame {
 
 interface Timeline {
   run: string;
+  startNs: number;
   sliceNs: number;
   threads: Thread[];
+  counters: Counter[];
+  /** `null` where the samples are too many to keep. */
+  packed: Packed | null;
+}
+
+interface Packed {
+  /** How many slices are chosen together. */
+  grain: number;
+  usualWeight: number;
+  bytes: string;
 }
 
 interface Thread {
   name: string;
-  tid: number | null;
+  tids: number[];
   weights: number[];
-  hottest: (FunctionId | null)[];
+}
+
+interface Counter {
+  name: string;
+  unit: string;
+  points: [startNs: number, endNs: number, value: number][];
 }
 
 interface CostHistory {
   commits: string[];
-  series: Record<FunctionId, { weights: (number | null)[]; steps: number[] } | undefined>;
+  /** The position of the report's commit, and whether the report's runs count towards it. */
+  own: number | null;
+  hasOwnRuns: boolean;
+  series: Record<FunctionId, { weights: number[]; steps: number[] } | undefined>;
+}
+
+interface Verdict {
+  finding: string;
+  explanation: [sentence: string, patch: string[]][];
+  totals: string;
 }
 
 interface Diff {
+  verdict: (Verdict & { landing: Change | null }) | null;
   baseWeight: number;
   warnings: string[];
   functions: Change[];
@@ -90,6 +135,7 @@ interface Change {
   baseLine: number | null;
   headLine: number | null;
   source: string | null;
+  oldSource: string | null;
 }
 
 /** `self` and `total` are by measure, and empty for a line without code. */
@@ -118,15 +164,43 @@ interface Listing {
   declared: string | null;
   self: number[];
   notes: string[];
+  /** Whether only the base met the function. */
+  isOfBase: boolean;
+  /** By position in `lines`. `removed` stood before the line. */
+  edits: Record<number, { isAdded: boolean; oldText: string | null; removed: string[] } | undefined>;
   lines: SourceLine[];
   instructions: Instruction[];
 }
 
 /** What to show first in a function's code. */
 interface Spot {
-  inlined?: string;
+  inlined?: string | null;
   file?: string | null;
   line?: number | null;
+}
+
+/** The first slice, and the one after the last. */
+type Slices = [first: number, end: number];
+
+/** `thread` is a position in the timeline. `null` is all threads, or all the time. */
+interface Choice {
+  thread: number | null;
+  slices: Slices | null;
+}
+
+/** What the reader has chosen. The address holds it. */
+interface State {
+  /** A position in `report.measures`. */
+  measure: number;
+  chosen: FunctionId | null;
+  spot: Spot;
+  /** The lines of the listing whose instructions are open. */
+  opened: number[];
+  showsInstructions: boolean;
+  leavesFirst: boolean;
+  zoom: string;
+  selection: Choice;
+  search: string;
 }
 
 interface FlameNode {
@@ -149,3 +223,58 @@ interface FlameBox {
 }
 
 type Content = Node | string | null | false | undefined;
+
+interface ChartFrame {
+  width: number;
+  height: number;
+  /** One for each commit. */
+  labels: string[];
+  most: number;
+  unit: string;
+  title: string;
+}
+
+/** The data of `report --history`. */
+interface ProjectData {
+  version: string;
+  warnings: string[];
+  texts: string[];
+  benchmarks: Benchmark[];
+}
+
+interface Benchmark {
+  name: string;
+  event: string;
+  unit: string;
+  points: CommitPoint[];
+}
+
+/** The last four are of the comparison with `previous`. */
+interface CommitPoint {
+  label: string;
+  subject: string | null;
+  date: string | null;
+  runs: number;
+  mean: number;
+  low: number;
+  high: number;
+  previous: number | null;
+  isStep?: boolean;
+  verdict?: Verdict;
+  functions?: ChangeRow[];
+  lines?: ChangeRow[];
+}
+
+/** All but the weights and the line are positions in `ProjectData.texts`. */
+type ChangeRow = [
+  name: number,
+  module: number,
+  status: number,
+  verdict: number,
+  base: number,
+  head: number,
+  file: number | null,
+  line: number | null,
+  source: number | null,
+  oldSource: number | null,
+];

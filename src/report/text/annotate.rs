@@ -5,7 +5,8 @@ use std::io::Result;
 
 use itertools::Itertools;
 
-use super::grid::{Cell, Fit, Grid, Screen, Tone};
+use super::grid::{Cell, Fit, Grid, Tone};
+use super::shorten::shorten;
 use super::{Page, place, share, shown, units};
 use crate::report::cost::Cost;
 use crate::report::listing::{Instruction, Line, ListedLine, Listing};
@@ -42,7 +43,7 @@ pub fn write(page: &mut Page<'_>, scope: &Scope<'_>, listing: &Listing, layout: 
         page.line(Tone::Faint, &cost_summary(scope, measure, listing.costs[index]))?;
     }
     page.end_heading()?;
-    let view = View { scope, listing, layout, screen: page.screen };
+    let view = View { scope, listing, layout };
     if !layout.with_instructions {
         return page.grid(&view.source());
     }
@@ -75,7 +76,6 @@ struct View<'a> {
     scope: &'a Scope<'a>,
     listing: &'a Listing,
     layout: Layout,
-    screen: Screen,
 }
 
 impl View<'_> {
@@ -156,7 +156,7 @@ impl View<'_> {
         let kept = self.layout.kept(&instructions.iter().map(Instruction::is_sampled).collect_vec());
         let mut previous: Option<&Instruction> = None;
         for (instruction, _) in instructions.iter().zip(kept).filter(|(_, kept)| *kept) {
-            for heading in headings(self.screen, self.listing, previous.replace(instruction), instruction) {
+            for heading in headings(self.listing, previous.replace(instruction), instruction) {
                 grid.row(self.no_costs().into_iter().chain([Cell::default(), heading]));
             }
             let code =
@@ -168,12 +168,7 @@ impl View<'_> {
 }
 
 /// What changes from one instruction shown to the next: a gap, the inline chain, the source line.
-pub(super) fn headings(
-    screen: Screen,
-    listing: &Listing,
-    previous: Option<&Instruction>,
-    next: &Instruction,
-) -> Vec<Cell> {
+pub(super) fn headings(listing: &Listing, previous: Option<&Instruction>, next: &Instruction) -> Vec<Cell> {
     let mut headings = Vec::new();
     if previous.is_some_and(|previous| previous.code.is_some() && !next.follows(previous)) {
         headings.push(Cell::new(Tone::Faint, "⋮"));
@@ -181,7 +176,7 @@ pub(super) fn headings(
     let same_chain =
         previous.is_some_and(|it| it.inline_chain() == next.inline_chain() && it.function == next.function);
     if !same_chain && !next.inline_chain().is_empty() {
-        let chain = next.inline_chain().iter().chain([&next.function]).map(|name| (screen.shorten)(name, INLINED_NAME));
+        let chain = next.inline_chain().iter().chain([&next.function]).map(|name| shorten(name, INLINED_NAME));
         headings.push(Cell::new(Tone::Good, format!("inlined: {}", chain.format(" ← "))));
     }
     let same_line = previous.is_some_and(|it| it.place == next.place && it.approximate == next.approximate);

@@ -7,6 +7,7 @@ use console::Style;
 
 use super::layout::{self, Column, text_width};
 use super::names;
+use super::shorten::shorten;
 use crate::model::printable;
 
 const NARROWEST: usize = 12;
@@ -17,8 +18,6 @@ const WIDEST: usize = 120;
 pub struct Screen {
     pub width: Option<usize>,
     pub colour: bool,
-    /// Fits a function's name into so many columns.
-    pub shorten: fn(&str, usize) -> String,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -107,10 +106,10 @@ impl Cell {
         self.indent + text_width(&self.text) + self.suffix.len()
     }
 
-    fn fitted(&self, fit: Fit, width: usize, screen: Screen) -> String {
+    fn fitted(&self, fit: Fit, width: usize) -> String {
         let room = width.saturating_sub(self.indent + self.suffix.len());
         let text = match fit {
-            Fit::Name if self.width() > width => (screen.shorten)(&self.text, room).into(),
+            Fit::Name if self.width() > width => shorten(&self.text, room).into(),
             _ => names::clip(&self.text, room),
         };
         [&" ".repeat(self.indent), text.as_ref(), self.suffix].concat()
@@ -148,7 +147,7 @@ impl Grid {
         let texts = |row: &Vec<Cell>| {
             let cells = shown.iter().zip(&columns).filter_map(|(&index, column)| {
                 let cell = row.get(index)?;
-                Some(screen.paint(cell.tone, &cell.fitted(self.columns[index].1, column.width, screen)).into_owned())
+                Some(screen.paint(cell.tone, &cell.fitted(self.columns[index].1, column.width)).into_owned())
             });
             cells.collect()
         };

@@ -4,8 +4,11 @@ pub mod annotate;
 pub mod callgraph;
 mod grid;
 pub mod layout;
+pub mod markdown;
 pub mod names;
 pub mod paired;
+pub mod readable;
+pub mod shorten;
 pub mod top;
 pub mod units;
 

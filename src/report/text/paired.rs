@@ -5,7 +5,7 @@ use std::io::Result;
 use itertools::Itertools;
 
 use super::annotate::{Layout, assembly, cost_summary, headings, source_text, title};
-use super::grid::{Cell, Fit, Grid, Screen, Tone};
+use super::grid::{Cell, Fit, Grid, Tone};
 use super::{Page, place, units};
 use crate::report::cost::Cost;
 use crate::report::listing::Instruction;
@@ -31,7 +31,7 @@ pub fn write(page: &mut Page<'_>, paired: &Paired<'_>, layout: Layout) -> Result
         page.line(Tone::Faint, &format!("{side}  {}", cost_summary(scope, scope.leading_measure(), listing.costs[0])))?;
     }
     page.end_heading()?;
-    let view = View { paired, layout, screen: page.screen };
+    let view = View { paired, layout };
     if !layout.with_instructions {
         return page.grid(&view.source());
     }
@@ -45,7 +45,6 @@ pub fn write(page: &mut Page<'_>, paired: &Paired<'_>, layout: Layout) -> Result
 struct View<'a> {
     paired: &'a Paired<'a>,
     layout: Layout,
-    screen: Screen,
 }
 
 impl View<'_> {
@@ -155,9 +154,7 @@ impl View<'_> {
         for (pair, _) in pairs.into_iter().zip(kept).filter(|(_, kept)| *kept) {
             let [base, head] = [0, 1].map(|side| {
                 let listing = &self.paired.listings[side];
-                pair[side]
-                    .map(|next| headings(self.screen, listing, previous[side].replace(next), next))
-                    .unwrap_or_default()
+                pair[side].map(|next| headings(listing, previous[side].replace(next), next)).unwrap_or_default()
             });
             for (base, head) in base.into_iter().zip_longest(head).map(|both| both.or_default()) {
                 grid.row(Self::note(base, head));

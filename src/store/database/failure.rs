@@ -27,6 +27,11 @@ pub fn explain_write(error: Error, path: &Path) -> Error {
     }
 }
 
+pub fn is_out_of_room(error: &Error) -> bool {
+    let failure = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error);
+    failure.is_some_and(|it| it.code == ErrorCode::DiskFull || it.extended_code.get() == ffi::SQLITE_IOERR_WRITE)
+}
+
 fn meaning(error: &Error) -> Option<&'static str> {
     let error = error.downcast_ref::<rusqlite::Error>()?.sqlite_error()?;
     Some(match (error.code, error.extended_code.get()) {

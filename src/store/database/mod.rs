@@ -17,6 +17,7 @@ use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 use super::migrations;
 use crate::model::{Cancellation, interrupt};
 use creation::Creation;
+pub use failure::is_out_of_room;
 
 const BUSY_PAUSE: Duration = Duration::from_millis(20);
 const PAUSES_BEFORE_NOTICE: i32 = 25;
@@ -26,8 +27,9 @@ const CACHED_STATEMENTS: usize = 128;
 
 /// Readers are locked out from a writer's first write to the file. `cache_spill` puts that off until
 /// the commit, for up to 128 MiB of changes. `secure_delete` wipes removed source text where that costs no write.
+/// A commit is the removal of the journal, which only `EXTRA` makes last through a power cut.
 const SETTINGS: &str = "PRAGMA page_size = 16384; PRAGMA cache_size = -32768; PRAGMA cache_spill = -131072;
-    PRAGMA secure_delete = FAST";
+    PRAGMA secure_delete = FAST; PRAGMA synchronous = EXTRA";
 
 pub struct Database {
     connection: Connection,

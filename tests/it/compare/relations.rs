@@ -167,7 +167,7 @@ fn a_dataset_answers_as_the_database_does() {
         );
     }
     sandbox.pipa("check --dataset set");
-    assert!(sandbox.refusal("rm c0-0 --dataset set").contains("works on a database"));
+    assert!(sandbox.refusal("merge c0-0 --run sum --dataset set").contains("works on a database"));
 
     let views = "for name in ['function_history', 'comparisons', 'comparison_rows']: duckdb.sql(f\"create view {name} as from 'set/{name}/*.parquet'\")";
     sandbox.write(

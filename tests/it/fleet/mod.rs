@@ -1,7 +1,9 @@
-//! Datasets on a real S3 server and a real Trino cluster, which `scripts/test-fleet` starts.
-#![cfg(feature = "datafusion")]
+//! A real S3 server, Trino cluster and PostgreSQL server, which `scripts/test-fleet` starts.
 
+#[cfg(feature = "datafusion")]
 mod cluster;
+mod postgres;
+#[cfg(feature = "datafusion")]
 mod s3;
 
 fn server(variable: &str) -> String {

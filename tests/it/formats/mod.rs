@@ -5,7 +5,7 @@ mod damage;
 mod exports;
 mod folded;
 mod off_cpu;
-mod oprofile;
+pub mod oprofile;
 mod perf_script;
 mod pprof;
 mod recorded_text;

@@ -1,7 +1,7 @@
 //! The programs of `../shared/cases`, whose profiles are known by construction.
 
 use super::{assert_totals_reconcile, column, diagnosed, frames};
-use crate::support::{Sandbox, json, shared};
+use crate::support::{Sandbox, json, shared, skip};
 
 /// In percentage points.
 const TOLERANCE: f64 = 5.0;
@@ -235,7 +235,7 @@ fn generated_code_at_one_address_is_told_apart_by_time() {
 fn kernel_vdso_and_plt_are_named_and_their_addresses_are_small() {
     let probe = Sandbox::new().sh("perf record -q -N -e cpu-clock -o probe.data true && perf evlist -i probe.data");
     if probe.contains(":u") {
-        return eprintln!("skipped: this user may not sample the kernel");
+        return skip("this user may not sample the kernel");
     }
     let Some(case) = Case::make("kernel-vdso-sql") else { return };
     case.ingest("perf", "");
@@ -338,5 +338,7 @@ fn another_file_at_the_recorded_path_is_not_believed() {
         assert!(case.ingest_alone("namespace", "").contains("warning: binary_replaced"));
         case.ingest_alone("namespace", "--debug-dir keep");
         case.assert_shares("namespace", &[("old_work", 100.0)]);
+    } else {
+        skip("this user may not make a mount namespace");
     }
 }

@@ -98,3 +98,31 @@ fn a_silent_server_times_out_and_is_asked_once() {
     listener.set_nonblocking(true).unwrap();
     assert_eq!(listener.incoming().map_while(Result::ok).count(), 1);
 }
+
+#[test]
+fn the_variables_mean_what_they_do_to_elfutils() {
+    let (sandbox, (listener, url)) = (recorded(), listen());
+    let id = build_id(&sandbox, "served/app").unwrap();
+    sandbox.sh(&format!("mkdir -p 'a tree/buildid/{id}'; cp served/app 'a tree/buildid/{id}/executable'; cp served/app.debug 'a tree/buildid/{id}/debuginfo'"));
+    ingest(&sandbox, &format!("ima:ignore file://{}%20tree/", sandbox.path("a").display()), "60", &["--debuginfod"]);
+    assert_eq!(frames(&sandbox, "r"), whole_chain());
+
+    let server = std::thread::spawn(move || {
+        let (mut client, mut request) = (listener.accept().unwrap().0, [0; 4096]);
+        let length = client.read(&mut request).unwrap();
+        write!(client, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 11\r\n\r\n0123456789A").unwrap();
+        String::from_utf8_lossy(&request[..length]).to_lowercase()
+    });
+    sandbox.write("headers", "Authorization: Bearer t0k\r\n\r\n");
+    let said = sandbox.sh(&format!(
+        "rm -r pipa.db .cache; export NO_PROXY=127.0.0.1 no_proxy=127.0.0.1
+         DEBUGINFOD_URLS={} DEBUGINFOD_HEADERS_FILE=headers DEBUGINFOD_MAXSIZE=10 $PIPA ingest --debuginfod 2>&1",
+        url.trim_start_matches("http://")
+    ));
+    let request = server.join().unwrap();
+    assert!(
+        request.contains("authorization: bearer t0k\r") && request.contains("x-debuginfod-maxsize: 10\r"),
+        "{request}"
+    );
+    assert!(said.contains("limit of 10 bytes"), "{said}");
+}

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 
 use crate::counters::{SAR, STAT_TEXT};
+use crate::formats::oprofile::sample_file;
 use crate::support::perf_file::{CYCLES, INSTRUCTIONS, PerfFile};
 use crate::support::{RECORD, Sandbox, Value};
 
@@ -20,6 +21,7 @@ const FILES: [&str; 6] = ["pipa.db", "work", "work.c", "a.data", "b.data", "odd.
 /// A sandbox whose database has these runs, oldest first:
 ///
 /// - `real`, recorded by perf, with counters that give every finding; `counts`, from gcov; `odd`, folded stacks with awkward names;
+/// - `labelled`, a pprof profile; `histogram`, an OProfile session;
 /// - `b` (commit bbb222, label fleet=yes): cycles 500 in `hot` and 300 in `cold`;
 /// - `a` (commit aaa111, label fleet=yes): cycles 600 in `hot` on thread 100 and 200 in `warm` on thread 101,
 ///   instructions 300 and 400. `main` calls them all.
@@ -55,13 +57,22 @@ fn record() -> Sandbox {
     constructed("a.data", &[CYCLES, INSTRUCTIONS], &a);
     constructed("b.data", &[CYCLES], &[(0, 100, hot, 500), (0, 100, cold, 300)]);
     sandbox.write("odd.folded", "main;it's \"quoted\", é 3\nmain;=cmd|x 2\nMain;main;Main 1\n");
+    let image = "session/samples/current/{root}/work/{dep}/{root}/work";
+    let [hot, main] = [hot, main].map(|address| address - 0x40_0000);
+    sandbox.write(&format!("{image}/CYCLES.1000.0.all.all.all"), sample_file(false, 72, &[(hot, 7)]));
+    sandbox.write(
+        &format!("{image}/{{cg}}/{{root}}/work/CYCLES.1000.0.all.all.all"),
+        sample_file(false, 72, &[(main << 32 | hot, 5)]),
+    );
     sandbox.write("sar.txt", SAR);
-    sandbox.write("stat.txt", STAT_TEXT.replace("2,000.00", "20.00"));
+    sandbox.write("stat.txt", STAT_TEXT.replace("2,000.00", "0.20"));
     sandbox.sh(&format!(
         "{RECORD} -g -o real.data ./work
          $PIPA ingest real.data --run real
          $PIPA ingest sar.txt --into real; $PIPA ingest stat.txt --into real
          $PIPA ingest counted-work.gcda --run counts
+         $PIPA export real --format pprof -o real.pb.gz; $PIPA ingest real.pb.gz --run labelled
+         $PIPA ingest session --run histogram --symfs .
          $PIPA ingest odd.folded --run odd
          $PIPA ingest b.data --run b --commit bbb222 --label fleet=yes
          $PIPA ingest a.data --run a --commit aaa111 --label fleet=yes
@@ -108,7 +119,6 @@ pub fn named_queries(sandbox: &Sandbox) -> Vec<String> {
 }
 
 /// `run` takes a command's arguments and gives its rows from another engine.
-#[cfg(feature = "datafusion")]
 pub fn assert_named_queries_agree(sandbox: &Sandbox, run: impl Fn(&str) -> Vec<Value>) {
     for command in named_queries(sandbox) {
         assert_eq!(comparable(run(&command)), comparable(sandbox.objects(&command)), "{command}");
@@ -116,7 +126,6 @@ pub fn assert_named_queries_agree(sandbox: &Sandbox, run: impl Fn(&str) -> Vec<V
 }
 
 /// Stack ids differ in a dataset, so the relations that have them are compared through joins.
-#[cfg(feature = "datafusion")]
 pub fn assert_relations_agree(sandbox: &Sandbox, run: impl Fn(&str) -> Vec<Value>) {
     let whole = relations(sandbox).into_iter().map(|relation| format!("select * from {relation}"));
     let joined = [
@@ -129,11 +138,15 @@ pub fn assert_relations_agree(sandbox: &Sandbox, run: impl Fn(&str) -> Vec<Value
             comparable(rows).into_iter().sorted().collect_vec()
         });
         assert_eq!(theirs, ours, "{sql}");
+        // No run has these: they need a branch recorder, a JIT, a merge, value profiling and a symbol with two names.
+        let is_unfilled = ["branches", "tier_costs", "run_origins", "coverage_values", "function_aliases"]
+            .iter()
+            .any(|name| sql.ends_with(name));
+        assert!(is_unfilled || !ours.is_empty(), "{sql} compares nothing with nothing");
     }
 }
 
 /// Engines may add up reals in another order.
-#[cfg(feature = "datafusion")]
 fn comparable(rows: Vec<Value>) -> Vec<String> {
     let cell = |(name, value): (&String, &Value)| match value.as_f64() {
         Some(real) if value.is_f64() => format!("{name}={real:.11e}"),

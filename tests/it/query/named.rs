@@ -65,7 +65,7 @@ fn wrong_names_and_values_are_explained() {
 #[test]
 fn runs_and_schema_describe_the_file() {
     let sandbox = history();
-    assert_eq!(column(&sandbox.objects("runs"), "run"), ["real", "counts", "odd", "b", "a"]);
+    assert_eq!(column(&sandbox.objects("runs"), "run"), ["real", "counts", "labelled", "histogram", "odd", "b", "a"]);
     assert_eq!(
         picked(&sandbox, "runs fleet=yes", &["run", "commit_sha", "events", "samples", "labels"]),
         json!([["b", "bbb222", "cycles", 2, "fleet=yes"], ["a", "aaa111", "cycles,instructions", 3, "fleet=yes"]])

@@ -102,6 +102,7 @@ fn ctrl_c_cancels_the_query_on_the_server() {
     assert_eq!((ran.status, ran.stderr.as_str()), (Some(2), "pipa-db: interrupted\n"));
     let last = requests.try_iter().last().unwrap();
     assert!(last.starts_with("DELETE /page/1") && last.contains("Bearer t0k"), "{last}");
+    assert!(!last.to_lowercase().contains("x-trino-user"), "a token names its own user: {last}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use regex::Regex;
 
 use crate::support::project;
 
-const ROWS: [&[&str]; 9] = [
+const ROWS: [&[&str]; 10] = [
     &["model"],
     &["format", "binary", "store", "git"],
     &["unwind", "disasm"],
@@ -13,7 +13,8 @@ const ROWS: [&[&str]; 9] = [
     &["compare"],
     &["jobs", "query"],
     &["report", "export", "measure"],
-    &["cli", "api", "mutation", "lib", "main"],
+    &["cli", "api", "mutation"],
+    &["python", "lib", "main"],
 ];
 
 fn row(module: &str) -> usize {

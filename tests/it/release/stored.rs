@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::support::{Sandbox, Value, json, project};
 
-const FORMATS: [&str; 1] = ["v1"];
+const FORMATS: [&str; 2] = ["v1", "v2"];
 
 fn unpacked(format: &str) -> Sandbox {
     let sandbox = Sandbox::new();

@@ -8,6 +8,7 @@ mod merge;
 mod pool;
 mod rm;
 mod sharing;
+mod surroundings;
 mod thin;
 
 use itertools::Itertools;

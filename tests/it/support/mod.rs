@@ -16,16 +16,20 @@ pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// Says why a test does not run here. Under CI that is a failure.
+pub fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{why}, and CI must not skip a test");
+    // Written past the harness's capture, so that the skip is seen.
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped {test}: {why}\n").as_bytes()).unwrap();
+}
+
 /// A path in the folder of outside test material beside the checkout. Where that is absent the
 /// test is skipped, except under CI.
 pub fn shared(path: &str) -> Option<PathBuf> {
     let root = project("../shared");
     if !root.is_dir() {
-        assert!(std::env::var_os("CI").is_none(), "../shared is missing, and CI must not skip its tests");
-        // Written past the harness's capture, so that the skip is seen.
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        let notice = format!("skipped {test}: ../shared is absent\n");
-        std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
+        skip("../shared is absent");
         return None;
     }
     Some(root.canonicalize().unwrap().join(path))

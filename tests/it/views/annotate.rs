@@ -108,3 +108,14 @@ fn says_what_is_missing_and_how_to_get_it() {
     assert!(ran.stderr.contains("build with -g") && ran.stdout.contains("imul"), "{}", ran.stderr);
     assert!(sandbox.refusal("annotate leaf --by line").contains("no line information"));
 }
+
+#[test]
+fn an_inlined_function_has_its_cost_in_calls() {
+    let sandbox = Sandbox::new();
+    let source = demo::SOURCE.replace("long middle(", "static inline __attribute__((always_inline)) long middle(");
+    Build::new(&sandbox, "old", &source, "").ingest_inlined_middle(&sandbox);
+    let rows = sandbox.objects("annotate middle --by line");
+    let inner = rows.iter().find(|row| row["line"] == 13).unwrap();
+    assert_eq!((&inner["self_weight"], &inner["total_weight"]), (&10_000.into(), &90_000.into()));
+    assert!(sandbox.pipa("annotate middle --by line").stdout.contains("in calls"));
+}

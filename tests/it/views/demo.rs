@@ -72,6 +72,33 @@ impl Build {
         self.instructions[call.unwrap() + 1].0
     }
 
+    /// For a build in which `middle` is inlined: 80,000 cycles in the `leaf` that it calls, and 10,000 in itself.
+    pub fn ingest_inlined_middle(&self, sandbox: &Sandbox) {
+        let mut file = PerfFile::new(&[CYCLES]);
+        file.comm("demo").mmap(0x40_0000, 0x4000, 0, &self.path);
+        file.sample(&[self.first_address("ADD"), self.return_address("INNER")], 80_000);
+        file.sample(&[self.first_address("INNER")], 10_000);
+        sandbox.write("demo.data", file.bytes());
+        sandbox.pipa("ingest demo.data");
+    }
+
+    /// The run `varied`: a sample each millisecond for a second, on two threads, with uneven weights and some recursion.
+    pub fn ingest_varied(&self, sandbox: &Sandbox) {
+        let [inner, outer, direct] = ["INNER", "OUTER", "DIRECT"].map(|mark| self.return_address(mark));
+        let [mix, add, own] = ["MIX", "ADD", "INNER"].map(|mark| self.first_address(mark));
+        let stacks: [&[u64]; 5] =
+            [&[mix, inner, outer], &[add, direct], &[own, outer], &[add, inner, inner, outer], &[mix, direct]];
+        let mut file = PerfFile::new(&[CYCLES]);
+        file.comm("demo").mmap(0x40_0000, 0x4000, 0, &self.path).task(100, 101).comm("worker");
+        for index in 0..1000_u64 {
+            file.time = 1_000_000_000 + index * 1_000_000;
+            file.task(100, if index % 3 == 0 { 101 } else { 100 });
+            file.sample(stacks[(index * index / 700 + index % 4) as usize % 5], 1000 + index * 37 % 900);
+        }
+        sandbox.write("varied.data", file.bytes());
+        sandbox.pipa("ingest varied.data --run varied");
+    }
+
     /// `on_mix` replaces the 60 samples on MIX. The second event has 2,000 instructions on MIX for
     /// each 4,000 cycles there, and nothing else.
     pub fn ingest(&self, sandbox: &Sandbox, on_mix: usize, arguments: &str) {

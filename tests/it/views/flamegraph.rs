@@ -67,3 +67,12 @@ fn repeats_are_averaged() {
     let sandbox = folded(&[("a", "f 10\n"), ("b", "f 30\n")]);
     assert!(titles(&sandbox, "all=yes")[1].starts_with("f (20 "));
 }
+
+#[test]
+fn a_change_does_not_grow_with_the_repeats() {
+    let sandbox = folded(&[("base", "up 650\n")]);
+    sandbox.write("head.folded", "up 1000\n");
+    (1..=5).for_each(|repeat| drop(sandbox.pipa(&format!("ingest head.folded --run head{repeat} --label side=head"))));
+    let found = titles(&sandbox, "side=head --base base");
+    assert!(found.iter().any(|title| title.starts_with("up (1,000") && title.ends_with("+35.00%)")), "{found:?}");
+}

@@ -1,12 +1,21 @@
-//! The HTML report. The steps that Chromium takes are in `tests/browser/report.mjs`.
+//! The HTML report. The steps that the browsers take are in `tests/browser`.
 
 use super::{HOSTILE, demo, folded};
+use crate::support::perf_file::{CYCLES, PerfFile};
 use crate::support::{Sandbox, project};
 
-/// Runs one of the browser's scenarios on the sandbox's `report.html`.
-pub fn drive(sandbox: &Sandbox, scenario: &str) {
+/// Runs scenarios on the sandbox's `report.html`, in Chromium.
+pub fn drive(sandbox: &Sandbox, scenarios: &str) {
+    drive_in("chromium", sandbox, scenarios, "report.html");
+}
+
+fn drive_both(sandbox: &Sandbox, scenarios: &str) {
+    ["chromium", "firefox"].into_iter().for_each(|browser| drive_in(browser, sandbox, scenarios, "report.html"));
+}
+
+fn drive_in(browser: &str, sandbox: &Sandbox, scenarios: &str, file: &str) {
     assert!(project("target/browser/node_modules").is_dir(), "run scripts/setup/browser first");
-    sandbox.sh(&format!("node '{}' {scenario} report.html", project("tests/browser/report.mjs").display()));
+    sandbox.sh(&format!("node '{}' {browser} {scenarios} {file}", project("tests/browser/drive.mjs").display()));
 }
 
 #[test]
@@ -14,14 +23,91 @@ fn works_by_mouse_and_by_keyboard() {
     let (sandbox, _) = demo::recorded();
     sandbox.sh("rm -r old");
     sandbox.pipa("report");
-    drive(&sandbox, "mouse,keyboard,themes");
+    drive(&sandbox, "themes");
+    drive_both(&sandbox, "mouse,keyboard,lines,address,stacked");
 }
 
 #[test]
 fn a_base_adds_the_changed_line_and_the_history() {
     let sandbox = demo::recorded_twice();
     sandbox.pipa("report after --base before");
-    drive(&sandbox, "compared");
+    drive_both(&sandbox, "compared");
+}
+
+#[test]
+fn a_removed_function_shows_its_old_code_and_dirty_runs_stay_out_of_the_history() {
+    let sandbox = demo::recorded_twice();
+    let source =
+        demo::SOURCE.replace("long middle(", "static inline long unused(").replace("middle(count)", "leaf(count)");
+    let build = demo::Build::new(&sandbox, "gone", &source.replace("leaf(n) + 1", "0"), "");
+    let mut file = PerfFile::new(&[CYCLES]);
+    file.comm("demo").mmap(0x40_0000, 0x4000, 0, sandbox.path("gone/demo").to_str().unwrap());
+    file.sample(&[build.first_address("MIX")], 500_000);
+    sandbox.write("gone.data", file.bytes());
+    sandbox.pipa("ingest gone.data --run gone --commit bbbb2222 --label dirty=yes");
+    sandbox.pipa("report gone --base before");
+    drive(&sandbox, "dirty,removed");
+}
+
+#[test]
+fn a_thread_and_a_stretch_of_time_have_the_figures_of_the_command_line() {
+    let sandbox = Sandbox::new();
+    demo::Build::new(&sandbox, "old", demo::SOURCE, "").ingest_varied(&sandbox);
+    sandbox.write("stat.csv", "0.500000000,500000,,cycles,1000,100.00,,\n1.000000000,1500000,,cycles,1000,100.00,,\n");
+    sandbox.pipa("ingest stat.csv --into varied");
+    sandbox.pipa("report");
+    drive_both(&sandbox, "dragging,stretching");
+    sandbox.pipa("report --time 500ms..520ms");
+    drive(&sandbox, "filtered");
+}
+
+#[test]
+fn the_history_marks_the_step_with_its_subject_and_cause() {
+    let sandbox = Sandbox::new();
+    let builds = [("old", demo::SOURCE.to_owned()), ("new", demo::edited())];
+    let [old, new] = builds.map(|(folder, source)| demo::Build::new(&sandbox, folder, &source, ""));
+    sandbox.sh("git init -q");
+    let commits = [("Start", &old, 60), ("Tidy", &old, 60), ("Mix <b>harder</b>", &new, 260), ("Rest", &new, 260)];
+    for (number, (subject, build, on_mix)) in commits.into_iter().enumerate() {
+        sandbox.sh(&format!(
+            "git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m '{subject}'"
+        ));
+        build.ingest(&sandbox, on_mix, &format!("--run demo{number} --commit HEAD --benchmark demo"));
+        for weight in [990, 1010] {
+            sandbox.sh(&format!(
+                "echo 'main {weight}' | $PIPA ingest - --run other{number}-{weight} --commit HEAD --benchmark other"
+            ));
+        }
+    }
+    sandbox.pipa("report --history");
+    drive_both(&sandbox, "project");
+    assert!(sandbox.refusal("report --history --tid 1").contains("no filter"));
+}
+
+#[test]
+fn names_are_told_apart_and_found_as_they_are_printed() {
+    let long = "scale(std::vector<double, std::allocator<double> > const&, double)";
+    let sandbox =
+        folded(&[("a", &format!("{long} 150\ngithub.com/example/project/internal/store.(*Index).Lookup 50\n"))]);
+    sandbox.pipa("report");
+    drive(&sandbox, "names");
+
+    let mut file = PerfFile::new(&[CYCLES]);
+    file.mmap(0x1000, 0x1000, 0, "/none/one")
+        .mmap(0x2000, 0x1000, 0, "/none/two")
+        .sample(&[0x1100], 2)
+        .sample(&[0x2100], 1);
+    sandbox.write("bare.data", file.bytes());
+    sandbox.pipa("ingest bare.data --run bare");
+    sandbox.pipa("report bare");
+    drive(&sandbox, "unnamed");
+}
+
+#[test]
+fn the_svg_finds_text_that_is_no_pattern() {
+    let sandbox = folded(&[("a", "operator<<(int) 3\nother 1\n")]);
+    sandbox.pipa("flamegraph -o flames.svg");
+    drive_in("chromium", &sandbox, "svg", "flames.svg");
 }
 
 #[test]

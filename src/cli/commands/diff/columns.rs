@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::measure::Readable;
 use crate::compare::{By, DiffRow, Status};
 use crate::model::{Table, Value};
+use crate::report::text::readable::Readable;
 
 type Cells = Vec<(&'static str, Value)>;
 

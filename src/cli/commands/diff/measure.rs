@@ -1,8 +1,7 @@
-//! The flags that say what is compared, and how its amounts are shown. `history` shares them.
+//! The flags that say what is compared. `history` shares them.
 
 use crate::cli::view_args::percentage;
 use crate::compare::{Cost, Measure, Scale};
-use crate::model::Value;
 
 #[derive(clap::Args)]
 pub struct MeasureArgs {
@@ -25,38 +24,8 @@ pub struct MeasureArgs {
 
 impl MeasureArgs {
     pub fn resolve(&self, event: Option<&str>) -> Measure {
-        let scale = match self.normalize.as_deref() {
-            None => Scale::Absolute,
-            Some("") => Scale::Share,
-            Some(label) => Scale::Per(label.to_owned()),
-        };
+        let scale = Scale::of(self.normalize.as_deref());
         let cost = if self.total { Cost::Total } else { self.cost };
         Measure { cost, scale, max_drift: self.max_drift.map(|percent| percent / 100.0), ..Measure::of(event) }
-    }
-}
-
-/// A unit that suits the size of the amounts that people are shown.
-pub struct Readable {
-    divisor: f64,
-    pub unit: String,
-}
-
-impl Readable {
-    pub fn new(unit: &str, largest: f64) -> Self {
-        let (prefixes, rest) = match unit.strip_prefix("nanoseconds") {
-            Some(rest) => (["ns", "µs", "ms", "s"], rest),
-            None => (["", "thousand ", "million ", "billion "], unit),
-        };
-        let power = (1..prefixes.len()).rfind(|&power| largest >= 10.0 * 1000_f64.powi(power as i32)).unwrap_or(0);
-        Self { divisor: 1000_f64.powi(power as i32), unit: format!("{}{rest}", prefixes[power]) }
-    }
-
-    pub fn cell(&self, weight: f64) -> Value {
-        let amount = weight / self.divisor;
-        Value::Real(if amount.abs() < 0.005 { 0.0 } else { (amount * 100.0).round() / 100.0 })
-    }
-
-    pub fn text(&self, weight: f64) -> String {
-        format!("{:.2} {}", weight / self.divisor, self.unit)
     }
 }

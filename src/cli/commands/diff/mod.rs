@@ -3,7 +3,6 @@
 mod columns;
 pub mod measure;
 pub mod outcome;
-mod summary;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -15,9 +14,6 @@ use crate::cli::{Context, Status, terminal};
 use crate::compare::{self, DiffRequest};
 use crate::jobs::{self, CommitTexts};
 use crate::store::comparisons;
-
-/// The columns that a function's name may take in a finding or a heading.
-pub const NAME_IN_SENTENCE: usize = 60;
 
 const EXAMPLES: &str = "Examples:
   pipa-db diff before after

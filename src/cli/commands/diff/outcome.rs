@@ -4,13 +4,13 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::columns;
-use super::measure::Readable;
-use super::summary::Summary;
-use crate::cli::output::{OutputArgs, RowFormat, escape_markdown};
+use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::view_args::percentage;
 use crate::cli::{Status, is_closed_pipe, terminal};
 use crate::compare::{self, By, Cause, Comparison, Diff, DiffRow, Limit, Verdict, table};
 use crate::model::printable;
+use crate::report::summary::Summary;
+use crate::report::text::markdown::escape_markdown;
 use crate::snapshot::Snapshot;
 
 const ROWS_FOR_PEOPLE: usize = 20;
@@ -105,7 +105,7 @@ impl<'a> Outcome<'a> {
         warnings.iter().for_each(|warning| terminal::warn(warning));
         if !self.args.is_for_people() {
             filters.iter().for_each(|words| terminal::note(&format!("filters: {words}")));
-            diffs.iter().for_each(|diff| terminal::note(&self.summary(diff, None).finding()));
+            diffs.iter().for_each(|diff| terminal::note(&Summary::new(self.comparison, diff, None).finding()));
         }
         let printed = self.args.output.writer().and_then(|mut out| write(&mut out).and_then(|()| Ok(out.flush()?)));
         // A reader that stops early must not open the gate.
@@ -118,23 +118,13 @@ impl<'a> Outcome<'a> {
         printed.map(|()| Status::Done)
     }
 
-    fn summary(&'a self, diff: &'a Diff, cause: Option<&'a Cause>) -> Summary<'a> {
-        Summary {
-            comparison: self.comparison,
-            diff,
-            cause,
-            split: None,
-            readable: Readable::new(&diff.unit, diff.base_total.max(diff.head_total)),
-        }
-    }
-
     /// The worst benchmark comes first. In Markdown all but each one's finding and cause is folded.
     pub fn write_for_people(&self, out: &mut dyn std::io::Write) -> Result<()> {
         let is_markdown = self.args.output.format() == RowFormat::Markdown;
         let explained = itertools::izip!(&self.comparison.diffs, &self.causes, &self.splits)
             .sorted_by(|a, b| b.0.severity().total_cmp(&a.0.severity()));
         for (index, (diff, cause, &split)) in explained.enumerate() {
-            let summary = Summary { split, ..self.summary(diff, cause.as_ref()) };
+            let summary = Summary { split, ..Summary::new(self.comparison, diff, cause.as_ref()) };
             let failure = self.failure.as_deref().filter(|_| index == 0);
             let text = if is_markdown { summary.markdown(failure) } else { summary.plain() };
             writeln!(out, "{}{text}", if index > 0 { "\n" } else { "" })?;

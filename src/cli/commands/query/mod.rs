@@ -23,7 +23,8 @@ const EXAMPLES: &str = "Examples:
   pipa-db query callers --param function=malloc --param run=before
   pipa-db query -f weekly.sql --format csv -o weekly.csv
   pipa-db query hot-functions --dataset s3://profiles/fleet --param run=service=search
-  pipa-db query hot-functions --engine trino --server http://trino:8080/hive/profiles";
+  pipa-db query hot-functions --engine trino --server http://trino:8080/hive/profiles
+  pipa-db query hot-lines --engine postgres --print-sql";
 
 /// Run read-only SQL, or a named query; with neither, a shell
 #[derive(clap::Args)]
@@ -56,7 +57,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     let stdin = Path::new("-");
     let script;
     let query = match (args.query.as_deref(), args.file.as_deref()) {
-        (Some(name), _) if is_name(name) => {
+        (Some(name), _) if named::is_name(name) => {
             ensure!(!name.ends_with(".sql"), "{name} is not a named query; to run a file, give -f {name}");
             named::find(name)?
         }
@@ -84,11 +85,6 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     Ok(Status::Done)
 }
 
-/// No statement is a single word.
-fn is_name(argument: &str) -> bool {
-    !matches!(argument, "" | "-") && argument.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c))
-}
-
 fn print_results(reader: &Reader, script: &str, output: &OutputArgs) -> Result<()> {
     let statements = text::statements(script);
     ensure!(!statements.is_empty(), "there is no SQL to run");
@@ -113,8 +109,9 @@ fn print_sql(query: &Query<'_>, args: &Args, context: &Context) -> Result<()> {
     let sql = if args.source.reads_database(context) && !context.database_path.exists() {
         arguments::bind_offline(query, &args.params)?
     } else {
-        arguments::bind(query, &args.params, &args.source.open(context)?.snapshot)?
+        arguments::bind(query, &args.params, &args.source.snapshot_for_printing(context)?)?
     };
+    let sql = args.source.in_dialect(sql, context);
     let mut out = args.output.writer()?;
     if args.output.is_terminal() {
         sql.lines().try_for_each(|line| writeln!(out, "{}", printable(line)))?;

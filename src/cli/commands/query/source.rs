@@ -3,15 +3,18 @@
 use anyhow::{Context as _, Result, ensure};
 
 use crate::cli::Context;
+use crate::engine::postgres::{DEFAULT_SCHEMA, Server, dialect};
 use crate::model::interrupt;
 use crate::query::{LocalEngine, Reader};
-use crate::snapshot::Location;
+use crate::snapshot::{Location, Snapshot};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum EngineName {
     Sqlite,
     Datafusion,
     Trino,
+    #[value(alias = "postgresql")]
+    Postgres,
 }
 
 #[derive(Clone, clap::Args)]
@@ -21,9 +24,14 @@ pub struct SourceArgs {
     #[arg(long, value_enum, ignore_case = true)]
     engine: Option<EngineName>,
 
-    /// Trino's coordinator, as http://HOST:PORT/CATALOG/SCHEMA; TRINO_USER with TRINO_PASSWORD, or TRINO_TOKEN, log in
+    /// Trino's coordinator, as http://HOST:PORT/CATALOG/SCHEMA; TRINO_USER with TRINO_PASSWORD, or TRINO_TOKEN, log in.
+    /// Or PostgreSQL's URL, whose gaps the PG variables fill
     #[arg(long, value_name = "URL")]
     server: Option<String>,
+
+    /// The schema that was published to, in PostgreSQL [default: pipa]
+    #[arg(long, value_name = "NAME")]
+    schema: Option<String>,
 
     /// What DataFusion may hold in memory before it spills to TMPDIR, such as 500M
     #[arg(long, value_name = "SIZE", default_value = "2G", value_parser = byte_size)]
@@ -40,8 +48,26 @@ impl SourceArgs {
     }
 
     pub fn open(&self, context: &Context) -> Result<Reader> {
-        ensure!(self.server.is_none() || self.engine(context) == EngineName::Trino, "--server needs --engine trino");
-        self.open_as(self.engine(context), context)
+        let engine = self.engine(context);
+        let has_server = matches!(engine, EngineName::Trino | EngineName::Postgres);
+        ensure!(self.server.is_none() || has_server, "--server needs --engine trino or --engine postgres");
+        ensure!(self.schema.is_none() || engine == EngineName::Postgres, "--schema needs --engine postgres");
+        self.open_as(engine, context)
+    }
+
+    /// Where a printed query's runs and functions are looked up. PostgreSQL's dialect needs no server.
+    pub fn snapshot_for_printing(&self, context: &Context) -> Result<Snapshot<'static>> {
+        match (self.engine(context), &self.server) {
+            (EngineName::Postgres, None) => context.snapshot(),
+            _ => Ok(self.open(context)?.snapshot),
+        }
+    }
+
+    pub fn in_dialect(&self, sql: String, context: &Context) -> String {
+        match self.engine(context) {
+            EngineName::Postgres => dialect::translate(&sql, self.schema.as_deref().unwrap_or(DEFAULT_SCHEMA)),
+            _ => sql,
+        }
     }
 
     pub fn open_as(&self, engine: EngineName, context: &Context) -> Result<Reader> {
@@ -55,6 +81,10 @@ impl SourceArgs {
             (EngineName::Trino, _) => {
                 let server = self.server.clone().context("trino needs --server http://HOST:PORT/CATALOG/SCHEMA")?;
                 (Location::Cluster(server), LocalEngine::Sqlite)
+            }
+            (EngineName::Postgres, _) => {
+                let url = self.server.as_deref().context("postgres needs --server postgresql://HOST/DATABASE")?;
+                (Location::Postgres(Server::new(url, self.schema.as_deref())?), LocalEngine::Sqlite)
             }
             #[cfg(feature = "datafusion")]
             (EngineName::Datafusion, dataset) => {

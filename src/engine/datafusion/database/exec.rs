@@ -17,7 +17,7 @@ use datafusion::physical_plan::{
 };
 use itertools::Itertools;
 
-use super::scan::{ALL, Part, Scan};
+use crate::engine::arrow::scan::{ALL, Part, Scan};
 use crate::store::Database;
 
 const QUEUED_BATCHES: usize = 4;

@@ -2,10 +2,6 @@
 
 mod exec;
 mod filter;
-mod frames;
-mod lookup;
-mod samples;
-pub mod scan;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,9 +13,10 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
-use scan::{Reader, Scan};
 
-use super::{columns, external};
+use super::external;
+use crate::engine::arrow::columns;
+use crate::engine::arrow::scan::{self, Reader, Scan};
 use crate::store::Database;
 use crate::store::catalog::Owner;
 use crate::store::catalog::Relation;

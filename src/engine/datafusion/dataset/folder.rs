@@ -1,20 +1,16 @@
 //! Writes to a dataset on a local or network file system.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 
 use super::{Staged, layout};
-
-/// No living exporter leaves a staged file alone for this long.
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+use crate::model::staging;
 
 #[derive(Debug)]
 pub struct Folder {
@@ -41,9 +37,9 @@ impl Folder {
     }
 
     pub fn stage(&self) -> Result<Staged> {
-        let staging = self.root.join(layout::STAGING);
-        fs::create_dir_all(&staging)?;
-        Ok(tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(staging)?)
+        let folder = self.root.join(layout::STAGING);
+        fs::create_dir_all(&folder)?;
+        Ok(staging::create(&folder)?)
     }
 
     pub fn publish(&self, file: Staged, path: &str) -> Result<()> {
@@ -71,13 +67,7 @@ impl Folder {
         Ok(true)
     }
 
-    /// Removes what killed exporters staged. Any that stays is harmless.
     pub fn sweep(&self) {
-        for entry in fs::read_dir(self.root.join(layout::STAGING)).into_iter().flatten().flatten() {
-            let age = entry.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
-            if age.is_some_and(|age| age > ABANDONED_AFTER) {
-                let _ = fs::remove_file(entry.path());
-            }
-        }
+        staging::sweep(&self.root.join(layout::STAGING));
     }
 }

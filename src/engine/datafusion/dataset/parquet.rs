@@ -16,8 +16,9 @@ use itertools::Itertools;
 use rusqlite::Connection;
 
 use super::layout;
-use crate::engine::datafusion::columns;
-use crate::engine::datafusion::database::scan::{self, Part, Reader, Scan};
+use crate::engine::arrow::columns;
+use crate::engine::arrow::scan::{self, Part, Reader, Scan};
+use crate::engine::datafusion::values;
 use crate::engine::text;
 use crate::model::{RowSink, Table, Value, interrupt};
 use crate::store::catalog::Relation;
@@ -91,7 +92,7 @@ fn stack_names(ids: &ArrayRef, run: &str, first: i64) -> ArrayRef {
 pub fn encode(relation: &Relation, rows: &[Vec<Value>], note: Option<String>) -> Result<Vec<u8>> {
     let schema = columns::schema(relation, layout::column_type);
     let mut writer = writer(&schema, Vec::new())?;
-    writer.write(&columns::batch_of(schema, rows)?)?;
+    writer.write(&values::batch_of(schema, rows)?)?;
     if let Some(note) = note {
         writer.append_key_value_metadata(KeyValue::new(NOTE_KEY.to_owned(), note));
     }
@@ -116,7 +117,7 @@ pub fn read(bytes: Vec<u8>, sink: &mut dyn RowSink) -> Result<Option<String>> {
     sink.columns(&reader.schema().fields().iter().map(|field| field.name().clone()).collect_vec())?;
     let mut notes = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
     let note = notes.find(|entry| entry.key == NOTE_KEY).and_then(|entry| entry.value.clone());
-    reader.build()?.try_for_each(|batch| columns::deliver(&batch?, sink))?;
+    reader.build()?.try_for_each(|batch| values::deliver(&batch?, sink))?;
     Ok(note)
 }
 

@@ -22,12 +22,6 @@ const CHUNK: u64 = 8 << 20;
 pub fn connect(path: &str) -> Result<Arc<dyn ObjectStore>> {
     let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
     ensure!(!bucket.is_empty(), "names no bucket");
-    // The only failure is a provider that is installed already.
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is the provider that the other HTTP client links"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let retry = RetryConfig { max_retries: RETRIES, retry_timeout: RETRY_TIMEOUT, ..RetryConfig::default() };
     // Plain HTTP is used only where the user's endpoint asks for it.
     let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_allow_http(true).with_retry(retry);

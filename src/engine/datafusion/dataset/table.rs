@@ -20,7 +20,7 @@ use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::{Dataset, layout};
-use crate::engine::datafusion::columns;
+use crate::engine::arrow::columns;
 use crate::model::Set;
 use crate::store::catalog::Owner;
 use crate::store::catalog::Relation;

@@ -1,0 +1,23 @@
+-- A function's source lines at each benchmark's latest commit, by their share of its cost.
+WITH main_events AS (
+  SELECT DISTINCT ON (r.benchmark) coalesce(r.benchmark, '(none)') AS benchmark, e.event, e.unit
+  FROM pipa.runs r JOIN pipa.events e ON e.run = r.run
+  ORDER BY r.benchmark, e.is_default IS DISTINCT FROM 1, e.event = 'off-cpu', e.unit NOT IN ('nanoseconds', 'cycles'),
+    e.samples DESC, e.event
+),
+placed AS (
+  SELECT r.run, m.benchmark, e.event, e.weight, rank() OVER (PARTITION BY m.benchmark ORDER BY c.position DESC NULLS LAST) AS age
+  FROM pipa.runs r
+  JOIN main_events m ON m.benchmark = coalesce(r.benchmark, '(none)')
+  JOIN pipa.events e ON e.run = r.run AND e.event = m.event
+  LEFT JOIN pipa.commits c ON c.commit_sha = r.commit_sha
+),
+latest AS (SELECT *, nullif(sum(weight) OVER (PARTITION BY benchmark), 0) AS whole FROM placed WHERE age = 1)
+SELECT l.benchmark, f.function, regexp_replace(f.file, '.*/', '') || ':' || f.line AS place, btrim(f.source) AS source,
+  100 * sum(f.self_weight) / l.whole AS self_pct
+FROM latest l JOIN pipa.line_costs f ON f.run = l.run AND f.event = l.event
+WHERE f.self_weight > 0
+  AND l.benchmark IN (${benchmark:sqlstring})
+  AND f.function IN (${function:sqlstring})
+GROUP BY l.benchmark, l.whole, f.function, f.file, f.line, f.source
+ORDER BY self_pct DESC

@@ -1,0 +1,183 @@
+"""A database or dataset, and the calls on it."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime, timezone
+from typing import Literal, TypeAlias
+
+import pandas as pd
+
+from pipa_db._display import Diff, FlameGraph
+from pipa_db._frames import to_frame
+from pipa_db._functions import FunctionTable
+from pipa_db._native import Handle
+from pipa_db.errors import PipaWarning, QueryError
+
+Path: TypeAlias = str | os.PathLike[str]
+Scalar: TypeAlias = int | float | str | date | None
+Level: TypeAlias = Literal["function", "inline", "line", "instruction", "module", "edge", "counter"]
+Format: TypeAlias = Literal["parquet", "postgres", "csv", "pprof", "folded", "dot", "gcda", "lcov"]
+
+
+class Database:
+    """A pipa-db file, or a Parquet dataset. It holds nothing open between calls, and threads may share it.
+
+    Where a call takes a run, that is a name or a selector such as `commit=HEAD`. Several runs are repeats, and `None`
+    is the latest. Keywords mean what the command's flags do.
+    """
+
+    def __init__(self, path: Path = "pipa.db") -> None:
+        self._place: str = os.path.expanduser(path)
+        self._handle: Handle = Handle(self._place, "://" in self._place or os.path.isdir(self._place))
+
+    def __repr__(self) -> str:
+        return f"pipa_db.open({self._place!r})"
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """There is nothing to close."""
+
+    def ingest(
+        self,
+        profile: Path = "perf.data",
+        *,
+        run: str | None = None,
+        commit: str | None = None,
+        branch: str | None = None,
+        benchmark: str | None = None,
+        host: str | None = None,
+        labels: Mapping[str, object] | None = None,
+        replace: bool = False,
+        into: str | None = None,
+        debug_dirs: Path | Iterable[Path] = (),
+        source_dirs: Path | Iterable[Path] = (),
+        no_source: bool = False,
+    ) -> list[str]:
+        """Stores a profile or counters of any known format, and returns the names of its runs."""
+        options = {
+            "run": run,
+            "commit": commit,
+            "branch": branch,
+            "benchmark": benchmark,
+            "host": host,
+            "labels": [(key, str(value)) for key, value in (labels or {}).items()],
+            "replace": replace,
+            "into": into,
+            "debug_dirs": _listed(debug_dirs),
+            "source_dirs": _listed(source_dirs),
+            "no_source": no_source,
+        }
+        return self._handle.ingest(os.path.expanduser(profile), options)
+
+    def query(self, sql: str, /, **parameters: Scalar | Iterable[Scalar]) -> pd.DataFrame:
+        """Runs one read-only statement, or a named query. A keyword fills its `:name`, and a list suits `IN (:name)`."""
+        values: list[tuple[str, int | float | str | None]] = []
+        for name, given in parameters.items():
+            listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+            if not listed:
+                raise QueryError(f"{name} is an empty list")
+            values += [(name, _as_stored(value)) for value in listed]
+        return to_frame(self._handle.query(sql, values))
+
+    def runs(self) -> pd.DataFrame:
+        """The rows of `runs`, oldest first."""
+        return self.query("select * from runs order by ingested_at, run")
+
+    def diff(
+        self,
+        base: str,
+        head: str,
+        *,
+        by: Level = "function",
+        event: str | None = None,
+        total: bool = False,
+        normalize: bool | str = False,
+    ) -> Diff:
+        """What got slower or faster. `normalize` is `True` for shares of each run, or a label to divide by."""
+        rows, verdicts, summary, cautions = self._handle.diff(base, head, _comparing(by, event, total, normalize))
+        _warn(cautions)
+        diff = Diff(to_frame(rows))
+        diff.summary, diff.verdicts = summary, to_frame(verdicts)
+        return diff
+
+    def history(
+        self,
+        function: str | None = None,
+        *,
+        runs: str | None = None,
+        by: Literal["function", "counter"] | None = None,
+        event: str | None = None,
+        total: bool = False,
+        normalize: bool | str = False,
+    ) -> pd.DataFrame:
+        """A function's or counter's cost at each commit or, without one, the steps of all."""
+        rows, cautions = self._handle.history(function, runs, _comparing(by, event, total, normalize))
+        _warn(cautions)
+        return to_frame(rows)
+
+    def functions(self, run: str | None = None, *, event: str | None = None) -> FunctionTable:
+        """The functions that the run met, as a set. Weights are means over the repeats."""
+        return FunctionTable._of_run(
+            self._handle.functions(run, event), " ".join(filter(None, [run or "latest", event]))
+        )
+
+    def epm(self, run: str | None = None, *, function: str | None = None, event: str | None = None) -> pd.DataFrame:
+        """A row for each instruction, in the order of their addresses."""
+        return to_frame(self._handle.epm(run, event, function))
+
+    def counters(self, run: str | None = None) -> pd.DataFrame:
+        """The run's metrics, its counters' totals, and findings. The relation `counters` has each interval."""
+        return to_frame(self._handle.counters(run))
+
+    def flamegraph(self, run: str | None = None, *, base: str | None = None, event: str | None = None) -> FlameGraph:
+        """With `base`, each box is coloured by its change since then."""
+        svg, cautions = self._handle.flamegraph(run, event, base)
+        _warn(cautions)
+        return FlameGraph(svg)
+
+    def export(
+        self,
+        output: Path,
+        *,
+        format: Format,
+        runs: str | Iterable[str] = (),
+        event: str | None = None,
+        replace: bool = False,
+        schema: str | None = None,
+        samples: bool = False,
+    ) -> list[str]:
+        """Writes to a file, a folder or a URL, and returns the names of the runs."""
+        options = {"runs": _listed(runs), "event": event, "replace": replace, "schema": schema, "samples": samples}
+        return self._handle.export(format, os.path.expanduser(output), options)
+
+
+def open(path: Path | None = None) -> Database:
+    """Opens a database, which is made if it is not there; or a dataset, which is a folder or at `s3://`.
+
+    The default is `$PIPA_DB`, or else `pipa.db`.
+    """
+    return Database(path or os.environ.get("PIPA_DB") or "pipa.db")
+
+
+def _listed(given: Path | Iterable[Path]) -> list[Path]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def _as_stored(value: Scalar) -> int | float | str | None:
+    if value is pd.NA or value is pd.NaT:
+        return None
+    if isinstance(value, datetime):
+        return value.astimezone(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return value.isoformat() if isinstance(value, date) else value
+
+
+def _comparing(by: str | None, event: str | None, total: bool, normalize: bool | str) -> dict[str, object]:
+    return {"by": by, "event": event, "total": total, "normalize": "" if normalize is True else normalize or None}
+
+
+def _warn(cautions: list[str]) -> None:
+    for caution in cautions:
+        warnings.warn(caution, PipaWarning, stacklevel=3)

@@ -1,0 +1,64 @@
+"""Results that show as more than a table in Jupyter."""
+
+import re
+from dataclasses import dataclass, field
+from html import escape
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+_ROWS_SHOWN = 15
+_COLUMNS_SHOWN = (
+    "caller",
+    "function",
+    "head_line",
+    "source",
+    "mnemonic",
+    "operands",
+    "status",
+    "verdict",
+    "base_weight",
+    "head_weight",
+    "delta_pct",
+)
+
+
+class Diff(pd.DataFrame):
+    """The rows of `pipa-db diff`, and its verdict. What is derived from it is a plain DataFrame."""
+
+    _metadata = ["summary", "verdicts"]  # noqa: RUF012 (pandas declares it so)
+
+    summary: str
+    """The verdict, its bounds and its cause, in words."""
+    verdicts: pd.DataFrame
+    """The same as a row for each benchmark, with the columns of `comparisons`."""
+
+    def _repr_html_(self) -> str:
+        has_functions = "function" in self and self["function"].notna().any()
+        columns = [name for name in _COLUMNS_SHOWN if name in self] if has_functions else list(self.columns)
+        # Jupyter would typeset what stands between dollar signs.
+        plain = "tex2jax_ignore mathjax_ignore"
+        rows = self[columns].head(_ROWS_SHOWN).to_html(index=False, na_rep="", float_format="{:,.1f}".format)
+        counts = f"{min(len(self), _ROWS_SHOWN)} of {len(self)} rows, {len(columns)} of {len(self.columns)} columns"
+        return f'<div class="{plain}"><pre>{escape(self.summary)}</pre>{rows}<p>{counts}</p></div>'
+
+
+@dataclass(frozen=True)
+class FlameGraph:
+    """A picture that zooms and searches."""
+
+    svg: str = field(repr=False)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        Path(path).write_text(self.svg, encoding="utf-8")
+
+    def _repr_svg_(self) -> str:
+        return self.svg[self.svg.index("<svg") :]
+
+    def _repr_html_(self) -> str:
+        # Its script runs only in a document of its own.
+        height = re.search(r'<svg[^>]* height="(\d+)', self.svg)
+        page = escape(f'<body style="margin:0">{self._repr_svg_()}</body>')
+        style = f"width:100%;height:{int(height[1]) + 10 if height else 600}px;border:0"
+        return f'<iframe title="Flame graph" sandbox="allow-scripts allow-modals" style="{style}" srcdoc="{page}"></iframe>'

@@ -1,0 +1,29 @@
+"""The exceptions. Each one's text names the file and the cause."""
+
+
+class Error(Exception):
+    """The base of them all."""
+
+
+class OpenError(Error):
+    """The database or dataset cannot be opened."""
+
+
+class IngestError(Error):
+    """A profile cannot be read or stored. The database is as it was."""
+
+
+class NoSuchRunError(Error, LookupError):
+    """No run fits a name or selector."""
+
+
+class QueryError(Error):
+    """SQL failed, or the runs cannot answer the question."""
+
+
+class ExportError(Error):
+    """An export cannot be written."""
+
+
+class PipaWarning(UserWarning):
+    """What the command would warn of, such as runs from different machines."""

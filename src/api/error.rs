@@ -1,0 +1,47 @@
+//! The library's one error type.
+
+use crate::model::describe_error;
+
+/// Why something failed. Its text names the file and the cause.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    cause: anyhow::Error,
+}
+
+/// What could not be done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Opening the database or dataset.
+    Open,
+    /// Reading or storing a profile.
+    Ingest,
+    /// Finding the runs that a name or selector asks for.
+    NoSuchRun,
+    /// Running SQL, or working out a comparison or a view.
+    Query,
+    /// Writing an export.
+    Export,
+}
+
+impl Error {
+    /// What could not be done.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl ErrorKind {
+    pub(super) fn of<T>(self, outcome: anyhow::Result<T>) -> Result<T, Error> {
+        outcome.map_err(|cause| Error { kind: self, cause })
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&describe_error(&self.cause))
+    }
+}
+
+impl std::error::Error for Error {}

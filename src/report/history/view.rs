@@ -1,0 +1,125 @@
+//! One benchmark's history as a heading and rows.
+
+use itertools::Itertools;
+
+use crate::compare::history::{History, Series, Trend};
+use crate::compare::table;
+use crate::model::{Table, Value};
+use crate::report::text::readable::Readable;
+use crate::report::text::shorten::{NAME_IN_SENTENCE, shorten};
+use crate::report::text::units::sparkline;
+
+/// A longer history has several commits in a bar.
+const LONGEST_SPARKLINE: usize = 60;
+
+pub struct View<'a> {
+    pub history: &'a History<'a>,
+    /// `None` for programs, which get stored units and whole commits.
+    pub readable: Option<Readable>,
+}
+
+impl View<'_> {
+    pub fn heading(&self, series: Option<&Series>) -> Option<String> {
+        let (unit, Trend { event, points, .. }) = (&self.readable.as_ref()?.unit, self.history.trend);
+        Some(match series {
+            Some(series) => {
+                let name = shorten(&series.names.function, NAME_IN_SENTENCE);
+                format!(
+                    "{}  {name} in {}: {event}, in {unit}",
+                    self.sparkline(series, points.len() - 1),
+                    series.names.module
+                )
+            }
+            None if points.len() == 1 => "One commit has runs, so nothing can have stepped.".to_owned(),
+            None if self.history.steps().next().is_none() => {
+                format!("No function's {event} stepped in {} commits.", points.len())
+            }
+            None => format!("Steps in {} commits: {event}, in {unit}", points.len()),
+        })
+    }
+
+    /// Along the line of commits through a point, since a turn to another branch is no change.
+    fn sparkline(&self, series: &Series, point: usize) -> String {
+        sparkline(
+            &self.history.line_through(point).iter().map(|&at| series.weights[at]).collect_vec(),
+            LONGEST_SPARKLINE,
+        )
+    }
+
+    /// Programs get the benchmark as a last column.
+    fn finished(&self, mut table: Table) -> Table {
+        if self.readable.is_none() {
+            table.columns.push("benchmark".to_owned());
+            table.rows.iter_mut().for_each(|row| row.push(self.history.trend.benchmark.clone().into()));
+        }
+        table
+    }
+
+    fn weight(&self, weight: f64) -> Value {
+        self.readable.as_ref().map_or(table::weight(weight), |readable| readable.cell(weight))
+    }
+
+    fn commit(&self, point: usize) -> Value {
+        let point = &self.history.trend.points[point];
+        if self.readable.is_some() { point.label().into() } else { point.commit.clone().into() }
+    }
+
+    fn change(&self, before: f64, after: f64) -> [Value; 2] {
+        [self.weight(after - before), (before > 0.0).then(|| 100.0 * (after - before) / before).into()]
+    }
+
+    pub fn commits(&self, series: &Series, limit: usize) -> Table {
+        let mut table = Table::new(&["commit_sha", "recorded_at", "runs", "weight", "delta", "delta_pct", "step"]);
+        let points = &self.history.trend.points;
+        for (at, point) in points.iter().enumerate().skip(points.len().saturating_sub(limit)) {
+            let weight = series.weights[at];
+            let mut row = vec![self.commit(at), point.recorded_at.clone().into(), (point.runs.len() as i64).into()];
+            row.push(self.weight(weight));
+            row.extend(
+                point.previous.map_or([Value::Null, Value::Null], |before| self.change(series.weights[before], weight)),
+            );
+            row.push(series.steps.iter().find(|step| step.point == at).map(|step| step.verdict.name()).into());
+            if self.readable.is_none() {
+                row.extend(
+                    [&series.names.module, &series.names.function, &point.runs[0]].map(|text| text.as_str().into()),
+                );
+            }
+            table.rows.push(row);
+        }
+        if self.readable.is_none() {
+            table.columns.extend(["module", "function", "first_run"].map(str::to_owned));
+        }
+        self.finished(table)
+    }
+
+    pub fn steps(&self, limit: usize) -> Table {
+        let mut table = Table::new(&[
+            "module",
+            "function",
+            "commit_sha",
+            "step",
+            "before",
+            "after",
+            "delta",
+            "delta_pct",
+            "net_delta",
+            "sparkline",
+        ]);
+        for (series, step) in
+            self.history.steps().sorted_by(|a, b| b.1.delta().abs().total_cmp(&a.1.delta().abs())).take(limit)
+        {
+            let mut row = vec![
+                series.names.module.as_str().into(),
+                series.names.function.as_str().into(),
+                self.commit(step.point),
+            ];
+            row.extend([step.verdict.name().into(), self.weight(step.before), self.weight(step.after)]);
+            row.extend(self.change(step.before, step.after));
+            row.extend([self.weight(step.net_delta), self.sparkline(series, step.point).into()]);
+            row.extend(self.readable.is_none().then(|| self.history.trend.points[step.point].runs[0].as_str().into()));
+            table.rows.push(row);
+        }
+        table.columns.extend(self.readable.is_none().then(|| "first_run".to_owned()));
+        self.finished(table)
+    }
+}

@@ -1,0 +1,82 @@
+// Keeps the state in the page's address, so that Back, a reload and a pasted link return to the same place.
+
+import { firstState, measure, moduleOf, nameOf, on, report, state } from "./state.js";
+
+function addressOfState() {
+  const { chosen, spot, opened, selection } = state;
+  const { timeline } = measure();
+  const hasTimes = typeof timeline !== "string";
+  const times = hasTimes ? selection.slices?.map((slice) => timeline.startNs + slice * timeline.sliceNs) : null;
+  const fields = {
+    event: state.measure > 0 && measure().name,
+    function: chosen !== null && nameOf(chosen),
+    module: chosen !== null && moduleOf(chosen),
+    inlined: spot.inlined,
+    file: spot.file,
+    line: spot.line,
+    open: opened.join("."),
+    code: state.showsInstructions && "instructions",
+    flame: state.leavesFirst && "up",
+    zoom: state.zoom,
+    thread: hasTimes && selection.thread !== null && String(timeline.threads[selection.thread].tids[0] ?? "none"),
+    ns: times?.join("-"),
+    search: state.search,
+  };
+  const given = Object.entries(fields).filter(([, value]) => value);
+  return `#${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
+}
+
+/** @param {URLSearchParams} fields */
+function selectionIn(fields) {
+  const { timeline } = measure();
+  if (typeof timeline === "string" || timeline.packed === null) return firstState().selection;
+  const { threads, startNs, sliceNs, packed } = timeline;
+  const thread = threads.findIndex(({ tids }) => String(tids[0] ?? "none") === fields.get("thread"));
+  const [from, to] = (fields.get("ns") ?? "")
+    .split("-")
+    .map((time) => (Number(time) - startNs) / sliceNs / packed.grain);
+  const first = Math.max(0, Math.floor(from) * packed.grain);
+  const end = Math.min(threads[0].weights.length, Math.ceil(to) * packed.grain);
+  return { thread: thread < 0 ? null : thread, slices: first < end ? /** @type {Slices} */ ([first, end]) : null };
+}
+
+/** What the address lacks, or names in vain, is as the page starts. */
+export function readAddress() {
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const event = report.measures.findIndex(({ name }) => name === fields.get("event"));
+  Object.assign(state, firstState(), { measure: Math.max(0, event) });
+  const isNamed = (/** @type {unknown} */ _, /** @type {FunctionId} */ id) =>
+    fields.has(String(id)) ||
+    (nameOf(id) === fields.get("function") && moduleOf(id) === (fields.get("module") ?? moduleOf(id)));
+  const named = report.functions.findIndex(isNamed);
+  const { diff, costs } = measure();
+  const guilty = diff?.verdict?.landing ?? diff?.lines.find(({ verdict }) => verdict === "slower");
+  const asked = { inlined: fields.get("inlined"), file: fields.get("file"), line: Number(fields.get("line")) };
+  state.chosen = named >= 0 ? named : (guilty?.id ?? costs[0]?.[0] ?? null);
+  state.spot = named >= 0 ? asked : { file: guilty?.file, line: guilty?.headLine };
+  state.opened = fields.get("open")?.split(".").map(Number) ?? [];
+  state.showsInstructions = fields.get("code") === "instructions";
+  state.leavesFirst = fields.get("flame") === "up";
+  state.zoom = fields.get("zoom") ?? "";
+  state.selection = selectionIn(fields);
+  state.search = fields.get("search") ?? "";
+}
+
+/**
+ * How far the code was scrolled. It is kept with the entry of the browser's history, as it is no use in a link.
+ * @returns {number | undefined}
+ */
+export function keptScroll() {
+  return history.state?.scrollTop;
+}
+
+/** @param {number | undefined} scrollTop */
+export function keepScroll(scrollTop) {
+  history.replaceState({ scrollTop }, "");
+}
+
+on("moved", () => {
+  if (addressOfState() === location.hash) keepScroll(undefined);
+  else history.pushState(null, "", addressOfState());
+});
+on("adjusted", () => history.replaceState(history.state, "", addressOfState()));
