@@ -34,12 +34,6 @@ class Database:
     def __repr__(self) -> str:
         return f"pipa_db.open({self._place!r})"
 
-    def __enter__(self) -> "Database":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """There is nothing to close."""
-
     def ingest(
         self,
         profile: Path = "perf.data",
@@ -73,7 +67,7 @@ class Database:
         return self._handle.ingest(os.path.expanduser(profile), options)
 
     def query(self, sql: str, /, **parameters: Scalar | Iterable[Scalar]) -> pd.DataFrame:
-        """Runs one read-only statement, or a named query. A keyword fills its `:name`, and a list suits `IN (:name)`."""
+        """Runs a read-only statement or a named query. A keyword fills its `:name`, and a list suits `IN (:name)`."""
         values: list[tuple[str, int | float | str | None]] = []
         for name, given in parameters.items():
             listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
@@ -167,7 +161,7 @@ def _listed(given: Path | Iterable[Path]) -> list[Path]:
 
 
 def _as_stored(value: Scalar) -> int | float | str | None:
-    if value is pd.NA or value is pd.NaT:
+    if pd.isna(value):
         return None
     if isinstance(value, datetime):
         return value.astimezone(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")

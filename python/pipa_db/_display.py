@@ -61,4 +61,5 @@ class FlameGraph:
         height = re.search(r'<svg[^>]* height="(\d+)', self.svg)
         page = escape(f'<body style="margin:0">{self._repr_svg_()}</body>')
         style = f"width:100%;height:{int(height[1]) + 10 if height else 600}px;border:0"
-        return f'<iframe title="Flame graph" sandbox="allow-scripts allow-modals" style="{style}" srcdoc="{page}"></iframe>'
+        sandbox = "allow-scripts allow-modals"
+        return f'<iframe title="Flame graph" sandbox="{sandbox}" style="{style}" srcdoc="{page}"></iframe>'

@@ -1,9 +1,8 @@
 import subprocess
 from pathlib import Path
 
-import pytest
-
 import pipa_db
+import pytest
 
 PROJECT = Path(__file__).parents[2]
 GRID = PROJECT / "examples/grid"

@@ -6,11 +6,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 import pandas as pd
+import pipa_db
 import polars
 import pytest
 from conftest import GRID, command
-
-import pipa_db
 
 ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
 

@@ -85,7 +85,9 @@ fn sections(
         for (index, measure) in head.measures.iter().enumerate() {
             let scope = head.only(measure);
             // The base may lack any event but the leading one.
-            let base = base.and_then(|base| scope.base(base.runs.clone()).ok());
+            let base = base.and_then(|base| {
+                Some(Scope { selector: base.selector.clone(), ..scope.base(base.runs.clone()).ok()? })
+            });
             let mut section = measure::section(head, index, base.as_ref(), functions, allowance, &mut catalog)?;
             section["timeline"] = timeline::section(&scope, timelines[index].as_ref())?;
             let diff = base.map(|base| comparison::diff(&base, &scope, allowance, &mut catalog));

@@ -76,6 +76,8 @@ struct Charter<'a> {
 /// A commit against the one before.
 struct Judged {
     is_step: bool,
+    /// Net of what the verdict puts down to the machine.
+    change_pct: Option<f64>,
     verdict: Json,
     /// By function, and by line.
     rows: [Table; 2],
@@ -112,6 +114,7 @@ impl Charter<'_> {
                     None => self.compare(trend, [previous, point], has_stepped)?,
                 };
                 json["isStep"] = (judged.is_step || has_stepped).into();
+                json["changePct"] = judged.change_pct.into();
                 json["verdict"] = judged.verdict;
                 [json["functions"], json["lines"]] = judged.rows.map(|rows| self.changes(&rows));
             }
@@ -133,12 +136,14 @@ impl Charter<'_> {
     /// `ab`'s comparison of the two commits. It is better evidence than their runs, and knows what git says was edited.
     fn stored(&self, trend: &Trend, [base, head]: [&Point; 2]) -> Result<Option<Judged>> {
         let sql = "SELECT comparison, verdict, wall_verdict, cause, cause_source, printf('%+.1f%% (%+.1f%% to %+.1f%%)', delta_pct, low_pct, high_pct),
-                     iif(wall_delta_pct IS NULL, '', printf(', wall time %+.1f%%', wall_delta_pct))
+                     iif(wall_delta_pct IS NULL, '', printf(', wall time %+.1f%%', wall_delta_pct)), delta_pct
                    FROM comparisons WHERE paired AND base_commit = ? AND head_commit = ? AND benchmark IS ? AND event = ? ORDER BY saved_at";
-        type Row = (String, String, Option<String>, Option<String>, Option<String>, String, String);
+        type Row = (String, String, Option<String>, Option<String>, Option<String>, String, String, Option<f64>);
         let found =
             self.snapshot.select::<Row>(sql, (&base.commit, &head.commit, &trend.benchmark, &trend.event))?.pop();
-        let Some((name, verdict, wall_verdict, cause, source, change, wall_change)) = found else { return Ok(None) };
+        let Some((name, verdict, wall_verdict, cause, source, change, wall_change, change_pct)) = found else {
+            return Ok(None);
+        };
         let word = match (verdict.as_str(), wall_verdict.as_deref()) {
             ("slower", _) | (_, Some("slower")) => "Slower",
             ("faster", _) => "Faster",
@@ -147,11 +152,13 @@ impl Charter<'_> {
         };
         let patch = source.iter().map(|line| format!("+ {}", clip(line.trim(), LONGEST_TEXT))).collect_vec();
         let rows = |level: &str| {
-            let sql = "SELECT * FROM comparison_rows WHERE comparison = ? AND benchmark IS ? AND level = ? ORDER BY abs(delta) DESC LIMIT ?";
+            let sql = "SELECT * FROM comparison_rows WHERE comparison = ? AND benchmark IS ? AND level = ? 
+                       ORDER BY verdict = 'noise', abs(delta) DESC LIMIT ?";
             self.snapshot.table(sql, (&name, &trend.benchmark, level, self.rows as i64))
         };
         Ok(Some(Judged {
             is_step: ["Slower", "Faster"].contains(&word),
+            change_pct,
             verdict: json!({
                 "finding": format!("{word}: {} {change}{wall_change}", trend.event),
                 "explanation": Vec::from_iter(cause.map(|cause| (cause, patch))),
@@ -172,10 +179,11 @@ impl Charter<'_> {
             is_step.then(|| compare::diff(self.snapshot, &DiffRequest { by: By::Line, ..request })).transpose()?;
         let rows = |diff: &compare::Diff| {
             let placed = diff.rows.iter().filter(|row| diff.by != By::Line || row.file.is_some());
-            table::rows(diff, By::Line, placed.take(self.rows))
+            table::rows(diff, By::Line, placed.sorted_by_key(|row| row.verdict == Verdict::Noise).take(self.rows))
         };
         Ok(Judged {
             is_step,
+            change_pct: Some(functions.whole.pct),
             verdict: comparison::describe(self.snapshot, [base.label(), head.label()], &functions, cause.as_ref())?,
             rows: [rows(&functions), lines.as_ref().map(rows).unwrap_or_default()],
         })

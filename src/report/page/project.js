@@ -17,13 +17,10 @@ function textAt(position) {
   return position === null ? null : project.texts[position];
 }
 
-/**
- * @param {Benchmark} benchmark
- * @param {CommitPoint} point
- */
-function changeSincePrevious({ points }, { previous, mean }) {
-  const before = previous === null ? mean : points[previous].mean;
-  return el("span", mean > before ? "slower" : "faster", previous !== null && growth(before, mean));
+/** @param {CommitPoint} point */
+function netChange({ changePct }) {
+  if (typeof changePct !== "number") return el("span");
+  return el("span", changePct > 0 ? "slower" : "faster", growth(100, 100 + changePct));
 }
 
 /**
@@ -90,7 +87,7 @@ class BenchmarkCard {
     const point = this.benchmark.points[at];
     const cause = el("div", "faint", point.verdict?.explanation[0]?.[0]);
     const what = el("div", "", el("code", "place", point.label), point.subject, cause);
-    return item(el("li", "", changeSincePrevious(this.benchmark, point), what), () => go(this, at, true));
+    return item(el("li", "", netChange(point), what), () => go(this, at, true));
   }
 
   draw() {
@@ -117,8 +114,8 @@ class BenchmarkCard {
       svg("path", { class: "mean", d: line.join("") }),
       this.cursor,
     );
-    for (const [index, { mean, isStep, previous }] of points.entries()) {
-      const tone = previous !== null && mean < points[previous].mean ? "step down" : "step";
+    for (const [index, { mean, isStep, changePct }] of points.entries()) {
+      const tone = (changePct ?? 0) < 0 ? "step down" : "step";
       const dot = svg("circle", { cx: x(index), cy: y(mean), r: isStep ? 5 : 2.5, class: isStep ? tone : "" });
       if (isStep || points.length <= MOST_DOTS) chart.append(dot);
     }

@@ -38,12 +38,14 @@ function drawSummary() {
     "div",
     "tiles",
     tile(sums ? `${name}, selected` : name, amount(weight)),
-    diff && tile("against the base", signed(weight - diff.baseWeight), growth(diff.baseWeight, weight)),
+    diff && tile("change, as measured", signed(weight - diff.baseWeight), growth(diff.baseWeight, weight)),
     hasOwnSampleCount() && tile(report.kind === "coverage" ? "calls" : "samples", count(samples)),
     tile("functions", count(functionCount)),
     complete !== null && tile("whole stacks", `${complete.toFixed(1)}%`),
   );
-  const facts = report.facts.map(([label, value]) => {
+  // A selection is of one run, and no mean.
+  const applying = report.facts.filter(([label]) => !(sums && ["weights", "base"].includes(label)));
+  const facts = applying.map(([label, value]) => {
     const fact = el("div", "", el("dt", "", label), el("dd", "", value));
     fact.title = value;
     return fact;

@@ -249,7 +249,7 @@ interface Benchmark {
   points: CommitPoint[];
 }
 
-/** The last four are of the comparison with `previous`. */
+/** The last five are of the comparison with `previous`. */
 interface CommitPoint {
   label: string;
   subject: string | null;
@@ -260,6 +260,7 @@ interface CommitPoint {
   high: number;
   previous: number | null;
   isStep?: boolean;
+  changePct?: number | null;
   verdict?: Verdict;
   functions?: ChangeRow[];
   lines?: ChangeRow[];
