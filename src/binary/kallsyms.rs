@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::files;
-use super::symbols::{Binding, Entry, SymbolTable};
+use super::symbol_entry::{Binding, Entry};
+use super::symbols::SymbolTable;
 use crate::model::{Address, limits, text_of};
 
 /// The largest size given to a symbol. kallsyms has no sizes and may be an excerpt, so the next symbol can be far away.

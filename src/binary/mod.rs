@@ -17,6 +17,7 @@ pub mod packed;
 mod plt;
 mod search;
 pub mod sources;
+mod symbol_entry;
 pub mod symbols;
 
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use gimli::UnwindSection;
 use object::read::elf::SectionHeader;
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
-use super::symbols::{Binding, Entry};
+use super::symbol_entry::{Binding, Entry};
 use super::{Arch, Elf};
 use crate::model::{Address, Map};
 

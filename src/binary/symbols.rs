@@ -1,6 +1,5 @@
 //! A binary's symbol table: one symbol for each address range, chosen by a fixed rule.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use anyhow::Result;
@@ -8,6 +7,7 @@ use object::{Object, ObjectSymbol, SymbolKind};
 use rayon::prelude::*;
 
 use super::go_table::GoTable;
+use super::symbol_entry::{Binding, Entry};
 use super::{Arch, Binary, Elf, names, plt};
 use crate::model::facts::{Alias, Symbol};
 use crate::model::{Address, Map, Set, text_of};
@@ -20,28 +20,6 @@ pub struct SymbolTable {
     /// In order of address.
     pub symbols: Vec<Symbol>,
     pub aliases: Vec<Alias>,
-}
-
-/// A name for an address, as some table has it.
-#[derive(Clone)]
-pub(super) struct Entry<'a> {
-    pub start: Address,
-    pub size: u64,
-    /// Where a symbol without a size ends at the latest. `None` if it must not be stretched.
-    pub limit: Option<Address>,
-    pub name: Cow<'a, str>,
-    pub binding: Binding,
-    /// The source file of a local symbol.
-    pub file: Option<&'a str>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Binding {
-    Global,
-    Local,
-    Weak,
-    /// A label in assembly, which may lie inside a function.
-    Label,
 }
 
 /// The index of the symbol that covers `address`, in a list that is in order of address.

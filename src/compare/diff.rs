@@ -4,10 +4,11 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::counters::Counters;
+use super::judging::{estimate, judge_of, tests};
 use super::measured::{Cost, Measure, Measured, Scale};
 use super::rounds::{self, Rounds};
-use super::rows::{Basis, Tallier, Tally};
-use super::statistics::{DECISIVE_SAMPLES, Estimate, Judge, PairedJudge, Sides};
+use super::rows::{Tallier, Tally};
+use super::statistics::{Estimate, PairedJudge, Sides};
 use super::whole::{self, Reference};
 use super::{Change, DiffRow, OrderedMap, Side, Verdict, wall, warnings};
 use crate::snapshot::filter::FILTERS;
@@ -268,25 +269,6 @@ fn is_all_cpu_time(measured: &Measured<'_>, measure: &Measure) -> Result<bool> {
     let is_filtered = measured.snapshot().exists(sql, [measured.selection.latest_run(), FILTERS])?;
     let is_time = matches!(measured.unit.as_str(), "nanoseconds" | "cycles") && measured.event != "off-cpu";
     Ok(is_time && !is_filtered && measure.scale == Scale::Absolute)
-}
-
-/// Each row that could get a verdict is a chance of a false alarm, and the whole is one more.
-fn tests(measured: &Measured<'_>, tallies: &[Tally]) -> usize {
-    tallies.iter().filter(|tally| measured.samples(&tally.weights) >= DECISIVE_SAMPLES).count() + 1
-}
-
-pub(super) fn judge_of<'a>(measured: &Measured<'_>, sides: Sides<'a>, tallies: &[Tally]) -> Judge<'a> {
-    Judge::new(sides, measured.max_drift, tests(measured, tallies))
-}
-
-pub(super) fn estimate(tally: &Tally, sides: Sides<'_>, judge: impl Fn(&[f64]) -> Estimate) -> Estimate {
-    let means = sides.means(&tally.weights);
-    let estimate = match &tally.basis {
-        Basis::Weights => judge(&tally.weights),
-        Basis::LikeForLike(weights) => judge(weights),
-        Basis::Nothing => Estimate { means, net: 0.0, low: 0.0, high: 0.0 },
-    };
-    estimate.with_means(means)
 }
 
 /// Cost that only went from one line of a function to another is no change. So a row keeps its verdict only

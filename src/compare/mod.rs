@@ -11,6 +11,7 @@ pub mod counters;
 mod diff;
 pub mod history;
 mod identity;
+mod judging;
 mod measured;
 mod pairing;
 pub mod rounds;

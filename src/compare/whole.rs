@@ -6,8 +6,8 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::diff::{estimate, judge_of};
 use super::identity::MatchedFunction;
+use super::judging::{estimate, judge_of};
 use super::measured::Measured;
 use super::rows::{Tallier, Tally};
 use super::statistics::{Estimate, Judge, Sides, Yardstick};

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::detect::HEAD;
+use super::HEAD;
 
 /// Further decimals of a count are dropped.
 const DECIMALS: usize = 6;

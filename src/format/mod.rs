@@ -18,3 +18,7 @@ pub mod pprof;
 pub mod sar;
 pub mod simpleperf;
 pub mod speedscope;
+pub mod text;
+
+/// How much of a file is looked at to tell its format.
+pub const HEAD: u64 = 256 << 10;

@@ -170,6 +170,6 @@ impl Log {
         let counters = text.lines().filter_map(|line| line.strip_prefix("Nr. ")?.rsplit_once(':'));
         let losses = counters.filter(|(what, _)| what.contains("lost") || what.contains("dropped"));
         let lost = losses.filter_map(|(_, count)| count.trim().parse::<u32>().ok()).map(i64::from).sum();
-        Self { started: started.and_then(super::detect::text::ctime), lost }
+        Self { started: started.and_then(super::text::ctime), lost }
     }
 }

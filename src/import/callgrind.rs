@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use super::folded::{named_module, report};
 use super::{Context, Input};
 use crate::format::callgrind::{Entry, NameIndex, Parser, Site};
-use crate::format::detect::text::{Lines, Rejected};
+use crate::format::text::{Lines, Rejected};
 use crate::model::{
     Address, ArcCost, ArcKind, CodeArc, Cost, DescribedFrame, Description, DiagnosticKind, Ending, Event, EventIndex,
     LocationIndex, Map, ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, Stack, StackMethod, Task,

@@ -5,8 +5,8 @@ use std::fs::File;
 use anyhow::{Context as _, Result, ensure};
 
 use super::{Context, Input};
-use crate::format::detect::text::{Lines, Rejected};
 use crate::format::folded::{self, Annotation};
+use crate::format::text::{Lines, Rejected};
 use crate::model::{
     DescribedFrame, Description, DiagnosticKind, Ending, Event, LocationIndex, Map, ModuleKind, ModuleRef,
     ProfileBuilder, StackMethod, Task, UNKNOWN, limits, stable_module_name,

@@ -5,10 +5,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
-use super::input::Member;
 use crate::binary::packed;
 use crate::format::detect::{self, Format};
 use crate::model::limits;
+
+pub struct Member {
+    /// The path within the folder or archive; the base name for a lone file.
+    pub name: PathBuf,
+    /// An uncompressed regular file.
+    pub path: PathBuf,
+    pub size: u64,
+}
 
 pub enum Survey {
     Profile(Format, Vec<Member>),

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::folder;
+pub use super::folder::Member;
 use crate::binary::files;
 use crate::binary::packed::{self, Archive, Compression};
 use crate::format::detect::{self, Format};
@@ -39,14 +40,6 @@ pub struct Input {
     /// Of each member, before it was read.
     stamps: Vec<Option<Stamp>>,
     _scratch: Option<TempDir>,
-}
-
-pub struct Member {
-    /// The path within the folder or archive; the base name for a lone file.
-    pub name: PathBuf,
-    /// An uncompressed regular file.
-    pub path: PathBuf,
-    pub size: u64,
 }
 
 impl Input {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use rusqlite::Connection;
 
-use super::ingest::{Naming, Outcome, Settings, add_run, run_name};
+use super::new_run::{Naming, Outcome, Settings, add_run, run_name};
 use crate::format::detect::CounterFormat;
 use crate::import::counters;
 use crate::import::input::Input;

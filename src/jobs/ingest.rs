@@ -6,79 +6,19 @@ use std::sync::mpsc;
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::Connection;
 
-use super::{CommitTexts, counters, coverage, derive, pool, refresh};
-use crate::binary::sources::{SourceFinder, SourcePaths};
+use super::new_run::add_run;
+pub use super::new_run::{Naming, Outcome, Settings, SideCounters};
+use super::{counters, coverage, derive, pool, refresh};
+use crate::binary::sources::SourceFinder;
 use crate::binary::{Locator, SearchPaths};
 use crate::format::detect::Format;
 use crate::import::{self, input::Input};
-use crate::model::facts::EpmScope;
-use crate::model::{Diagnostic, DiagnosticKind, Profile, ProfileBuilder, Sample, Usage};
+use crate::model::{Diagnostic, DiagnosticKind, Profile, ProfileBuilder, Sample};
 use crate::store::profile::{self, SampleWriter};
-use crate::store::runs::{self, RunId, RunIdentity};
-use crate::store::{self, Database, commits, modules, remove};
+use crate::store::runs::RunId;
+use crate::store::{Database, commits, modules, remove};
 
 const BATCHES_IN_FLIGHT: usize = 32;
-const DIGEST_DIGITS_IN_NAME: usize = 12;
-
-/// What the user says about a new run.
-#[derive(Clone, Debug, Default)]
-pub struct Naming {
-    pub run: Option<String>,
-    pub commit: Option<String>,
-    pub branch: Option<String>,
-    pub benchmark: Option<String>,
-    pub host: Option<String>,
-    pub labels: Vec<(String, String)>,
-    pub replace: bool,
-    /// The stored runs that a file of counters is to join.
-    pub into: Option<String>,
-    /// Known only to whoever ran the program.
-    pub usage: Option<Usage>,
-    pub side_counters: Vec<SideCounters>,
-}
-
-/// A file of counters that was collected beside a profile, and when that started if the file does not say it exactly.
-#[derive(Clone, Debug)]
-pub struct SideCounters {
-    pub file: std::path::PathBuf,
-    pub started: Option<jiff::Timestamp>,
-}
-
-impl Naming {
-    /// Puts what the user says over what the recording says.
-    pub(super) fn apply(&self, connection: &Connection, run: RunId) -> Result<()> {
-        let mut meta = runs::metadata(connection, run)?;
-        (meta.benchmark, meta.host) = (self.benchmark.clone().or(meta.benchmark), self.host.clone().or(meta.host));
-        if let Some(usage) = self.usage {
-            meta.timing.cpu_ns = Some(usage.cpu_ns());
-            store::counters::add_totals(connection, run, usage.counters(meta.timing.duration_ns))?;
-        }
-        runs::set_metadata(connection, run, &meta)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    Added(String),
-    AlreadyThere(String),
-}
-
-/// How to read a profile, and where its binaries and sources are.
-#[derive(Clone, Default)]
-pub struct Settings {
-    pub search: SearchPaths,
-    pub sources: SourcePaths,
-    pub epm: EpmScope,
-    pub off_cpu: import::OffCpuTime,
-    pub locale: import::counters::Locale,
-    pub simpleperf: import::simpleperf::Options,
-}
-
-impl Settings {
-    pub fn commit_texts(&self) -> CommitTexts {
-        if self.sources.disabled { CommitTexts::LeftOut } else { CommitTexts::Stored }
-    }
-}
 
 /// How far an ingest has come.
 pub enum Progress {
@@ -209,41 +149,4 @@ pub fn write_profile(
     writer.finish(&profile)?;
     profile::save_recorded(connection, run, &profile)?;
     Ok(profile)
-}
-
-pub fn run_name(naming: &Naming, stem: &str, digest: &str) -> String {
-    naming.run.clone().unwrap_or_else(|| format!("{stem}-{}", &digest[..DIGEST_DIGITS_IN_NAME]))
-}
-
-/// Names a run and has `fill` write it.
-pub fn add_run(
-    connection: &Connection,
-    naming: &Naming,
-    stem: &str,
-    digest: &str,
-    fill: impl FnOnce(RunId) -> Result<()>,
-) -> Result<Outcome> {
-    let name = run_name(naming, stem, digest);
-    ensure!(!name.trim().is_empty(), "a run's name cannot be empty");
-    let taken = runs::find(connection, &name)?;
-    match &taken {
-        Some((old, _)) if naming.replace => remove::run(connection, *old)?,
-        Some((_, stored)) if naming.run.is_none() && stored == digest => return Ok(Outcome::AlreadyThere(name)),
-        Some(_) => bail!("a run named {name} is there already; choose another --run, or add --replace"),
-        None => ensure!(
-            naming.replace || super::snapshot_of(connection).series(&name)?.is_empty(),
-            "{name} names a series of repeats already; choose another --run"
-        ),
-    }
-    let Naming { commit, branch, labels, .. } = naming.clone();
-    let run = runs::insert(
-        connection,
-        &RunIdentity { name: name.clone(), digest: digest.to_owned(), commit, branch, labels },
-    )?;
-    fill(run)?;
-    naming.apply(connection, run)?;
-    if taken.is_some() {
-        remove::unused_binaries(connection)?;
-    }
-    Ok(Outcome::Added(name))
 }

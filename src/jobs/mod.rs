@@ -5,6 +5,7 @@ pub mod coverage;
 pub mod derive;
 pub mod ingest;
 pub mod merge;
+mod new_run;
 pub mod pool;
 pub mod refresh;
 

@@ -2,15 +2,9 @@
 
 use super::Parser;
 use super::names::NameFacts;
+use super::operators::operator;
 use super::tree::{Node, Tree, tree};
 
-/// Each operator's code and symbol, by its number of operands. Those listed first have a form of their own.
-const OPERATORS: [&str; 3] = [
-    "nw new na new[] cl () ix [] qu ? pt -> dt .",
-    "ps + ng - ad & de * co ~ nt ! pp ++ mm -- dl delete da delete[] aw co_await",
-    "pl + mi - ml * dv / rm % an & or | eo ^ aS = pL += mI -= mL *= dV /= rM %= aN &= oR |= eO ^= ls << rs >> lS <<= \
-     rS >>= eq == ne != lt < gt > le <= ge >= ss <=> aa && oo || cm , pm ->* ds .*",
-];
 const CASTS: [(&str, &str); 4] =
     [("sc", "static_cast"), ("dc", "dynamic_cast"), ("cc", "const_cast"), ("rc", "reinterpret_cast")];
 const OF_TYPES: [(&str, &str); 3] = [("st", "sizeof ("), ("at", "alignof ("), ("ti", "typeid (")];
@@ -23,14 +17,6 @@ const OF_EXPRESSIONS: [(&str, &str); 6] = [
     ("sZ", "sizeof...("),
 ];
 const NUMBER_SUFFIXES: [(&str, &str); 6] = [("i", ""), ("j", "u"), ("l", "l"), ("m", "ul"), ("x", "ll"), ("y", "ull")];
-
-/// An operator's symbol and its number of operands.
-pub fn operator(code: &str) -> Option<(&'static str, usize)> {
-    OPERATORS.iter().enumerate().find_map(|(operands, list)| {
-        let mut pairs = itertools::Itertools::tuples(list.split(' '));
-        pairs.find(|(known, _)| *known == code).map(|(_, symbol)| (symbol, operands))
-    })
-}
 
 impl Parser<'_> {
     pub(super) fn expression(&mut self) -> Option<Tree> {

@@ -3,6 +3,7 @@
 
 mod expressions;
 mod names;
+mod operators;
 mod tree;
 mod types;
 

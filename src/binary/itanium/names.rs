@@ -1,7 +1,7 @@
 //! The names of functions, classes and what compilers generate.
 
 use super::Parser;
-use super::expressions::operator;
+use super::operators::operator;
 use super::tree::{Node, Tree, tree};
 
 /// What the last part of a function's name says about its signature.

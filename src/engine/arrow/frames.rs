@@ -10,7 +10,7 @@ use rusqlite::Connection;
 
 use super::columns::{self, BATCH_ROWS};
 use super::lookup::{self, Lookup};
-use super::scan::{Emit, Scan, sql_limit};
+use super::select::{Emit, Scan, sql_limit};
 use crate::model::{Interner, Map};
 
 /// Bounds what is held in memory.

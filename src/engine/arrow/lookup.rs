@@ -10,7 +10,7 @@ use arrow_select::take::take;
 use rusqlite::Connection;
 
 use super::columns::Rows;
-use super::scan::select_list;
+use super::select::select_list;
 
 pub struct Lookup {
     rows: RecordBatch,

@@ -9,3 +9,4 @@ mod lookup;
 pub mod result;
 mod samples;
 pub mod scan;
+mod select;

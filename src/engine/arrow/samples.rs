@@ -13,7 +13,7 @@ use rusqlite::Connection;
 
 use super::columns;
 use super::lookup::{self, Lookup};
-use super::scan::{self, Emit, Scan};
+use super::select::{self, Emit, Scan};
 use crate::model::Interner;
 use crate::store::runs::RunRanges;
 
@@ -61,7 +61,7 @@ pub fn read(connection: &Connection, scan: &Scan, ranges: &RunRanges, emit: &mut
     let narrow = Arc::new(Schema::new(narrow.map(|name| Field::new(name, DataType::Int64, true)).collect_vec()));
     let Range { start, end } = ranges.samples;
     let source = format!("_samples WHERE id >= {start} AND id < {end} AND {}", scan.rows);
-    scan::select(connection, &narrow, &source, &[], &mut |batch| emit(widen(&batch, &joins, scan)?))
+    select::select(connection, &narrow, &source, &[], &mut |batch| emit(widen(&batch, &joins, scan)?))
 }
 
 /// The distinct ids that the rows `keys` of a table link to, and for each key the position of its id.

@@ -1,15 +1,13 @@
 //! Splits a relation into parts, and reads them into batches.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use anyhow::Result;
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
-use itertools::Itertools;
-use rusqlite::{Connection, params_from_iter};
+use rusqlite::Connection;
 
-use super::columns::{BATCH_ROWS, Rows};
+use super::select::Emit;
+pub use super::select::{Scan, select, sql_limit};
 use super::{frames, samples};
 use crate::store::catalog::Owner;
 use crate::store::catalog::Relation;
@@ -22,8 +20,6 @@ pub const ALL: &str = "1";
 const SMALLEST_SHARE: usize = 20_000;
 const LIKELY_FRAMES_PER_STACK: usize = 16;
 const LIKELY_SUMMARY_ROWS: usize = 2000;
-
-pub type Emit<'a> = dyn FnMut(RecordBatch) -> Result<()> + 'a;
 
 /// SQLite joins row by row. For the two large relations it is far quicker to read the narrow tables, and join in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,18 +46,6 @@ impl Reader {
             Self::Frames => Some(&["stack_id"]),
         }
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Scan {
-    pub relation: &'static Relation,
-    /// The columns wanted.
-    pub schema: SchemaRef,
-    /// SQL that picks runs or binaries.
-    pub owners: String,
-    /// SQL that picks among their rows.
-    pub rows: String,
-    pub limit: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -135,35 +119,6 @@ impl Scan {
         }
         Ok(())
     }
-}
-
-/// Reads the columns of `schema` from `source`, which is what follows FROM.
-pub fn select(
-    connection: &Connection,
-    schema: &SchemaRef,
-    source: &str,
-    values: &[&str],
-    emit: &mut Emit<'_>,
-) -> Result<()> {
-    let mut statement = connection.prepare_cached(&format!("SELECT {} FROM {source}", select_list(schema)))?;
-    let mut found = statement.query(params_from_iter(values))?;
-    let mut rows = Rows::new(Arc::clone(schema));
-    while let Some(row) = found.next()? {
-        rows.push(|index| row.get_ref_unwrap(index))?;
-        if rows.count() == BATCH_ROWS {
-            emit(rows.take()?)?;
-        }
-    }
-    emit(rows.take()?)
-}
-
-pub fn select_list(schema: &SchemaRef) -> String {
-    let list = schema.fields().iter().map(|field| format!("\"{}\"", field.name())).join(", ");
-    if list.is_empty() { "NULL".to_owned() } else { list }
-}
-
-pub fn sql_limit(rows: usize) -> i64 {
-    rows.try_into().unwrap_or(i64::MAX)
 }
 
 fn length(ids: &Range<i64>) -> usize {

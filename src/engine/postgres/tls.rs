@@ -27,10 +27,14 @@ pub fn setup(server: &Server) -> Result<(SslMode, MakeRustlsConnect)> {
     let trusts_system = server.setting("sslrootcert") == Some("system");
     let root_file = file(server, "sslrootcert", "root.crt").filter(|_| !trusts_system);
     let named = server.setting("sslmode").unwrap_or(if trusts_system { "verify-full" } else { "prefer" });
+    ensure!(
+        !trusts_system || named.eq_ignore_ascii_case("verify-full"),
+        "sslrootcert=system needs sslmode=verify-full"
+    );
     let (mode, check) = match named.to_ascii_lowercase().as_str() {
         "disable" => (SslMode::Disable, Check::Nothing),
         "allow" | "prefer" => (SslMode::Prefer, Check::Nothing),
-        "require" if root_file.is_none() && !trusts_system => (SslMode::Require, Check::Nothing),
+        "require" if root_file.is_none() => (SslMode::Require, Check::Nothing),
         // Anyone can get a certificate that the system trusts, so there the name must fit too.
         "require" | "verify-ca" if root_file.is_some() => (SslMode::Require, Check::Issuer),
         "require" | "verify-ca" | "verify-full" => (SslMode::Require, Check::IssuerAndName),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::frame::{self, Frame};
 use super::header::{Header, words};
 use crate::format::detect::HEAD;
-use crate::format::detect::text::Lines;
+use crate::format::text::Lines;
 use crate::model::{ModuleKind, ModuleRef};
 
 /// Separates file offsets from run-time addresses: files are smaller than this, and libraries are loaded above it.

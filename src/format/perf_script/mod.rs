@@ -8,7 +8,7 @@ mod notes;
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::detect::text::{Line, Rejected};
+use super::text::{Line, Rejected};
 use crate::model::{Interner, Map, index_type, limits};
 pub use frame::Frame;
 pub use header::Header;

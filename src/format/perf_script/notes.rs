@@ -44,7 +44,7 @@ impl Notes {
             "arch" => self.arch = first_word,
             "clockid" => self.clock = first_word,
             "cmdline" => self.command = Some(value.to_owned()),
-            "captured on" => self.recorded_at = crate::format::detect::text::ctime(value),
+            "captured on" => self.recorded_at = crate::format::text::ctime(value),
             "timestamp" => self.set_time(value),
             "reference time" => self.set_time(value.split(" = ").nth(1).unwrap_or_default()),
             "event" => {

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Result, ensure};
 
-use crate::format::detect::text::Lines;
+use crate::format::text::Lines;
 use crate::model::Map;
 
 const SYNTHESIZED: &str = "com.android.tools.r8.synthesized";

@@ -9,10 +9,10 @@ use anyhow::{Result, ensure};
 
 use super::Input;
 use crate::binary::packed;
-use crate::format::detect::text::{self, Rejected};
 use crate::format::detect::{CounterFormat, HEAD};
 pub use crate::format::perf_stat::DecimalMark;
 pub use crate::format::sar::DateOrder;
+use crate::format::text::{self, Rejected};
 use crate::model::counters::{Block, Counters};
 use crate::model::{Diagnostic, DiagnosticKind};
 

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::{BlockSink, diagnose};
-use crate::format::detect::text::{Lines, Rejected};
 use crate::format::perf_stat::record::Recording;
 use crate::format::perf_stat::{DecimalMark, Line, Parser, Reading};
+use crate::format::text::{Lines, Rejected};
 use crate::model::counters::{ALL, Counter, CounterBuilder, Counters, Interval, Kind, PERF_STAT, RUSAGE};
 use crate::model::{Event, StackMethod, benchmark_named, benchmark_of, limits};
 

@@ -7,8 +7,8 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{BlockSink, diagnose};
-use crate::format::detect::text::{self, Lines, Rejected};
 use crate::format::sar::{self, DateOrder, Form, Heading, Rows, Span};
+use crate::format::text::{self, Lines, Rejected};
 use crate::model::counters::{Counter, CounterBuilder, Counters, Interval, IntervalIndex, SAR, SeriesIndex};
 use crate::model::{Interner, Map, interrupt};
 

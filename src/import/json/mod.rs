@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 
 use super::{Context, Input};
 use crate::binary::files;
-use crate::format::detect::text;
 use crate::format::json::{self, Dialect};
+use crate::format::text;
 use crate::format::{cpuprofile as v8, firefox as profiler, speedscope as viewer};
 use crate::model::{DiagnosticKind, ProfileBuilder, limits};
 

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 
 use super::{Context, Input, folded};
-use crate::format::detect::text::Lines;
 use crate::format::perf::NO_TIME;
 use crate::format::perf_script::{Header, Layout, Parser, Sample, Text};
+use crate::format::text::Lines;
 use crate::model::{DiagnosticKind, Event, EventIndex, Map, ProfileBuilder, StackMethod, Task, TaskIndex};
 use stacks::Stacks;
 

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use rusqlite::Connection;
 
-use super::ingest::{Naming, Outcome, add_run};
+use super::new_run::{Naming, Outcome, add_run};
 use super::{CommitTexts, coverage};
 use crate::model::Metadata;
 use crate::store::coverage::read::FORMAT as GCOV;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use rusqlite::Connection;
 
-use super::ingest::{Naming, Outcome, Settings};
+use super::new_run::{Naming, Outcome, Settings};
 use super::{coverage, derive};
 use crate::import::input::Input;
 use crate::model::interrupt;

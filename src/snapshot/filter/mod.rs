@@ -3,6 +3,7 @@
 //! A run is loaded as a profile, sifted, and written to temporary tables by the code that ingests one.
 
 mod frames;
+mod losses;
 mod restore;
 mod rules;
 mod sieve;

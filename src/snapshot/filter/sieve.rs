@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 
 use super::frames::{self, Matching};
+use super::losses::Losses;
 use super::rules::Filter;
-use super::stage::{Losses, Stage};
+use super::stage::Stage;
 use crate::model::{
     ArcKind, ChainIndex, CodeArc, LocationIndex, Map, Profile, ProfileBuilder, Sample, Stack, StackIndex, Task,
     TaskIndex,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use crate::format::detect::text::Lines;
+use crate::format::text::Lines;
 use crate::model::{Map, Task, text_of};
 
 const UNITS: [(&str, f64); 5] = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9)];

@@ -4,10 +4,21 @@ use itertools::Itertools;
 use rustyline::completion::Completer;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 
-use super::shell::COMMANDS;
 use crate::engine::text;
 use crate::query::named;
 use crate::store::catalog;
+
+/// Each shell command's name, arguments and job.
+pub const COMMANDS: [(&str, &str, &str); 8] = [
+    (".schema", "[RELATION]", "The relations, or what the columns of one mean"),
+    (".queries", "[NAME]", "The named queries and their parameters"),
+    (".run", "NAME [K=V...]", "Run a named query"),
+    (".engine", "sqlite|datafusion|trino|postgres", "Switch the engine"),
+    (".format", "table|csv|tsv|json|jsonl|markdown", "Switch the output format"),
+    (".timer", "on|off", "Say how long each statement took"),
+    (".help", "", "This list"),
+    (".quit", "", "Leave; so does Ctrl-D"),
+];
 
 const KEYWORDS: &str = "select distinct from join using where group having order limit union intersect except explain";
 

@@ -11,7 +11,7 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 
-use super::completion::Sql;
+use super::completion::{COMMANDS, Sql};
 use super::print_results;
 use super::source::{EngineName, SourceArgs};
 use crate::cli::commands::{queries, schema};
@@ -24,18 +24,6 @@ use crate::query::arguments;
 use crate::query::named::{self, Query};
 
 const HISTORY_LINES: usize = 2000;
-
-/// Each command's name, arguments and job.
-pub const COMMANDS: [(&str, &str, &str); 8] = [
-    (".schema", "[RELATION]", "The relations, or what the columns of one mean"),
-    (".queries", "[NAME]", "The named queries and their parameters"),
-    (".run", "NAME [K=V...]", "Run a named query"),
-    (".engine", "sqlite|datafusion|trino", "Switch the engine"),
-    (".format", "table|csv|tsv|json|jsonl|markdown", "Switch the output format"),
-    (".timer", "on|off", "Say how long each statement took"),
-    (".help", "", "This list"),
-    (".quit", "", "Leave; so does Ctrl-D"),
-];
 
 struct Shell<'a> {
     source: &'a SourceArgs,
@@ -86,7 +74,7 @@ impl Shell<'_> {
         match words.iter().map(String::as_str).collect_vec()[..] {
             [".quit" | ".exit"] => return Ok(ControlFlow::Break(())),
             [".help"] => {
-                COMMANDS.iter().for_each(|(name, rest, job)| terminal::note(&format!("{name:9}{rest:35}{job}")))
+                COMMANDS.iter().for_each(|(name, rest, job)| terminal::note(&format!("{name:9}{rest:36}{job}")))
             }
             [".schema" | ".tables"] => schema::print(None, &self.output)?,
             [".schema", relation] => schema::print(Some(relation), &self.output)?,

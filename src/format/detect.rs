@@ -1,11 +1,7 @@
 //! Tells a file's format from its first bytes.
 
-pub mod text;
-
-use super::{callgrind, folded, jfr, json, perf_script, perf_stat, pprof, sar};
-
-/// How much of a file [`by_content`] wants to see.
-pub const HEAD: u64 = 256 << 10;
+pub use super::HEAD;
+use super::{callgrind, folded, jfr, json, perf_script, perf_stat, pprof, sar, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
