@@ -11,6 +11,8 @@ placed AS (
   JOIN main_events m ON m.benchmark = coalesce(r.benchmark, '(none)')
   JOIN pipa.events e ON e.run = r.run AND e.event = m.event
   LEFT JOIN pipa.commits c ON c.commit_sha = r.commit_sha
+  WHERE r.partial = 0 AND r.run NOT IN (SELECT run FROM pipa.run_origins)
+    AND r.run NOT IN (SELECT run FROM pipa.run_labels WHERE key = 'filters' OR key = 'dirty' AND value = 'yes')
 ),
 latest AS (SELECT *, nullif(sum(weight) OVER (PARTITION BY benchmark), 0) AS whole FROM placed WHERE age = 1)
 SELECT l.benchmark, f.function, regexp_replace(f.file, '.*/', '') || ':' || f.line AS place, btrim(f.source) AS source,

@@ -64,7 +64,9 @@ class Database:
             "source_dirs": _listed(source_dirs),
             "no_source": no_source,
         }
-        return self._handle.ingest(os.path.expanduser(profile), options)
+        runs, cautions = self._handle.ingest(os.path.expanduser(profile), options)
+        _warn(cautions)
+        return runs
 
     def query(self, sql: str, /, **parameters: Scalar | Iterable[Scalar]) -> pd.DataFrame:
         """Runs a read-only statement or a named query. A keyword fills its `:name`, and a list suits `IN (:name)`."""
@@ -163,6 +165,8 @@ def _listed(given: Path | Iterable[Path]) -> list[Path]:
 def _as_stored(value: Scalar) -> int | float | str | None:
     if pd.isna(value):
         return None
+    if isinstance(value, pd.Timestamp):
+        value = value.to_pydatetime()
     if isinstance(value, datetime):
         return value.astimezone(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return value.isoformat() if isinstance(value, date) else value

@@ -9,7 +9,7 @@ use crate::query::named;
 use crate::report::flame::Order;
 use crate::report::scope::{EventChoice, Scope};
 use crate::report::summary::Summary;
-use crate::report::{counters, history, svg};
+use crate::report::{advice, counters, history, svg};
 use crate::snapshot::{Selection, Snapshot};
 
 /// The columns of a diff or history that hold amounts, which the command prints as integers where they are whole.
@@ -140,6 +140,12 @@ impl Database {
             snapshot.table(&sql, [])
         };
         ErrorKind::Query.of(read())
+    }
+
+    /// What `pipa-db ingest` warns of for a run, such as lost samples.
+    pub fn warnings(&self, run: &str) -> Result<Vec<String>, Error> {
+        let all = ErrorKind::Query.of(advice::of_run(&self.snapshot()?, run))?;
+        Ok(all.into_iter().filter(|advice| advice.is_warning).map(|advice| advice.text).collect())
     }
 
     /// The rows of `pipa-db counters`: metrics, each counter's total, and findings.

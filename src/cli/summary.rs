@@ -5,13 +5,10 @@ use indicatif::HumanCount;
 use itertools::Itertools;
 
 use super::terminal;
+use crate::report::advice::{self, Advice};
 use crate::snapshot::Snapshot;
 
 const MOST_ADVICE: usize = 6;
-/// Doubts that are worth a warning however few samples they touch.
-const ALWAYS_SAID: &str = "'no_samples', 'partial_recording', 'lost_samples', 'dropped_samples', 'rejected_line', 'malformed_record',
-    'build_id_mismatch', 'build_id_clash', 'binary_replaced', 'bad_binary', 'bad_debug_info', 'split_dwarf_missing', 'mtime_mismatch',
-    'jit_overlap', 'no_graph', 'no_off_cpu', 'dropped_counters', 'unaligned_counters'";
 
 /// `done` says what happened to the run.
 pub fn print(snapshot: &Snapshot<'_>, run: &str, done: &str) -> Result<()> {
@@ -50,7 +47,7 @@ pub fn print(snapshot: &Snapshot<'_>, run: &str, done: &str) -> Result<()> {
     if samples > 0 {
         print_shares(snapshot, run, samples)?;
     }
-    print_advice(snapshot, run, samples)
+    print_advice(snapshot, run)
 }
 
 fn print_shares(snapshot: &Snapshot<'_>, run: &str, samples: i64) -> Result<()> {
@@ -63,16 +60,10 @@ fn print_shares(snapshot: &Snapshot<'_>, run: &str, samples: i64) -> Result<()> 
     Ok(())
 }
 
-fn print_advice(snapshot: &Snapshot<'_>, run: &str, samples: i64) -> Result<()> {
-    let sql = format!(
-        "SELECT kind, count, message, kind IN ({ALWAYS_SAID}) AS is_doubt FROM diagnostics
-         WHERE run = ? AND ((is_doubt AND (count > 0 OR module IS NULL)) OR (count * 100 >= ? AND kind <> 'unnamed_caller')) ORDER BY is_doubt DESC, count DESC, kind, module"
-    );
-    let advice: Vec<(String, i64, String, bool)> = snapshot.select(&sql, (run, samples))?;
-    for (kind, affected, message, is_doubt) in advice.iter().take(MOST_ADVICE) {
-        let amount = if *affected > 0 { format!(" ({})", count(*affected)) } else { String::new() };
-        let level = if *is_doubt || kind == "build_id_unverified" { "warning: " } else { "" };
-        terminal::note(&format!("  {level}{kind}{amount}: {message}"));
+fn print_advice(snapshot: &Snapshot<'_>, run: &str) -> Result<()> {
+    let advice = advice::of_run(snapshot, run)?;
+    for Advice { is_warning, text } in advice.iter().take(MOST_ADVICE) {
+        terminal::note(&format!("  {}{text}", if *is_warning { "warning: " } else { "" }));
     }
     if advice.len() > MOST_ADVICE {
         terminal::note(&format!("  {} more are in the `diagnostics` relation", advice.len() - MOST_ADVICE));

@@ -12,6 +12,7 @@ use super::statistics::{Estimate, PairedJudge, Sides};
 use super::whole::{self, Reference};
 use super::{Change, DiffRow, OrderedMap, Side, Verdict, wall, warnings};
 use crate::snapshot::filter::FILTERS;
+use crate::snapshot::selector::DIRTY;
 use crate::snapshot::{Selection, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -250,9 +251,12 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
     })
 }
 
+/// Runs of uncommitted changes are of no commit.
 fn shared_commit(snapshot: &Snapshot<'_>, runs: &[String]) -> Result<Option<String>> {
-    let commits =
-        runs.iter().map(|run| snapshot.one::<(Option<String>,)>("SELECT commit_sha FROM runs WHERE run = ?", [run]));
+    let sql =
+        "SELECT iif(EXISTS (SELECT 1 FROM run_labels WHERE run = ?1 AND key = ?2 AND value = 'yes'), NULL, commit_sha)
+               FROM runs WHERE run = ?1";
+    let commits = runs.iter().map(|run| snapshot.one::<(Option<String>,)>(sql, [run, DIRTY]));
     commits.process_results(|mut commits| commits.all_equal_value().ok().and_then(|(sha,)| sha))
 }
 

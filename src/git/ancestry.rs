@@ -26,9 +26,16 @@ pub fn describe<'a>(revisions: &[&'a str]) -> Map<&'a str, Described> {
         let (sha, size) = str::from_utf8(heading).ok()?.trim_end().split_once(" commit ")?;
         let (object, after) = rest.split_at_checked(size.parse::<usize>().ok()? + 1)?;
         rest = after;
-        Some((*revision, parse(sha, &String::from_utf8_lossy(object))))
+        Some((*revision, parse(sha, &decoded(object))))
     };
     revisions.iter().filter_map(answer).collect()
+}
+
+/// A commit that is not in UTF-8 has a header that says so.
+fn decoded(object: &[u8]) -> std::borrow::Cow<'_, str> {
+    let mut headers = object.split(|&byte| byte == b'\n').take_while(|line| !line.is_empty());
+    let named = headers.find_map(|line| encoding_rs::Encoding::for_label(line.strip_prefix(b"encoding ")?));
+    named.unwrap_or(encoding_rs::UTF_8).decode(object).0
 }
 
 fn parse(sha: &str, object: &str) -> Described {
@@ -40,7 +47,7 @@ fn parse(sha: &str, object: &str) -> Described {
         parent: header("parent ").map(str::to_owned),
         committed_at: seconds.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()),
         author: header("author ").and_then(|line| Some(line.split_once(" <")?.0.to_owned())),
-        subject: message.lines().next().map(str::to_owned),
+        subject: Some(message.lines().map(str::trim_end).take_while(|line| !line.is_empty()).join(" ")),
     }
 }
 

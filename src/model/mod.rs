@@ -74,7 +74,10 @@ pub fn iso_time(time: jiff::Timestamp) -> String {
 pub fn describe_error(error: &anyhow::Error) -> String {
     // The cause of one of SQLite's only says the same again, with a number.
     let causes = itertools::Itertools::take_while_inclusive(error.chain(), |cause| !cause.is::<rusqlite::Error>());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ").replace('\n', " ")
+    let line = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ").replace('\n', " ");
+    // A server's address may have been given where a path or a run belongs.
+    let password = regex::Regex::new(r"(://[^:/\s]*:)\S*(@)|(password=)[^\s&;]*").expect("a valid pattern");
+    password.replace_all(&line, "$1$3***$2").into_owned()
 }
 
 /// Text that is safe on a terminal: control and direction characters are escaped, and a tab is a space.

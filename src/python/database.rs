@@ -57,7 +57,12 @@ impl Handle {
         wait_for(py, open).map(Self)
     }
 
-    fn ingest(&self, py: Python<'_>, profile: PathBuf, options: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+    fn ingest(
+        &self,
+        py: Python<'_>,
+        profile: PathBuf,
+        options: &Bound<'_, PyAny>,
+    ) -> PyResult<(Vec<String>, Warnings)> {
         let options = options!(
             options,
             IngestOptions {
@@ -74,7 +79,11 @@ impl Handle {
                 into
             }
         );
-        self.call(py, |database| database.ingest(profile, &options))
+        self.call(py, |database| {
+            let runs = database.ingest(profile, &options)?;
+            let warnings = runs.iter().map(|run| database.warnings(run)).flatten_ok().try_collect()?;
+            Ok((runs, warnings))
+        })
     }
 
     fn export(

@@ -1,5 +1,6 @@
 //! Views of a run, all read from the public relations: rows, text for a terminal, SVG and HTML.
 
+pub mod advice;
 pub mod callgraph;
 mod cost;
 pub mod counters;

@@ -86,6 +86,8 @@ pub fn learn(connection: &Connection, offered: Vec<Commit>, with_source: bool) -
             let (author, subject) =
                 (text(&commit.author, old.map(|it| &it.author)), text(&commit.subject, old.map(|it| &it.subject)));
             save(connection, &Commit { author, subject, is_traced: commit.is_traced && knew_all, ..commit })?;
+        } else if let Some(old) = old.filter(|old| with_source && old.subject.is_none() && commit.subject.is_some()) {
+            save(connection, &Commit { author: commit.author, subject: commit.subject, ..old.clone() })?;
         }
     }
     Ok(())

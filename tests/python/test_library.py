@@ -127,6 +127,12 @@ def test_a_dataset_answers_alike_or_the_build_says_that_it_cannot(db):
         assert rows(call(dataset)) == rows(call(db))
 
 
+def test_a_doubt_about_a_profile_is_a_warning(db):
+    Path("torn.folded").write_text("main;parse 3\n" * 50 + "no count\n")
+    with pytest.warns(pipa_db.PipaWarning, match="rejected_line"):
+        db.ingest("torn.folded")
+
+
 def test_errors_have_types(db):
     Path("junk").write_bytes(b"\0\1" * 100)
     for error, cause, call in [

@@ -47,6 +47,11 @@ static URL: LazyLock<Regex> = LazyLock::new(|| {
 static HOST_AND_PORT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(?:\[([^\]]*)\]|([^:]*))(?::(\d*))?$").expect("a valid pattern"));
 
+/// A setting's name, and its value with or without quotes.
+static WORD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|[^\s\\])*))").expect("a valid pattern")
+});
+
 type Settings = Map<String, String>;
 
 #[derive(Clone)]
@@ -86,8 +91,12 @@ impl Server {
             "the connection string has a setting other than {}",
             SETTINGS.iter().map(|(name, _)| name).format(", ")
         );
+        // A wrong separator leaves the next setting, which may be the password, in one of these.
+        let is_run_on = |key: &str| settings.get(key).is_some_and(|value| value.contains('='));
+        ensure!(!["host", "dbname", "user"].into_iter().any(is_run_on), FORM);
         let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
         ensure!(variable("PGSERVICE").is_none(), "service files are not read; unset PGSERVICE, and give a URL");
+        ensure!(variable("PGSSLCRL").is_none(), "revocation lists are not read; unset PGSSLCRL to go on without");
         for (key, value) in SETTINGS.iter().filter_map(|(key, name)| Some((key, variable(name)?))) {
             settings.entry((*key).to_owned()).or_insert(value);
         }
@@ -133,8 +142,12 @@ fn from_url(url: &str) -> Option<Settings> {
 }
 
 fn from_words(text: &str) -> Option<Settings> {
-    let pair = |word: &String| word.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned()));
-    shlex::split(text)?.iter().map(pair).collect()
+    let escape = Regex::new(r"(?s)\\(.)").expect("a valid pattern");
+    let pair = |word: regex::Captures<'_>| {
+        let value = word.get(2).or(word.get(3)).map_or("", |value| value.as_str());
+        (word[1].to_owned(), escape.replace_all(value, "$1").into_owned())
+    };
+    WORD.replace_all(text, "").trim().is_empty().then(|| WORD.captures_iter(text).map(pair).collect())
 }
 
 fn endpoints(settings: &Settings) -> Result<Vec<Endpoint>> {
@@ -172,7 +185,7 @@ mod tests {
             ("postgresql://u:p@:5/", "from-env:5/u"),
             ("postgresql://[::1]:1,b:2/runs", "::1:1,b:2/runs"),
             ("postgresql:///my%20runs?host=%2Ftmp&port=7", "/tmp:7/my runs"),
-            ("host=db dbname='my runs'", "db:6000/my runs"),
+            (r"host = db dbname='my \'runs\\'", r"db:6000/my 'runs\"),
         ] {
             assert_eq!(server(text).unwrap().to_string(), format!("{place}, schema pipa"));
         }
@@ -189,6 +202,9 @@ mod tests {
             "postgresql://db/runs?password=a&secret=1",
             "postgresql:/u:secret@db/runs",
             "password=a secret",
+            "host=db;password=secret",
+            "postgresql://db/runs&password=secret",
+            "postgresql://db:5432?user=me@corp&password=secret",
         ] {
             let said = server(text).map_or_else(|error| format!("{error:#}"), |server| format!("{server:?}"));
             assert!(!said.contains("secret"), "{text}: {said}");

@@ -11,7 +11,7 @@ use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::server::Server;
@@ -93,15 +93,15 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let parsed = || ParsedCertificate::try_from(certificate);
-        // A self-signed certificate is usual for a database, and is its own root.
-        if self.check != Check::Nothing && !self.trusted.contains(certificate) {
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed()?,
-                &self.roots,
-                intermediates,
-                now,
-                self.algorithms.all,
-            )?;
+        if self.check != Check::Nothing {
+            let Self { roots, algorithms, .. } = self;
+            match verify_server_cert_signed_by_trust_anchor(&parsed()?, roots, intermediates, now, algorithms.all) {
+                // A self-signed certificate is usual for a database. rustls checks its dates, and then objects
+                // that it is an authority's.
+                Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
+                    if self.trusted.contains(certificate) => {}
+                outcome => outcome?,
+            }
         }
         if self.check == Check::IssuerAndName {
             verify_server_name(&parsed()?, name)?;

@@ -32,9 +32,11 @@ pub fn update(client: &mut Client, server: &Server, known: &[Commit]) -> Result<
     let deleted = "DELETE FROM _published WHERE (kind, name) IN (
         SELECT kind, name FROM _published WHERE kind = 'run' AND name NOT IN (SELECT run FROM runs) FOR UPDATE SKIP LOCKED)";
     let has_lost_runs = client.execute(deleted, &[])? > 0;
-    let dated = known.iter().filter(|commit| commit.committed_at.is_some()).map(|commit| &commit.sha).collect_vec();
-    let undated = "SELECT 1 FROM commits WHERE committed_at IS NULL AND commit_sha = ANY ($1)";
-    if pending.is_empty() && !has_lost_runs && client.query(undated, &[&dated])?.is_empty() {
+    let having = |has: fn(&&Commit) -> bool| known.iter().filter(has).map(|commit| &commit.sha).collect_vec();
+    let (dated, titled) = (having(|it| it.committed_at.is_some()), having(|it| it.subject.is_some()));
+    let less_known = "SELECT 1 FROM commits
+        WHERE committed_at IS NULL AND commit_sha = ANY ($1) OR subject IS NULL AND commit_sha = ANY ($2)";
+    if pending.is_empty() && !has_lost_runs && client.query(less_known, &[&dated, &titled])?.is_empty() {
         return Ok(());
     }
 

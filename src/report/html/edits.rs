@@ -22,10 +22,13 @@ struct Edit {
     removed: Vec<String>,
 }
 
+/// Paths and hashes, by the last part of the path.
+type Files = Map<String, Vec<(String, String)>>;
+
 pub struct Edits<'a> {
     head: &'a Scope<'a>,
-    /// The paths and hashes of the base's files, by their last part.
-    base_files: Map<String, Vec<(String, String)>>,
+    base_files: Files,
+    head_files: Files,
     /// By build and path, and then by line.
     files: Map<(String, String), Map<i64, Edit>>,
 }
@@ -34,10 +37,13 @@ impl<'a> Edits<'a> {
     pub fn new(head: &'a Scope<'a>, base: Option<&Scope<'_>>) -> Result<Self> {
         let sql = "SELECT f.file, f.text_hash FROM run_modules m JOIN source_files f USING (build_id) WHERE m.run = ?1
                    UNION SELECT file, text_hash FROM coverage_files WHERE run = ?1 AND text_hash IS NOT NULL";
-        let files: Option<Vec<(String, String)>> =
-            base.map(|base| head.snapshot.select(sql, [base.latest_run()])).transpose()?;
-        let by_name = files.into_iter().flatten().into_group_map_by(|(path, _)| file_name(path).to_owned());
-        Ok(Self { head, base_files: by_name.into_iter().collect(), files: Map::default() })
+        let files = |scope: &Scope<'_>| -> Result<Files> {
+            let all: Vec<(String, String)> = scope.snapshot.select(sql, [scope.latest_run()])?;
+            Ok(all.into_iter().into_group_map_by(|(path, _)| file_name(path).to_owned()).into_iter().collect())
+        };
+        let (base_files, head_files) =
+            base.map(|base| anyhow::Ok((files(base)?, files(head)?))).transpose()?.unwrap_or_default();
+        Ok(Self { head, base_files, head_files, files: Map::default() })
     }
 
     /// Null for a line that is as it was.
@@ -52,13 +58,12 @@ impl<'a> Edits<'a> {
     }
 
     fn compare(&self, build_id: &str, path: &str) -> Result<Map<i64, Edit>> {
-        // A checkout's folder may differ between the builds.
-        let shared_end = |other: &str| other.rsplit('/').zip(path.rsplit('/')).take_while(|(a, b)| a == b).count();
-        let namesakes = self.base_files.get(file_name(path)).map_or(&[][..], Vec::as_slice);
         let mut edits: Map<i64, Edit> = Map::default();
-        let Some((_, old)) = namesakes.iter().max_by_key(|(other, _)| shared_end(other)) else { return Ok(edits) };
+        // Each must be the other's nearest, or a new `mod.rs` would be held against some other.
+        let base = nearest(&self.base_files, path);
+        let base = base.filter(|(other, _)| nearest(&self.head_files, other).is_some_and(|(own, _)| own == path));
         let new = self.head.text_hash(self.head.latest_run(), build_id, path)?;
-        let Some(new) = new.filter(|new| namesakes.iter().all(|(_, hash)| hash != new)) else { return Ok(edits) };
+        let Some(((_, old), new)) = base.zip(new).filter(|((_, old), new)| old != new) else { return Ok(edits) };
         let Some((old, new)) = self.head.snapshot.text(old)?.zip(self.head.snapshot.text(&new)?) else {
             return Ok(edits);
         };
@@ -77,4 +82,10 @@ impl<'a> Edits<'a> {
         }
         Ok(edits)
     }
+}
+
+/// The file whose path ends most like `path`. A checkout's folder may differ between the builds.
+fn nearest<'f>(files: &'f Files, path: &str) -> Option<&'f (String, String)> {
+    let shared_end = |other: &str| other.rsplit('/').zip(path.rsplit('/')).take_while(|(a, b)| a == b).count();
+    files.get(file_name(path))?.iter().max_by_key(|(other, _)| shared_end(other))
 }

@@ -201,7 +201,10 @@ fn a_server_that_is_not_there_or_says_nothing_is_one_line() {
     drop(silent);
     let line = sandbox.refusal(&export);
     assert!(line.contains("refused") && line.contains("127.0.0.1") && !line.contains("secret"), "{line}");
-    assert!(!sandbox.refusal(&format!("export --format pprof -o {url}")).contains("secret"));
+    let url = url.split('?').next().unwrap();
+    for misplaced in ["export --format pprof -o", "export --format postgres", "runs --dataset"] {
+        assert!(!sandbox.refusal(&format!("{misplaced} {url}")).contains("secret"), "{misplaced}");
+    }
 }
 
 #[test]
