@@ -1,4 +1,4 @@
-// Prints the milliseconds until a report has been drawn and has answered a search, and then the most that a selection
+// Prints the milliseconds until a report has been drawn and has answered a search, and then the median that a selection
 // took to be drawn. It may also save a picture: node picture.mjs FILE [PNG [light|dark [WIDTH]]]
 
 import { pathToFileURL } from "node:url";
@@ -26,7 +26,7 @@ const times = await page.evaluate(async () => {
   }
   track?.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }));
   // The first waits for the samples to be unpacked, which starts when a reader's pointer nears the timeline.
-  return [usable, Math.max(0, ...selections.slice(1))];
+  return [usable, selections.slice(1).sort((a, b) => a - b)[12] ?? 0];
 });
 console.log(times.map(Math.round).join(" "));
 if (path) await page.screenshot({ path });

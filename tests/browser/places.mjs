@@ -33,6 +33,18 @@ export const scenarios = {
     await page.locator("#inspector h2", { hasText: "leaf" }).waitFor();
   },
 
+  async long(page) {
+    await page.locator(".line.chosen", { hasText: "leaf(n)" }).click();
+    const call = page.locator(".instruction", { hasText: "<leaf>" });
+    const { y } = await call.boundingBox();
+    assert.ok((await page.locator(".line").count()) < 500, "only the rows near the view are drawn");
+    await call.click();
+    await page.evaluate(() => history.back());
+    assert.equal((await call.boundingBox()).y, y);
+    await page.locator(".listing").evaluate((list) => list.scrollBy(0, -4000));
+    await page.locator(".line", { hasText: "n += 290;" }).waitFor();
+  },
+
   async stacked(page) {
     for (const width of [1024, 400]) {
       await page.setViewportSize({ width, height: 700 });

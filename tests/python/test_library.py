@@ -1,6 +1,8 @@
 import os
 import signal
 import sqlite3
+import subprocess
+import sys
 import threading
 from datetime import datetime, timezone
 from pathlib import Path
@@ -150,13 +152,14 @@ def test_errors_have_types(db):
 
 
 def test_ctrl_c_stops_a_query_and_a_waiting_ingest(db):
-    rival = sqlite3.connect("pipa.db", isolation_level=None)
-    rival.execute("begin immediate")
+    hold = "import sqlite3; db = sqlite3.connect('pipa.db'); db.execute('begin immediate'); input('locked')"
+    rival = subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert rival.stdout.read(6) == b"locked"
     for call in [lambda: db.query(ENDLESS), lambda: db.ingest("run.folded", run="late")]:
         # The timer is Python code, so it runs only if the call has released the GIL.
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
             call()
-    rival.close()
+    rival.communicate(b"\n")
     assert len(db.runs()) == 6
     assert db.ingest("run.folded", run="late") == ["late"]

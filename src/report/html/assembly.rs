@@ -37,6 +37,7 @@ pub const RUN: Template = Template {
         include_str!("../page/timeline.js"),
         include_str!("../page/functions.js"),
         include_str!("../page/lines.js"),
+        include_str!("../page/sheet.js"),
         include_str!("../page/code.js"),
         include_str!("../page/past.js"),
         include_str!("../page/inspector.js"),

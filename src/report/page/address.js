@@ -64,15 +64,15 @@ export function readAddress() {
 
 /**
  * How far the code was scrolled. It is kept with the entry of the browser's history, as it is no use in a link.
- * @returns {number | undefined}
+ * @returns {Scroll | undefined}
  */
 export function keptScroll() {
-  return history.state?.scrollTop;
+  return history.state?.scroll;
 }
 
-/** @param {number | undefined} scrollTop */
-export function keepScroll(scrollTop) {
-  history.replaceState({ scrollTop }, "");
+/** @param {Scroll | undefined} scroll */
+export function keepScroll(scroll) {
+  history.replaceState({ scroll }, "");
 }
 
 on("moved", () => {

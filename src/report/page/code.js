@@ -1,14 +1,12 @@
 // A function's annotated source and instructions.
 
 import { keepScroll, keptScroll } from "./address.js";
-import { arrowKeys, el, fill, focusInView, item, toggle } from "./dom.js";
+import { arrowKeys, el, focusInView, item, toggle } from "./dom.js";
 import { amount, percent, signed } from "./format.js";
 import { fileName, shortName } from "./numbers.js";
+import { Sheet } from "./sheet.js";
 import { announce, choose, figures, nameOf, report, state } from "./state.js";
 
-/** In a listing longer than this, long stretches without cost are folded. */
-const SHORT_LISTING = 120;
-const KEPT_AROUND = 4;
 /** A line's change that may be noise is shown only above this part of the function's self cost. */
 const LEAST_NOISE = 0.01;
 /** Calls below this part of the function's total are mostly interrupts, and are not shown. */
@@ -29,38 +27,17 @@ function highlighted(source) {
   return code;
 }
 
-/**
- * @typedef {object} CodeRow
- * @property {boolean} matters Whether it is never folded.
- * @property {() => HTMLElement[]} draw
- */
-
-/** @param {CodeRow[]} rows */
-function folded(rows) {
-  /** @param {number} at */
-  const isKept = (at) => rows.slice(Math.max(0, at - KEPT_AROUND), at + KEPT_AROUND + 1).some((row) => row.matters);
-  const shown = document.createDocumentFragment();
-  for (let at = 0; at < rows.length; ) {
-    let end = at;
-    while (rows.length > SHORT_LISTING && end < rows.length && !isKept(end)) end++;
-    const stretch = rows.slice(at, Math.max(end, at + 1));
-    const unfolded = () => stretch.flatMap((row) => row.draw());
-    if (stretch.length > KEPT_AROUND) {
-      const fold = item(el("div", "fold", `⋯ ${stretch.length} more without cost`), () => {
-        /** @type {HTMLElement | null} */ (fold.closest(".listing"))?.focus({ preventScroll: true });
-        fold.replaceWith(...unfolded());
-      });
-      shown.append(fold);
-    } else shown.append(...unfolded());
-    at += stretch.length;
-  }
-  return shown;
-}
-
 export class CodeView {
   list = arrowKeys(el("div", "listing"));
-  /** @type {{weight: number, row: HTMLElement}[]} */
+  /** @type {Sheet | undefined} */
+  sheet;
+  /**
+   * Positions of lines or instructions, the hottest first.
+   * @type {number[]}
+   */
   costly = [];
+  /** @type {Map<number, HTMLElement>} */
+  drawn = new Map();
   visited = -1;
 
   /**
@@ -90,7 +67,7 @@ export class CodeView {
     ];
     this.largest = weights.reduce((most, weight) => Math.max(most, Math.abs(weight)), 0);
     this.leastCalls = LEAST_CALLS * Math.abs(figures().costs.find((row) => row[0] === id)?.[3] ?? 0);
-    this.list.addEventListener("scrollend", () => keepScroll(this.list.scrollTop));
+    this.list.addEventListener("scrollend", () => keepScroll(this.sheet?.scroll()));
   }
 
   /** @param {number} line */
@@ -128,7 +105,11 @@ export class CodeView {
   draw() {
     const { lines, instructions } = this.listing;
     const isSource = (this.modes[Number(state.showsInstructions)] ?? this.modes[0]) === "Source";
-    [this.costly, this.visited] = [[], -1];
+    const heats = (isSource ? lines : instructions).map((_, at) =>
+      Math.abs(isSource ? this.own.lineSelf(at) : this.own.instructionSelf(at)),
+    );
+    this.costly = [...heats.keys()].filter((at) => heats[at] > 0).sort((a, b) => heats[b] - heats[a]);
+    [this.drawn, this.visited] = [new Map(), -1];
     const rows = isSource
       ? lines.map((_, index) => ({
           matters:
@@ -148,15 +129,19 @@ export class CodeView {
       report.kind === "coverage" || lines.some((_, line) => this.inCalls(line) !== 0),
     );
     this.list.classList.toggle("compared", isSource && this.changes.size > 0);
-    fill(this.list, el("div", "sheet", folded(rows)));
-    if (isSource) this.reveal(this.list.querySelector(".chosen"));
+    this.sheet = new Sheet(this.list, rows);
+    const kept = keptScroll();
+    if (kept) this.sheet.scrollTo(kept);
+    else if (isSource) this.reveal(this.current);
     else this.visitHotRow(1, false);
-    this.list.scrollTop = keptScroll() ?? this.list.scrollTop;
   }
 
-  /** @param {HTMLElement | null} row */
-  reveal(row) {
+  /** @param {number} index */
+  reveal(index) {
+    this.sheet?.draw(this.sheet.blockOf(index));
+    const row = this.drawn.get(index);
     if (row) this.list.scrollTop = row.offsetTop - this.list.clientHeight / 3;
+    return row;
   }
 
   /**
@@ -166,10 +151,8 @@ export class CodeView {
    */
   visitHotRow(step, takeFocus) {
     if (this.costly.length === 0) return;
-    this.costly.sort((a, b) => b.weight - a.weight);
     this.visited = (Math.max(this.visited + step, -1) + this.costly.length) % this.costly.length;
-    const { row } = this.costly[this.visited];
-    this.reveal(row);
+    const row = this.reveal(this.costly[this.visited]);
     if (takeFocus) focusInView(row);
   }
 
@@ -211,7 +194,7 @@ export class CodeView {
       el("span", "mark", mark && "+"),
       highlighted(source ?? ""),
     );
-    if (weight !== 0) this.costly.push({ weight: Math.abs(weight), row });
+    this.drawn.set(index, row);
     if (self.length > 0) item(row, () => this.toggleInstructions(row, index));
     row.classList.toggle("chosen", index === this.current);
     const gone = [...(edit?.removed ?? []), edit?.oldText].filter((text) => typeof text === "string");
@@ -266,7 +249,7 @@ export class CodeView {
     const place = line !== null && this.listing.lines[line];
     if (place) state.spot = { file: report.texts[place[0]], line: place[1] };
     announce("adjusted");
-    keepScroll(this.list.scrollTop);
+    keepScroll(this.sheet?.scroll());
   }
 
   /**
@@ -296,8 +279,8 @@ export class CodeView {
   interleavedRows(index) {
     const [instruction, before] = [this.listing.instructions[index], this.listing.instructions[index - 1]];
     const [, , , , line, , afterGap] = instruction;
-    const [row, weight] = [this.instructionRow(index), Math.abs(this.own.instructionSelf(index))];
-    if (weight !== 0) this.costly.push({ weight, row });
+    const row = this.instructionRow(index);
+    this.drawn.set(index, row);
     const source = line !== null && line !== before?.[4] && this.listing.lines[line];
     const place =
       source && el("span", "place", `${source[3] ? "~" : ""}${fileName(report.texts[source[0]])}:${source[1]}`);

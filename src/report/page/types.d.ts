@@ -179,6 +179,9 @@ interface Spot {
   line?: number | null;
 }
 
+/** A block of a listing's rows, and the pixels into it. */
+type Scroll = [block: number, offset: number];
+
 /** The first slice, and the one after the last. */
 type Slices = [first: number, end: number];
 

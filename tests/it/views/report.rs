@@ -62,6 +62,26 @@ fn a_thread_and_a_stretch_of_time_have_the_figures_of_the_command_line() {
 }
 
 #[test]
+fn back_returns_to_the_middle_of_a_long_function() {
+    let sandbox = Sandbox::new();
+    let filler = |range: std::ops::Range<u32>| range.map(|number| format!("  n += {number};\n")).collect::<String>();
+    let body = format!("{}  n += leaf(n); /* CALL */\n{}", filler(0..500), filler(500..900));
+    let source = format!(
+        "long leaf(long n) {{ return n; }} /* LEAF */\nint main(int n, char **words) {{\n{body}  return n;\n}}\n"
+    );
+    let build = demo::Build::new(&sandbox, "long", &source, "");
+    let mut file = PerfFile::new(&[CYCLES]);
+    file.comm("demo").mmap(0x40_0000, 0x8000, 0, sandbox.path("long/demo").to_str().unwrap());
+    let in_main = build.instructions.iter().filter(|(_, line, _)| (3..900).contains(line));
+    in_main.for_each(|(address, ..)| _ = file.sample(&[*address], 1));
+    file.sample(&[build.first_address("CALL")], 100).sample(&[build.first_address("LEAF")], 1);
+    sandbox.write("long.data", file.bytes());
+    sandbox.pipa("ingest long.data");
+    sandbox.pipa("report");
+    drive_both(&sandbox, "long");
+}
+
+#[test]
 fn the_history_marks_the_step_with_its_subject_and_cause() {
     let sandbox = Sandbox::new();
     let builds = [("old", demo::SOURCE.to_owned()), ("new", demo::edited())];
