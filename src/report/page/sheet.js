@@ -5,7 +5,7 @@ import { el, fill, item } from "./dom.js";
 /** In a listing longer than this, long stretches without cost are folded. */
 const SHORT_LISTING = 120;
 const KEPT_AROUND = 4;
-const BLOCK_ROWS = 100;
+const BLOCK_ROWS = 40;
 const LINE_HEIGHT = 19;
 
 /**
@@ -88,7 +88,7 @@ export class Sheet {
 
   /** @param {Scroll} scroll */
   scrollTo([block, offset]) {
-    for (const near of this.blocks.slice(block, block + 2)) this.draw(near);
+    for (const near of this.blocks.slice(block, block + 3)) this.draw(near);
     this.list.scrollTop = (this.blocks[block]?.offsetTop ?? 0) + offset;
   }
 }

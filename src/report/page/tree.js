@@ -46,8 +46,8 @@ export function selectedTree(sums, leavesFirst) {
         group[1].push(weight);
       };
       for (let at = 0; at < nodes.length; at++) next(nodes[at], weights[at], visit);
-      const name = (/** @type {FlameNode} */ { id }) => nameOf(id ?? 0);
-      return [...groups.values()].map((group) => merged(box, ...group)).sort((a, b) => (name(a) < name(b) ? -1 : 1));
+      const named = [...groups.values()].map((group) => ({ name: nameOf(functions[group[0][0]]), group }));
+      return named.sort((a, b) => (a.name < b.name ? -1 : 1)).map(({ group }) => merged(box, ...group));
     };
     return {
       id: parent && functions[nodes[0]],
