@@ -18,7 +18,7 @@ export const scenarios = {
       await page.inputValue("#event"),
     ];
     const [before, top] = [await place(), await scrolled()];
-    await call.click();
+    await call.dispatchEvent("click");
     assert.equal(await textOf(page, "#inspector h2"), "leaf");
     await page.evaluate(() => history.back());
     await call.waitFor();
@@ -38,7 +38,8 @@ export const scenarios = {
     const call = page.locator(".instruction", { hasText: "<leaf>" });
     const { y } = await call.boundingBox();
     assert.ok((await page.locator(".line").count()) < 500, "only the rows near the view are drawn");
-    await call.click();
+    // The driver's own click may scroll first.
+    await call.dispatchEvent("click");
     await page.evaluate(() => history.back());
     assert.equal((await call.boundingBox()).y, y);
     await page.locator(".listing").evaluate((list) => list.scrollBy(0, -4000));

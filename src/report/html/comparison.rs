@@ -108,13 +108,13 @@ pub fn history(scope: &Scope<'_>, allowance: Allowance, catalog: &Catalog) -> Re
     )
 }
 
-/// The latest runs that measured the same as the run shown, chosen as `history` chooses them.
+/// The latest clean runs that measured the same as the run shown.
 fn runs_of_history(scope: &Scope<'_>) -> Result<Vec<history::RunFacts>> {
     let (snapshot, shown) = (scope.snapshot, scope.latest_run());
     let (benchmark, mut runs) = (snapshot.benchmark(shown)?, history::all_runs(snapshot)?);
     // Without a benchmark, only a commit and the functions that it met tie a run to the others.
     runs.retain(|run| {
-        run.benchmark == benchmark && run.fitness != Fitness::Merged && (benchmark.is_some() || run.commit.is_some())
+        run.benchmark == benchmark && run.fitness < Fitness::Merged && (benchmark.is_some() || run.commit.is_some())
     });
     history::keep_fittest(&mut runs);
     runs.drain(..runs.len().saturating_sub(HISTORY_RUNS));

@@ -214,8 +214,8 @@ fn the_dashboards_panels_find_their_rows() {
     let server = Published::new(&sandbox, "panels");
     sandbox.sh(
         "for i in 1 2 3; do $PIPA ingest b.data --run b$i --commit ccc --benchmark work --debug-dir . --source-dir .
-                  echo 'main;hot 9000' | $PIPA ingest - --run old$i --commit ddd --benchmark made
-                  echo 'main;hot 27000' | $PIPA ingest - --run new$i --commit eee --benchmark made; done
+                  printf 'hot 8999\\nmain 1' | $PIPA ingest - --run old$i --commit ddd --benchmark made
+                  printf 'hot 26999\\nmain 1' | $PIPA ingest - --run new$i --commit eee --benchmark made; done
                 $PIPA diff commit=ddd commit=eee --save tripled",
     );
     sandbox.pipa(&format!("{} --samples", server.export()));
@@ -230,7 +230,14 @@ fn the_dashboards_panels_find_their_rows() {
         )
     };
     let panel = |name: &str| std::fs::read_to_string(project(&format!("dashboards/panels/{name}.sql"))).unwrap();
-    assert_eq!(run("commit, cost", &panel("cost-by-commit"), "made"), "ddd|9000 eee|27000");
+    assert_eq!(
+        run(
+            "commit, cost",
+            &format!("select * from ({}) as costs where function = 'hot'", panel("cost-by-commit")),
+            "made"
+        ),
+        "ddd|8999 eee|26999"
+    );
     assert_eq!(run("commit, delta_pct", &panel("regressions"), "made"), "eee|200");
     assert_eq!(run("function, self_pct::float8", &panel("functions"), "work"), "hot|62.5 cold|37.5");
     assert_eq!(run("place, self_pct::float8", &panel("lines"), "work"), "work.c:3|62.5");

@@ -17,8 +17,8 @@ fn a_bucket_has_the_rows_of_the_database() {
     let sandbox = history();
     let pipa = |arguments: &str| sandbox.sh(&format!("{} $PIPA {arguments}", environment()));
     let export = "export --format parquet -o s3://profiles/one/set 2>&1";
-    assert_eq!(pipa(export).matches("added").count(), 5);
-    assert_eq!(pipa(export).matches("already").count(), 5);
+    assert_eq!(pipa(export).matches("added").count(), 7);
+    assert_eq!(pipa(export).matches("already").count(), 7);
     assert_relations_agree(&sandbox, |command| {
         serde_json::from_str(&pipa(&format!("{command} --dataset s3://profiles/one/set --format json"))).unwrap()
     });

@@ -94,6 +94,11 @@ pub fn relations(sandbox: &Sandbox) -> Vec<String> {
     column(&sandbox.objects("schema"), "relation").into_iter().dedup().collect()
 }
 
+/// SQL to follow FROM. A histogram's frames belong to no row of `stacks`, so not every export has them.
+pub fn reachable(relation: &str) -> &str {
+    if relation == "stack_frames" { "stack_frames where stack_id in (select stack_id from stacks)" } else { relation }
+}
+
 /// A command for each named query, with values under which it finds rows in `history`.
 pub fn named_queries(sandbox: &Sandbox) -> Vec<String> {
     let command = |query: &Value| {
@@ -127,7 +132,7 @@ pub fn assert_named_queries_agree(sandbox: &Sandbox, run: impl Fn(&str) -> Vec<V
 
 /// Stack ids differ in a dataset, so the relations that have them are compared through joins.
 pub fn assert_relations_agree(sandbox: &Sandbox, run: impl Fn(&str) -> Vec<Value>) {
-    let whole = relations(sandbox).into_iter().map(|relation| format!("select * from {relation}"));
+    let whole = relations(sandbox).into_iter().map(|relation| format!("select * from {}", reachable(&relation)));
     let joined = [
         "select s.run, s.time_ns, s.weight, f.* from samples s join stack_frames f on f.stack_id = s.stack_id",
         "select k.*, s.time_ns from samples s join stacks k on k.stack_id = s.stack_id",

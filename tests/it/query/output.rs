@@ -1,6 +1,6 @@
 //! The output formats, and where they go.
 
-use super::fixture::{history, query, relations};
+use super::fixture::{history, query, reachable, relations};
 use crate::support::Sandbox;
 
 const AWKWARD: &str =
@@ -96,7 +96,11 @@ fn the_csv_export_has_a_file_for_each_relation() {
     for relation in relations(&sandbox) {
         let count =
             sandbox.sh(&format!("sqlite3 :memory: '.import --csv all/{relation}.csv t' 'select count(*) from t'"));
-        assert_eq!(count.trim(), sandbox.cell(&format!("select count(*) from {relation}")).to_string(), "{relation}");
+        assert_eq!(
+            count.trim(),
+            sandbox.cell(&format!("select count(*) from {}", reachable(&relation))).to_string(),
+            "{relation}"
+        );
     }
     assert!(sandbox.read("all/function_nodes.csv").contains(",'=cmd|x,"));
     sandbox.pipa("export a --event instructions --format csv -o one");
