@@ -3,26 +3,14 @@
 //! GCC gives no mangled name to a function that is local to its file. Without this, such a function
 //! would have one name where it is inlined and another where it is called.
 
-use gimli::DwTag;
 use itertools::Itertools;
 
-use super::entries::Entry;
+use super::entries::{Entry, is_scope};
 
 /// The limit on recursion through nested types and scopes, which may form a loop in damaged DWARF.
 const DEEPEST: usize = 12;
 /// Marks where a `*` or `&` goes in the type of a function or an array.
 const HOLE: &str = "\0";
-
-pub fn is_scope(tag: DwTag) -> bool {
-    matches!(
-        tag,
-        gimli::DW_TAG_namespace
-            | gimli::DW_TAG_class_type
-            | gimli::DW_TAG_structure_type
-            | gimli::DW_TAG_union_type
-            | gimli::DW_TAG_subprogram
-    )
-}
 
 /// `chain` is a function's entry, followed by those that it refers to.
 pub fn function(chain: &[Entry<'_, '_>]) -> Option<String> {

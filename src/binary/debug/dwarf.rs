@@ -9,8 +9,8 @@ use anyhow::Result;
 
 use super::entries::{self, Entry, Units};
 use super::sections::{Loader, Reader, Storage};
-use super::{Call, Declaration, Scope, SourceLine};
-use crate::binary::Binary;
+use super::{Call, Declaration, Scope, SourceLine, cpp_names};
+use crate::binary::{Binary, names};
 use crate::model::{Address, Map, Set, limits};
 
 pub struct Dwarf<'a> {
@@ -84,7 +84,7 @@ impl<'a> Dwarf<'a> {
         };
         let declare = || {
             self.compilers.borrow_mut().extend(unit.and_then(producer));
-            Rc::new(entry.declaration())
+            Rc::new(declaration_of(&entry))
         };
         self.declarations.borrow_mut().entry(entry.key()).or_insert_with(declare).clone()
     }
@@ -128,4 +128,17 @@ fn producer(unit: gimli::UnitRef<'_, Reader<'_>>) -> Option<String> {
 fn source_line(location: addr2line::Location<'_>) -> Option<SourceLine<'_>> {
     let number = location.line.filter(|&line| line > 0)?;
     Some(SourceLine { file: location.file?, number, column: location.column.filter(|&column| column > 0) })
+}
+
+fn declaration_of(entry: &Entry<'_, '_>) -> Declaration {
+    let chain = entry.chain();
+    let text = |attribute: gimli::DwAt| chain.iter().find_map(|entry| entry.text(attribute));
+    let mangled = text(gimli::DW_AT_linkage_name).or_else(|| text(gimli::DW_AT_MIPS_linkage_name));
+    let spelt_out = || chain.iter().any(Entry::is_cpp).then(|| cpp_names::function(&chain))?;
+    let name = mangled.or_else(spelt_out).or_else(|| text(gimli::DW_AT_name));
+    Declaration {
+        name: name.map(|name| names::stable_name(&name)),
+        file: chain.iter().find(|entry| entry.has(gimli::DW_AT_decl_file)).and_then(Entry::decl_file),
+        line: chain.iter().find_map(Entry::decl_line),
+    }
 }

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, DwTag, Dwarf, Unit, UnitHeader, UnitOffset, UnitRef};
 
 use super::sections::Reader;
-use super::{Declaration, cpp_names, tidy_path};
-use crate::binary::names;
+use super::tidy_path;
 use crate::model::Map;
 
 /// References may form a loop.
@@ -175,7 +174,7 @@ impl<'s, 'a> Entry<'s, 'a> {
             }
             let Ok(abbreviation) = entries.read_abbreviation() else { break };
             let Some(abbreviation) = abbreviation else { continue };
-            if abbreviation.has_children() && cpp_names::is_scope(abbreviation.tag()) {
+            if abbreviation.has_children() && is_scope(abbreviation.tag()) {
                 scopes.push((offset, UnitOffset(usize::MAX), open.last().map(|&(_, index)| index)));
                 open.push((depth, scopes.len() - 1));
             }
@@ -186,22 +185,7 @@ impl<'s, 'a> Entry<'s, 'a> {
         scopes
     }
 
-    pub fn declaration(&self) -> Declaration {
-        let chain = self.chain();
-        let text = |attribute: DwAt| chain.iter().find_map(|entry| entry.text(attribute));
-        let mangled = text(gimli::DW_AT_linkage_name).or_else(|| text(gimli::DW_AT_MIPS_linkage_name));
-        let spelt_out = || chain.iter().any(Self::is_cpp).then(|| cpp_names::function(&chain))?;
-        let name = mangled.or_else(spelt_out).or_else(|| text(gimli::DW_AT_name));
-        Declaration {
-            name: name.map(|name| names::stable_name(&name)),
-            file: chain.iter().find(|entry| entry.has(gimli::DW_AT_decl_file)).and_then(Self::decl_file),
-            line: chain
-                .iter()
-                .find_map(|entry| entry.entry.attr_value(gimli::DW_AT_decl_line)?.udata_value()?.try_into().ok()),
-        }
-    }
-
-    fn is_cpp(&self) -> bool {
+    pub fn is_cpp(&self) -> bool {
         let root = self.unit.entry(self.unit.header.root_offset()).ok();
         let Some(AttributeValue::Language(language)) = root.and_then(|root| root.attr_value(gimli::DW_AT_language))
         else {
@@ -210,7 +194,11 @@ impl<'s, 'a> Entry<'s, 'a> {
         language.static_string().is_some_and(|name| name.contains("C_plus_plus"))
     }
 
-    fn decl_file(&self) -> Option<String> {
+    pub fn decl_line(&self) -> Option<u32> {
+        self.entry.attr_value(gimli::DW_AT_decl_line)?.udata_value()?.try_into().ok()
+    }
+
+    pub fn decl_file(&self) -> Option<String> {
         let AttributeValue::FileIndex(index) = self.entry.attr_value(gimli::DW_AT_decl_file)? else { return None };
         let unit = self.unit.dwo_id.and_then(|id| self.units.skeleton(id)).unwrap_or(self.unit);
         let header = unit.line_program.as_ref()?.header();
@@ -223,4 +211,15 @@ impl<'s, 'a> Entry<'s, 'a> {
         let path: std::path::PathBuf = parts.iter().flatten().map(|part| part.as_ref()).collect();
         Some(tidy_path(&path.to_string_lossy()))
     }
+}
+
+pub fn is_scope(tag: DwTag) -> bool {
+    matches!(
+        tag,
+        gimli::DW_TAG_namespace
+            | gimli::DW_TAG_class_type
+            | gimli::DW_TAG_structure_type
+            | gimli::DW_TAG_union_type
+            | gimli::DW_TAG_subprogram
+    )
 }

@@ -7,8 +7,9 @@ use itertools::Itertools;
 use super::combine;
 use super::counters::{Kind, Values};
 use super::gcda::{Counts, FunctionCounts, Module};
+use super::histogram::Histogram;
 use super::summary::Summary;
-use crate::model::Set;
+use crate::model::{Map, Set};
 
 pub struct Weighted<'a> {
     /// What to call the input in an error.
@@ -116,4 +117,25 @@ fn modules(inputs: &[Weighted<'_>]) -> Vec<Module> {
         merged.entry(module.id).or_insert_with(|| module.clone()).flags |= module.flags;
     }
     merged.into_values().collect()
+}
+
+/// Gives each program's summaries the histogram of the arcs of that program's objects.
+pub fn rebuild_histograms(objects: &mut [&mut Counts]) -> Result<()> {
+    let mut programs: Map<u32, Histogram> = Map::default();
+    for counts in objects.iter_mut() {
+        let checksums: Vec<u32> =
+            counts.summaries.iter_mut().filter_map(|summary| Some(summary.histogram()?.0)).collect();
+        if checksums.is_empty() {
+            continue;
+        }
+        let own = Histogram::of(counts.functions().flat_map(|function| function.arcs().stored()).copied())?;
+        for checksum in checksums {
+            programs.entry(checksum).or_default().include(&own)?;
+        }
+    }
+    let summaries = objects.iter_mut().flat_map(|counts| &mut counts.summaries);
+    for (checksum, histogram) in summaries.filter_map(Summary::histogram) {
+        histogram.clone_from(&programs[&checksum]);
+    }
+    Ok(())
 }

@@ -6,6 +6,7 @@ mod flow;
 mod framing;
 mod gcda;
 mod gcno;
+mod histogram;
 pub mod imports;
 mod lines;
 mod merge;
@@ -19,8 +20,7 @@ pub use framing::{HEADER_BYTES, stamp};
 pub use gcda::Counts;
 pub use gcno::Graph;
 pub use lines::{Line, count_lines};
-pub use merge::{Weighted, merge};
-pub use summary::rebuild_histograms;
+pub use merge::{Weighted, merge, rebuild_histograms};
 
 use anyhow::{Context, Result};
 

@@ -1,17 +1,13 @@
 //! What a gcda says about the whole program, by which the compiler tells hot code from cold.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result};
 
 use super::counter;
 use super::framing::{Reader, Version, Writer};
-use super::gcda::Counts;
-use crate::model::Map;
+use super::histogram::Histogram;
 
 const OBJECT_TAG: u32 = 0xa100_0000;
 const PROGRAM_TAG: u32 = 0xa300_0000;
-const BITMAP_WORDS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
@@ -35,17 +31,6 @@ struct Totals {
     sum_all: i64,
     run_max: i64,
     sum_max: i64,
-}
-
-/// The program's arc counters by size: four buckets for each power of two.
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Histogram(BTreeMap<u8, Bucket>);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Bucket {
-    counters: u32,
-    least: i64,
-    sum: i64,
 }
 
 impl Summary {
@@ -100,7 +85,7 @@ impl Summary {
         cleared
     }
 
-    /// Leaves the histogram to [`rebuild_histograms`].
+    /// Leaves the histogram to [`super::rebuild_histograms`].
     pub fn add(&mut self, other: &Self, weight: i64) -> Result<()> {
         let weighted = |value: i64| i128::from(value) * i128::from(weight);
         self.runs = self.runs.checked_add(other.runs).context("the number of runs overflows 32 bits")?;
@@ -120,74 +105,10 @@ impl Summary {
         Ok(())
     }
 
-    fn histogram(&mut self) -> Option<(u32, &mut Histogram)> {
+    pub fn histogram(&mut self) -> Option<(u32, &mut Histogram)> {
         match &mut self.detail {
             Detail::Program { checksum, histogram: Some(histogram), .. } => Some((*checksum, histogram)),
             _ => None,
         }
     }
-}
-
-impl Histogram {
-    fn read(mut payload: Reader<'_>) -> Result<Self> {
-        let bitmap = (0..BITMAP_WORDS).map(|_| payload.word()).collect::<Result<Vec<_>, _>>()?;
-        let mut histogram = Self::default();
-        for index in (0..=u8::MAX).filter(|index| bitmap[usize::from(index / 32)] >> (index % 32) & 1 == 1) {
-            let bucket = Bucket { counters: payload.word()?, least: payload.counter()?, sum: payload.counter()? };
-            histogram.0.insert(index, bucket);
-        }
-        Ok(histogram)
-    }
-
-    fn write(&self, writer: &mut Writer) {
-        let mut bitmap = [0; BITMAP_WORDS];
-        self.0.keys().for_each(|index| bitmap[usize::from(index / 32)] |= 1 << (index % 32));
-        writer.words(bitmap);
-        for bucket in self.0.values() {
-            writer.words([bucket.counters]);
-            writer.counters(&[bucket.least, bucket.sum]);
-        }
-    }
-
-    fn of_arcs(counts: &Counts) -> Result<Self> {
-        let mut histogram = Self::default();
-        for &value in counts.functions().flat_map(|function| function.arcs().stored()) {
-            let index = match value {
-                ..4 => value.max(0),
-                _ => 4 * i64::from(value.ilog2() - 1) + (value >> (value.ilog2() - 2) & 3),
-            };
-            histogram.add(index as u8, Bucket { counters: 1, least: value, sum: value })?;
-        }
-        Ok(histogram)
-    }
-
-    fn add(&mut self, index: u8, more: Bucket) -> Result<()> {
-        let bucket = self.0.entry(index).or_insert(Bucket { counters: 0, least: more.least, sum: 0 });
-        bucket.counters = bucket.counters.saturating_add(more.counters);
-        bucket.least = bucket.least.min(more.least);
-        bucket.sum = counter(i128::from(bucket.sum) + i128::from(more.sum))?;
-        Ok(())
-    }
-}
-
-/// Gives each program's summaries the histogram of the arcs of that program's objects.
-pub fn rebuild_histograms(objects: &mut [&mut Counts]) -> Result<()> {
-    let mut programs: Map<u32, Histogram> = Map::default();
-    for counts in objects.iter_mut() {
-        let checksums: Vec<u32> =
-            counts.summaries.iter_mut().filter_map(|summary| Some(summary.histogram()?.0)).collect();
-        if checksums.is_empty() {
-            continue;
-        }
-        let own = Histogram::of_arcs(counts)?;
-        for checksum in checksums {
-            let program = programs.entry(checksum).or_default();
-            own.0.iter().try_for_each(|(index, bucket)| program.add(*index, *bucket))?;
-        }
-    }
-    let summaries = objects.iter_mut().flat_map(|counts| &mut counts.summaries);
-    for (checksum, histogram) in summaries.filter_map(Summary::histogram) {
-        histogram.clone_from(&programs[&checksum]);
-    }
-    Ok(())
 }
