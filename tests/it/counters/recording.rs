@@ -109,8 +109,10 @@ fn counters_that_were_collected_beside_a_profile_are_on_its_clock() {
 #[test]
 fn a_signal_to_record_ends_the_recorder_and_the_program_and_leaves_no_file() {
     for signal in ["TERM", "HUP", "KILL"] {
+        // Under nohup, the tests would pass on an ignored SIGHUP.
         Sandbox::new().sh(&format!(
-            "mkdir scratch; TMPDIR=$PWD/scratch $PIPA record -- sh -c 'echo $$ $PPID >pids; exec sleep 100' >/dev/null 2>&1 &
+            "mkdir scratch; export TMPDIR=$PWD/scratch
+             env --default-signal=HUP $PIPA record -- sh -c 'echo $$ $PPID >pids; exec sleep 100' >/dev/null 2>&1 &
              until [ -s pids ]; do sleep 0.05; done; kill -{signal} $!
              is_running() {{ for pid in $(cat pids); do grep -qs '^State:.[^Z]' /proc/$pid/status && return; done; }}
              for _ in $(seq 200); do is_running || [ \"$(ls -A scratch)\" ] || exit 0; sleep 0.05; done; exit 1"
