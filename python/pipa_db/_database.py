@@ -72,7 +72,9 @@ class Database:
         """Runs a read-only statement or a named query. A keyword fills its `:name`, and a list suits `IN (:name)`."""
         values: list[tuple[str, int | float | str | None]] = []
         for name, given in parameters.items():
-            listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+            if isinstance(given, bytes):
+                raise TypeError(f"{name} is bytes: give text, a number or a date")
+            listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
             if not listed:
                 raise QueryError(f"{name} is an empty list")
             values += [(name, _as_stored(value)) for value in listed]
