@@ -20,6 +20,7 @@ const WAITING_SIZE: usize = size_of::<Waiting>();
 pub struct Outcome {
     pub cut_short: bool,
     pub garbled: bool,
+    pub unflushed: bool,
     pub malformed_records: i64,
 }
 
@@ -84,7 +85,12 @@ pub fn read(
     ensure!(!header.attributes.is_empty(), "describes no event: its start is missing or damaged");
     queue.release(<[Waiting]>::len, header, consume)?;
     let damaged = |damage: Damage| streams.iter().any(|(_, stream)| stream.damage == Some(damage));
-    Ok(Outcome { cut_short: damaged(Damage::CutShort), garbled: damaged(Damage::Garbled), ..outcome })
+    Ok(Outcome {
+        cut_short: damaged(Damage::CutShort),
+        garbled: damaged(Damage::Garbled),
+        unflushed: damaged(Damage::Unflushed),
+        ..outcome
+    })
 }
 
 impl Queue {

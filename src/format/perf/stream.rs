@@ -54,6 +54,9 @@ pub enum Damage {
     CutShort,
     /// The bytes where a record should start are not a record.
     Garbled,
+    /// perf ended its last round with compressed data still unwritten. It does so when that data would not
+    /// fit the last compressed record, and loses no more than one zstd block of 128 KiB.
+    Unflushed,
 }
 
 impl<'a> Stream<'a> {
@@ -70,7 +73,7 @@ impl<'a> Stream<'a> {
     pub fn advance(&mut self, header: &mut Header, visit: &mut Visitor<'_>) -> Result<u64> {
         let start = self.unread.start;
         let block = Rc::new(Bytes::Mapped(self.map(start, MAPPED_BLOCK)?));
-        let mut at = 0;
+        let (mut at, mut has_round_ended) = (0, false);
         while at < block.len() && self.damage.is_none() {
             let (record, size) = match Record::split(&block[at..], header.endian) {
                 Ok(Some(found)) => found,
@@ -87,6 +90,7 @@ impl<'a> Stream<'a> {
                 kind::COMPRESSED | kind::COMPRESSED2 => self.unpack(&record, header, visit)?,
                 _ => visit(header, &record, &block, at)?,
             }
+            has_round_ended = record.kind == kind::FINISHED_ROUND;
             at += size;
             if matches!(record.kind, kind::AUXTRACE | kind::HEADER_TRACING_DATA) {
                 match self.payload(&record, start + at as u64, header)? {
@@ -97,7 +101,7 @@ impl<'a> Stream<'a> {
         }
         self.unread.start = start + at as u64;
         if self.unread.is_empty() && !self.unpacked_rest.is_empty() {
-            self.damage = Some(Damage::CutShort);
+            self.damage.get_or_insert(if has_round_ended { Damage::Unflushed } else { Damage::CutShort });
         }
         Ok(at as u64)
     }

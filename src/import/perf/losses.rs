@@ -37,6 +37,12 @@ impl Losses {
         // Lost-record and lost-sample counts describe the same loss, so take the larger and not the sum.
         let lost = i64::try_from(self.lost_records.max(self.lost_samples)).unwrap_or(i64::MAX);
         let unknown = format!("records of unknown type {} were skipped", self.unknown_kinds.keys().take(10).join(", "));
+        let malformed = self.malformed + outcome.malformed_records + header.damaged_sections;
+        let malformed_message = if outcome.unflushed && malformed == 0 {
+            "perf left the last records unwritten, at most 128 KiB of them; it does not without -z"
+        } else {
+            "records or header sections were damaged or missing, and were skipped"
+        };
         for (kind, count, message) in [
             (
                 Kind::LostSamples,
@@ -55,11 +61,7 @@ impl Losses {
                 "samples were too short for their layout, or of no listed event",
             ),
             (Kind::UnknownRecord, self.unknown_kinds.values().sum(), &unknown),
-            (
-                Kind::MalformedRecord,
-                self.malformed + outcome.malformed_records + header.damaged_sections,
-                "records or header sections were damaged or missing, and were skipped",
-            ),
+            (Kind::MalformedRecord, malformed + i64::from(outcome.unflushed), malformed_message),
         ] {
             if count > 0 {
                 builder.diagnose(kind, None, count, message);

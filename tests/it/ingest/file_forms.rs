@@ -79,6 +79,30 @@ fn records_may_span_compressed_records_of_either_kind() {
 }
 
 #[test]
+fn a_whole_recording_whose_compressed_end_perf_never_wrote_is_not_partial() {
+    const FINISHED_ROUND: u32 = 68;
+    let sandbox = Sandbox::new();
+    let mut inner = PerfFile::new(&[CYCLES]);
+    let start = inner.bytes().len();
+    (1..=100).for_each(|period| _ = inner.sample(&[0x1000], period));
+    let records = inner.bytes();
+    for has_round_ended in [true, false] {
+        let mut file = PerfFile::new(&[CYCLES]);
+        file.bare_record(81, 0, &zstd::encode_all(&records[start..records.len() - 8], 1).unwrap());
+        if has_round_ended {
+            file.bare_record(FINISHED_ROUND, 0, &[]);
+        }
+        sandbox.write("perf.data", file.bytes());
+        let said = sandbox.pipa("ingest --run r --replace").stderr;
+        assert_eq!(said.contains("left the last records unwritten"), has_round_ended, "{said}");
+        assert_eq!(
+            sandbox.rows("SELECT samples, partial FROM events JOIN runs USING (run)"),
+            [json!([99, i32::from(!has_round_ended)])]
+        );
+    }
+}
+
+#[test]
 fn what_a_newer_perf_adds_is_skipped_and_counted() {
     let sandbox = Sandbox::new();
     let mut file = PerfFile::new(&[CYCLES]);
