@@ -152,6 +152,8 @@ def test_errors_have_types(db):
 
 
 def test_ctrl_c_stops_a_query_and_a_waiting_ingest(db):
+    # A job in the background starts with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     hold = "import sqlite3; db = sqlite3.connect('pipa.db'); db.execute('begin immediate'); input('locked')"
     rival = subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert rival.stdout.read(6) == b"locked"

@@ -213,7 +213,7 @@ fn the_dashboards_panels_find_their_rows() {
     let sandbox = history();
     let server = Published::new(&sandbox, "panels");
     sandbox.sh(
-        "for i in 1 2 3; do $PIPA ingest b.data --run b$i --commit ccc --benchmark work --debug-dir . --source-dir .
+        "for i in 1 2 3; do $PIPA ingest b.data --run b$i --commit ccc --benchmark built --debug-dir . --source-dir .
                   printf 'hot 8999\\nmain 1' | $PIPA ingest - --run old$i --commit ddd --benchmark made
                   printf 'hot 26999\\nmain 1' | $PIPA ingest - --run new$i --commit eee --benchmark made; done
                 $PIPA diff commit=ddd commit=eee --save tripled",
@@ -239,8 +239,8 @@ fn the_dashboards_panels_find_their_rows() {
         "ddd|8999 eee|26999"
     );
     assert_eq!(run("commit, delta_pct", &panel("regressions"), "made"), "eee|200");
-    assert_eq!(run("function, self_pct::float8", &panel("functions"), "work"), "hot|62.5 cold|37.5");
-    assert_eq!(run("place, self_pct::float8", &panel("lines"), "work"), "work.c:3|62.5");
+    assert_eq!(run("function, self_pct::float8", &panel("functions"), "built"), "hot|62.5 cold|37.5");
+    assert_eq!(run("place, self_pct::float8", &panel("lines"), "built"), "work.c:3|62.5");
     let flame = sandbox.sh(r"$PIPA query flame-rows --engine postgres --print-sql --db none.db | sed -E 's/:(run|event)\b/${\1:sqlstring}/g'");
     assert_eq!(run("level, label, value", &flame, ""), "0|total|800 1|main|800 2|cold|300 2|hot|500");
 }
