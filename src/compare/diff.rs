@@ -189,13 +189,15 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
     let reference = Reference::find(&mut tallier, sides, measured.max_drift)?;
     let functions = tallier.tallies(By::Function, Cost::Own)?;
     let is_all_time = is_all_cpu_time(&measured, &request.measure)?;
+    let commits = [shared_commit(snapshot, base)?, shared_commit(snapshot, head)?];
     let (whole, wall) = match &rounds {
         Some(rounds) if is_all_time => rounds.timings(snapshot).map(|timings| (timings.cpu(), timings.wall()))?,
         Some(_) => {
             (rounds::of_amounts((0..base.len()).map(|round| sides.split(&totals).map(|side| side[round]))), None)
         }
         None => {
-            let whole = whole::change(&measured, sides, &tallier, &functions, &reference);
+            let has_two_commits = matches!(&commits, [Some(base), Some(head)] if base != head);
+            let whole = whole::change(&measured, sides, &tallier, &functions, &reference, has_two_commits);
             (whole, if is_all_time { wall::of_runs_apart(&measured, sides, whole)? } else { None })
         }
     };
@@ -230,7 +232,7 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
     let [base_total, head_total] = sides.means(&totals);
     Ok(Diff {
         runs: [request.base.to_vec(), request.head.to_vec()],
-        commits: [shared_commit(snapshot, base)?, shared_commit(snapshot, head)?],
+        commits,
         by: request.by,
         measure: request.measure.clone(),
         benchmark: snapshot.benchmark(measured.selection.latest_run())?,

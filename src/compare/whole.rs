@@ -12,12 +12,16 @@ use super::measured::Measured;
 use super::rows::{Tallier, Tally};
 use super::statistics::{Estimate, Judge, Sides, Yardstick};
 use super::{Status, Verdict};
+use crate::model::Set;
 
 /// Code that is known to be unchanged measures the machine only if each side has this many samples of it,
 /// or if no other code seems unchanged.
 const TELLING_SAMPLES: f64 = 100.0;
 /// The functions with a verdict speak for the whole if the rest takes back less than this share of their change.
 const MOSTLY: f64 = 0.5;
+/// A machine is unsteady if repeats spread by this fraction, or if its speed differs by twice that between the sides.
+/// It then slows code unevenly: a busy neighbour on the core may double one function's time, and add a fifth to the rest.
+const UNSTEADY: f64 = 0.05;
 
 /// A change of a whole, in percent of the base. It is infinite if the base has nothing.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +62,8 @@ pub(super) struct Reference {
     pub yardstick: Yardstick,
     /// If not, its code cannot be seen. It can then show that the machine held still, and never that it did not.
     pub is_known_unchanged: bool,
+    /// All the functions that are known to be unchanged, also those that did not move with the yardstick.
+    unchanged: Set<MatchedFunction>,
 }
 
 impl Reference {
@@ -72,13 +78,18 @@ impl Reference {
             Yardstick::new(sides, ids.iter().map(|id: &MatchedFunction| (id.index(), tallier.own_costs[id].as_slice())))
         };
         let (of_known, of_all) = (of(&known), of(&[known.as_slice(), &unseen].concat()));
+        let unchanged = known.into_iter().collect();
         let samples =
             |yardstick: &Yardstick| sides.samples(&yardstick.levels).into_iter().fold(f64::INFINITY, f64::min);
         if samples(&of_known) >= TELLING_SAMPLES.min(samples(&of_all) / 2.0) {
-            return Ok(Self { yardstick: of_known, is_known_unchanged: true });
+            return Ok(Self { yardstick: of_known, is_known_unchanged: true, unchanged });
         }
         let may_be_drift = Judge::new(sides, max_drift, 1).may_be_drift(&of_all.levels);
-        Ok(Self { yardstick: if may_be_drift { of_all } else { Yardstick::none(sides) }, is_known_unchanged: false })
+        Ok(Self {
+            yardstick: if may_be_drift { of_all } else { Yardstick::none(sides) },
+            is_known_unchanged: false,
+            unchanged,
+        })
     }
 
     /// The levels to hold a row against: those of the other functions than its own.
@@ -88,22 +99,32 @@ impl Reference {
     }
 }
 
-/// `functions` are the tallies of each function's own cost.
+/// `functions` are the tallies of each function's own cost. `has_two_commits` tells that each side is of a commit
+/// of its own.
 pub(super) fn change(
     measured: &Measured<'_>,
     sides: Sides<'_>,
     tallier: &Tallier<'_>,
     functions: &[Tally],
     reference: &Reference,
+    has_two_commits: bool,
 ) -> Change {
     let totals = measured.runs.iter().map(|run| run.total).collect_vec();
     let (judge, levels) = (judge_of(measured, sides, functions), Some(reference.yardstick.levels.as_slice()));
-    let of_total = judge.allowing_for_drift(&totals, levels);
+    // A commit that left every binary as it was, such as one to the docs, gives no reason to blame any function.
+    let is_blameless = has_two_commits && tallier.identity.has_same_binaries() && sides.spread(&totals) > UNSTEADY;
+    let of_total = judge.allowing_for_drift(&totals, levels.filter(|_| !is_blameless));
+    let has_drifted =
+        judge.machine_factor(&reference.yardstick.levels).is_some_and(|factor| factor.ln().abs() > 2.0 * UNSTEADY);
+    let may_speak = |tally: &&Tally| {
+        !(is_blameless || has_drifted && tally.owner.is_some_and(|id| reference.unchanged.contains(&id)))
+    };
     let as_measured = Judge::new(sides, 0.0, 1).without_reference(&totals, 0.0);
     let of_function = |tally| {
         estimate(tally, sides, |weights| judge.allowing_for_drift(weights, Some(&reference.beside(tallier, tally))))
     };
-    let significant = functions.iter().map(of_function).filter(|row| row.verdict() != Verdict::Noise).collect_vec();
+    let significant =
+        functions.iter().filter(may_speak).map(of_function).filter(|row| row.verdict() != Verdict::Noise).collect_vec();
     let net = judge.net_of(&totals, &reference.yardstick.levels);
     let best = match of_total.verdict() {
         Verdict::Noise => of_functions(&significant, net, of_total.means).unwrap_or(of_total),

@@ -245,6 +245,19 @@ impl<'a> Identity<'a> {
         Ok(matches!(&contents[..], [Some(base), Some(head)] if base != head))
     }
 
+    /// Whether both sides ran the very same files, and no generated code.
+    pub fn has_same_binaries(&self) -> bool {
+        let is_lasting = |build: &BuildIndex| self.builds.key(*build).is_lasting();
+        // A few stray addresses are in most recordings.
+        let mut known = self.modules.iter().filter(|module| module.name != UNKNOWN).peekable();
+        let is_same = |module: &Module| {
+            !module.is_generated()
+                && !module.is_rebuilt()
+                && (module.is_ambient() || module.builds.iter().flatten().all(is_lasting))
+        };
+        known.peek().is_some() && known.all(is_same)
+    }
+
     /// A module that a side's runs have different binaries of.
     pub fn mixed_module(&self, side: Side) -> Option<&str> {
         let is_lasting = |build: &&BuildIndex| self.builds.key(**build).is_lasting();

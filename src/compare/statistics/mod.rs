@@ -116,6 +116,11 @@ impl Sides<'_> {
         values.iter().enumerate().map(|(run, value)| (value - means[self.side(run)]).powi(2)).sum()
     }
 
+    /// The standard deviation among repeats, as a fraction of their mean.
+    pub fn spread(&self, values: &[f64]) -> f64 {
+        (self.squares(values) / self.freedom().max(1.0)).sqrt() / mean(values)
+    }
+
     /// Turns the variance of one run into that of the difference of the means.
     pub fn variance_factor(&self) -> f64 {
         1.0 / self.base_count as f64 + 1.0 / (self.runs.len() - self.base_count) as f64

@@ -1,6 +1,6 @@
 //! Verdicts, bounds and the gate.
 
-use super::fixture::{UNSTEADY, columns, folded, folded_repeats};
+use super::fixture::{Program, UNSTEADY, columns, folded, folded_repeats};
 use crate::support::Sandbox;
 
 const PROFILE: [(&str, f64); 4] = [("main;a", 4000.0), ("main;b", 3000.0), ("main;c", 2000.0), ("main;d", 1000.0)];
@@ -163,4 +163,40 @@ fn a_side_with_a_longer_period_has_more_sampling_error() {
     ingest("slow", 1_000_000, [160, 100], "");
     assert_eq!(columns(&sandbox.objects("diff side=base lucky"), "verdict"), ["noise", "noise"]);
     assert_eq!(columns(&sandbox.objects("diff side=base slow"), "verdict"), ["slower", "noise"]);
+}
+
+const FOUR_FUNCTIONS: &str = "volatile int v;
+void a(void) { v += 1; }
+void b(void) { v += 2; }
+void c(void) { v += 3; }
+void d(void) { v += 4; }
+int main(void) { a(); b(); c(); d(); }
+";
+
+#[test]
+fn on_a_slower_machine_only_changed_code_that_stands_out_fails_the_gate() {
+    let sandbox = Sandbox::new();
+    let steady = [1.0, 1.01, 0.99, 1.0, 1.0];
+    let costs = |d: u32| [("+= 1", 1000), ("+= 2", 1000), ("+= 3", 1000), ("void d", d)];
+    let program = Program::build(&sandbox, "app", FOUR_FUNCTIONS, "-O1");
+    program.ingest(&sandbox, "base", &steady, &costs(200), "");
+    program.ingest(&sandbox, "more-work", &steady, &costs(400), "");
+    program.ingest(&sandbox, "uneven", &steady.map(|speed| speed * 1.25), &costs(400), "");
+    let edited = Program::build(&sandbox, "app", &FOUR_FUNCTIONS.replace("v += 4", "v /= 7"), "-O1");
+    edited.ingest(&sandbox, "edited", &steady.map(|speed| speed * 1.25), &costs(400), "");
+    for (head, status) in [("more-work", 1), ("uneven", 0), ("edited", 1)] {
+        assert_eq!(gate(&sandbox, &format!("side=base side={head}")), Some(status), "{head}");
+    }
+}
+
+#[test]
+fn a_commit_that_changes_no_binary_is_not_blamed_for_an_unsteady_machine() {
+    let sandbox = Sandbox::new();
+    let program = Program::build(&sandbox, "app", FOUR_FUNCTIONS, "-O1");
+    for (side, d) in [("base", 1000), ("uneven", 1900), ("far-slower", 6000)] {
+        let costs = [("+= 1", 1000), ("+= 2", 1000), ("+= 3", 1000), ("void d", d)];
+        program.ingest(&sandbox, side, &UNSTEADY, &costs, &format!("--commit {side}"));
+    }
+    assert_eq!(gate(&sandbox, "side=base side=uneven"), Some(0));
+    assert_eq!(gate(&sandbox, "side=base side=far-slower"), Some(1));
 }
