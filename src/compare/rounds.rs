@@ -15,10 +15,14 @@ use crate::snapshot::Snapshot;
 pub const ROUND: &str = "round";
 /// The label that says how a round was run: [`Cores::name`].
 pub const CORES: &str = "cores";
+/// The label, with its value, of the runs of a measurement that went on until its time was spent.
+pub const TIMED_OUT: (&str, &str) = ("stopped_by", "max-time");
 
 /// The chance that the bounds ever miss the true change, in either direction.
-const CPU_RISK: f64 = 0.04;
+const CPU_RISK: f64 = 0.03;
 const WALL_RISK: f64 = 0.01;
+/// The same for the last look at CPU time, when the clock ends the measuring. It comes on top of `CPU_RISK`.
+const LAST_LOOK_RISK: f64 = 0.02;
 /// What no number of rounds removes, as a logarithm: two copies of one program differ by where their pages lie.
 const CPU_FLOOR: f64 = 0.001;
 const WALL_FLOOR: f64 = 0.01;
@@ -45,6 +49,8 @@ impl Cores {
 pub struct Rounds<T> {
     pub shared: Vec<[T; 2]>,
     pub solo: Vec<[T; 2]>,
+    /// Whether the clock ended them, and not what they showed.
+    pub is_timed_out: bool,
 }
 
 impl<T> Rounds<T> {
@@ -82,6 +88,10 @@ impl Rounds<String> {
                 );
             }
         }
+        let sql = "SELECT 1 FROM run_labels WHERE run = ? AND key = ? AND value = ?";
+        let labelled =
+            rounds.for_cpu().iter().map(|[base, _]| snapshot.exists(sql, [base.as_str(), TIMED_OUT.0, TIMED_OUT.1]));
+        rounds.is_timed_out = labelled.process_results(|mut labelled| labelled.all(|is_labelled| is_labelled))?;
         Ok((!rounds.for_cpu().is_empty()).then_some(rounds))
     }
 
@@ -92,7 +102,7 @@ impl Rounds<String> {
                 .map(|[base, head]| Ok([wall::timing(snapshot, base)?, wall::timing(snapshot, head)?]))
                 .collect()
         };
-        Ok(Rounds { shared: read(&self.shared)?, solo: read(&self.solo)? })
+        Ok(Rounds { shared: read(&self.shared)?, solo: read(&self.solo)?, is_timed_out: self.is_timed_out })
     }
 }
 
@@ -103,7 +113,11 @@ pub(super) fn sides(rounds: &[[String; 2]]) -> [Vec<String>; 2] {
 
 impl Rounds<Timing> {
     pub fn cpu(&self) -> Change {
-        of_amounts(self.for_cpu().iter().map(|round| round.map(cpu_time)))
+        let logarithms = logarithms(self.for_cpu().iter().map(|round| round.map(cpu_time)));
+        let (centre, margin) = sequence::mean_and_margin(&logarithms, CPU_RISK);
+        let last_margin =
+            if self.is_timed_out { sequence::margin_of_one_look(&logarithms, LAST_LOOK_RISK) } else { margin };
+        change(centre, margin.min(last_margin) + CPU_FLOOR)
     }
 
     /// `None` without solo rounds.
@@ -139,8 +153,11 @@ pub(super) fn of_amounts(rounds: impl Iterator<Item = [f64; 2]>) -> Change {
 
 /// The logarithm of head over base, and its margin.
 fn ratio(rounds: impl Iterator<Item = [f64; 2]>, risk: f64) -> (f64, f64) {
-    let logarithms = rounds.map(|[base, head]| (head / base).ln()).filter(|logarithm| logarithm.is_finite());
-    sequence::mean_and_margin(&logarithms.collect_vec(), risk)
+    sequence::mean_and_margin(&logarithms(rounds), risk)
+}
+
+fn logarithms(rounds: impl Iterator<Item = [f64; 2]>) -> Vec<f64> {
+    rounds.map(|[base, head]| (head / base).ln()).filter(|logarithm| logarithm.is_finite()).collect()
 }
 
 fn change(centre: f64, margin: f64) -> Change {
@@ -183,14 +200,17 @@ mod tests {
         }
 
         /// In how many trials the head was called slower, when looked at after each of up to `most` rounds.
+        /// The time is spent with the last of them.
         fn alarms(slowdown: f64, most: usize) -> usize {
             let mut machine = Self(TestRunner::deterministic());
             let has_alarm = |_: &usize| {
-                let mut rounds = Vec::new();
-                (0..most).any(|_| {
-                    let speed = machine.noise(0.1);
-                    rounds.push([speed, speed * slowdown * machine.noise(0.007)]);
-                    of_amounts(rounds.iter().copied()).verdict == Verdict::Slower
+                let mut rounds = Rounds::default();
+                (1..=most).any(|number| {
+                    let speed = 300.0 * MS * machine.noise(0.1);
+                    let times = [speed, speed * slowdown * machine.noise(0.007)];
+                    rounds.add(Cores::Shared, times.map(|ns| Timing { cpu_ns: Some(ns as i64), ..Timing::default() }));
+                    rounds.is_timed_out = number == most;
+                    rounds.cpu().verdict == Verdict::Slower
                 })
             };
             (0..TRIALS).filter(has_alarm).count()
@@ -208,13 +228,15 @@ mod tests {
 
     #[test]
     fn looking_after_every_round_raises_few_false_alarms() {
-        let alarms = Machine::alarms(1.0, 80);
-        assert!(alarms <= TRIALS / 100, "{alarms}");
+        for rounds in [25, 80] {
+            let alarms = Machine::alarms(1.0, rounds);
+            assert!(alarms <= TRIALS / 100, "{alarms} in {rounds}");
+        }
     }
 
     #[test]
-    fn one_percent_is_found_in_forty_rounds() {
-        let alarms = Machine::alarms(1.01, 40);
+    fn one_percent_is_found_in_thirty_rounds() {
+        let alarms = Machine::alarms(1.01, 30);
         assert!(alarms >= TRIALS * 95 / 100, "{alarms}");
     }
 
@@ -231,7 +253,7 @@ mod tests {
         {
             let shared = (0..20).map(|_| [machine.run(1.0, 1.0, 0.0); 2]).collect();
             let solo = (0..20).map(|_| [machine.run(1.0, 2.0, 0.0), machine.run(work, threads, sleep_ms)]).collect();
-            let wall = Rounds { shared, solo }.wall().unwrap();
+            let wall = Rounds { shared, solo, is_timed_out: false }.wall().unwrap();
             assert_eq!(wall.verdict, if expected_pct > 0.0 { Verdict::Slower } else { Verdict::Noise }, "{wall:?}");
             assert!((wall.low_pct..wall.high_pct).contains(&expected_pct), "{wall:?}");
         }

@@ -87,7 +87,11 @@ pub fn measure(
 
     let (mut rounds, mut tracker) =
         (Rounds::default(), Tracker { plan, timings: Rounds::default(), spent: [Duration::ZERO; 2] });
-    while let Some(cores) = tracker.next_round(start.elapsed()) {
+    while let Some(cores) = tracker.next_round() {
+        if !tracker.has_time_for(cores, start.elapsed()) {
+            rounds.is_timed_out = true;
+            break;
+        }
         let (began, number) = (Instant::now(), tracker.count(cores) + CALL_GRAPHS.len());
         let [base, head] = runner.round(number, cores, call_graph)?;
         let timing = |recording: &Recording| {
@@ -178,8 +182,14 @@ impl Tracker {
         if cores == Cores::Shared { self.timings.shared.len() } else { self.timings.solo.len() }
     }
 
-    /// `None` once enough is known, or another round would not fit. There is always one of each kind.
-    fn next_round(&self, elapsed: Duration) -> Option<Cores> {
+    /// There is always time for one round of each kind.
+    fn has_time_for(&self, cores: Cores, elapsed: Duration) -> bool {
+        let usual = self.spent[cores as usize].checked_div(self.count(cores) as u32);
+        usual.is_none_or(|usual| elapsed + usual <= self.plan.max_time)
+    }
+
+    /// `None` once enough is known.
+    fn next_round(&self) -> Option<Cores> {
         let kinds = [Cores::Shared, Cores::All].into_iter().skip(self.plan.is_solo.into());
         if let Some(missing) = kinds.clone().find(|&cores| self.count(cores) == 0) {
             return Some(missing);
@@ -198,14 +208,13 @@ impl Tracker {
         // Wall time that seems to go its own way gets as much time as CPU time.
         let share = if (wall.pct - cpu.pct).abs() > 2.0 * FINEST_WALL_PCT && needs_wall { 1.0 } else { SOLO_SHARE };
         let is_solos_turn = self.spent[Cores::All as usize] < self.spent[Cores::Shared as usize].mul_f64(share);
-        let next = match (needs_shared, needs_solo) {
+        Some(match (needs_shared, needs_solo) {
             _ if self.plan.is_solo => (needs_cpu || needs_solo).then_some(Cores::All)?,
             (false, false) => return None,
             (true, true) if !is_solos_turn => Cores::Shared,
             (true, false) => Cores::Shared,
             (_, true) => Cores::All,
-        };
-        Some(next).filter(|&next| elapsed + self.spent[next as usize] / self.count(next) as u32 <= self.plan.max_time)
+        })
     }
 
     fn is_sure(&self, change: Change, finest_pct: f64) -> bool {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::ab::Measurement;
 use crate::binary::sources::SourcePaths;
-use crate::compare::rounds::{CORES, Cores, ROUND};
+use crate::compare::rounds::{CORES, Cores, ROUND, TIMED_OUT};
 use crate::compare::{self, By, Comparison, DiffRequest, EditedFile};
 use crate::import::OffCpuTime;
 use crate::import::input::Input;
@@ -72,6 +72,9 @@ pub fn store(
                     (CORES, cores.name().to_owned()),
                 ];
                 naming.labels.extend(labels.map(|(key, value)| (key.to_owned(), value)));
+                if measurement.rounds.is_timed_out {
+                    naming.labels.extend([(TIMED_OUT.0.to_owned(), TIMED_OUT.1.to_owned())]);
+                }
                 (naming.run, naming.usage) = (Some(run.clone()), Some(recording.usage));
                 ingest::add_profile(
                     connection,
