@@ -54,6 +54,8 @@ pub struct Diff {
     pub commits: [Option<String>; 2],
     /// That of the head's latest run.
     pub benchmark: Option<String>,
+    /// The recorder's command line in that run.
+    pub recorder_command: Option<String>,
     pub event: String,
     pub unit: String,
     /// Means over the repeats.
@@ -67,6 +69,8 @@ pub struct Diff {
     pub rounds: Option<Rounds<String>>,
     /// How much longer unchanged code took in the head, where that was put down to the machine.
     pub machine_factor: Option<f64>,
+    /// Whether both sides ran the very same files, and no generated code.
+    pub has_same_binaries: bool,
     /// By the size of their delta.
     pub rows: Vec<DiffRow>,
     pub warnings: Vec<String>,
@@ -158,6 +162,7 @@ fn of_counters(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Dif
         commits: [shared_commit(snapshot, base)?, shared_commit(snapshot, head)?],
         by: By::Counter,
         benchmark: snapshot.benchmark(&head[head.len() - 1])?,
+        recorder_command: snapshot.recorder_command(&head[head.len() - 1])?,
         event: name.counter.clone(),
         unit: name.unit.clone(),
         wall: counters
@@ -171,6 +176,7 @@ fn of_counters(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Dif
         whole,
         rounds: None,
         machine_factor: None,
+        has_same_binaries: false,
         rows: Vec::new(),
         warnings: Vec::new(),
         has_totals: false,
@@ -236,6 +242,7 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
         by: request.by,
         measure: request.measure.clone(),
         benchmark: snapshot.benchmark(measured.selection.latest_run())?,
+        recorder_command: snapshot.recorder_command(measured.selection.latest_run())?,
         event: measured.event.clone(),
         unit: measured.unit.clone(),
         base_total,
@@ -245,6 +252,7 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
         machine_factor: judge
             .machine_factor(&reference.yardstick.levels)
             .filter(|_| reference.is_known_unchanged && rounds.is_none()),
+        has_same_binaries: tallier.identity.has_same_binaries(),
         rounds,
         rows,
         warnings,

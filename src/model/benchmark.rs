@@ -17,6 +17,12 @@ const LONG_FLAGS: &str = "add-counter add-meta-info addr-filter affinity app bin
 
 /// The program that the recorder ran, by its module's name, and its arguments. `None` if it ran none.
 pub fn benchmark_of(recorder_command: &str) -> Option<String> {
+    let (program, arguments) = workload_of(recorder_command)?;
+    Some(benchmark_named(program, arguments))
+}
+
+/// The program that the recorder ran, as it was typed, and its arguments.
+pub fn workload_of(recorder_command: &str) -> Option<(&str, impl Iterator<Item = &str>)> {
     let mut words = recorder_command.split(' ').filter(|word| !word.is_empty());
     let letters = if words.next()?.contains("simpleperf") { SIMPLEPERF_LETTERS } else { PERF_LETTERS };
     words.find(|word| *word == "record")?;
@@ -33,7 +39,7 @@ pub fn benchmark_of(recorder_command: &str) -> Option<String> {
             words.next();
         }
     };
-    Some(benchmark_named(program, words))
+    Some((program, words))
 }
 
 /// The benchmark of a program that is run with these arguments.

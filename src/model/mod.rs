@@ -23,7 +23,7 @@ mod usage;
 mod value;
 
 pub use address::{Address, FileOffset, ReturnAddress, RuntimeAddress};
-pub use benchmark::{benchmark_named, benchmark_of};
+pub use benchmark::{benchmark_named, benchmark_of, workload_of};
 pub use build_id::{BuildId, IdSource, RecordedId};
 pub use builder::ProfileBuilder;
 pub use cancellation::Cancellation;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::compare::{Cause, Change, Comparison, Diff, DiffRow, Status, Verdict};
-use crate::model::printable;
+use crate::model::{printable, workload_of};
 use crate::report::text::markdown::escape_markdown;
 use crate::report::text::readable::Readable;
 use crate::report::text::shorten::{NAME_IN_SENTENCE, shorten};
@@ -97,15 +97,19 @@ impl<'a> Summary<'a> {
         match &self.diff.commits {
             [Some(base), Some(head)] if base != head => {
                 let [base, head] = [base, head].map(|sha| shlex::try_quote(sha).unwrap_or_default());
-                let command = self
-                    .diff
-                    .benchmark
-                    .as_deref()
-                    .filter(|it| it.chars().all(|c| c.is_alphanumeric() || " -_./=,".contains(c)));
-                format!("pipa-db ab {base} {head} --build BUILD -- {}", command.unwrap_or("COMMAND"))
+                let command = self.command_for_worktree().unwrap_or_else(|| "COMMAND".to_owned());
+                format!("pipa-db ab {base} {head} --build BUILD -- {command}")
             }
             _ => "pipa-db ab --base-command OLD --head-command NEW".to_owned(),
         }
+    }
+
+    /// What was recorded, if it is safe to paste. A program with an absolute path would be the same one on both sides.
+    fn command_for_worktree(&self) -> Option<String> {
+        let (program, arguments) = workload_of(self.diff.recorder_command.as_deref()?)?;
+        let command = std::iter::once(program).chain(arguments).join(" ");
+        let is_plain = command.chars().all(|c| c.is_alphanumeric() || " -_./=,".contains(c));
+        (is_plain && !program.starts_with('/')).then_some(command)
     }
 
     pub fn explanation(&self) -> Vec<Paragraph> {

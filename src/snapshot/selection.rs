@@ -274,4 +274,8 @@ impl Snapshot<'_> {
     pub fn benchmark(&self, run: &str) -> Result<Option<String>> {
         Ok(self.column("SELECT benchmark FROM runs WHERE run = ?", [run])?.pop().flatten())
     }
+
+    pub fn recorder_command(&self, run: &str) -> Result<Option<String>> {
+        Ok(self.column("SELECT command FROM runs WHERE run = ?", [run])?.pop().flatten())
+    }
 }

@@ -103,8 +103,8 @@ impl Evidence {
 
 /// `None` if nothing is slower. `edited` are files that are known to differ, besides those that are stored.
 pub fn cause(snapshot: &Snapshot<'_>, found: &Diff, edited: &[EditedFile]) -> Result<Option<Cause>> {
-    let is_in_doubt =
-        found.whole.verdict == Verdict::Inconclusive && found.rounds.is_none() && !found.slowdowns().is_empty();
+    let may_be_slower = found.whole.verdict == Verdict::Inconclusive && found.whole.pct > 0.0;
+    let is_in_doubt = may_be_slower && found.rounds.is_none() && !found.slowdowns().is_empty();
     if found.severity() < 0.0 && !is_in_doubt || !found.has_samples {
         return Ok(None);
     }

@@ -113,7 +113,7 @@ impl Charter<'_> {
                     Some(stored) => stored,
                     None => self.compare(trend, [previous, point], has_stepped)?,
                 };
-                json["isStep"] = (judged.is_step || has_stepped).into();
+                json["isStep"] = judged.is_step.into();
                 json["changePct"] = judged.change_pct.into();
                 json["verdict"] = judged.verdict;
                 [json["functions"], json["lines"]] = judged.rows.map(|rows| self.changes(&rows));
@@ -173,6 +173,8 @@ impl Charter<'_> {
         let request = DiffRequest::new(&base.runs, &head.runs, Some(&trend.event));
         let functions = compare::diff(self.snapshot, &request)?;
         let mut verdicts = [Some(functions.whole), functions.wall].into_iter().flatten().map(|change| change.verdict);
+        // Where no binary changed, a function's step that the whole does not bear out is the machine's.
+        let has_stepped = has_stepped && !functions.has_same_binaries;
         let is_step = has_stepped || verdicts.any(|it| matches!(it, Verdict::Slower | Verdict::Faster));
         let cause = is_step.then(|| compare::cause(self.snapshot, &functions, &[])).transpose()?.flatten();
         let lines =

@@ -1,7 +1,8 @@
 //! Verdicts, bounds and the gate.
 
-use super::fixture::{Program, UNSTEADY, columns, folded, folded_repeats};
+use super::fixture::{PERIOD, Program, UNSTEADY, columns, folded, folded_repeats, repository};
 use crate::support::Sandbox;
+use crate::support::perf_file::{CPU_CLOCK, Fields, PerfFile};
 
 const PROFILE: [(&str, f64); 4] = [("main;a", 4000.0), ("main;b", 3000.0), ("main;c", 2000.0), ("main;d", 1000.0)];
 
@@ -199,4 +200,44 @@ fn a_commit_that_changes_no_binary_is_not_blamed_for_an_unsteady_machine() {
     }
     assert_eq!(gate(&sandbox, "side=base side=uneven"), Some(0));
     assert_eq!(gate(&sandbox, "side=base side=far-slower"), Some(1));
+}
+
+#[test]
+fn a_drop_that_may_be_drift_has_no_cause_and_is_no_step_where_no_binary_changed() {
+    let sandbox = Sandbox::new();
+    let program = Program::build(&sandbox, "app", FOUR_FUNCTIONS, "-O1");
+    let commits = repository(&sandbox, 2);
+    for (side, commit, [a, b, c, d]) in
+        [("base", &commits[0], [1000, 1000, 1000, 100]), ("head", &commits[1], [760, 760, 760, 200])]
+    {
+        let costs = [("+= 1", a), ("+= 2", b), ("+= 3", c), ("void d", d)];
+        program.ingest(&sandbox, side, &[0.92, 1.08, 1.0, 0.94, 1.06], &costs, &format!("--commit {commit}"));
+    }
+    let said = sandbox.pipa("diff side=base side=head").stdout;
+    assert!(said.starts_with("Inconclusive: cpu-clock -") && !said.contains("time went to"), "{said}");
+    assert!(columns(&sandbox.objects("history"), "function step").contains(&"d slower".to_owned()));
+    let page = sandbox.pipa("report --history -o -").stdout;
+    assert!(page.contains(r#""isStep":false"#) && !page.contains(r#""isStep":true"#));
+}
+
+#[test]
+fn the_command_that_settles_a_doubt_runs_each_revisions_own_program() {
+    for (recorded, suggested) in
+        [("./app --size 9", "./app --size 9"), ("/opt/app", "COMMAND"), ("./app $(date)", "COMMAND")]
+    {
+        let sandbox = Sandbox::new();
+        for (commit, samples) in [("base", 5000), ("head", 6300)] {
+            let mut file = PerfFile::new(&[CPU_CLOCK]);
+            let words = ["perf", "record"].into_iter().chain(recorded.split(' ')).collect::<Vec<_>>();
+            let with_word = |section: Fields, word: &&str| section.u32(16).raw(format!("{word:\0<16}").as_bytes());
+            file.features.push((11, words.iter().fold(file.fields().u32(words.len() as u32), with_word).bytes));
+            for _ in 0..samples {
+                file.sample(&[0x1000], PERIOD);
+            }
+            sandbox.write("perf.data", file.bytes());
+            sandbox.pipa(&format!("ingest --run {commit} --commit {commit} --benchmark large"));
+        }
+        let said = sandbox.pipa("diff base head").stdout;
+        assert!(said.contains(&format!("pipa-db ab base head --build BUILD -- {suggested}\n")), "{said}");
+    }
 }
