@@ -18,16 +18,21 @@ pub const CORES: &str = "cores";
 /// The label, with its value, of the runs of a measurement that went on until its time was spent.
 pub const TIMED_OUT: (&str, &str) = ("stopped_by", "max-time");
 
-/// The chance that the bounds ever miss the true change, in either direction.
-const CPU_RISK: f64 = 0.03;
-const WALL_RISK: f64 = 0.01;
-/// The same for the last look at CPU time, when the clock ends the measuring. It comes on top of `CPU_RISK`.
-const LAST_LOOK_RISK: f64 = 0.02;
+const CPU_RISK: Risk = Risk { at_any_look: 0.03, at_last_look: 0.02 };
+const WALL_RISK: Risk = Risk { at_any_look: 0.01, at_last_look: 0.005 };
 /// What no number of rounds removes, as a logarithm: two copies of one program differ by where their pages lie.
 const CPU_FLOOR: f64 = 0.001;
 const WALL_FLOOR: f64 = 0.01;
 /// Bounds that enclose zero are called noise if they lie within this percentage, and else inconclusive.
-const RESOLVED_PCT: f64 = 5.0;
+pub const RESOLVED_PCT: f64 = 5.0;
+
+/// The chance that the bounds miss the true change, in either direction.
+#[derive(Clone, Copy)]
+struct Risk {
+    at_any_look: f64,
+    /// When the clock ends the measuring. It comes on top of the other.
+    at_last_look: f64,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cores {
@@ -113,23 +118,20 @@ pub(super) fn sides(rounds: &[[String; 2]]) -> [Vec<String>; 2] {
 
 impl Rounds<Timing> {
     pub fn cpu(&self) -> Change {
-        let logarithms = logarithms(self.for_cpu().iter().map(|round| round.map(cpu_time)));
-        let (centre, margin) = sequence::mean_and_margin(&logarithms, CPU_RISK);
-        let last_margin =
-            if self.is_timed_out { sequence::margin_of_one_look(&logarithms, LAST_LOOK_RISK) } else { margin };
-        change(centre, margin.min(last_margin) + CPU_FLOOR)
+        let (centre, margin) = self.ratio(self.for_cpu().iter().map(|round| round.map(cpu_time)), CPU_RISK);
+        change(centre, margin + CPU_FLOOR)
     }
 
     /// `None` without solo rounds.
     pub fn wall(&self) -> Option<Change> {
-        let times = |time: &dyn Fn(&[Timing; 2]) -> [f64; 2]| ratio(self.solo.iter().map(time), WALL_RISK);
+        let times = |time: &dyn Fn(&[Timing; 2]) -> [f64; 2]| self.ratio(self.solo.iter().map(time), WALL_RISK);
         let (centre, margin) = times(&|round| round.map(wall::undisturbed));
         let as_measured = change(centre, margin + WALL_FLOOR);
         if self.solo.is_empty() || self.shared.is_empty() {
             return (!self.solo.is_empty()).then_some(as_measured);
         }
         // The machine's speed differs between the runs of a solo round. Their CPU times tell by how much.
-        let (work, work_margin) = ratio(self.shared.iter().map(|round| round.map(cpu_time)), WALL_RISK);
+        let (work, work_margin) = self.ratio(self.shared.iter().map(|round| round.map(cpu_time)), WALL_RISK);
         let (centre, margin) = times(&|&[base, head]| {
             [wall::undisturbed(base), wall::steadied(head, cpu_time(base) * work.exp() / cpu_time(head))]
         });
@@ -139,6 +141,15 @@ impl Rounds<Timing> {
         let width = |change: Change| change.high_pct - change.low_pct;
         Some(if is_refuted || width(as_measured) < width(steadied) { as_measured } else { steadied })
     }
+
+    /// The logarithm of head over base, and its margin.
+    fn ratio(&self, times: impl Iterator<Item = [f64; 2]>, risk: Risk) -> (f64, f64) {
+        let logarithms = logarithms(times);
+        let (centre, margin) = sequence::mean_and_margin(&logarithms, risk.at_any_look);
+        let last_margin =
+            if self.is_timed_out { sequence::margin_of_one_look(&logarithms, risk.at_last_look) } else { margin };
+        (centre, margin.min(last_margin))
+    }
 }
 
 fn cpu_time(timing: Timing) -> f64 {
@@ -147,13 +158,8 @@ fn cpu_time(timing: Timing) -> f64 {
 
 /// The change of any amount of work, given the base's and the head's in each round.
 pub(super) fn of_amounts(rounds: impl Iterator<Item = [f64; 2]>) -> Change {
-    let (centre, margin) = ratio(rounds, CPU_RISK);
+    let (centre, margin) = sequence::mean_and_margin(&logarithms(rounds), CPU_RISK.at_any_look);
     change(centre, margin + CPU_FLOOR)
-}
-
-/// The logarithm of head over base, and its margin.
-fn ratio(rounds: impl Iterator<Item = [f64; 2]>, risk: f64) -> (f64, f64) {
-    sequence::mean_and_margin(&logarithms(rounds), risk)
 }
 
 fn logarithms(rounds: impl Iterator<Item = [f64; 2]>) -> Vec<f64> {
@@ -243,6 +249,24 @@ mod tests {
     #[test]
     fn two_rounds_settle_nothing() {
         assert_eq!(of_amounts([[1.0, 2.0], [1.0, 2.0]].into_iter()).verdict, Verdict::Inconclusive);
+    }
+
+    #[test]
+    fn a_doubled_wall_time_is_found_in_six_disturbed_rounds_and_an_equal_one_is_not() {
+        let mut machine = Machine(TestRunner::deterministic());
+        let mut alarms = |slowdown: f64| {
+            let has_alarm = |_: &usize| {
+                let mut run = |factor: f64| {
+                    let duration_ns = Some((300.0 * MS * factor * (0.25 * machine.uniform()).exp()) as i64);
+                    Timing { duration_ns, ..Timing::default() }
+                };
+                let solo = (0..6).map(|_| [run(1.0), run(slowdown)]).collect();
+                Rounds { shared: Vec::new(), solo, is_timed_out: true }.wall().unwrap().verdict == Verdict::Slower
+            };
+            (0..TRIALS).filter(has_alarm).count()
+        };
+        let (doubled, equal) = (alarms(2.0), alarms(1.0));
+        assert!(doubled >= TRIALS * 9 / 10 && equal <= TRIALS / 100, "{doubled}, {equal}");
     }
 
     #[test]

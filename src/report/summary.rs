@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use crate::compare::rounds::RESOLVED_PCT;
 use crate::compare::{Cause, Change, Comparison, Diff, DiffRow, Status, Verdict};
 use crate::model::{printable, workload_of};
 use crate::report::text::markdown::escape_markdown;
@@ -57,7 +58,9 @@ impl<'a> Summary<'a> {
         let is_news = |wall: &Change| match (wall.verdict, whole.verdict) {
             (_, Verdict::Slower) => false,
             (Verdict::Slower, _) | (Verdict::Faster, Verdict::Noise) => true,
-            (Verdict::Inconclusive, Verdict::Noise | Verdict::Faster) => wall.low_pct > 0.0,
+            (Verdict::Inconclusive, Verdict::Noise | Verdict::Faster) => {
+                wall.low_pct > 0.0 || self.diff.rounds.is_some() && wall.pct > RESOLVED_PCT
+            }
             _ => false,
         };
         let leading_wall = wall.filter(is_news);

@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 use super::catalog::{Catalog, LONGEST_TEXT};
 use super::{assembly, comparison, number};
 use crate::compare::history::{self, Point, Trend};
+use crate::compare::rounds::RESOLVED_PCT;
 use crate::compare::{self, By, DiffRequest, Measure, Verdict, table};
 use crate::model::{Map, Table, Value};
 use crate::report::history::Request;
@@ -136,20 +137,22 @@ impl Charter<'_> {
     /// `ab`'s comparison of the two commits. It is better evidence than their runs, and knows what git says was edited.
     fn stored(&self, trend: &Trend, [base, head]: [&Point; 2]) -> Result<Option<Judged>> {
         let sql = "SELECT comparison, verdict, wall_verdict, cause, cause_source, printf('%+.1f%% (%+.1f%% to %+.1f%%)', delta_pct, low_pct, high_pct),
-                     iif(wall_delta_pct IS NULL, '', printf(', wall time %+.1f%%', wall_delta_pct)), delta_pct
+                     wall_delta_pct, delta_pct
                    FROM comparisons WHERE paired AND base_commit = ? AND head_commit = ? AND benchmark IS ? AND event = ? ORDER BY saved_at";
-        type Row = (String, String, Option<String>, Option<String>, Option<String>, String, String, Option<f64>);
+        type Row = (String, String, Option<String>, Option<String>, Option<String>, String, Option<f64>, Option<f64>);
         let found =
             self.snapshot.select::<Row>(sql, (&base.commit, &head.commit, &trend.benchmark, &trend.event))?.pop();
-        let Some((name, verdict, wall_verdict, cause, source, change, wall_change, change_pct)) = found else {
+        let Some((name, verdict, wall_verdict, cause, source, change, wall_pct, change_pct)) = found else {
             return Ok(None);
         };
         let word = match (verdict.as_str(), wall_verdict.as_deref()) {
             ("slower", _) | (_, Some("slower")) => "Slower",
+            (_, Some("inconclusive")) if wall_pct > Some(RESOLVED_PCT) => "Inconclusive",
             ("faster", _) => "Faster",
             ("noise", _) => "No significant change",
             _ => "Inconclusive",
         };
+        let wall_change = wall_pct.map(|pct| format!(", wall time {pct:+.1}%")).unwrap_or_default();
         let patch = source.iter().map(|line| format!("+ {}", clip(line.trim(), LONGEST_TEXT))).collect_vec();
         let rows = |level: &str| {
             let sql = "SELECT * FROM comparison_rows WHERE comparison = ? AND benchmark IS ? AND level = ? 

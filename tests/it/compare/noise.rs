@@ -241,3 +241,23 @@ fn the_command_that_settles_a_doubt_runs_each_revisions_own_program() {
         assert!(said.contains(&format!("pipa-db ab base head --build BUILD -- {suggested}\n")), "{said}");
     }
 }
+
+#[test]
+fn a_wall_time_that_seems_far_up_is_not_called_no_change() {
+    let sandbox = Sandbox::new();
+    // Two solo rounds are too few for bounds.
+    for (round, cores) in ["shared"; 5].into_iter().chain(["all"; 2]).enumerate() {
+        for side in ["base", "head"] {
+            let mut file = PerfFile::new(&[CPU_CLOCK]);
+            for _ in 0..300 {
+                file.sample(&[0x1000], PERIOD);
+                file.time += if (side, cores) == ("head", "all") { PERIOD } else { 0 };
+            }
+            sandbox.write("perf.data", file.bytes());
+            let labels = format!("--label side={side} --label round={round} --label cores={cores}");
+            sandbox.pipa(&format!("ingest --run {side}-{round} {labels}"));
+        }
+    }
+    let said = sandbox.pipa("diff side=base side=head").stdout;
+    assert!(said.starts_with("Inconclusive: wall time +100.0%"), "{said}");
+}
