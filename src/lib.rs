@@ -38,6 +38,7 @@ mod mutation;
 mod python;
 mod query;
 mod report;
+mod sampler;
 mod snapshot;
 mod store;
 mod symbolize;

@@ -9,7 +9,7 @@ const ROWS: [&[&str]; 10] = [
     &["format", "binary", "store", "git"],
     &["unwind", "disasm"],
     &["import", "symbolize", "engine"],
-    &["snapshot"],
+    &["snapshot", "sampler"],
     &["compare"],
     &["jobs", "query"],
     &["report", "export", "measure"],
