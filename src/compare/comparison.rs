@@ -114,8 +114,12 @@ impl Comparison {
                 rows.columns = [&level_rows.columns[..], &["level".to_owned()]].concat();
                 rows.rows.extend(level_rows.rows.into_iter().map(|row| [row, vec![level.into()]].concat()));
             }
-            let summary = self.summary(found, cause(snapshot, found, &self.edited_files)?);
-            Ok(StoredComparison { summary, rows, runs: found.runs.clone() })
+            let mut summary = self.summary(found, cause(snapshot, found, &self.edited_files)?);
+            let head =
+                snapshot.table("SELECT testbed, branch FROM runs WHERE run = ?", [found.runs[Side::Head].last()])?;
+            summary.columns.extend(head.columns);
+            summary.rows[0].extend(head.rows.concat());
+            Ok(StoredComparison { summary, rows, runs: found.runs.clone(), ..StoredComparison::default() })
         };
         self.diffs.iter().map(stored).collect()
     }

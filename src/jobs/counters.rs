@@ -23,8 +23,10 @@ pub fn add_runs(
     naming: &Naming,
     settings: &Settings,
 ) -> Result<Vec<Outcome>> {
-    let (count, name) =
-        (counters::count_reports(input, format, settings.locale)?, run_name(naming, &input.stem, &input.digest));
+    let (count, name) = (
+        counters::count_reports(input, format, settings.locale)?,
+        run_name(connection, naming, &input.stem, &input.digest)?,
+    );
     let snapshot = super::snapshot_of(connection);
     let repeats = snapshot.series(&name)?;
     if count > 1 || naming.replace {
@@ -36,7 +38,7 @@ pub fn add_runs(
             naming.replace || stored.is_empty(),
             "a run named {name} is there already; choose another --run, or add --replace"
         );
-        stored.iter().try_for_each(|old| remove::run(connection, runs::id(connection, old)?))?;
+        stored.iter().try_for_each(|old| remove::replaced_run(connection, old))?;
         remove::unused_binaries(connection)?;
     }
     let (mut outcomes, mut added) = (Vec::new(), Vec::new());

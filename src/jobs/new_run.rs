@@ -9,10 +9,9 @@ use crate::binary::sources::SourcePaths;
 use crate::import;
 use crate::model::Usage;
 use crate::model::facts::EpmScope;
+use crate::store::identity::{RunKey, stem_of_default_name};
 use crate::store::runs::{self, RunId, RunIdentity};
-use crate::store::{self, remove};
-
-const DIGEST_DIGITS_IN_NAME: usize = 12;
+use crate::store::{self, comparisons, remove};
 
 /// What the user says about a new run.
 #[derive(Clone, Debug, Default)]
@@ -39,10 +38,17 @@ pub struct SideCounters {
 }
 
 impl Naming {
+    /// As much of a run's key as the user gives.
+    pub(super) fn key(&self, digest: &str) -> RunKey {
+        let Self { commit, branch, benchmark, host, .. } = self.clone();
+        RunKey { digest: digest.to_owned(), commit, branch, benchmark, host }
+    }
+
     /// Puts what the user says over what the recording says.
     pub(super) fn apply(&self, connection: &Connection, run: RunId) -> Result<()> {
         let mut meta = runs::metadata(connection, run)?;
         (meta.benchmark, meta.host) = (self.benchmark.clone().or(meta.benchmark), self.host.clone().or(meta.host));
+        meta.given_host = self.host.clone().or(meta.given_host);
         if let Some(usage) = self.usage {
             meta.timing.cpu_ns = Some(usage.cpu_ns());
             store::counters::add_totals(connection, run, usage.counters(meta.timing.duration_ns))?;
@@ -74,8 +80,29 @@ impl Settings {
     }
 }
 
-pub fn run_name(naming: &Naming, stem: &str, digest: &str) -> String {
-    naming.run.clone().unwrap_or_else(|| format!("{stem}-{}", &digest[..DIGEST_DIGITS_IN_NAME]))
+/// `--run`, or else the default name. A stored run of the same file that agrees with all that the user says now is the
+/// same run, so its name is returned.
+pub fn run_name(connection: &Connection, naming: &Naming, stem: &str, digest: &str) -> Result<String> {
+    if let Some(name) = &naming.run {
+        return Ok(name.clone());
+    }
+    let given = naming.key(digest);
+    let default = given.default_name(stem, &naming.labels);
+    let namesakes = runs::names_with_digest(connection, digest)?;
+    if namesakes.contains(&default) {
+        return Ok(default);
+    }
+    for name in namesakes.into_iter().filter(|name| stem_of_default_name(name) == Some(stem)) {
+        let (stored, labels) =
+            (RunKey::of(connection, &name)?, runs::labels(connection, runs::id(connection, &name)?)?);
+        let is_same = given.describes(&stored) && naming.labels.iter().all(|label| labels.contains(label));
+        // With --replace, a run of which nothing was said can be given its commit afterwards.
+        let is_undescribed = stored.commit.is_none() && name == Naming::default().key(digest).default_name(stem, &[]);
+        if is_same || naming.replace && is_undescribed {
+            return Ok(name);
+        }
+    }
+    Ok(default)
 }
 
 /// Names a run and has `fill` write it.
@@ -86,9 +113,10 @@ pub fn add_run(
     digest: &str,
     fill: impl FnOnce(RunId) -> Result<()>,
 ) -> Result<Outcome> {
-    let name = run_name(naming, stem, digest);
+    let name = run_name(connection, naming, stem, digest)?;
     ensure!(!name.trim().is_empty(), "a run's name cannot be empty");
     let taken = runs::find(connection, &name)?;
+    let old_key = taken.as_ref().map(|_| RunKey::of(connection, &name)).transpose()?;
     match &taken {
         Some((old, _)) if naming.replace => remove::run(connection, *old)?,
         Some((_, stored)) if naming.run.is_none() && stored == digest => return Ok(Outcome::AlreadyThere(name)),
@@ -105,7 +133,11 @@ pub fn add_run(
     )?;
     fill(run)?;
     naming.apply(connection, run)?;
-    if taken.is_some() {
+    if let Some(old) = old_key {
+        // The same run, ingested again with other files at hand, leaves its comparisons true.
+        if old != RunKey::of(connection, &name)? {
+            comparisons::remove_made_from(connection, &name, &old.digest)?;
+        }
         remove::unused_binaries(connection)?;
     }
     Ok(Outcome::Added(name))

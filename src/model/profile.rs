@@ -63,6 +63,10 @@ pub struct Metadata {
     pub is_thinned: bool,
     /// What was measured, where `command` does not say it.
     pub benchmark: Option<String>,
+    /// `--host`, where it was given. It then names the testbed, which is otherwise the architecture.
+    pub given_host: Option<String>,
+    /// It was stored with `--no-source`, and shows no source text.
+    pub no_source: bool,
     pub timing: Timing,
 }
 

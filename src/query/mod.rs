@@ -31,7 +31,10 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(location: Location, engine: LocalEngine, cancellation: Cancellation) -> Result<Self> {
-        Ok(Self { snapshot: Snapshot::open(&location, cancellation)?, location, engine })
+        let snapshot = Snapshot::open(&location, cancellation)?;
+        // Table functions and DataFusion open the file again.
+        let location = snapshot.migrated_copy().map_or(location, |copy| Location::Database(copy.to_owned()));
+        Ok(Self { snapshot, location, engine })
     }
 
     /// Runs one statement of anyone's, unless it could write.
@@ -64,10 +67,8 @@ impl Reader {
 
     /// The rows of those relations that the snapshot shows, and an older format's files do not hold in full.
     fn lacking(&self, relations: &[&'static Relation]) -> Result<Vec<(&'static Relation, Table)>> {
-        let is_database = self.snapshot.remote().is_none();
         let is_lacking = |relation: &&&Relation| match relation.name {
             "runs" | "events" | "tier_costs" | "counters" | "counter_totals" | "run_metrics" => true,
-            "source_files" | "coverage_files" | "compilers" => is_database,
             _ => matches!(relation.owner(), Owner::History | Owner::Comparison),
         };
         let rows = |&relation: &&'static Relation| {

@@ -8,7 +8,6 @@ use std::cell::{Cell, RefCell};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use rusqlite::Connection;
-use tempfile::TempDir;
 
 use crate::engine::{Remote, text};
 use crate::model::{Cancellation, Interner, Map, RowSink, Set, Value, benchmark_of};
@@ -41,17 +40,15 @@ pub struct Mirror {
     lists_all_runs: Cell<bool>,
     /// By relation. One that is not here is no temporary table, and hides nothing.
     fetched: RefCell<Map<&'static str, Fetched>>,
-    _scratch: TempDir,
 }
 
 impl Mirror {
     pub fn new(remote: Box<dyn Remote>, cancellation: Cancellation) -> Result<(Self, Database)> {
-        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let database = Database::scratch(&scratch.path().join("mirror.db"))?;
+        let database = Database::scratch()?;
         database.connection().execute_batch(&catalog::relations().iter().map(definition).join("\n"))?;
         let empty = catalog::relations().iter().map(|relation| (relation.name, Fetched::Owners(Set::default())));
         let (chosen, lists_all_runs, fetched) = (RefCell::default(), Cell::new(false), RefCell::new(empty.collect()));
-        Ok((Self { remote, cancellation, chosen, lists_all_runs, fetched, _scratch: scratch }, database))
+        Ok((Self { remote, cancellation, chosen, lists_all_runs, fetched }, database))
     }
 
     pub fn remote(&self) -> &dyn Remote {

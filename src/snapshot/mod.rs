@@ -10,7 +10,7 @@ mod mirror;
 mod selection;
 pub mod selector;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rusqlite::{Connection, Params, Row};
@@ -21,7 +21,7 @@ use crate::engine::trino::Trino;
 use crate::engine::{Engine, Remote};
 use crate::model::{Cancellation, RowSink, Table};
 use crate::store::commits::{self, Commit};
-use crate::store::{self, Database, cells, texts};
+use crate::store::{Database, cells, texts};
 use mirror::Mirror;
 
 /// Where the runs are.
@@ -66,7 +66,7 @@ pub struct Snapshot<'a> {
 impl Snapshot<'static> {
     pub fn open(location: &Location, cancellation: Cancellation) -> Result<Self> {
         let remote: Box<dyn Remote> = match location {
-            Location::Database(path) => return Self::begin(Database::open(path)?, None, cancellation),
+            Location::Database(path) => return Self::begin(Database::open(path)?.readable()?, None, cancellation),
             #[cfg(feature = "datafusion")]
             Location::Dataset(place, memory_limit) => {
                 use crate::engine::datafusion::{DataFusion, Dataset};
@@ -84,8 +84,10 @@ impl Snapshot<'static> {
         database.stop_on(cancellation.clone())?;
         let connection = database.connection();
         connection.execute_batch("BEGIN")?;
-        let is_older = store::overlay(connection).or_else(|error| cancellation.check().and(Err(error)))?;
-        let is_older = is_older || mirror.as_ref().is_some_and(|mirror| mirror.remote().is_older());
+        // The first read takes the lock that holds the file still.
+        let first_read = connection.query_row("PRAGMA schema_version", [], |_| Ok(()));
+        first_read.or_else(|error| cancellation.check().and(Err(error.into())))?;
+        let is_older = mirror.as_ref().is_some_and(|mirror| mirror.remote().is_older());
         let snapshot = Self { handle: Handle::Own(database), mirror, is_older, cancellation };
         if is_older {
             snapshot.keep_own_history()?;
@@ -117,7 +119,15 @@ impl<'a> Snapshot<'a> {
         self.mirror.as_ref().map(|mirror| mirror.remote() as &dyn Engine)
     }
 
-    /// Whether it is of format 1, so that `commits` and `function_history` are empty until they are worked out.
+    /// The file that is read in place of a database of an earlier format. Its history has yet to be worked out.
+    pub fn migrated_copy(&self) -> Option<&Path> {
+        match &self.handle {
+            Handle::Own(database) if self.mirror.is_none() && database.is_temporary() => Some(database.path()),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a dataset of an earlier format, so that `commits` and `function_history` are empty until they are worked out.
     pub fn is_older(&self) -> bool {
         self.is_older
     }

@@ -52,6 +52,7 @@ pub enum Owner {
     /// A stack, and through it a run.
     Stack,
     Binary,
+    /// A row of `observations` that has no comparison belongs to its run.
     Comparison,
     /// The rows follow from all runs together.
     History,
@@ -72,7 +73,7 @@ impl Owner {
 
 impl Relation {
     pub fn owner(&self) -> Owner {
-        let owners = [Owner::Run, Owner::Stack, Owner::Binary, Owner::Comparison];
+        let owners = [Owner::Comparison, Owner::Run, Owner::Stack, Owner::Binary];
         owners.into_iter().find(|owner| self.has_column(owner.column())).unwrap_or(Owner::History)
     }
 
@@ -88,7 +89,7 @@ pub fn owned_by(owners: &[Owner]) -> impl Iterator<Item = &'static Relation> {
 pub fn relations() -> &'static [Relation] {
     static RELATIONS: LazyLock<Vec<Relation>> = LazyLock::new(|| {
         let mut relations = Vec::new();
-        migrations::scripts_after(0).for_each(|script| read_views(script, &mut relations));
+        migrations::scripts().for_each(|script| read_views(script, &mut relations));
         relations
     });
     &RELATIONS

@@ -11,8 +11,10 @@ pub mod counters;
 pub mod coverage;
 mod database;
 pub mod facts;
+pub mod identity;
 mod migrations;
 pub mod modules;
+pub mod observations;
 pub mod points;
 pub mod profile;
 pub mod remove;
@@ -26,4 +28,5 @@ pub mod thinned;
 
 pub use cells::Symbol;
 pub use database::{Database, is_out_of_room};
-pub use migrations::overlay;
+pub use migrations::published::upgrade_rows;
+pub use shared::plain::share as share_plain_tables;

@@ -1,4 +1,4 @@
-//! The tables under `function_history`. A point is the clean runs of one benchmark and event at one commit.
+//! The tables under `function_history`. A point is the clean runs of one benchmark, testbed and event at one commit.
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -10,9 +10,15 @@ use super::tables;
 use crate::model::Map;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct PointName {
+pub struct TrendName {
     pub benchmark: Option<String>,
+    pub testbed: Option<String>,
     pub event: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PointName {
+    pub trend: TrendName,
     pub commit: String,
 }
 
@@ -20,6 +26,7 @@ pub struct PointName {
 #[derive(Default)]
 pub struct StoredPoint {
     pub id: i64,
+    pub branch: Option<String>,
     pub renames_basis: String,
     pub costs_basis: String,
     /// Old and new names.
@@ -41,12 +48,13 @@ pub fn all(connection: &Connection) -> Result<Map<PointName, StoredPoint>> {
     let rename =
         |row: &rusqlite::Row<'_>| anyhow::Ok((row.get::<_, i64>(0)?, (Symbol::read(row, 1)?, Symbol::read(row, 3)?)));
     let mut renames = select.query_and_then([], rename)?.process_results(|rows| rows.into_group_map())?;
-    let mut select =
-        connection.prepare("SELECT id, benchmark, event, commit_sha, renames_basis, costs_basis FROM _points")?;
+    let mut select = connection
+        .prepare("SELECT id, benchmark, testbed, event, commit_sha, branch, renames_basis, costs_basis FROM _points")?;
     let points = select.query_map([], |row| {
-        let (id, benchmark, event, commit, renames_basis, costs_basis) = row.try_into()?;
+        let (id, benchmark, testbed, event, commit, branch, renames_basis, costs_basis) = row.try_into()?;
         let renames = renames.remove(&id).unwrap_or_default();
-        Ok((PointName { benchmark, event, commit }, StoredPoint { id, renames_basis, costs_basis, renames }))
+        let trend = TrendName { benchmark, testbed, event };
+        Ok((PointName { trend, commit }, StoredPoint { id, branch, renames_basis, costs_basis, renames }))
     })?;
     Ok(points.try_collect()?)
 }
@@ -73,15 +81,17 @@ pub fn insert(
 ) -> Result<()> {
     let has_totals = costs.iter().any(|cost| cost.total_weight.is_some());
     connection.execute(
-        "INSERT INTO _points VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO _points VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
-            name.benchmark,
-            name.event,
+            name.trend.benchmark,
+            name.trend.event,
             name.commit,
             runs as i64,
             has_totals,
             point.renames_basis,
-            point.costs_basis
+            point.costs_basis,
+            name.trend.testbed,
+            point.branch
         ],
     )?;
     let id = connection.last_insert_rowid();
@@ -93,22 +103,23 @@ pub fn insert(
     for cost in costs {
         let changed = Some(&cost.names).filter(|names| **names != cost.first_names);
         let (module, function) = changed.map(|names| (&names.module, &names.function)).unzip();
-        let key = key_id(connection, name, cost)?;
+        let key = key_id(connection, &name.trend, cost)?;
         insert.execute((id, key, cost.self_weight, cost.self_variance, cost.total_weight, module, function))?;
     }
     Ok(())
 }
 
-fn key_id(connection: &Connection, point: &PointName, cost: &PointCost) -> Result<i64> {
-    let sql = "SELECT id FROM _function_keys WHERE key = ? AND event = ? AND benchmark IS ?";
-    let found =
-        connection.prepare_cached(sql)?.query_row((&cost.key, &point.event, &point.benchmark), |row| row.get(0));
+fn key_id(connection: &Connection, trend: &TrendName, cost: &PointCost) -> Result<i64> {
+    let sql = "SELECT id FROM _function_keys WHERE key = ? AND event = ? AND benchmark IS ? AND testbed IS ?";
+    let found = connection
+        .prepare_cached(sql)?
+        .query_row((&cost.key, &trend.event, &trend.benchmark, &trend.testbed), |row| row.get(0));
     if let Some(id) = found.optional()? {
         return Ok(id);
     }
     let Symbol { module, function } = &cost.first_names;
-    let mut insert = connection.prepare_cached("INSERT INTO _function_keys VALUES (NULL, ?, ?, ?, ?, ?)")?;
-    Ok(insert.insert((&point.benchmark, &point.event, &cost.key, module, function))?)
+    let mut insert = connection.prepare_cached("INSERT INTO _function_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)")?;
+    Ok(insert.insert((&trend.benchmark, &trend.event, &cost.key, module, function, &trend.testbed))?)
 }
 
 /// The keys that a point has cost for.

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use rusqlite::Connection;
 
+use super::identity::RunKey;
 use super::runs::{self, RunId};
 use super::tables::{self, Stage};
-use super::{coverage, points, shared};
+use super::{comparisons, coverage, points, shared};
 use crate::model::interrupt;
 
 /// Deletes a run's own rows. Its binaries stay until [`unused_binaries`] is called.
@@ -15,6 +16,14 @@ pub fn run(connection: &Connection, run: RunId) -> Result<()> {
     points::forget(connection, run)?;
     runs::leave_shared_chains(connection, run)?;
     tables::delete(connection, "_runs", run.0)
+}
+
+/// Deletes a run whose name goes to another, and the comparisons that were made from it, which would otherwise seem to
+/// be about the new run.
+pub fn replaced_run(connection: &Connection, name: &str) -> Result<()> {
+    let key = RunKey::of(connection, name)?;
+    comparisons::remove_made_from(connection, name, &key.digest)?;
+    run(connection, runs::id(connection, name)?)
 }
 
 /// Deletes the binaries and source texts that no run uses.

@@ -36,6 +36,17 @@ pub fn find(connection: &Connection, name: &str) -> Result<Option<(RunId, String
     Ok(connection.query_row("SELECT id, digest FROM _runs WHERE name = ?", [name], read).optional()?)
 }
 
+/// The names of the runs of one recording, oldest first.
+pub fn names_with_digest(connection: &Connection, digest: &str) -> Result<Vec<String>> {
+    let mut select = connection.prepare_cached("SELECT name FROM _runs WHERE digest = ? ORDER BY id")?;
+    Ok(select.query_map([digest], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+pub fn labels(connection: &Connection, run: RunId) -> Result<Vec<(String, String)>> {
+    let mut select = connection.prepare_cached("SELECT key, value FROM _labels WHERE run_id = ?")?;
+    Ok(select.query_map([run.0], |row| row.try_into())?.collect::<Result<_, _>>()?)
+}
+
 /// Every run's name, in the order of their ids.
 pub fn names(connection: &Connection) -> Result<Vec<String>> {
     Ok(connection
@@ -106,28 +117,28 @@ pub fn set_metadata(connection: &Connection, run: RunId, meta: &Metadata) -> Res
 fn set_facts(connection: &Connection, run: RunId, meta: &Metadata) -> Result<()> {
     let benchmark = meta.benchmark.clone().or_else(|| benchmark_of(meta.command.as_deref()?));
     let Timing { duration_ns, blocked_ns, preempted_ns, cpu_ns } = meta.timing;
-    let mut insert = connection.prepare_cached("INSERT OR REPLACE INTO _run_facts VALUES (?, ?, ?, ?, ?, ?, ?)")?;
-    insert.execute((run.0, benchmark, duration_ns, blocked_ns, preempted_ns, cpu_ns, meta.is_thinned))?;
+    let mut insert =
+        connection.prepare_cached("INSERT OR REPLACE INTO _run_facts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let Metadata { is_thinned, given_host, no_source, .. } = meta;
+    insert.execute((
+        run.0,
+        benchmark,
+        duration_ns,
+        blocked_ns,
+        preempted_ns,
+        cpu_ns,
+        is_thinned,
+        given_host,
+        no_source,
+    ))?;
     Ok(())
-}
-
-/// Works out what format 1 did not store. The last sample stands in for the end of the recording.
-pub fn add_missing_facts(connection: &Connection) -> Result<()> {
-    let mut select = connection.prepare(
-        "SELECT id, command, (SELECT time_ns FROM _samples WHERE id = last_sample AND id >= first_sample AND start_ns > 0)
-         FROM _runs WHERE id NOT IN (SELECT run_id FROM _run_facts)",
-    )?;
-    let found = select.query_map([], |row| row.try_into())?.collect::<Result<Vec<_>, _>>()?;
-    found.into_iter().try_for_each(|(id, command, duration_ns)| {
-        let meta = Metadata { command, timing: Timing { duration_ns, ..Timing::default() }, ..Metadata::default() };
-        set_facts(connection, RunId(id), &meta)
-    })
 }
 
 pub fn metadata(connection: &Connection, run: RunId) -> Result<Metadata> {
     let sql =
         "SELECT format, recorded_at, host, arch, command, partial, clock, start_ns, histogram, benchmark, duration_ns,
-           blocked_ns, preempted_ns, cpu_ns, thinned IS 1 FROM _runs LEFT JOIN _run_facts ON run_id = id WHERE id = ?";
+           blocked_ns, preempted_ns, cpu_ns, thinned IS 1, given_host, no_source IS 1
+         FROM _runs LEFT JOIN _run_facts ON run_id = id WHERE id = ?";
     Ok(connection.query_row(sql, [run.0], |row| {
         Ok(Metadata {
             format: row.get(0)?,
@@ -140,6 +151,8 @@ pub fn metadata(connection: &Connection, run: RunId) -> Result<Metadata> {
             start_ns: row.get::<_, Option<i64>>(7)?.map(i64::cast_unsigned),
             histogram: row.get(8)?,
             is_thinned: row.get(14)?,
+            given_host: row.get(15)?,
+            no_source: row.get(16)?,
             benchmark: row.get(9)?,
             timing: Timing {
                 duration_ns: row.get(10)?,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 
 use super::runs::{self, RunId, RunRanges};
 use super::tables::{Link, Stage, TABLES};
@@ -24,10 +24,11 @@ impl<'a> Shadow<'a> {
             let name = table.name;
             let is_hidden = matches!(table.stage, Stage::Naming | Stage::Recording | Stage::Costs)
                 || with_places && PLACE_TABLES.contains(&name);
-            // A table that an older file lacks is a temporary one already.
+            if !is_hidden {
+                continue;
+            }
             let select = "SELECT sql FROM main.sqlite_schema WHERE name = ?";
-            let definition: Option<String> = connection.query_row(select, [name], |row| row.get(0)).optional()?;
-            let Some(definition) = definition.filter(|_| is_hidden) else { continue };
+            let definition: String = connection.query_row(select, [name], |row| row.get(0))?;
             connection.execute_batch(&definition.replacen("CREATE", "CREATE TEMP", 1))?;
             if let (Stage::Naming, Link::Id(column, _)) = (table.stage, table.owner) {
                 let chosen = format!("SELECT * FROM main.{name} WHERE {column} IN ({ids})");

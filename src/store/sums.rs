@@ -6,12 +6,15 @@ use rusqlite::Connection;
 
 use super::bulk::{self, row};
 use super::facts::row_id;
+use super::points;
 use super::profile::event_ids;
 use super::runs::{self, RunId};
 use super::tables::{self, Stage};
-use super::{points, shared};
 use crate::model::facts::Line;
 use crate::model::sums::{FunctionKey, NodeCost, Resolved, Span, Sums};
+
+const FUNCTION_COSTS: &str =
+    "_function_costs (event_id, by_source, function_id, self_samples, self_weight, total_samples, total_weight)";
 
 /// `sums` has one entry for each event. Most histograms have no totals.
 pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Sums], has_totals: bool) -> Result<()> {
@@ -20,18 +23,12 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
         line.map(|line| row_id(resolved.binaries[key.binary].module.id, line.file.0))
     };
     let totals = |cost: &NodeCost| has_totals.then_some((cost.total.samples, cost.total.weight)).unzip();
-    // A filter also writes sums for a file of format 1, whose views expect every row and column.
-    let is_compact = shared::is_in_use(connection)?;
     for (event, sums) in event_ids(connection, run)?.into_iter().zip(sums) {
-        let percent = |weight: i64| {
-            (!is_compact && sums.event.weight != 0).then(|| 100.0 * weight as f64 / sums.event.weight as f64)
-        };
-        let rows = nodes(sums, is_compact).map(|(by_source, (key, cost))| {
+        let rows = nodes(sums).map(|(by_source, (key, cost))| {
             let (own, (samples, weight)) = (cost.own, totals(cost));
-            let percents = [percent(own.weight), weight.and_then(percent)];
-            row![event, by_source, id(*key), own.samples, own.weight, percents[0], samples, weight, percents[1]]
+            row![event, by_source, id(*key), own.samples, own.weight, samples, weight]
         });
-        bulk::insert(connection, "_function_costs", rows)?;
+        bulk::insert(connection, FUNCTION_COSTS, rows)?;
         let rows = sums.modules.iter().map(|(name, cost)| {
             row![event, name.as_str(), cost.own.samples, cost.own.weight, totals(cost).0, totals(cost).1]
         });
@@ -47,7 +44,7 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
             .map(|&((key, tier), cost)| row![event, id(key), tier.as_str(), cost.samples, cost.weight]);
         bulk::insert(connection, "_tier_costs", rows)?;
         let by_function = sums.lines.chunk_by(|a, b| a.0.0 == b.0.0);
-        let lines = by_function.filter(|lines| !(is_compact && matches!(lines, [((_, None), _)]))).flatten();
+        let lines = by_function.filter(|lines| !matches!(lines, [((_, None), _)])).flatten();
         let rows = lines.enumerate().map(|(position, &((key, line), ref cost))| {
             let (number, (samples, weight)) = (line.map(|line| line.number), totals(cost));
             row![event, id(key), position, file(key, line), number, cost.own.samples, cost.own.weight, samples, weight]
@@ -77,11 +74,11 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
 }
 
 /// The rows of `_function_costs` in the order of its key, each with its `by_source`.
-fn nodes(sums: &Sums, is_compact: bool) -> impl Iterator<Item = (u8, &(FunctionKey, NodeCost))> {
+fn nodes(sums: &Sums) -> impl Iterator<Item = (u8, &(FunctionKey, NodeCost))> {
     const BOTH: u8 = 2;
     let pairs = sums.functions.iter().merge_join_by(&sums.inlined, |a, b| a.0.cmp(&b.0));
     let rows = pairs.flat_map(|pair| match pair.left_and_right() {
-        (Some(symbol), Some(source)) if is_compact && symbol == source => [Some((BOTH, symbol)), None],
+        (Some(symbol), Some(source)) if symbol == source => [Some((BOTH, symbol)), None],
         (symbol, source) => [symbol.map(|it| (0, it)), source.map(|it| (1, it))],
     });
     rows.flatten().sorted_by_key(|(by_source, _)| *by_source)

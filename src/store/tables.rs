@@ -50,6 +50,7 @@ const RUN: Link = Link::Id("run_id", "_runs");
 const EVENT: Link = Link::Id("event_id", "_events");
 const MODULE: Link = Link::Id("module_id", "_modules");
 const POINT: Link = Link::Id("point_id", "_points");
+const COMPARISON: Link = Link::Id("comparison_id", "_comparisons");
 const IN_MODULE: Link = Link::UpperHalf("id", "_modules");
 const IN_MODULE_FILE: Link = Link::UpperHalf("file_id", "_modules");
 const IN_FILE: Link = Link::UpperHalf("id", "_coverage_files");
@@ -85,6 +86,7 @@ pub const TABLES: &[Table] = &[
     table("_counter_blocks", Link::UpperHalf("series_id", "_runs"), Stage::Other, &[("series_id", "_counter_series")]),
     table("_counter_series", Link::UpperHalf("id", "_runs"), Stage::Other, &[]),
     table("_counter_intervals", Link::UpperHalf("id", "_runs"), Stage::Other, &[]),
+    table("_run_observations", RUN, Stage::Other, &[]),
     table("_origins", RUN, Stage::Other, &[]),
     table("_run_modules", RUN, Stage::Other, &[("module_id", "_modules")]),
     table("_coverage_lines", IN_FILE, Stage::Other, &[COVERED]),
@@ -111,7 +113,10 @@ pub const TABLES: &[Table] = &[
     table("_point_costs", POINT, Stage::Other, &[("key_id", "_function_keys")]),
     table("_point_renames", POINT, Stage::Other, &[]),
     table("_points", Link::Id("id", "_points"), Stage::Other, &[]),
-    table("_comparison_rows", Link::Id("comparison_id", "_comparisons"), Stage::Other, &[]),
+    table("_comparison_rows", COMPARISON, Stage::Other, &[]),
+    table("_comparison_metrics", COMPARISON, Stage::Other, &[]),
+    table("_comparison_observations", COMPARISON, Stage::Other, &[]),
+    table("_comparison_runs", COMPARISON, Stage::Other, &[]),
     table("_comparisons", Link::Id("id", "_comparisons"), Stage::Other, &[]),
     table("_coverage_graphs", Link::None, Stage::Other, &[]),
     table("_texts", Link::None, Stage::Other, &[]),
@@ -125,7 +130,7 @@ const fn string(column: &'static str) -> (&'static str, &'static str) {
     (column, "_strings")
 }
 
-/// The further tables of a file in which builds share what is equal.
+/// The tables in which builds share what is equal.
 pub const SHARED_TABLES: &[Table] = &[
     table("_symbol_placements", IN_MODULE, Stage::Names, &[("first_row", "_listed_symbols")]),
     table("_symbol_uses", IN_MODULE, Stage::Names, &[FUNCTION]),
@@ -159,17 +164,6 @@ pub const SHARED_TABLES: &[Table] = &[
     table("_strings", Link::None, Stage::Other, &[]),
 ];
 
-/// What a file of format 1 has in their place. These are only ever checked.
-pub const UNSHARED_TABLES: &[Table] = &[
-    table("_symbols", IN_MODULE, Stage::Names, &[FUNCTION]),
-    table("_functions", IN_MODULE, Stage::Names, &[("module_id", "_modules")]),
-    table("_inline_chains", IN_MODULE, Stage::Names, &[]),
-    table("_instructions", MODULE, Stage::Names, &[FUNCTION, FILE, ("chain_id", "_inline_chains")]),
-    table("_source_lines", IN_MODULE_FILE, Stage::Sources, &[FILE]),
-    table("_files", IN_MODULE, Stage::Sources, &[("module_id", "_modules"), TEXT]),
-];
-
-/// Those of a file that can be written.
 fn all() -> impl Iterator<Item = &'static Table> {
     SHARED_TABLES.iter().chain(TABLES)
 }

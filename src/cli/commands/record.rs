@@ -19,7 +19,7 @@ use crate::measure::perf::Perf;
 use crate::measure::recorder::{Collectors, Recorded, Recorder};
 use crate::model::{benchmark_named, interrupt};
 use crate::snapshot::selector::{DIRTY, SERIES};
-use crate::store::{remove, runs};
+use crate::store::remove;
 
 const EXAMPLES: &str = "Flags that are not listed here go to `perf record`, or to valgrind.
 
@@ -230,7 +230,7 @@ fn forget_replaced(args: &Args, stored: &[Naming], context: &Context) -> Result<
         return Ok(());
     }
     jobs::write(&context.database()?, CommitTexts::LikeSource, |connection| {
-        stale.iter().try_for_each(|name| remove::run(connection, runs::id(connection, name)?))?;
+        stale.iter().try_for_each(|name| remove::replaced_run(connection, name))?;
         remove::unused_binaries(connection)
     })
 }

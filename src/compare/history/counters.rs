@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::keys::Keys;
-use super::{History, RunFacts, Series, Step, Trend, by_benchmark, commits, points, steps_of};
+use super::{History, RunFacts, Series, Step, Trend, by_testbed_and_benchmark, commits, points, steps_of};
 use crate::compare::Measure;
 use crate::compare::counters::{self, Name};
 use crate::compare::measured::Measured;
@@ -25,7 +25,7 @@ pub struct CounterTrend {
 /// Counters are taken over all scopes.
 pub fn trends(snapshot: &Snapshot<'_>, runs: &[RunFacts], measure: &Measure) -> Result<Vec<CounterTrend>> {
     let (commits, mut trends) = (commits::arranged(snapshot, false)?, Vec::new());
-    for group in by_benchmark(runs) {
+    for group in by_testbed_and_benchmark(runs) {
         let names = group.iter().map(|run| run.name.clone()).collect_vec();
         for (name, values) in
             counters::values(snapshot, &names, &measure.scale)?.into_iter().filter(|(name, _)| name.scope == ALL)
@@ -35,7 +35,8 @@ pub fn trends(snapshot: &Snapshot<'_>, runs: &[RunFacts], measure: &Measure) -> 
             let points = points::in_order(&having, &commits);
             let values = points.iter().flat_map(|point| &point.runs).map(|run| by_run[run]).collect();
             let benchmark = having.last().and_then(|run| run.benchmark.clone());
-            trends.push(CounterTrend { trend: Trend { benchmark, event: name.counter.clone(), points }, name, values });
+            let trend = Trend { benchmark, testbed: group[0].testbed.clone(), event: name.counter.clone(), points };
+            trends.push(CounterTrend { trend, name, values });
         }
     }
     Ok(trends)

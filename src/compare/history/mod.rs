@@ -33,9 +33,10 @@ impl std::fmt::Display for NoSamples {
 
 impl std::error::Error for NoSamples {}
 
-/// The runs of one benchmark and event, in order.
+/// The runs of one benchmark, testbed and event, in order.
 pub struct Trend {
     pub benchmark: Option<String>,
+    pub testbed: Option<String>,
     pub event: String,
     pub points: Vec<Point>,
 }
@@ -53,11 +54,11 @@ impl Trend {
         let shift =
             |point: &Point| Point { previous: point.previous.and_then(|at| at.checked_sub(first)), ..point.clone() };
         let points = self.points[first..].iter().map(shift).collect();
-        Self { benchmark: self.benchmark.clone(), event: self.event.clone(), points }
+        Self { benchmark: self.benchmark.clone(), testbed: self.testbed.clone(), event: self.event.clone(), points }
     }
 }
 
-/// The trend of each benchmark among `runs`, which are by recording time. The event is by default that of its latest run.
+/// The trend of each benchmark and testbed among `runs`, which are by recording time. The event is by default that of its latest run.
 pub fn trends(
     snapshot: &Snapshot<'_>,
     runs: &[RunFacts],
@@ -66,7 +67,7 @@ pub fn trends(
 ) -> Result<Vec<Trend>> {
     let commits = commits::arranged(snapshot, false)?;
     let (mut trends, mut offered) = (Vec::new(), Vec::new());
-    for group in by_benchmark(runs) {
+    for group in by_testbed_and_benchmark(runs) {
         let selections: Vec<_> = group.iter().map(|run| Selection::of_run(snapshot, &run.name)).try_collect()?;
         let events: Vec<Vec<String>> =
             selections.iter().map(|run| run.events().map(|events| events.concat())).try_collect()?;
@@ -78,7 +79,12 @@ pub fn trends(
         let left_out = group.len() - having.len();
         warnings.extend((left_out > 0).then(|| format!("left out for having no {event}: {left_out} of the runs")));
         let benchmark = having.last().and_then(|run| run.benchmark.clone());
-        trends.push(Trend { benchmark, event, points: points::in_order(&having, &commits) });
+        trends.push(Trend {
+            benchmark,
+            testbed: group[0].testbed.clone(),
+            event,
+            points: points::in_order(&having, &commits),
+        });
     }
     if trends.is_empty() {
         let wanted = event.ok_or(NoSamples)?;
@@ -88,14 +94,19 @@ pub fn trends(
     Ok(trends)
 }
 
+fn by_testbed_and_benchmark(runs: &[RunFacts]) -> Vec<Vec<&RunFacts>> {
+    let testbeds = runs.iter().map(|run| &run.testbed).unique();
+    testbeds.flat_map(|testbed| by_benchmark(runs.iter().filter(|run| run.testbed == *testbed).collect())).collect()
+}
+
 /// If each commit has a benchmark of its own, the name holds the version, as in `app-1.2`, and all are one.
-fn by_benchmark(runs: &[RunFacts]) -> Vec<Vec<&RunFacts>> {
+fn by_benchmark(runs: Vec<&RunFacts>) -> Vec<Vec<&RunFacts>> {
     let pairs = runs.iter().map(|run| (&run.benchmark, &run.commit)).unique().collect_vec();
     if pairs.iter().map(|pair| pair.0).all_unique() && pairs.iter().map(|pair| pair.1).all_unique() {
-        return vec![runs.iter().collect()];
+        return vec![runs];
     }
     let mut groups: OrderedMap<_, Vec<_>> = OrderedMap::default();
-    runs.iter().for_each(|run| groups.entry(&run.benchmark).or_default().push(run));
+    runs.into_iter().for_each(|run| groups.entry(&run.benchmark).or_default().push(run));
     groups.into_values().collect()
 }
 

@@ -26,6 +26,8 @@ pub struct RunFacts {
     pub name: String,
     pub digest: String,
     pub benchmark: Option<String>,
+    pub testbed: Option<String>,
+    pub branch: Option<String>,
     pub commit: Option<String>,
     pub fitness: Fitness,
     series: Option<String>,
@@ -35,31 +37,42 @@ pub struct RunFacts {
 /// Every run, by recording time.
 pub fn all_runs(snapshot: &Snapshot<'_>) -> Result<Vec<RunFacts>> {
     snapshot.run_names()?;
-    let sql =
-        "SELECT run, digest, benchmark, commit_sha, series, recorded_at, partial, run IN (SELECT run FROM run_origins),
+    let sql = "SELECT run, digest, benchmark, testbed, branch, commit_sha, series, recorded_at, partial,
+                 run IN (SELECT run FROM run_origins),
                  run IN (SELECT run FROM run_labels WHERE key = ? AND value = 'yes' OR key = ?)
                FROM runs ORDER BY coalesce(recorded_at, ingested_at), ingested_at, run";
-    let facts = |(name, digest, benchmark, commit, series, recorded_at, is_partial, is_merged, is_unfit)| {
-        let flaws = [(is_unfit, Fitness::Unfit), (is_merged, Fitness::Merged), (is_partial, Fitness::CutShort)];
-        let fitness = flaws.into_iter().find(|(applies, _)| *applies).map_or(Fitness::Clean, |(_, flaw)| flaw);
-        RunFacts { name, digest, benchmark, commit, fitness, series, recorded_at }
-    };
+    let facts =
+        |(name, digest, benchmark, testbed, branch, commit, series, recorded_at, is_partial, is_merged, is_unfit)| {
+            let flaws = [(is_unfit, Fitness::Unfit), (is_merged, Fitness::Merged), (is_partial, Fitness::CutShort)];
+            let fitness = flaws.into_iter().find(|(applies, _)| *applies).map_or(Fitness::Clean, |(_, flaw)| flaw);
+            RunFacts { name, digest, benchmark, testbed, branch, commit, fitness, series, recorded_at }
+        };
     Ok(snapshot.select(sql, [DIRTY, FILTERS])?.into_iter().map(facts).collect())
 }
 
-/// Keeps the fittest runs of each benchmark and commit. A merged run without a commit measures nothing.
+/// Keeps the fittest runs of each benchmark, testbed and commit. A merged run without a commit measures nothing.
 pub fn keep_fittest(runs: &mut Vec<RunFacts>) {
-    let point = |run: &RunFacts| (run.benchmark.clone(), run.commit.clone());
+    let point = |run: &RunFacts| (run.benchmark.clone(), run.testbed.clone(), run.commit.clone());
     let best = runs.iter().map(|run| (point(run), run.fitness)).into_grouping_map().min();
     runs.retain(
         |run| if run.commit.is_some() { run.fitness == best[&point(run)] } else { run.fitness != Fitness::Merged },
     );
 }
 
+/// The branch that a commit counts for, of two on which it was measured: a main line, or else the first.
+pub fn leading_branch(first: Option<String>, second: Option<String>) -> Option<String> {
+    [first, second].into_iter().flatten().min_by_key(|branch| !is_main_line(branch))
+}
+
+pub fn is_main_line(branch: &str) -> bool {
+    matches!(branch.trim_start_matches("refs/heads/").trim_start_matches("origin/"), "main" | "master" | "trunk")
+}
+
 /// The repeats of one measurement.
 #[derive(Clone)]
 pub struct Point {
     pub commit: Option<String>,
+    pub branch: Option<String>,
     pub runs: Vec<String>,
     /// Of the earliest run.
     pub recorded_at: Option<String>,
@@ -81,11 +94,18 @@ impl Point {
 /// `runs` are by recording time. Those with a commit then change places, to follow `commits`.
 pub fn in_order(runs: &[&RunFacts], commits: &[Commit]) -> Vec<Point> {
     let mut by_time = OrderedMap::default();
-    for RunFacts { name, commit, series, recorded_at, .. } in runs {
+    for RunFacts { name, commit, branch, series, recorded_at, .. } in runs {
         let key = (commit, commit.is_none().then(|| series.as_ref().unwrap_or(name)));
-        let new =
-            || Point { commit: commit.clone(), runs: Vec::new(), recorded_at: recorded_at.clone(), previous: None };
-        by_time.entry(key).or_insert_with(new).runs.push(name.clone());
+        let new = || Point {
+            commit: commit.clone(),
+            branch: None,
+            runs: Vec::new(),
+            recorded_at: recorded_at.clone(),
+            previous: None,
+        };
+        let point = by_time.entry(key).or_insert_with(new);
+        point.runs.push(name.clone());
+        point.branch = leading_branch(point.branch.take(), branch.clone());
     }
     let commits: Map<&str, &Commit> = commits.iter().map(|commit| (commit.sha.as_str(), commit)).collect();
     let commit_of = |point: &Point| commits.get(point.commit.as_deref()?).copied();

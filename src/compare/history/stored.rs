@@ -11,7 +11,7 @@ use crate::compare::OrderedMap;
 use crate::compare::measured::{Cost, Measure, Measured, UnitsDiffer};
 use crate::model::{Map, Set};
 use crate::snapshot::{Selection, Snapshot};
-use crate::store::points::{self as store, PointCost, PointName, StoredPoint};
+use crate::store::points::{self as store, PointCost, PointName, StoredPoint, TrendName};
 use crate::store::{Symbol, texts};
 
 const RELATION: &str = "function_nodes";
@@ -22,9 +22,17 @@ pub fn refresh(snapshot: &Snapshot<'_>, with_source: bool) -> Result<()> {
     refresh_points(snapshot, |_| true)
 }
 
-/// Works out, in temporary tables, the history that a file of format 1 does not hold.
+/// Works out the history that a migrated copy, or a dataset of an earlier format, does not hold.
 pub fn complete(snapshot: &Snapshot<'_>) -> Result<()> {
-    if snapshot.is_older() && snapshot.commits()?.is_empty() { refresh(snapshot, true) } else { Ok(()) }
+    if snapshot.migrated_copy().is_some() {
+        // Commits that are new to the copy get no author or subject that the file would not get.
+        refresh(snapshot, snapshot.exists("SELECT 1 FROM _texts", [])?)?;
+        // DataFusion reads the copy on connections of its own.
+        snapshot.connection().execute_batch("COMMIT; BEGIN")?;
+    } else if snapshot.is_older() && snapshot.commits()?.is_empty() {
+        refresh(snapshot, true)?;
+    }
+    Ok(())
 }
 
 /// The commits must be up to date. The points of benchmarks that are not `is_wanted` are dropped.
@@ -32,18 +40,21 @@ pub fn refresh_points(snapshot: &Snapshot<'_>, is_wanted: impl Fn(&Option<String
     let mut runs = points::all_runs(snapshot)?;
     points::keep_fittest(&mut runs);
     runs.retain(|run| run.commit.is_some() && run.fitness != Fitness::Unfit && is_wanted(&run.benchmark));
-    let mut trends: OrderedMap<(&Option<String>, String), Vec<&RunFacts>> = OrderedMap::default();
+    let mut trends: OrderedMap<TrendName, Vec<&RunFacts>> = OrderedMap::default();
     for run in &runs {
         for event in Selection::of_run(snapshot, &run.name)?.events()?.concat() {
-            trends.entry((&run.benchmark, event)).or_default().push(run);
+            trends
+                .entry(TrendName { benchmark: run.benchmark.clone(), testbed: run.testbed.clone(), event })
+                .or_default()
+                .push(run);
         }
     }
     let digests = runs.iter().map(|run| (run.name.as_str(), run.digest.as_str())).collect();
     let mut refresher =
         Refresher { snapshot, digests, stored: store::all(snapshot.connection())?, touched_keys: Set::default() };
     let commits = snapshot.commits()?;
-    for ((benchmark, event), runs) in trends {
-        refresher.trend(benchmark, &event, &points::in_order(&runs, &commits))?;
+    for (trend, runs) in trends {
+        refresher.trend(&trend, &points::in_order(&runs, &commits))?;
     }
     std::mem::take(&mut refresher.stored).values().try_for_each(|point| refresher.remove(point))?;
     store::remove_unused_keys(snapshot.connection(), refresher.touched_keys)
@@ -68,14 +79,11 @@ struct Passed {
 }
 
 impl Refresher<'_> {
-    fn trend(&mut self, benchmark: &Option<String>, event: &str, points: &[Point]) -> Result<()> {
+    fn trend(&mut self, trend: &TrendName, points: &[Point]) -> Result<()> {
+        let event = trend.event.as_str();
         let mut passed: Vec<Passed> = Vec::new();
         for point in points {
-            let name = PointName {
-                benchmark: benchmark.clone(),
-                event: event.to_owned(),
-                commit: point.commit.clone().unwrap_or_default(),
-            };
+            let name = PointName { trend: trend.clone(), commit: point.commit.clone().unwrap_or_default() };
             let old = self.stored.remove(&name).unwrap_or_default();
             let previous = point.previous.map(|at| (&points[at].runs[..], &passed[at]));
             let previous_runs = previous.map_or(&[][..], |(runs, _)| runs);
@@ -93,8 +101,11 @@ impl Refresher<'_> {
             if !renames.is_empty() {
                 keys_basis = texts::hash(&serde_json::to_vec(&(keys_basis, &renames))?);
             }
-            let new = StoredPoint { id: 0, renames_basis, costs_basis: self.basis(&point.runs, &keys_basis), renames };
-            if (&old.renames_basis, &old.costs_basis) != (&new.renames_basis, &new.costs_basis) {
+            let costs_basis = self.basis(&point.runs, &keys_basis);
+            let new = StoredPoint { id: 0, branch: point.branch.clone(), renames_basis, costs_basis, renames };
+            if (&old.renames_basis, &old.costs_basis, &old.branch)
+                != (&new.renames_basis, &new.costs_basis, &new.branch)
+            {
                 self.remove(&old)?;
                 if let Some(measured) = self.measured(point.runs.clone(), event)? {
                     store::insert(

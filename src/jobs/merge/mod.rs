@@ -36,7 +36,7 @@ pub fn merge(database: &Database, inputs: &[(String, i64)], naming: &Naming) -> 
         let outcome = add_run(connection, provisional.as_ref().unwrap_or(naming), "merge", &digest, |run| {
             fill(connection, run, &origins)?;
             let Some(name) = replaced else { return Ok(()) };
-            remove::run(connection, runs::id(connection, name)?)?;
+            remove::replaced_run(connection, name)?;
             runs::rename(connection, run, name)?;
             remove::unused_binaries(connection)
         })?;

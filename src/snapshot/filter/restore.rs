@@ -5,9 +5,12 @@ use anyhow::{Result, ensure};
 use crate::model::ModuleRef;
 use crate::snapshot::mirror::Mirror;
 use crate::snapshot::{Kind, Selection, Snapshot};
+use crate::store;
 use crate::store::catalog::{self, Owner};
 
 const RESTORE: &str = include_str!("restore.sql");
+const PLAIN_TABLES: [&str; 6] =
+    ["_functions", "_symbols", "_files", "_source_lines", "_inline_chains", "_instructions"];
 
 /// Afterwards the scratch database holds the runs as any database does, and hides nothing behind the mirror's tables.
 pub fn runs(snapshot: &Snapshot<'_>, mirror: &Mirror, names: &[String]) -> Result<()> {
@@ -16,6 +19,8 @@ pub fn runs(snapshot: &Snapshot<'_>, mirror: &Mirror, names: &[String]) -> Resul
     let connection = snapshot.connection();
     mirror.fetch_for(connection, RESTORE)?;
     connection.execute_batch(RESTORE)?;
+    store::share_plain_tables(connection)?;
+    PLAIN_TABLES.iter().try_for_each(|table| connection.execute_batch(&format!("DROP TABLE temp.{table}")))?;
     let recorded = "UPDATE _run_modules SET recorded = json_set(?, '$.path', (SELECT coalesce(path, name) FROM _modules WHERE id = module_id))";
     connection.execute(recorded, [serde_json::to_string(&ModuleRef::from_path("/unknown"))?])?;
     catalog::owned_by(&[Owner::Run, Owner::Stack, Owner::Binary])

@@ -1,6 +1,19 @@
 -- Turns a dataset's relations back into the private tables that a filter reads. Only sampled runs can be restored.
 -- The sums are left out, as the filter works them out again.
 
+-- Binaries go into plain tables first, which hide the views of these names until their rows are in the shared tables.
+CREATE TEMP TABLE _functions (id INTEGER PRIMARY KEY, module_id INTEGER, function TEXT, name, base_name, origin, decl_file, decl_line);
+CREATE INDEX _functions_by_name ON _functions (module_id, function);
+CREATE TEMP TABLE _symbols (
+  id INTEGER PRIMARY KEY, address, size, symbol, name, origin, code_hash, function_id, flags, placement_id AS (id), listed_id AS (id));
+CREATE INDEX _symbols_in_order ON _symbols (placement_id, listed_id);
+CREATE TEMP TABLE _files (id INTEGER PRIMARY KEY, module_id INTEGER, path TEXT, text_id, doubtful, UNIQUE (module_id, path));
+CREATE TEMP TABLE _source_lines (file_id, line, source, PRIMARY KEY (file_id, line));
+CREATE TEMP TABLE _inline_chains (id INTEGER PRIMARY KEY, innermost, chain TEXT);
+CREATE TEMP TABLE _instructions (
+  module_id, address, size, function_id, mnemonic, operands, target, target_name, file_id, line, col, chain_id,
+  PRIMARY KEY (module_id, address));
+
 INSERT INTO _modules (build_id, name, path, arch, build_id_source, evidence, settled, has_symbols, has_lines, has_inlines, has_code)
 SELECT build_id, module, path, arch, build_id_source, iif(has_lines, 4, 3 * has_symbols), 1, has_symbols, has_lines, has_inlines, has_code
 FROM modules;
@@ -83,7 +96,8 @@ SELECT NULL, run, digest, commit_sha, branch, recorded_at, ingested_at, format, 
   1, 0, 1, 0, 1, 0, 1, 0
 FROM runs WHERE run IN (SELECT run FROM events);
 
-INSERT INTO _run_facts SELECT r.id, benchmark, duration_ns, blocked_ns, preempted_ns, cpu_ns, 0 FROM runs JOIN _runs r ON r.name = run;
+INSERT INTO _run_facts
+SELECT r.id, benchmark, duration_ns, blocked_ns, preempted_ns, cpu_ns, 0, testbed, no_source IS 1 FROM runs JOIN _runs r ON r.name = run;
 INSERT INTO _labels SELECT r.id, key, value FROM run_labels JOIN _runs r ON r.name = run;
 INSERT INTO _origins SELECT r.id, o.rowid, origin, origin_digest, factor FROM run_origins o JOIN _runs r ON r.name = run;
 INSERT INTO _sample_labels SELECT r.id, label_set, l.rowid, key, value, number, unit FROM sample_labels l JOIN _runs r ON r.name = run;

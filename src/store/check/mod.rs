@@ -9,7 +9,7 @@ use anyhow::{Error, Result};
 use itertools::Itertools;
 use rusqlite::{Connection, ErrorCode};
 
-use super::{catalog, modules, runs, shared, texts};
+use super::{catalog, modules, runs, texts};
 use crate::model::interrupt;
 
 const MOST_STRUCTURAL_FAULTS: usize = 20;
@@ -22,7 +22,7 @@ pub fn faults(connection: &Connection) -> Result<Vec<String>> {
     if !report.faults.is_empty() {
         return Ok(report.faults);
     }
-    for sql in references::queries(shared::is_in_use(connection)?).chain(coverage::TOTALS.map(str::to_owned)) {
+    for sql in references::queries().chain(coverage::TOTALS.map(str::to_owned)) {
         report.add("the tables", strings(connection, &sql))?;
     }
     report.add("source text", altered(connection, "_texts", |hash| texts::packed(connection, hash)))?;

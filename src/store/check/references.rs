@@ -1,11 +1,11 @@
 //! Which rows refer to which. The references among one run's samples and stacks are in `stacks`.
 
-use crate::store::tables::{Link, SHARED_TABLES, TABLES, Table, UNSHARED_TABLES};
+use crate::store::tables::{Link, SHARED_TABLES, TABLES, Table};
 
 /// Tables whose rows are numbered from 0 within a binary, and read back by position.
 const NUMBERED: [&str; 3] = ["_functions", "_files", "_locations"];
 const SYMBOL_GAPS: &str = "SELECT 'binary ' || m.name || ': some of its rows of _symbols are missing' FROM _modules m
-    WHERE (SELECT count(*) <> max(id) - (m.id << 32) + 1 FROM _symbols WHERE {key} BETWEEN m.id << 32 AND (m.id << 32) + 4294967295)";
+    WHERE (SELECT count(*) <> max(id) - (m.id << 32) + 1 FROM _symbols WHERE placement_id BETWEEN m.id << 32 AND (m.id << 32) + 4294967295)";
 const BROKEN_LISTS: [&str; 2] = [
     "SELECT count(*) || ' lists of instructions are not whole' FROM (SELECT DISTINCT first_row, reach FROM _code_placements)
      WHERE reach <> (SELECT total(size) FROM _listed_instructions WHERE id >= first_row AND id < first_row + reach)
@@ -54,10 +54,8 @@ fn subject(table: &Table, row: &str) -> String {
 }
 
 /// Queries that each select the descriptions of one kind of fault.
-pub fn queries(is_shared: bool) -> impl Iterator<Item = String> {
-    let (further, symbols_key, lists) =
-        if is_shared { (SHARED_TABLES, "placement_id", &BROKEN_LISTS[..]) } else { (UNSHARED_TABLES, "id", &[][..]) };
-    let dangling = TABLES.iter().chain(further).flat_map(|table| {
+pub fn queries() -> impl Iterator<Item = String> {
+    let dangling = TABLES.iter().chain(SHARED_TABLES).flat_map(|table| {
         let to_owner = owner_id(table, "t").zip(table.owner_table().map(|owner| owner.name));
         let others = table.references.iter().map(|&(column, target)| (column.to_owned(), target));
         let (name, subject) = (table.name, subject(table, "t"));
@@ -91,6 +89,6 @@ pub fn queries(is_shared: bool) -> impl Iterator<Item = String> {
              UNION SELECT 'two runs claim the same rows of {table}' FROM gaps WHERE above >= below"
         ))
     });
-    let others = OTHERS.iter().chain(lists).map(|sql| (*sql).to_owned());
-    dangling.chain(gaps).chain([SYMBOL_GAPS.replace("{key}", symbols_key)]).chain(strays).chain(others)
+    let others = OTHERS.iter().chain(&BROKEN_LISTS).map(|sql| (*sql).to_owned());
+    dangling.chain(gaps).chain([SYMBOL_GAPS.to_owned()]).chain(strays).chain(others)
 }

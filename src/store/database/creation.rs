@@ -21,6 +21,11 @@ pub struct Creation {
 }
 
 impl Creation {
+    /// For a file that is never deleted in this way.
+    pub fn none() -> Self {
+        Self { locked_folder: None, was_missing: false }
+    }
+
     /// Call it before the file is opened.
     pub fn watch(path: &Path) -> Self {
         let locked_folder = lock_folder(path);
@@ -63,5 +68,6 @@ fn is_unused(path: &Path) -> Result<bool> {
 }
 
 fn has_runs(connection: &Connection) -> Result<bool> {
-    Ok(connection.prepare("SELECT 1 FROM _runs")?.exists([])?)
+    // A comparison may have no runs, and is kept like one.
+    Ok(connection.prepare("SELECT 1 FROM _runs UNION ALL SELECT 1 FROM _comparisons")?.exists([])?)
 }

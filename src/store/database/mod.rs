@@ -6,13 +6,16 @@
 mod creation;
 mod failure;
 
-use std::os::unix::fs::MetadataExt;
+use std::fs::Permissions;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rusqlite::backup::{Backup, StepResult};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+use tempfile::TempDir;
 
 use super::migrations;
 use crate::model::{Cancellation, interrupt};
@@ -23,6 +26,7 @@ const BUSY_PAUSE: Duration = Duration::from_millis(20);
 const PAUSES_BEFORE_NOTICE: i32 = 25;
 /// How many of SQLite's steps pass between two looks at a cancellation.
 const STEPS_BETWEEN_LOOKS: i32 = 10_000;
+const PAGES_PER_COPY_STEP: i32 = 1024;
 const CACHED_STATEMENTS: usize = 128;
 
 /// Readers are locked out from a writer's first write to the file. `cache_spill` puts that off until
@@ -34,6 +38,8 @@ const SETTINGS: &str = "PRAGMA page_size = 16384; PRAGMA cache_size = -32768; PR
 pub struct Database {
     connection: Connection,
     path: PathBuf,
+    /// The folder of a temporary database, which goes with it.
+    folder: Option<TempDir>,
     /// After `connection`, so that it is dropped last.
     creation: Creation,
 }
@@ -44,13 +50,13 @@ impl Database {
         let mut creation = Creation::watch(path);
         ensure!(path.exists(), "{}: no such database; `pipa-db ingest` makes one", path.display());
         let connection = connect(path, OpenFlags::empty(), &mut creation)?;
-        Ok(Self { connection, path: path.to_owned(), creation })
+        Ok(Self { connection, path: path.to_owned(), folder: None, creation })
     }
 
     pub fn open_or_create(path: &Path) -> Result<Self> {
         let mut creation = Creation::watch(path);
         match connect(path, OpenFlags::SQLITE_OPEN_CREATE, &mut creation) {
-            Ok(connection) => Ok(Self { connection, path: path.to_owned(), creation }),
+            Ok(connection) => Ok(Self { connection, path: path.to_owned(), folder: None, creation }),
             Err(error) => {
                 creation.undo(path);
                 Err(error)
@@ -58,12 +64,46 @@ impl Database {
         }
     }
 
-    /// A new one, to hold a dataset's rows for a while.
-    pub fn scratch(path: &Path) -> Result<Self> {
-        let mut connection = configured(path, OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        connection.pragma_update(None, "synchronous", "OFF")?;
-        migrations::initialize_unshared(&mut connection)?;
-        Ok(Self { connection, path: path.to_owned(), creation: Creation::watch(path) })
+    /// A new one that is deleted when it is dropped, to hold a dataset's rows for a while.
+    pub fn scratch() -> Result<Self> {
+        let mut database = Self::temporary_file()?;
+        migrations::initialize(&mut database.connection)?;
+        Ok(database)
+    }
+
+    /// Other users cannot look into its folder, as it may come to hold source text.
+    fn temporary_file() -> Result<Self> {
+        let folder = tempfile::Builder::new().prefix("pipa-db-").permissions(Permissions::from_mode(0o700)).tempdir();
+        let folder = folder.context("cannot make a temporary folder")?;
+        let path = folder.path().join("pipa.db");
+        let connection = configured(&path, OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")?;
+        Ok(Self { connection, path, folder: Some(folder), creation: Creation::none() })
+    }
+
+    /// This database in today's format: itself, or else a migrated copy, so that reading never changes a file.
+    pub fn readable(self) -> Result<Self> {
+        let copy = || {
+            if !migrations::is_older(&self.connection)? {
+                return Ok(None);
+            }
+            let mut copy = Self::temporary_file()?;
+            copy_pages(&self.connection, &mut copy.connection)?;
+            let transaction = copy.connection.transaction()?;
+            migrations::bring_up_to_date(&transaction)?;
+            transaction.commit()?;
+            Ok(Some(copy))
+        };
+        let copy = copy().map_err(|error| match is_out_of_room(&error) {
+            true => error.context("is of an earlier format, and is read through a copy, for which TMPDIR has no room"),
+            false => failure::explain(error),
+        });
+        Ok(copy.with_context(|| self.path.display().to_string())?.unwrap_or(self))
+    }
+
+    /// Whether it is a scratch database or a migrated copy, which nobody else uses.
+    pub fn is_temporary(&self) -> bool {
+        self.folder.is_some()
     }
 
     #[cfg(test)]
@@ -71,17 +111,17 @@ impl Database {
         let (mut connection, path) = (Connection::open_in_memory()?, PathBuf::new());
         connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         migrations::initialize(&mut connection)?;
-        Ok(Self { connection, creation: Creation::watch(&path), path })
+        Ok(Self { connection, creation: Creation::watch(&path), folder: None, path })
     }
 
     /// Opens another database in a way that cannot change it, not even to recover it.
-    pub fn read_only(path: &Path) -> Result<Connection> {
+    pub fn read_only(path: &Path) -> Result<Self> {
         let open = || {
             let connection = configured(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-            migrations::ensure_known(&connection)?;
-            Ok(connection)
+            migrations::is_older(&connection)?;
+            Ok(Self { connection, path: path.to_owned(), folder: None, creation: Creation::none() })
         };
-        open().map_err(failure::explain)
+        open().map_err(failure::explain)?.readable()
     }
 
     pub fn connection(&self) -> &Connection {
@@ -130,10 +170,23 @@ impl Database {
 
     /// Closes the database, and deletes it if opening it made it and nobody has used it since.
     pub fn abandon(self) {
-        let Self { connection, path, creation } = self;
+        let Self { connection, path, creation, .. } = self;
         drop(connection);
         creation.undo(&path);
     }
+}
+
+fn copy_pages(from: &Connection, to: &mut Connection) -> Result<()> {
+    // One read transaction, or else a busy writer would restart the copy for ever.
+    let source = from.unchecked_transaction()?;
+    let page_size: i64 =
+        source.query_row("SELECT page_size FROM pragma_page_size, sqlite_schema", [], |row| row.get(0))?;
+    to.pragma_update(None, "page_size", page_size)?;
+    let backup = Backup::new(&source, to)?;
+    while backup.step(PAGES_PER_COPY_STEP)? != StepResult::Done {
+        interrupt::check()?;
+    }
+    Ok(())
 }
 
 /// Readers too ask for write access, which SQLite needs to undo a killed writer's work, and

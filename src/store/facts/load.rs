@@ -24,11 +24,9 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
     facts.segments.0 = reader.owned("file_offset, address, size FROM _segments", |row| {
         Ok(Segment { offset: FileOffset(bits(row, 0)?), address: Address(bits(row, 1)?), size: bits(row, 2)? })
     })?;
-    let is_shared = shared::is_in_use(connection)?;
     if depth == Depth::Whole {
-        let order = if is_shared { &["placement_id", "listed_id"][..] } else { &["id"] };
         let columns = "address, size, symbol, name, origin, code_hash, function_id, flags FROM _symbols";
-        facts.symbols = reader.numbered(columns, order, symbol)?;
+        facts.symbols = reader.numbered(columns, &["placement_id", "listed_id"], symbol)?;
         facts.aliases = reader.owned("address, symbol, name FROM _aliases", |row| {
             Ok(Alias { address: Address(bits(row, 0)?), raw: row.get(1)?, name: row.get(2)? })
         })?;
@@ -38,12 +36,9 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
         Ok(SourceFile { path: row.get(0)?, has_text: row.get(1)?, is_doubtful: row.get(2)? })
     })?;
     let mut chains: Interner<i64> = Interner::default();
-    let columns = "address, size, mnemonic, operands, target, function_id, target_name, chain_id, file_id, line, col FROM _instructions";
-    facts.instructions = match depth {
-        Depth::Places => Vec::new(),
-        _ if is_shared => shared::code_reader::load(connection, facts.module.id, &mut chains)?,
-        _ => reader.owned(columns, |row| instruction(row, &mut chains))?,
-    };
+    if depth != Depth::Places {
+        facts.instructions = shared::code_reader::load(connection, facts.module.id, &mut chains)?;
+    }
     let mut select = connection.prepare_cached("SELECT chain FROM _inline_chains WHERE id = ?")?;
     for id in chains {
         facts.inline_chains.extend(select.query_row([id], |row| row.get(0)).optional()?.map(InlineChain));
@@ -67,8 +62,13 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
         let tier = Tier::ALL.into_iter().find(|tier| tier.as_str() == name);
         facts.places.get_mut(split_row_id(id).1 as usize).into_iter().for_each(|place| place.tier = tier);
     }
-    ensure!(is_consistent(&facts), "the database is damaged: the rows of {} refer to missing ones", facts.module.name);
+    ensure_consistent(&facts)?;
     Ok(facts)
+}
+
+pub fn ensure_consistent(facts: &Facts) -> Result<()> {
+    ensure!(is_consistent(facts), "the database is damaged: the rows of {} refer to missing ones", facts.module.name);
+    Ok(())
 }
 
 pub fn functions(connection: &Connection, module: ModuleId) -> Result<Vec<Function>> {
@@ -121,11 +121,11 @@ impl Reader<'_> {
     }
 }
 
-fn bits(row: &Row<'_>, at: usize) -> rusqlite::Result<u64> {
+pub fn bits(row: &Row<'_>, at: usize) -> rusqlite::Result<u64> {
     row.get(at).map(i64::cast_unsigned)
 }
 
-fn optional_bits(row: &Row<'_>, at: usize) -> rusqlite::Result<Option<u64>> {
+pub fn optional_bits(row: &Row<'_>, at: usize) -> rusqlite::Result<Option<u64>> {
     Ok(row.get::<_, Option<i64>>(at)?.map(i64::cast_unsigned))
 }
 
@@ -134,7 +134,7 @@ fn index(row: &Row<'_>, at: usize) -> rusqlite::Result<Option<u32>> {
 }
 
 /// From the three columns of a file, line and column.
-fn line(row: &Row<'_>, at: usize) -> rusqlite::Result<Option<Line>> {
+pub fn line(row: &Row<'_>, at: usize) -> rusqlite::Result<Option<Line>> {
     let column = row.get(at + 2)?;
     Ok(index(row, at)?.zip(row.get(at + 1)?).map(|(file, number)| Line { file: FileIndex(file), number, column }))
 }
@@ -151,24 +151,6 @@ fn symbol(row: &Row<'_>) -> rusqlite::Result<Symbol> {
         is_loose: flags & IS_LOOSE != 0,
         is_decoded: flags & IS_DECODED != 0,
         is_listed: flags & IS_LISTED != 0,
-    })
-}
-
-/// `chains` are the ids of the inline chains met so far.
-fn instruction(row: &Row<'_>, chains: &mut Interner<i64>) -> rusqlite::Result<Instruction> {
-    let spelling = Spelling::new(row.get_ref(2)?.as_str()?, row.get_ref(3)?.as_str()?);
-    Ok(Instruction {
-        decoded: Decoded {
-            address: Address(bits(row, 0)?),
-            size: row.get(1)?,
-            spelling,
-            target: optional_bits(row, 4)?.map(Address),
-        },
-        function: FunctionIndex(split_row_id(row.get(5)?).1),
-        target_name: row.get(6)?,
-        inlined: row.get::<_, Option<i64>>(7)?.map(|id| InlineChainIndex::new(chains.insert_full(id).0)),
-        line: line(row, 8)?,
-        is_stored: true,
     })
 }
 

@@ -1,6 +1,6 @@
 //! Reads and writes what is known about one binary.
 
-mod load;
+pub(super) mod load;
 mod save;
 
 pub use load::{Depth, functions, load};

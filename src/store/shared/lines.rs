@@ -27,8 +27,12 @@ pub fn numbers(connection: &Connection, file: i64) -> Result<Vec<u32>> {
 
 /// Replaces the lines that are kept of a file. `numbers` ascend.
 pub fn save(connection: &Connection, file: i64, numbers: &[u32], text: Option<&str>) -> Result<()> {
-    let lines = numbers.iter().copied().zip(chosen(text.unwrap_or_default(), numbers)).collect_vec();
-    let (mut lists, mut rest) = (Vec::new(), &lines[..]);
+    save_lines(connection, file, &numbers.iter().copied().zip(chosen(text.unwrap_or_default(), numbers)).collect_vec())
+}
+
+/// The same for lines that come without the rest of their file.
+pub fn save_lines(connection: &Connection, file: i64, lines: &[Line<'_>]) -> Result<()> {
+    let (mut lists, mut rest) = (Vec::new(), lines);
     let is_end = |(_, source): &Line<'_>| source.is_some_and(|it| xxh3_64(it.as_bytes()).is_multiple_of(RARITY));
     while let Some(&(first, _)) = rest.first() {
         let near = &rest[..rest.partition_point(|line| line.0 - first < REACH)];

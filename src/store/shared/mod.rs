@@ -3,8 +3,8 @@
 pub mod code;
 pub mod code_reader;
 pub mod lines;
-pub mod migration;
 pub mod names;
+pub mod plain;
 pub mod symbols;
 
 use std::hash::Hash;
@@ -27,13 +27,6 @@ pub const LISTED: [(&str, &str); 4] = [
     ("_listed_lines", "_line_placements"),
     ("_listed_texts", "_text_placements"),
 ];
-
-/// False for a file of format 1, and for the scratch database of a dataset. Neither is ever given a binary.
-pub fn is_in_use(connection: &Connection) -> Result<bool> {
-    Ok(connection
-        .prepare_cached("SELECT 1 FROM main.sqlite_schema WHERE type = 'view' AND name = '_symbols'")?
-        .exists([])?)
-}
 
 /// The key of a list. Should another version of Rust hash otherwise, old lists would only be stored once more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -87,24 +87,50 @@ fn a_released_dataset_opens_whole_and_takes_more_runs() {
 
 #[test]
 fn reading_leaves_an_older_file_as_it_is_and_the_first_write_migrates_it_whole() {
-    let sandbox = unpacked("v1");
-    let version = || sandbox.sh("sqlite3 -readonly pipa.db 'PRAGMA user_version'");
-    let newer = [
-        "SELECT * FROM runs",
-        "SELECT * FROM commits",
-        "SELECT * FROM function_history ORDER BY event, function_key, position",
-    ];
-    let before = newer.map(|sql| sandbox.rows(sql));
-    assert!(before.iter().all(|rows| !rows.is_empty()));
-    sandbox.sh("mkdir kept; cp pipa.db kept; chmod -R a-w kept; export PIPA_DB=kept/pipa.db
+    for (format, stored_version) in FORMATS.into_iter().zip(["1\n", "2\n"]) {
+        let sandbox = unpacked(format);
+        let version = || sandbox.sh("sqlite3 -readonly pipa.db 'PRAGMA user_version'");
+        let newer = [
+            "SELECT * FROM runs",
+            "SELECT * FROM commits",
+            "SELECT * FROM function_history ORDER BY event, function_key, position",
+        ];
+        let before = newer.map(|sql| sandbox.rows(sql));
+        assert!(before.iter().all(|rows| !rows.is_empty()));
+        sandbox.sh("mkdir kept; cp pipa.db kept; chmod -R a-w kept; export PIPA_DB=kept/pipa.db
                 $PIPA top recorded --focus main; $PIPA diff recorded recorded; $PIPA history; $PIPA report recorded; $PIPA check
                 $PIPA export --format csv -o tables; $PIPA query \"SELECT * FROM diff('recorded', 'recorded')\"");
-    assert_eq!(sandbox.sh("cmp kept/pipa.db untouched.db; ls -A kept; chmod u+w kept"), "pipa.db\n");
-    sandbox.refusal("rm absent");
-    assert_eq!(version(), "1\n");
-    sandbox.pipa("diff recorded recorded --save same");
-    assert_eq!((version(), newer.map(|sql| sandbox.rows(sql))), ("2\n".to_owned(), before));
-    assert_whole(&sandbox, "");
+        assert_eq!(sandbox.sh("cmp kept/pipa.db untouched.db; ls -A kept; chmod u+w kept"), "pipa.db\n");
+        sandbox.refusal("rm absent");
+        assert_eq!(version(), stored_version);
+        sandbox.pipa("diff recorded recorded --save again");
+        assert_eq!((version(), newer.map(|sql| sandbox.rows(sql))), ("3\n".to_owned(), before));
+        sandbox.pipa("rm --comparison again");
+        assert_whole(&sandbox, "");
+    }
+}
+
+#[test]
+fn a_comparison_of_format_2_gets_its_testbed_outcome_metrics_and_runs() {
+    let sandbox = unpacked("v2");
+    sandbox.sh("sqlite3 pipa.db \"UPDATE _comparisons SET wall_verdict = 'slower', wall_delta_pct = 12.5;
+                                  UPDATE _runs SET host = 'bench-7' WHERE name IN ('folded', 'thinned')\"");
+    assert_eq!(
+        sandbox.rows("SELECT run, testbed FROM runs WHERE run IN ('folded', 'recorded', 'thinned') ORDER BY 1"),
+        [json!(["folded", "bench-7"]), json!(["recorded", "x86_64"]), json!(["thinned", "bench-7"])]
+    );
+    assert_eq!(
+        sandbox.rows("SELECT testbed, branch, outcome, headline FROM comparisons"),
+        [json!(["bench-7", "main", "slower", "Slower: cpu-clock +0.0%, wall time +12.5%"])]
+    );
+    assert_eq!(
+        sandbox.rows("SELECT metric, delta_pct FROM comparison_metrics ORDER BY 1"),
+        [json!(["cpu_time", 0.0]), json!(["wall_time", 12.5])]
+    );
+    assert_eq!(
+        sandbox.rows("SELECT side, run FROM comparison_runs JOIN runs USING (run, digest) ORDER BY 1"),
+        [json!(["base", "recorded"]), json!(["head", "thinned"])]
+    );
 }
 
 #[cfg(feature = "datafusion")]

@@ -4,6 +4,7 @@ mod check;
 mod concurrency;
 mod crashes;
 mod files;
+mod identity;
 mod merge;
 mod pool;
 mod rm;

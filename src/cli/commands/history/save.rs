@@ -7,9 +7,10 @@ use crate::compare::history::Trend;
 use crate::compare::{self, DiffRequest, Measure};
 use crate::jobs::{self, CommitTexts};
 use crate::snapshot::Snapshot;
+use crate::store::identity::ComparisonKey;
 use crate::store::{Database, comparisons};
 
-/// Stores a comparison for each benchmark and pair of neighbouring commits that has none.
+/// Stores a comparison for each benchmark, testbed and pair of neighbouring commits that has none.
 pub fn missing(
     database: &Database,
     measure: &Measure,
@@ -20,19 +21,26 @@ pub fn missing(
         for Trend { event, points, .. } in trends(&snapshot)? {
             for (base, head) in points.iter().filter_map(|point| Some((&points[point.previous?], point))) {
                 let Some((old, new)) = base.commit.as_ref().zip(head.commit.as_ref()) else { continue };
-                let sql = "SELECT 1 FROM comparisons WHERE base_commit = ? AND head_commit = ? AND benchmark IS ? AND event = ?";
-                if snapshot.exists(sql, (old, new, snapshot.benchmark(&head.runs[head.runs.len() - 1])?, &event))? {
+                let (benchmark, testbed): (Option<String>, Option<String>) =
+                    snapshot.one("SELECT benchmark, testbed FROM runs WHERE run = ?", [head.runs.last()])?;
+                let sql = "SELECT 1 FROM comparisons
+                           WHERE base_commit = ? AND head_commit = ? AND benchmark IS ? AND testbed IS ? AND event = ?";
+                if snapshot.exists(sql, (old, new, &benchmark, &testbed, &event))? {
                     continue;
                 }
                 let measure = Measure { event: Some(event.clone()), ..measure.clone() };
                 let request = DiffRequest { measure, ..DiffRequest::new(&base.runs, &head.runs, None) };
                 let comparison =
                     compare::compare(&snapshot, [&format!("commit={old}"), &format!("commit={new}")], &request)?;
-                // The pair's other benchmarks may be there already.
-                let name = format!("{}..{}", base.label(), head.label());
-                let mut parts = comparisons::load(connection, &name)?;
-                parts.extend(comparison.stored(&snapshot)?);
-                comparisons::save(connection, &name, &parts, true)?;
+                let mut key = ComparisonKey { name: format!("{}..{}", base.label(), head.label()), benchmark, testbed };
+                // The comparison of another event has that name already.
+                if snapshot.exists(
+                    &format!("SELECT 1 FROM comparisons WHERE {}", ComparisonKey::CONDITION),
+                    key.parameters(),
+                )? {
+                    key.name = format!("{} {event}", key.name);
+                }
+                comparisons::save(connection, &key.name, &comparison.stored(&snapshot)?, true)?;
                 count += 1;
             }
         }

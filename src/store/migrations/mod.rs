@@ -1,24 +1,41 @@
 //! The format version of a file, and the steps under `schema/` that raise it.
+//!
+//! Nothing outside this module knows an earlier format. An older file is migrated by its first write, and until then
+//! is read through a migrated copy.
 
-use anyhow::{Result, bail, ensure};
+mod format_1;
+pub mod published;
+
+use anyhow::{Context, Result, bail, ensure};
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 use rusqlite::{Connection, TransactionBehavior};
-
-use super::{runs, shared};
 
 static SCHEMA: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/schema");
 
 /// "pipa", in the file's header.
 const APPLICATION_ID: i64 = 0x7069_7061;
-pub const FORMAT_VERSION: i64 = 2;
+pub const FORMAT_VERSION: i64 = 3;
 const FOREIGN: &str = "is a SQLite file, but not a pipa-db database";
 
-/// The SQL files of `schema/vN` for each version after `from`, in order.
-pub fn scripts_after(from: i64) -> impl Iterator<Item = &'static str> {
-    let folders = (from + 1..=FORMAT_VERSION).filter_map(|version| SCHEMA.get_dir(format!("v{version}")));
-    let files = folders.flat_map(|folder| folder.files().sorted_by_key(|file| file.path()));
-    files.filter_map(|file| file.contents_utf8())
+/// The SQL files of all formats, in order.
+pub fn scripts() -> impl Iterator<Item = &'static str> {
+    (1..=FORMAT_VERSION).flat_map(scripts_of)
+}
+
+fn scripts_of(version: i64) -> impl Iterator<Item = &'static str> {
+    let files = SCHEMA.get_dir(format!("v{version}")).into_iter().flat_map(Dir::files);
+    files.sorted_by_key(|file| file.path()).filter_map(|file| file.contents_utf8())
+}
+
+/// Raises a file to `version` from the one before.
+fn take_step(connection: &Connection, version: i64) -> Result<()> {
+    scripts_of(version).try_for_each(|script| connection.execute_batch(script))?;
+    if version == 2 {
+        format_1::add_run_facts(connection)?;
+        format_1::share_binaries(connection)?;
+    }
+    Ok(())
 }
 
 /// Gives an empty file its tables. Any other file is only checked, and stays as it is.
@@ -33,59 +50,29 @@ pub fn initialize(connection: &mut Connection) -> Result<()> {
     Ok(transaction.commit()?)
 }
 
-pub fn ensure_known(connection: &Connection) -> Result<()> {
-    ensure!(stored_version(connection, FORMAT_VERSION)? > 0, FOREIGN);
-    Ok(())
+/// Fails unless it is a pipa-db database of this format or an earlier one.
+pub fn is_older(connection: &Connection) -> Result<bool> {
+    let version = stored_version(connection, FORMAT_VERSION)?;
+    ensure!(version > 0, FOREIGN);
+    Ok(version < FORMAT_VERSION)
 }
 
 /// Call it in a write transaction, so that it lands with that or not at all.
 pub fn bring_up_to_date(connection: &Connection) -> Result<()> {
-    if migrate(connection, FORMAT_VERSION, scripts_after)? {
-        runs::add_missing_facts(connection)?;
-        shared::migration::share(connection)?;
-    }
-    Ok(())
+    migrate(connection, FORMAT_VERSION, |version| take_step(connection, version))
 }
 
-/// Gives an empty file the tables that plain SQL can fill, in which builds share nothing.
-pub fn initialize_unshared(connection: &mut Connection) -> Result<()> {
-    let transaction = connection.transaction()?;
-    migrate(&transaction, FORMAT_VERSION, scripts_after)?;
-    Ok(transaction.commit()?)
-}
-
-/// Makes an older file read as one of this format until the transaction ends, and returns whether it is older.
-/// What it lacks is made as temporary objects, which SQLite keeps outside the file and looks at first.
-pub fn overlay(connection: &Connection) -> Result<bool> {
-    let version = stored_version(connection, FORMAT_VERSION)?;
-    if version == FORMAT_VERSION {
-        return Ok(false);
+fn migrate(connection: &Connection, latest: i64, take_step: impl Fn(i64) -> Result<()>) -> Result<()> {
+    let stored = stored_version(connection, latest)?;
+    for version in stored + 1..=latest {
+        let step = take_step(version);
+        if stored == 0 { step? } else { step.with_context(|| format!("cannot be brought to format {version}"))? }
     }
-    for script in scripts_after(version) {
-        let temporary = script
-            .replace("\nDROP VIEW ", "\nDROP VIEW IF EXISTS temp.")
-            .replace("\nINSERT INTO ", "\n-- INSERT INTO ")
-            .replace("\nCREATE TABLE ", "\nCREATE TEMP TABLE ")
-            .replace("\nCREATE VIEW ", "\nCREATE TEMP VIEW ");
-        connection.execute_batch(&temporary)?;
-    }
-    runs::add_missing_facts(connection)?;
-    Ok(true)
-}
-
-/// Returns whether there was anything to do.
-fn migrate<'a, S: Iterator<Item = &'a str>>(
-    connection: &Connection,
-    latest: i64,
-    scripts_after: impl Fn(i64) -> S,
-) -> Result<bool> {
-    let version = stored_version(connection, latest)?;
-    if version < latest {
-        scripts_after(version).try_for_each(|script| connection.execute_batch(script))?;
+    if stored < latest {
         connection.pragma_update(None, "application_id", APPLICATION_ID)?;
         connection.pragma_update(None, "user_version", latest)?;
     }
-    Ok(version < latest)
+    Ok(())
 }
 
 /// 0 for an empty file.
@@ -127,7 +114,7 @@ mod tests {
 
     fn take_step(connection: &mut Connection, step: &[&str]) -> Result<()> {
         let transaction = connection.transaction()?;
-        migrate(&transaction, FORMAT_VERSION + 1, |_| step.iter().copied())?;
+        migrate(&transaction, FORMAT_VERSION + 1, |_| Ok(transaction.execute_batch(&step.join(";"))?))?;
         Ok(transaction.commit()?)
     }
 
