@@ -5,6 +5,7 @@ use indicatif::HumanCount;
 use itertools::Itertools;
 
 use super::terminal;
+use crate::jobs::ingest::Outcome;
 use crate::report::advice::{self, Advice};
 use crate::snapshot::Snapshot;
 
@@ -48,6 +49,19 @@ pub fn print(snapshot: &Snapshot<'_>, run: &str, done: &str) -> Result<()> {
         print_shares(snapshot, run, samples)?;
     }
     print_advice(snapshot, run)
+}
+
+/// The runs of one result file, which may be thousands, get one line together.
+pub fn print_results(snapshot: &Snapshot<'_>, outcomes: &[Outcome]) -> Result<()> {
+    let Some(outcome @ (Outcome::Added(first) | Outcome::AlreadyThere(first))) = outcomes.first() else {
+        return Ok(());
+    };
+    let series = first.rsplit_once('-').map_or(first.as_str(), |(series, _)| series);
+    let done =
+        if matches!(outcome, Outcome::Added(_)) { "stored" } else { "already there; --replace ingests it again" };
+    let plural = if outcomes.len() == 1 { "" } else { "s" };
+    terminal::note(&format!("{series}: the results of {} benchmark{plural}, {done}", outcomes.len()));
+    print_advice(snapshot, first)
 }
 
 fn print_shares(snapshot: &Snapshot<'_>, run: &str, samples: i64) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Tells a file's format from its first bytes.
 
 pub use super::HEAD;
-use super::{callgrind, folded, jfr, json, perf_script, perf_stat, pprof, sar, text};
+use super::{callgrind, folded, jfr, json, perf_script, perf_stat, pprof, results, sar, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -17,6 +17,8 @@ pub enum Format {
     Callgrind,
     Counters(CounterFormat),
     Gcov,
+    /// What a benchmark harness measured.
+    Results(results::Form),
     /// Another pipa-db database.
     Database,
 }
@@ -47,6 +49,8 @@ pub fn by_content(head: &[u8]) -> Option<Format> {
     let lines = text::head_lines(head);
     if let Some(form) = sar::form(&lines) {
         Some(Format::Counters(CounterFormat::Sar(form)))
+    } else if let Some(form) = results::form(&lines) {
+        Some(Format::Results(form))
     } else if json::recognises(&lines) {
         Some(Format::Json)
     } else if callgrind::recognises(&lines) {

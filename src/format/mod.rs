@@ -15,6 +15,7 @@ pub mod perf;
 pub mod perf_script;
 pub mod perf_stat;
 pub mod pprof;
+pub mod results;
 pub mod sar;
 pub mod simpleperf;
 pub mod speedscope;

@@ -7,8 +7,10 @@ use itertools::Itertools;
 
 use crate::binary::packed;
 use crate::format::detect::{self, Format};
+use crate::format::results::Form;
 use crate::model::limits;
 
+#[derive(Clone)]
 pub struct Member {
     /// The path within the folder or archive; the base name for a lone file.
     pub name: PathBuf,
@@ -49,12 +51,19 @@ pub fn survey(folder: &Path) -> Result<Survey> {
         files.retain(is_gcov);
         return Ok(Survey::Profile(Format::Gcov, files));
     }
+    let results = super::results::criterion_files(&files);
+    if !results.is_empty() {
+        let members = results.into_iter().map(|position| files[position].clone()).collect();
+        return Ok(Survey::Profile(Format::Results(Form::CriterionFolder), members));
+    }
     if files.len() > 1 {
         files.retain(|file| base_name(file) == "perf.data");
     }
     match files.as_slice() {
         [only] => Ok(Survey::OneFile(only.path.clone())),
-        _ => bail!("holds no profile: expected a `perf record --threads` folder, an OProfile session or gcov files"),
+        _ => bail!(
+            "holds no profile: expected a `perf record --threads` folder, an OProfile session, gcov files or criterion's results"
+        ),
     }
 }
 

@@ -19,7 +19,7 @@ use crate::model::{interrupt, limits};
 
 const FOREIGN: &str = "is not a profile: expected perf.data, simpleperf, perf script text, pprof, folded stacks, \
     JFR, a V8, speedscope or Firefox profile, callgrind's output, an OProfile session, gcov files, \
-    a report of perf stat or sar, or a pipa-db database";
+    a report of perf stat or sar, the results of a benchmark harness, or a pipa-db database";
 /// Pieces of a file are hashed in parallel. Changing the size would change every digest.
 const DIGEST_PIECE: u64 = 4 << 20;
 

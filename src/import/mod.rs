@@ -11,6 +11,7 @@ mod oprofile;
 mod perf;
 mod perf_script;
 mod pprof;
+pub mod results;
 pub mod simpleperf;
 
 use anyhow::{Result, bail};
@@ -52,6 +53,6 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         Format::Jfr => jfr::read(input, context, builder),
         Format::Json => json::read(input, context, builder),
         Format::Callgrind => callgrind::read(input, context, builder),
-        Format::Gcov | Format::Database | Format::Counters(_) => bail!("holds no samples"),
+        Format::Gcov | Format::Database | Format::Counters(_) | Format::Results(_) => bail!("holds no samples"),
     }
 }

@@ -8,7 +8,7 @@ use rusqlite::Connection;
 
 use super::new_run::add_run;
 pub use super::new_run::{Naming, Outcome, Settings, SideCounters};
-use super::{counters, coverage, derive, pool, refresh};
+use super::{counters, coverage, derive, pool, refresh, results};
 use crate::binary::sources::SourceFinder;
 use crate::binary::{Locator, SearchPaths};
 use crate::format::detect::Format;
@@ -45,6 +45,7 @@ pub fn ingest(
             Ok(joined.into_iter().map(Outcome::Added).collect())
         }
         (Format::Counters(format), None) => counters::add_runs(connection, input, format, naming, settings),
+        (Format::Results(form), _) => results::add_runs(connection, input, form, naming),
         _ => {
             let outcome @ (Outcome::Added(run) | Outcome::AlreadyThere(run)) =
                 &add_profile(connection, input, naming, settings, progress)?;

@@ -8,6 +8,7 @@ pub mod merge;
 mod new_run;
 pub mod pool;
 pub mod refresh;
+mod results;
 
 use anyhow::Result;
 use rusqlite::Connection;

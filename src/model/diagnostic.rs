@@ -39,6 +39,7 @@ pub enum DiagnosticKind {
     NoGraph,
     DroppedCounters,
     UnalignedCounters,
+    FailedBenchmark,
 }
 
 impl DiagnosticKind {

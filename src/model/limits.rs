@@ -30,6 +30,8 @@ pub const COUNTER_SERIES: usize = 1_000_000;
 pub const COUNTER_INTERVALS: usize = 4_000_000;
 /// Reports in one file of counters, each of which becomes a run.
 pub const COUNTER_REPORTS: usize = 10_000;
+/// Benchmarks in one result file, each of which becomes a run.
+pub const RESULT_BENCHMARKS: usize = 100_000;
 pub const ARCHIVE_ENTRIES: usize = 1_000_000;
 /// Layers of compression and archives around a profile.
 pub const NESTING: usize = 4;

@@ -8,7 +8,7 @@ use crate::snapshot::Snapshot;
 /// Doubts that are worth a warning however few samples they touch.
 const ALWAYS_SAID: &str = "'no_samples', 'partial_recording', 'lost_samples', 'dropped_samples', 'rejected_line', 'malformed_record',
     'build_id_mismatch', 'build_id_clash', 'binary_replaced', 'bad_binary', 'bad_debug_info', 'split_dwarf_missing', 'mtime_mismatch',
-    'jit_overlap', 'no_graph', 'no_off_cpu', 'dropped_counters', 'unaligned_counters'";
+    'jit_overlap', 'no_graph', 'no_off_cpu', 'dropped_counters', 'unaligned_counters', 'failed_benchmark'";
 
 pub struct Advice {
     pub is_warning: bool,

@@ -10,5 +10,6 @@ mod query;
 mod release;
 mod runtimes;
 mod storage;
+mod suites;
 mod support;
 mod views;

@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::cli::ingest_args::{FindingArgs, NamingArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
+use crate::format::detect::Format;
 use crate::import::counters::{DateOrder, DecimalMark, Locale};
 use crate::import::input::Input;
 use crate::import::simpleperf;
@@ -131,6 +132,10 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
             return Err(error.context(name));
         }
     };
+    if matches!(input.format, Format::Results(_)) && !settings.quiet {
+        summary::print_results(&context.snapshot()?, &outcomes)?;
+        return Ok(outcomes);
+    }
     for outcome in outcomes.iter().filter(|_| !settings.quiet) {
         match outcome {
             Outcome::Added(run) => summary::print(
