@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime, timezone
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
 import pandas as pd
 
@@ -12,6 +12,7 @@ from pipa_db._display import Diff, FlameGraph
 from pipa_db._frames import to_frame
 from pipa_db._functions import FunctionTable
 from pipa_db._native import Handle
+from pipa_db._workers import HandleInWorker
 from pipa_db.errors import PipaWarning, QueryError
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -29,7 +30,8 @@ class Database:
 
     def __init__(self, path: Path = "pipa.db") -> None:
         self._place: str = os.path.expanduser(path)
-        self._handle: Handle = Handle(self._place, "://" in self._place or os.path.isdir(self._place))
+        is_dataset = "://" in self._place or os.path.isdir(self._place)
+        self._handle: Handle = Handle(self._place, True) if is_dataset else cast(Handle, HandleInWorker(self._place))
 
     def __repr__(self) -> str:
         return f"pipa_db.open({self._place!r})"
