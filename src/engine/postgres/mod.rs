@@ -1,5 +1,6 @@
 //! The PostgreSQL engine: read-only SQL on a schema that `export` has published to.
 
+mod certificate;
 pub mod dialect;
 mod password;
 mod server;

@@ -73,6 +73,17 @@ pub(super) struct Endpoint {
     pub port: u16,
 }
 
+impl Endpoint {
+    pub fn is_on_this_machine(&self) -> bool {
+        let is_own = |host: &String| {
+            host.starts_with('/')
+                || host.eq_ignore_ascii_case("localhost")
+                || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+        };
+        is_own(&self.host) && self.address.iter().all(is_own)
+    }
+}
+
 pub fn is_url(text: &str) -> bool {
     ["postgres://", "postgresql://"].iter().any(|scheme| text.trim().to_ascii_lowercase().starts_with(scheme))
 }
@@ -189,6 +200,13 @@ mod tests {
         ] {
             assert_eq!(server(text).unwrap().to_string(), format!("{place}, schema pipa"));
         }
+    }
+
+    #[test]
+    fn a_server_is_on_this_machine_only_if_its_name_and_address_both_say_so() {
+        let is_here = |text: &str| server(text).unwrap().endpoints[0].is_on_this_machine();
+        assert!(["host=/tmp", "host=LocalHost", "host=127.0.0.1", "host=::1"].into_iter().all(is_here));
+        assert!(!["host=db", "host=192.0.2.1", "host=localhost hostaddr=192.0.2.1"].into_iter().any(is_here));
     }
 
     #[test]

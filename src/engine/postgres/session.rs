@@ -30,12 +30,14 @@ pub struct Session {
 
 impl Session {
     pub fn open(server: &Server, cancellation: &Cancellation) -> Result<Self> {
-        let (mode, tls) = tls::setup(server)?;
         let mut outcome = Err(anyhow!("no host is given"));
         for endpoint in &server.endpoints {
-            outcome = outcome.or_else(|_| connect(server, endpoint, mode, &tls, cancellation));
+            outcome = outcome.or_else(|_| {
+                let (mode, tls) = tls::setup(server, endpoint)?;
+                anyhow::Ok((connect(server, endpoint, mode, &tls, cancellation)?, tls))
+            });
         }
-        let mut client = outcome?;
+        let (mut client, tls) = outcome?;
         let schema = quoted(&identifier(&server.schema));
         let prepared =
             client.batch_execute(&format!("{CONVENTIONS}; SELECT set_config('search_path', {schema}, false)"));
@@ -95,7 +97,11 @@ fn connect(
             Ok(Ok(client)) => return Ok(client),
             Ok(Err(error)) => {
                 let error = explain(error.into());
-                if !format!("{error:#}").contains("password missing") {
+                let said = format!("{error:#}");
+                if said.contains("does not support TLS") && server.setting("sslmode").is_none() {
+                    bail!("the server offers no TLS; to use it unencrypted, add sslmode=disable or set PGSSLMODE");
+                }
+                if !said.contains("password missing") {
                     return Err(error);
                 }
                 password?;

@@ -5,28 +5,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use postgres::config::SslMode;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::ClientConfig;
+use rustls::crypto;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::server::Server;
+use super::certificate::{Check, Verifier};
+use super::server::{Endpoint, Server};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Check {
-    Nothing,
-    Issuer,
-    IssuerAndName,
-}
-
-pub fn setup(server: &Server) -> Result<(SslMode, MakeRustlsConnect)> {
+/// Unlike libpq's, the default never lets source text and a password cross a network unencrypted.
+pub fn setup(server: &Server, endpoint: &Endpoint) -> Result<(SslMode, MakeRustlsConnect)> {
     let trusts_system = server.setting("sslrootcert") == Some("system");
     let root_file = file(server, "sslrootcert", "root.crt").filter(|_| !trusts_system);
-    let named = server.setting("sslmode").unwrap_or(if trusts_system { "verify-full" } else { "prefer" });
+    let usual = if endpoint.is_on_this_machine() { "prefer" } else { "require" };
+    let named = server.setting("sslmode").unwrap_or(if trusts_system { "verify-full" } else { usual });
     ensure!(
         !trusts_system || named.eq_ignore_ascii_case("verify-full"),
         "sslrootcert=system needs sslmode=verify-full"
@@ -45,18 +39,19 @@ pub fn setup(server: &Server) -> Result<(SslMode, MakeRustlsConnect)> {
         (_, Some(path)) => certificates(&path)?,
         (_, None) => rustls_native_certs::load_native_certs().certs,
     };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(trusted.iter().cloned());
     let builder = ClientConfig::builder_with_provider(crypto::aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()?;
     let algorithms = builder.crypto_provider().signature_verification_algorithms;
     let builder =
-        builder.dangerous().with_custom_certificate_verifier(Arc::new(Verifier { check, trusted, roots, algorithms }));
+        builder.dangerous().with_custom_certificate_verifier(Arc::new(Verifier { check, trusted, algorithms }));
     let config = match file(server, "sslcert", "postgresql.crt") {
         Some(certificate) => {
             let key = file(server, "sslkey", "postgresql.key").context("sslcert needs sslkey")?;
             let key = PrivateKeyDer::from_pem_file(&key).with_context(|| key.display().to_string())?;
-            builder.with_client_auth_cert(certificates(&certificate)?, key)?
+            // Not `with_client_auth_cert`, which refuses a certificate of version 1.
+            let key = crypto::aws_lc_rs::sign::any_supported_type(&key)?;
+            let identity = SingleCertAndKey::from(CertifiedKey::new(certificates(&certificate)?, key));
+            builder.with_client_cert_resolver(Arc::new(identity))
         }
         None => builder.with_no_client_auth(),
     };
@@ -73,61 +68,4 @@ fn certificates(path: &PathBuf) -> Result<Vec<CertificateDer<'static>>> {
     let found = found.with_context(|| path.display().to_string())?;
     ensure!(!found.is_empty(), "{}: holds no PEM certificate", path.display());
     Ok(found)
-}
-
-#[derive(Debug)]
-struct Verifier {
-    check: Check,
-    trusted: Vec<CertificateDer<'static>>,
-    roots: RootCertStore,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp_response: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let parsed = || ParsedCertificate::try_from(certificate);
-        if self.check != Check::Nothing {
-            let Self { roots, algorithms, .. } = self;
-            match verify_server_cert_signed_by_trust_anchor(&parsed()?, roots, intermediates, now, algorithms.all) {
-                // A self-signed certificate is usual for a database. rustls checks its dates, and then objects
-                // that it is an authority's.
-                Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
-                    if self.trusted.contains(certificate) => {}
-                outcome => outcome?,
-            }
-        }
-        if self.check == Check::IssuerAndName {
-            verify_server_name(&parsed()?, name)?;
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
 }

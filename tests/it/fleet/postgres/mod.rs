@@ -1,5 +1,7 @@
 //! Publishing to a PostgreSQL server. `psql` is the independent reader.
 
+mod tls;
+
 use itertools::Itertools;
 
 use crate::query::fixture::{assert_named_queries_agree, assert_relations_agree, history, named_queries, query};
