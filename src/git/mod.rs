@@ -1,12 +1,15 @@
 //! What git says about the checkout that the program runs in. Without git or a checkout, nothing.
 
 mod ancestry;
+mod code_owners;
+mod repo_files;
 mod tree;
 
 use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 
 pub use ancestry::{describe, is_shallow, trace};
+pub use repo_files::RepoFiles;
 pub use tree::Repository;
 
 /// The commit that a revision such as `HEAD~1` names.

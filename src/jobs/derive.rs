@@ -11,9 +11,11 @@ use rusqlite::Connection;
 
 use crate::binary::sources::SourceFinder;
 use crate::binary::{Binary, Locator};
-use crate::model::facts::{EpmScope, Facts, ModuleId, PlaceIndex};
+use crate::git::RepoFiles;
+use crate::model::facts::{EpmScope, Facts, ModuleId, PlaceIndex, SourceFile};
 use crate::model::sums::Resolved;
 use crate::model::{Location, LocationIndex, Map, ModuleKind, ModuleRef, Position, Profile};
+use crate::store;
 use crate::store::facts::{self, Depth};
 use crate::store::modules::{self, RunModule};
 use crate::store::runs::RunId;
@@ -108,6 +110,21 @@ pub fn find_all(modules: &[ModuleRef], locator: &Locator) -> Vec<Binary> {
     modules.par_iter().map(find).collect()
 }
 
+/// Where to learn more about source files than is stored. By default, nowhere.
+#[derive(Clone, Copy, Default)]
+pub struct Sources<'a> {
+    pub texts: Option<&'a SourceFinder>,
+    pub repository: Option<&'a RepoFiles>,
+}
+
+impl Sources<'_> {
+    /// Gives a binary's files their paths and owners in the repository. Returns the first file for which that is news.
+    pub fn place_in_repository(&self, files: &mut [SourceFile]) -> Option<usize> {
+        let found = self.repository?.locate(&files.iter().map(|file| file.path.as_str()).collect_vec());
+        files.iter_mut().zip(found).map(|(file, found)| file.place(found)).positions(|is_news| is_news).min()
+    }
+}
+
 /// Resolves a run's locations, and writes all that depends on them. `subjects` has one entry for each of the profile's
 /// modules. The run's recorded rows must already be stored, and its derived rows must not.
 pub fn derive(
@@ -115,9 +132,11 @@ pub fn derive(
     run: RunId,
     profile: &Profile,
     subjects: &[Subject],
-    sources: &SourceFinder,
+    sources: Sources<'_>,
     scope: EpmScope,
 ) -> Result<Upgraded> {
+    let no_texts = SourceFinder::disabled();
+    let texts = sources.texts.filter(|_| !profile.meta.no_source).unwrap_or(&no_texts);
     // Several modules may be the same binary. It is resolved once, with the best files found for any of them.
     let by_binary = subjects.iter().enumerate().into_group_map_by(|(_, subject)| subject.link.module);
     let groups: Vec<_> = by_binary.into_iter().sorted_by_key(|(id, _)| *id).collect();
@@ -140,11 +159,18 @@ pub fn derive(
             sampled,
             event_weights: &event_weights,
             scope,
-            sources,
+            sources: texts,
         });
     }
     let wants = share_out(profile, &binary_of, &mut requests);
-    let (updates, unsaved) = resolve_all(connection, groups.iter().map(|(id, _)| *id), &requests)?;
+    let (mut updates, unsaved) = resolve_all(connection, groups.iter().map(|(id, _)| *id), &requests)?;
+    let mut placed = Vec::new();
+    for (binary, Update { facts, changes, .. }) in updates.iter_mut().enumerate() {
+        if let Some(first) = sources.place_in_repository(&mut facts.files) {
+            changes.affects_stored_runs |= first < changes.stored.files;
+            placed.push(binary);
+        }
+    }
 
     let links = subjects.iter().zip(&binary_of).map(|(subject, &binary)| {
         let findings = subject.link.findings.iter().chain(&updates[binary].findings).unique().cloned().collect();
@@ -164,7 +190,8 @@ pub fn derive(
     let save_facts = || {
         unsaved.iter().try_for_each(|&binary| {
             facts::save(connection, &resolved.binaries[binary], &changes[binary].0, &changes[binary].1)
-        })
+        })?;
+        placed.iter().try_for_each(|&binary| store::save_repo_files(connection, &resolved.binaries[binary]))
     };
     save_costs_after(save_facts, connection, run, profile, &resolved, &links, scope)?;
     // Freeing a large binary's facts takes long enough to be worth another thread.
@@ -181,7 +208,7 @@ pub fn from_stored(
     scope: EpmScope,
 ) -> Result<()> {
     let subjects = links.into_iter().map(Subject::stored).collect_vec();
-    derive(connection, run, profile, &subjects, &SourceFinder::disabled(), scope).map(drop)
+    derive(connection, run, profile, &subjects, Sources::default(), scope).map(drop)
 }
 
 /// Adds each location to the request of its binary. Returns, for each location, the index of that request and of its

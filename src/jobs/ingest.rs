@@ -6,6 +6,7 @@ use std::sync::mpsc;
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::Connection;
 
+use super::derive::Sources;
 use super::new_run::add_run;
 pub use super::new_run::{Naming, Outcome, Settings, SideCounters};
 use super::{counters, coverage, derive, pool, refresh, results};
@@ -15,7 +16,7 @@ use crate::format::detect::Format;
 use crate::import::{self, input::Input};
 use crate::model::{Diagnostic, DiagnosticKind, Profile, ProfileBuilder, Sample};
 use crate::store::profile::{self, SampleWriter};
-use crate::store::runs::RunId;
+use crate::store::runs::{self, RunId};
 use crate::store::{Database, commits, modules, remove};
 
 const BATCHES_IN_FLIGHT: usize = 32;
@@ -79,7 +80,8 @@ pub fn add_profile(
             naming.commit.iter().try_for_each(|sha| commits::remove_author_and_subject(connection, sha))?;
         }
         if input.format == Format::Gcov {
-            return coverage::ingest(connection, run, input, &sources);
+            coverage::ingest(connection, run, input, &sources)?;
+            return if sources.is_disabled() { runs::hide_source(connection, run) } else { Ok(()) };
         }
         let locator = Locator::new(with_surroundings(&settings.search, input))?;
         let on_read = |bytes: u64| progress(Progress::Read(bytes));
@@ -89,13 +91,18 @@ pub fn add_profile(
             simpleperf: &settings.simpleperf,
             progress: &on_read,
         };
+        let finders = Sources { texts: Some(&sources), repository: Some(&settings.repository) };
         let upgraded = locator.foreseeing(&modules::marks_of_named(connection)?, || {
-            let profile = write_profile(connection, run, |builder| read(input, &context, builder))?;
+            let profile = write_profile(connection, run, |builder| {
+                read(input, &context, builder)?;
+                builder.meta().no_source = sources.is_disabled();
+                Ok(())
+            })?;
             progress(Progress::Resolving);
             let subjects = derive::subjects(connection, &profile, &locator, &input.digest)?;
-            derive::derive(connection, run, &profile, &subjects, &sources, settings.epm)
+            derive::derive(connection, run, &profile, &subjects, finders, settings.epm)
         })?;
-        refresh::runs_that_use(connection, &upgraded, run, &sources).map(drop)
+        refresh::runs_that_use(connection, &upgraded, run, finders).map(drop)
     })
 }
 

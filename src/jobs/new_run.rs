@@ -1,11 +1,14 @@
 //! What every job that adds a run is told, and the naming of that run.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail, ensure};
 use rusqlite::Connection;
 
 use super::CommitTexts;
 use crate::binary::SearchPaths;
 use crate::binary::sources::SourcePaths;
+use crate::git::RepoFiles;
 use crate::import;
 use crate::model::Usage;
 use crate::model::facts::EpmScope;
@@ -68,6 +71,7 @@ pub enum Outcome {
 pub struct Settings {
     pub search: SearchPaths,
     pub sources: SourcePaths,
+    pub repository: Arc<RepoFiles>,
     pub epm: EpmScope,
     pub off_cpu: import::OffCpuTime,
     pub locale: import::counters::Locale,
@@ -137,6 +141,8 @@ pub fn add_run(
         // The same run, ingested again with other files at hand, leaves its comparisons true.
         if old != RunKey::of(connection, &name)? {
             comparisons::remove_made_from(connection, &name, &old.digest)?;
+        } else if runs::metadata(connection, run)?.no_source {
+            comparisons::remove_source_of_made_from(connection, &name, &old.digest)?;
         }
         remove::unused_binaries(connection)?;
     }

@@ -6,8 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use rusqlite::Connection;
 
-use super::derive::{self, Subject, Upgraded};
-use crate::binary::sources::SourceFinder;
+use super::derive::{self, Sources, Subject, Upgraded};
 use crate::binary::{Binary, Locator};
 use crate::model::facts::{EpmScope, Evidence, Module, ModuleId};
 use crate::model::{
@@ -16,7 +15,7 @@ use crate::model::{
 use crate::store::modules::{self, RunModule};
 use crate::store::profile::{self, StoredRun};
 use crate::store::runs::{self, RunId};
-use crate::store::{copy, remove, sums};
+use crate::store::{copy, facts, remove, sums};
 
 /// Looks for the binaries of stored runs again. `scope` replaces the one that each was ingested with.
 /// Returns the runs that something new was found for.
@@ -24,32 +23,34 @@ pub fn symbolize(
     connection: &Connection,
     names: &[String],
     locator: &Locator,
-    sources: &SourceFinder,
+    sources: Sources<'_>,
     scope: Option<EpmScope>,
 ) -> Result<Set<String>> {
     let mut renewed = Set::default();
     // The links for which the files at hand are known to add nothing. Repeats have the same ones.
-    let mut exhausted: Set<(ModuleId, ModuleRef, Vec<Finding>)> = Set::default();
-    let key = |link: &RunModule| {
+    let mut exhausted: Set<(ModuleId, ModuleRef, Vec<Finding>, bool)> = Set::default();
+    let key = |link: &RunModule, no_source: bool| {
         let recorded = ModuleRef { recorded_before: None, load_address: None, ..link.recorded.clone() };
-        (link.module, recorded, link.findings.clone())
+        (link.module, recorded, link.findings.clone(), no_source)
     };
     for name in names {
         interrupt::check()?;
         let (run, digest) = runs::find(connection, name)?.ok_or_else(|| anyhow::anyhow!("no run named {name}"))?;
         let (links, stored_scope) = (modules::of_run(connection, run)?, profile::epm_scope(connection, run)?);
-        if links.is_empty() || runs::metadata(connection, run)?.is_thinned {
+        let meta = runs::metadata(connection, run)?;
+        if links.is_empty() || meta.is_thinned {
             continue;
         }
+        let sources = Sources { texts: sources.texts.filter(|_| !meta.no_source), ..sources };
         let (scope, subjects_of) =
             (scope.unwrap_or(stored_scope), |links| subjects(connection, links, locator, &digest));
-        let open = links.iter().filter(|link| !exhausted.contains(&key(link))).cloned().collect_vec();
+        let open = links.iter().filter(|link| !exhausted.contains(&key(link, meta.no_source))).cloned().collect_vec();
         let mut is_renewed = scope != stored_scope;
         for (link, subject) in open.iter().zip(subjects_of(&open)?) {
             if adds_anything(connection, link, &subject, sources)? {
                 is_renewed = true;
             } else {
-                exhausted.insert(key(link));
+                exhausted.insert(key(link, meta.no_source));
             }
         }
         if is_renewed {
@@ -71,7 +72,7 @@ fn subjects(connection: &Connection, links: &[RunModule], locator: &Locator, dig
 }
 
 /// Whether the files that were found for a run's binary may change anything that is stored.
-fn adds_anything(connection: &Connection, link: &RunModule, subject: &Subject, sources: &SourceFinder) -> Result<bool> {
+fn adds_anything(connection: &Connection, link: &RunModule, subject: &Subject, sources: Sources<'_>) -> Result<bool> {
     let (stored, binary) = (modules::by_id(connection, link.module)?, &subject.binary);
     let (evidence, is_whole) = (binary.evidence(), stored.settled && (stored.has_inlines || !stored.has_lines));
     let is_better = evidence > stored.evidence
@@ -79,10 +80,14 @@ fn adds_anything(connection: &Connection, link: &RunModule, subject: &Subject, s
         || binary.code.is_some() && !stored.has_code;
     let built = binary.dwarf.as_ref().or(binary.image.as_ref()).and_then(|file| file.modified);
     let has_text = |(path, is_doubtful): &(String, bool)| {
-        sources.find(path).is_some_and(|found| !is_doubtful || built.is_some_and(|built| found.modified <= Some(built)))
+        sources
+            .texts
+            .and_then(|texts| texts.find(path))
+            .is_some_and(|found| !is_doubtful || built.is_some_and(|built| found.modified <= Some(built)))
     };
     Ok(is_better
         || (subject.link.module, &subject.link.findings) != (link.module, &link.findings)
+        || sources.place_in_repository(&mut facts::files(connection, link.module)?).is_some()
         || copy::files_wanting_text(connection, link.module)?.iter().any(has_text))
 }
 
@@ -91,7 +96,7 @@ pub fn runs_that_use(
     connection: &Connection,
     upgraded: &Upgraded,
     except: RunId,
-    sources: &SourceFinder,
+    sources: Sources<'_>,
 ) -> Result<Vec<RunId>> {
     let users: Vec<Vec<RunId>> =
         upgraded.keys().map(|&module| modules::runs_using(connection, module)).collect::<Result<_>>()?;
@@ -116,7 +121,7 @@ fn derive_again(
     run: RunId,
     stored: StoredRun,
     subjects: &[Subject],
-    sources: &SourceFinder,
+    sources: Sources<'_>,
     scope: EpmScope,
 ) -> Result<Upgraded> {
     let StoredRun { mut profile, modules, resolved } = stored;

@@ -205,6 +205,28 @@ pub struct SourceFile {
     pub has_text: bool,
     /// Whether the source file was modified after the binary, so that its lines may not match.
     pub is_doubtful: bool,
+    pub in_repository: Option<RepoFile>,
+}
+
+/// A file as the repository knows it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RepoFile {
+    /// From the repository's root.
+    pub path: std::sync::Arc<str>,
+    /// With a space between them. `None` if the repository has no `CODEOWNERS`.
+    pub owners: Option<std::sync::Arc<str>>,
+}
+
+impl SourceFile {
+    /// Takes in what a checkout says about the file, and returns whether that was news. Its owners may change, but a
+    /// file that has a path keeps it.
+    pub fn place(&mut self, found: Option<RepoFile>) -> bool {
+        let is_news = |found: &RepoFile| {
+            let has_new_owners = |known: &RepoFile| found.owners.is_some() && found.owners != known.owners;
+            self.in_repository.as_ref().is_none_or(|known| known.path == found.path && has_new_owners(known))
+        };
+        found.filter(is_news).map(|found| self.in_repository = Some(found)).is_some()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -93,3 +93,20 @@ pub struct Sums {
     pub addresses: Vec<Span>,
     pub tiers: Vec<((FunctionKey, Tier), Cost)>,
 }
+
+/// A part of the repository. `None` is all code that is in no folder of it, or has no owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Area<'a> {
+    Folder(Option<&'a str>),
+    Owner(Option<&'a str>),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AreaCost {
+    /// In a folder's own files.
+    pub own: Cost,
+    /// In all files of the area.
+    pub within: Cost,
+    /// With all that they call.
+    pub total: Cost,
+}

@@ -25,6 +25,12 @@ line_costs AS NOT MATERIALIZED (
   SELECT run, 'executions' AS event, file AS build_id,
     substr(file, length(rtrim(file, replace(file, '/', ''))) + 1) AS module,
     coalesce(function, '[unknown]') AS function, file, line, source,
-    0 AS self_samples, count AS self_weight, CAST(NULL AS BIGINT) AS total_samples, CAST(NULL AS BIGINT) AS total_weight
+    0 AS self_samples, count AS self_weight, CAST(NULL AS BIGINT) AS total_samples, CAST(NULL AS BIGINT) AS total_weight,
+    CAST(NULL AS VARCHAR) AS repo_file, CAST(NULL AS VARCHAR) AS owners
   FROM coverage_lines
+),
+folder_costs AS (
+  SELECT run, event, CAST(NULL AS VARCHAR) AS folder, samples AS self_samples, weight AS self_weight, weight AS subtree_weight,
+    CAST(NULL AS BIGINT) AS total_weight
+  FROM events
 )

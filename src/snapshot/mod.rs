@@ -9,6 +9,7 @@ pub mod function;
 mod mirror;
 mod selection;
 pub mod selector;
+mod source_text;
 
 use std::path::{Path, PathBuf};
 

@@ -220,6 +220,7 @@ impl<'a> Selection<'a> {
             Kind::Coverage => {
                 self.snapshot.column("SELECT text_hash FROM coverage_files WHERE run = ? AND file = ?", [run, file])
             }
+            _ if self.snapshot.hides_source(&self.runs, build_id)? => return Ok(None),
             _ => self
                 .snapshot
                 .column("SELECT text_hash FROM source_files WHERE build_id = ? AND file = ?", [build_id, file]),

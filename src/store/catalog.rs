@@ -113,6 +113,7 @@ fn read_views(script: &'static str, relations: &mut Vec<Relation>) {
             columns: definition.lines().filter_map(read_column).collect(),
         };
         match relations.iter_mut().find(|known| known.name == relation.name) {
+            _ if relation.name.starts_with('_') => {}
             Some(earlier) => *earlier = relation,
             None => relations.push(relation),
         }

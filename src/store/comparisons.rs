@@ -226,3 +226,13 @@ const MADE_FROM_RUN: &str = "id IN (SELECT comparison_id FROM _comparison_runs W
 pub fn remove_made_from(connection: &Connection, run: &str, digest: &str) -> Result<()> {
     delete(connection, ids(connection, MADE_FROM_RUN, [run, digest])?)
 }
+
+/// Deletes the source text that those comparisons quote.
+pub fn remove_source_of_made_from(connection: &Connection, run: &str, digest: &str) -> Result<()> {
+    for id in ids(connection, MADE_FROM_RUN, [run, digest])? {
+        connection.execute("UPDATE _comparisons SET cause_source = NULL WHERE id = ?", [id])?;
+        connection
+            .execute("UPDATE _comparison_rows SET source = NULL, base_source = NULL WHERE comparison_id = ?", [id])?;
+    }
+    Ok(())
+}

@@ -29,4 +29,5 @@ pub mod thinned;
 pub use cells::Symbol;
 pub use database::{Database, is_out_of_room};
 pub use migrations::published::upgrade_rows;
+pub use shared::names::save_repo_files;
 pub use shared::plain::share as share_plain_tables;

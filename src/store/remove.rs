@@ -26,24 +26,29 @@ pub fn replaced_run(connection: &Connection, name: &str) -> Result<()> {
     run(connection, runs::id(connection, name)?)
 }
 
-/// Deletes the binaries and source texts that no run uses.
+/// Deletes the binaries that no run uses, and the source text that no run shows.
 pub fn unused_binaries(connection: &Connection) -> Result<()> {
     let modules = unused_modules(connection)?;
     modules.iter().try_for_each(|&module| tables::delete(connection, "_modules", module))?;
-    if unused_texts(connection)? || !modules.is_empty() { shared::sweep(connection) } else { Ok(()) }
+    if unused_source(connection)? || modules.is_empty() { Ok(()) } else { shared::sweep(connection) }
 }
 
-/// Deletes only the source text of those binaries. Their names stay, as their files may be gone.
-pub fn unused_source(connection: &Connection) -> Result<()> {
-    for module in unused_modules(connection)? {
-        let mut forget =
-            connection.prepare_cached("UPDATE _module_files SET text_id = NULL WHERE module_id = ? RETURNING id")?;
-        for file in forget.query_map([module], |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()? {
-            shared::lines::save(connection, file, &shared::lines::numbers(connection, file)?, None)?;
-        }
+/// Deletes only the source text, and returns whether there was any. Names stay, as the binaries' files may be gone.
+pub fn unused_source(connection: &Connection) -> Result<bool> {
+    let mut forget = connection.prepare_cached(
+        "UPDATE _module_files SET text_id = NULL, doubtful = 0 WHERE text_id IS NOT NULL AND module_id NOT IN (
+           SELECT module_id FROM _run_modules LEFT JOIN _run_facts USING (run_id) WHERE no_source IS NOT 1)
+         RETURNING id",
+    )?;
+    let files = forget.query_map([], |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()?;
+    for &file in &files {
+        shared::lines::save(connection, file, &shared::lines::numbers(connection, file)?, None)?;
     }
-    unused_texts(connection)?;
-    shared::sweep(connection)
+    let was_any = unused_texts(connection)? || !files.is_empty();
+    if was_any {
+        shared::sweep(connection)?;
+    }
+    Ok(was_any)
 }
 
 fn unused_modules(connection: &Connection) -> Result<Vec<i64>> {

@@ -134,6 +134,12 @@ fn set_facts(connection: &Connection, run: RunId, meta: &Metadata) -> Result<()>
     Ok(())
 }
 
+/// Marks a run as one that shows no source text.
+pub fn hide_source(connection: &Connection, run: RunId) -> Result<()> {
+    connection.execute("UPDATE _run_facts SET no_source = 1 WHERE run_id = ?", [run.0])?;
+    Ok(())
+}
+
 pub fn metadata(connection: &Connection, run: RunId) -> Result<Metadata> {
     let sql =
         "SELECT format, recorded_at, host, arch, command, partial, clock, start_ns, histogram, benchmark, duration_ns,

@@ -1,5 +1,7 @@
 //! Writes a run's summed costs, and clears all that depends on its binaries.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use itertools::Itertools;
 use rusqlite::Connection;
@@ -11,7 +13,7 @@ use super::profile::event_ids;
 use super::runs::{self, RunId};
 use super::tables::{self, Stage};
 use crate::model::facts::Line;
-use crate::model::sums::{FunctionKey, NodeCost, Resolved, Span, Sums};
+use crate::model::sums::{Area, AreaCost, FunctionKey, NodeCost, Resolved, Span, Sums};
 
 const FUNCTION_COSTS: &str =
     "_function_costs (event_id, by_source, function_id, self_samples, self_weight, total_samples, total_weight)";
@@ -71,6 +73,28 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
         bulk::insert(connection, "_address_costs", rows)?;
     }
     Ok(())
+}
+
+/// `areas` has one entry for each event, or none at all.
+pub fn save_areas(connection: &Connection, run: RunId, areas: &[BTreeMap<Area<'_>, AreaCost>]) -> Result<()> {
+    let rows = event_ids(connection, run)?.into_iter().zip(areas).flat_map(|(event, areas)| {
+        areas.iter().enumerate().map(move |(position, (&area, AreaCost { own, within, total }))| {
+            let (is_owner, (Area::Folder(name) | Area::Owner(name))) = (matches!(area, Area::Owner(_)), area);
+            row![
+                event,
+                is_owner,
+                position,
+                name,
+                own.samples,
+                own.weight,
+                within.samples,
+                within.weight,
+                total.samples,
+                total.weight
+            ]
+        })
+    });
+    bulk::insert(connection, "_area_costs", rows)
 }
 
 /// The rows of `_function_costs` in the order of its key, each with its `by_source`.

@@ -67,6 +67,7 @@ pub const TABLES: &[Table] = &[
     table("_function_costs", EVENT, Stage::Costs, &[FUNCTION]),
     table("_tier_costs", EVENT, Stage::Costs, &[FUNCTION]),
     table("_module_costs", EVENT, Stage::Costs, &[]),
+    table("_area_costs", EVENT, Stage::Costs, &[]),
     table("_edge_costs", EVENT, Stage::Costs, &[("caller_id", "_functions"), ("callee_id", "_functions")]),
     table("_line_costs", EVENT, Stage::Costs, &[FUNCTION, FILE]),
     table("_address_costs", EVENT, Stage::Costs, &[FUNCTION, FILE]),
@@ -149,7 +150,12 @@ pub const SHARED_TABLES: &[Table] = &[
     ),
     table("_code_placements", MODULE, Stage::Names, &[FUNCTION, ("first_row", "_listed_instructions")]),
     table("_line_placements", IN_MODULE_FILE, Stage::Sources, &[FILE, ("first_row", "_listed_lines")]),
-    table("_module_files", IN_MODULE, Stage::Sources, &[("module_id", "_modules"), string("path_id"), TEXT]),
+    table(
+        "_module_files",
+        IN_MODULE,
+        Stage::Sources,
+        &[("module_id", "_modules"), string("path_id"), string("repo_file_id"), string("owners_id"), TEXT],
+    ),
     table("_text_placements", Link::Id("text_id", "_texts"), Stage::Other, &[("first_row", "_listed_texts")]),
     table(
         "_listed_instructions",

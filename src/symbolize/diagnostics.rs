@@ -39,7 +39,11 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
     for (index, &samples) in by_leaf.iter().enumerate().filter(|&(_, &samples)| samples > 0) {
         let (module, (binary, place)) = (profile.locations[index].module.index(), resolved.places[index]);
         by_module[module] += samples;
-        if let Some(gap) = Gap::at(&resolved.binaries[binary], &resolved.binaries[binary].places[place.index()]) {
+        if let Some(gap) = Gap::at(
+            &resolved.binaries[binary],
+            &resolved.binaries[binary].places[place.index()],
+            profile.meta.no_source,
+        ) {
             let (sum, hottest) = gaps.entry((module, gap)).or_default();
             (*sum, *hottest) = (*sum + samples, (samples, index).max(*hottest));
         }
@@ -49,7 +53,12 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
     {
         let (binary, place) = resolved.places[hottest];
         let facts = &resolved.binaries[binary];
-        let finding = gap.explain(&modules[module], facts, &facts.places[place.index()], &jit_advice);
+        let finding = match gap {
+            Gap::Source if profile.meta.no_source => {
+                Finding::new(Kind::NoSource, "it was stored with --no-source".to_owned())
+            }
+            _ => gap.explain(&modules[module], facts, &facts.places[place.index()], &jit_advice),
+        };
         tally.add(finding.kind, Some(&facts.module.name), samples, || finding.message);
     }
     let facts_by_id: Map<_, _> = resolved.binaries.iter().map(|facts| (facts.module.id, facts)).collect();
@@ -89,12 +98,12 @@ enum Gap {
 }
 
 impl Gap {
-    fn at(facts: &Facts, place: &Place) -> Option<Self> {
+    fn at(facts: &Facts, place: &Place, no_source: bool) -> Option<Self> {
         match place.line().map(|line| &facts.files[line.file.index()]) {
             _ if !facts.is_named(place) => Some(Self::Name),
             None => Some(Self::Line),
             Some(_) if place.is_approximate => Some(Self::ExactLine),
-            Some(file) if !file.has_text => Some(Self::Source),
+            Some(file) if no_source || !file.has_text => Some(Self::Source),
             Some(file) => file.is_doubtful.then_some(Self::SoundSource),
         }
     }

@@ -1,6 +1,7 @@
 //! Resolves each distinct location once, to a function, an inline chain, a line and an instruction.
 
 mod advice;
+mod areas;
 pub mod costs;
 mod diagnostics;
 pub mod functions;

@@ -270,7 +270,12 @@ impl Resolver<'_> {
             return index;
         }
         let index = *self.files.entry(tidy_path(spelling)).or_insert_with_key(|path| {
-            self.facts.files.push(SourceFile { path: path.clone(), has_text: false, is_doubtful: false });
+            self.facts.files.push(SourceFile {
+                path: path.clone(),
+                has_text: false,
+                is_doubtful: false,
+                in_repository: None,
+            });
             FileIndex::new(self.facts.files.len() - 1)
         });
         self.files.insert(spelling.to_owned(), index);

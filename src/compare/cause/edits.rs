@@ -99,7 +99,8 @@ pub fn source_files(
 
 /// The hash of each file's text, by path.
 fn stored_files(side: &Selection<'_>) -> Result<Map<String, String>> {
-    let sql = "SELECT file, text_hash FROM run_modules JOIN source_files USING (build_id) WHERE run = ?1
+    let sql = "SELECT file, text_hash FROM run_modules JOIN source_files USING (build_id)
+               WHERE run = ?1 AND (SELECT no_source FROM runs WHERE run = ?1) IS NOT 1
                UNION ALL SELECT file, text_hash FROM coverage_files WHERE run = ?1 AND text_hash NOTNULL";
     let rows = side.runs.iter().map(|run| side.snapshot.select::<(String, String)>(sql, [run]));
     rows.flatten_ok().filter_ok(|(path, _)| !is_foreign(path)).collect()

@@ -51,5 +51,6 @@ pub fn copy(
         diagnostics.extend(gaps.into_iter().filter(is_about_source));
     }
     runs::add_diagnostics(connection, run, &diagnostics, false)?;
-    runs::set_metadata(connection, run, &runs::metadata(source, source_run)?)
+    runs::set_metadata(connection, run, &runs::metadata(source, source_run)?)?;
+    if with_source { Ok(()) } else { runs::hide_source(connection, run) }
 }

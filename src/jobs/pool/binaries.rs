@@ -7,15 +7,14 @@ use itertools::Itertools;
 use rusqlite::Connection;
 
 use super::unite::{United, unite};
-use crate::binary::sources::SourceFinder;
-use crate::jobs::derive::Upgraded;
+use crate::jobs::derive::{Sources, Upgraded};
 use crate::jobs::refresh;
 use crate::model::facts::{Changes, Counts, Evidence, Facts, FileIndex, Module, ModuleId};
 use crate::model::{BuildId, DiagnosticKind, Finding, IdSource, Map, interrupt};
-use crate::store::copy;
 use crate::store::facts::{self, Depth, NewText};
 use crate::store::modules::{self, RunModule};
 use crate::store::runs::RunId;
+use crate::store::{self, copy};
 use crate::symbolize::identify::stored_with_id;
 
 /// No run has this id.
@@ -81,7 +80,7 @@ impl Binaries {
                 united.alters_theirs || clash.is_some() || !with_source || united.facts.module.name != original.name;
             taken.insert(link.module, Taken { module, clash, differs });
         }
-        refresh::runs_that_use(connection, &upgraded, NO_RUN, &SourceFinder::disabled())?;
+        refresh::runs_that_use(connection, &upgraded, NO_RUN, Sources::default())?;
         Ok(Self(taken))
     }
 
@@ -164,5 +163,6 @@ fn save(
         &united.facts,
         &Changes { is_reset: true, stored, lines, compilers, ..Changes::default() },
         &texts,
-    )
+    )?;
+    store::save_repo_files(connection, &united.facts)
 }

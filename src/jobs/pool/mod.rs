@@ -104,7 +104,7 @@ fn take_all(
         observations::save(connection, run, &observations::load(source, source_run)?)?;
         let copied = match runs::metadata(source, source_run)?.format.as_str() {
             GCOV => coverage::copy(connection, run, source, source_run, with_source),
-            _ => copy_sampled(connection, run, source, source_run, &binaries),
+            _ => copy_sampled(connection, run, source, source_run, &binaries, with_source),
         };
         copied.and_then(|()| naming.apply(connection, run)).with_context(|| format!("run {}", identity.name))?;
     }
@@ -156,8 +156,10 @@ fn copy_sampled(
     source: &Connection,
     source_run: RunId,
     binaries: &Binaries,
+    with_source: bool,
 ) -> Result<()> {
-    let StoredRun { profile, modules, .. } = profile::load(source, source_run)?;
+    let StoredRun { mut profile, modules, .. } = profile::load(source, source_run)?;
+    profile.meta.no_source |= !with_source;
     let (mut writer, mut batch) = (SampleWriter::new(connection, run)?, Vec::with_capacity(SAMPLES_PER_BATCH));
     profile::for_each_sample(source, source_run, |sample| {
         batch.push(sample);

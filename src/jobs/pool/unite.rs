@@ -29,6 +29,7 @@ pub struct United {
 /// `reference` is the binary as some recording described it.
 pub fn unite(mut ours: Facts, mut theirs: Facts, reference: &ModuleRef) -> Result<United> {
     let (before, stored_files) = ((ours.module.clone(), sizes(&ours)), ours.files.len());
+    let places_ours = take_repo_files(&mut ours, &theirs);
     let (their_files, their_texts, lacks_texts) = share_files(&mut ours, &mut theirs);
     let sides = [ours, theirs];
     let rank = |side: usize| (quality(&sides[side]), sides[side].module.has_code);
@@ -38,6 +39,7 @@ pub fn unite(mut ours: Facts, mut theirs: Facts, reference: &ModuleRef) -> Resul
         OURS
     };
     let mut alters = [better == THEIRS || their_texts.iter().any(|file| file.index() < stored_files), lacks_texts];
+    alters[OURS] |= places_ours;
     alters[1 - better] |= quality(&sides[OURS]) != quality(&sides[THEIRS]);
 
     let (base, other) = (&sides[better], &sides[1 - better]);
@@ -112,6 +114,13 @@ fn module(sides: &[Facts; 2], better: usize) -> Module {
     }
 }
 
+/// Gives our files the places in the repository that only they know. Returns whether there were any.
+fn take_repo_files(ours: &mut Facts, theirs: &Facts) -> bool {
+    let known: Map<&str, _> = theirs.files.iter().map(|file| (file.path.as_str(), &file.in_repository)).collect();
+    let unplaced = ours.files.iter_mut().filter(|file| file.in_repository.is_none());
+    unplaced.fold(false, |any, file| file.place(known.get(file.path.as_str()).and_then(|&it| it.clone())) | any)
+}
+
 /// Gives both sides one list of source files. Returns the new index of each of their files, the files for which they
 /// have the better text, and whether we have the better text for any.
 fn share_files(ours: &mut Facts, theirs: &mut Facts) -> (Vec<FileIndex>, Vec<FileIndex>, bool) {
@@ -125,7 +134,7 @@ fn share_files(ours: &mut Facts, theirs: &mut Facts) -> (Vec<FileIndex>, Vec<Fil
         }
         lacks_texts |= worth(&ours.files[index]) > worth(file);
         if worth(file) > worth(&ours.files[index]) {
-            ours.files[index] = file.clone();
+            (ours.files[index].has_text, ours.files[index].is_doubtful) = (file.has_text, file.is_doubtful);
             texts.push(FileIndex::new(index));
         }
         numbers.push(FileIndex::new(index));

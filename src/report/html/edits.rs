@@ -35,7 +35,8 @@ pub struct Edits<'a> {
 
 impl<'a> Edits<'a> {
     pub fn new(head: &'a Scope<'a>, base: Option<&Scope<'_>>) -> Result<Self> {
-        let sql = "SELECT f.file, f.text_hash FROM run_modules m JOIN source_files f USING (build_id) WHERE m.run = ?1
+        let sql = "SELECT f.file, f.text_hash FROM run_modules m JOIN source_files f USING (build_id)
+                   WHERE m.run = ?1 AND (SELECT no_source FROM runs WHERE run = ?1) IS NOT 1
                    UNION SELECT file, text_hash FROM coverage_files WHERE run = ?1 AND text_hash IS NOT NULL";
         let files = |scope: &Scope<'_>| -> Result<Files> {
             let all: Vec<(String, String)> = scope.snapshot.select(sql, [scope.latest_run()])?;

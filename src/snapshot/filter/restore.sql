@@ -7,7 +7,7 @@ CREATE INDEX _functions_by_name ON _functions (module_id, function);
 CREATE TEMP TABLE _symbols (
   id INTEGER PRIMARY KEY, address, size, symbol, name, origin, code_hash, function_id, flags, placement_id AS (id), listed_id AS (id));
 CREATE INDEX _symbols_in_order ON _symbols (placement_id, listed_id);
-CREATE TEMP TABLE _files (id INTEGER PRIMARY KEY, module_id INTEGER, path TEXT, text_id, doubtful, UNIQUE (module_id, path));
+CREATE TEMP TABLE _files (id INTEGER PRIMARY KEY, module_id INTEGER, path TEXT, text_id, doubtful, repo_file, owners, UNIQUE (module_id, path));
 CREATE TEMP TABLE _source_lines (file_id, line, source, PRIMARY KEY (file_id, line));
 CREATE TEMP TABLE _inline_chains (id INTEGER PRIMARY KEY, innermost, chain TEXT);
 CREATE TEMP TABLE _instructions (
@@ -33,13 +33,14 @@ INSERT INTO _aliases SELECT m.id, a.address, a.symbol, a.alias FROM function_ali
 INSERT OR IGNORE INTO _texts (hash, content) SELECT text_hash, x'' FROM source_files;
 
 INSERT INTO _files
-SELECT (m.id << 32) + row_number() OVER (PARTITION BY m.id) - 1, m.id, p.file, t.id, 0
+SELECT (m.id << 32) + row_number() OVER (PARTITION BY m.id) - 1, m.id, p.file, t.id, 0, r.repo_file, r.owners
 FROM (
   SELECT build_id, file FROM stack_frames UNION SELECT build_id, file FROM instructions
   UNION SELECT build_id, file FROM source_lines UNION SELECT build_id, file FROM source_files
 ) p
 JOIN _modules m USING (build_id)
 LEFT JOIN source_files s USING (build_id, file)
+LEFT JOIN (SELECT build_id, file, max(repo_file) AS repo_file, max(owners) AS owners FROM line_costs GROUP BY 1, 2) r USING (build_id, file)
 LEFT JOIN _texts t ON t.hash = s.text_hash
 WHERE p.file IS NOT NULL;
 

@@ -32,9 +32,7 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
         })?;
     }
     facts.functions = functions(connection, facts.module.id)?;
-    facts.files = reader.numbered("path, text_id IS NOT NULL, doubtful FROM _files", &["id"], |row| {
-        Ok(SourceFile { path: row.get(0)?, has_text: row.get(1)?, is_doubtful: row.get(2)? })
-    })?;
+    facts.files = files(connection, facts.module.id)?;
     let mut chains: Interner<i64> = Interner::default();
     if depth != Depth::Places {
         facts.instructions = shared::code_reader::load(connection, facts.module.id, &mut chains)?;
@@ -69,6 +67,14 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
 pub fn ensure_consistent(facts: &Facts) -> Result<()> {
     ensure!(is_consistent(facts), "the database is damaged: the rows of {} refer to missing ones", facts.module.name);
     Ok(())
+}
+
+pub fn files(connection: &Connection, module: ModuleId) -> Result<Vec<SourceFile>> {
+    let columns = "path, text_id IS NOT NULL, doubtful, repo_file, owners FROM _files";
+    Reader { connection, module }.numbered(columns, &["id"], |row| {
+        let (path, has_text, is_doubtful, repo_file, owners): (_, _, _, Option<_>, _) = row.try_into()?;
+        Ok(SourceFile { path, has_text, is_doubtful, in_repository: repo_file.map(|path| RepoFile { path, owners }) })
+    })
 }
 
 pub fn functions(connection: &Connection, module: ModuleId) -> Result<Vec<Function>> {

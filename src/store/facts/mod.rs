@@ -3,7 +3,7 @@
 pub(super) mod load;
 mod save;
 
-pub use load::{Depth, functions, load};
+pub use load::{Depth, files, functions, load};
 pub use save::{NewText, replace_places, save};
 
 use crate::model::facts::ModuleId;

@@ -28,10 +28,12 @@ pub fn add_run_facts(connection: &Connection) -> Result<()> {
 /// Format 1 kept every binary whole, in plain tables. Views over the shared tables take their place.
 pub fn share_binaries(connection: &Connection) -> Result<()> {
     connection.execute_batch(SHARED_TABLES)?;
+    // These add the columns that today's code reads.
     connection.execute_batch(
-        "CREATE TEMP VIEW _symbols AS SELECT *, id AS placement_id, id AS listed_id FROM main._symbols",
+        "CREATE TEMP VIEW _symbols AS SELECT *, id AS placement_id, id AS listed_id FROM main._symbols;
+         CREATE TEMP VIEW _files AS SELECT *, NULL AS repo_file, NULL AS owners FROM main._files",
     )?;
     shared::plain::share(connection)?;
-    connection.execute_batch("DROP VIEW temp._symbols")?;
+    connection.execute_batch("DROP VIEW temp._symbols; DROP VIEW temp._files")?;
     Ok(connection.execute_batch(SHARED_VIEWS)?)
 }

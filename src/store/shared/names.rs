@@ -4,7 +4,7 @@ use anyhow::Result;
 use rusqlite::Connection;
 
 use super::Strings;
-use crate::model::facts::{Facts, Function, ModuleId};
+use crate::model::facts::{Facts, Function, ModuleId, RepoFile};
 use crate::store::bulk::{self, row};
 use crate::store::facts::row_id;
 
@@ -37,5 +37,22 @@ pub fn save_files(connection: &Connection, facts: &Facts, stored: usize) -> Resu
     let rows = new.map(|(index, file)| {
         Ok(row![row_id(module, index as u32), module.0, strings.id(&file.path)?, None::<i64>, false])
     });
-    bulk::insert(connection, "_module_files", rows.collect::<Result<Vec<_>>>()?)
+    bulk::insert(
+        connection,
+        "_module_files (id, module_id, path_id, text_id, doubtful)",
+        rows.collect::<Result<Vec<_>>>()?,
+    )
+}
+
+/// Writes where each of a binary's stored files is in the repository.
+pub fn save_repo_files(connection: &Connection, facts: &Facts) -> Result<()> {
+    let mut strings = Strings::new(connection)?;
+    for (index, file) in (0..).zip(&facts.files) {
+        let Some(RepoFile { path, owners }) = &file.in_repository else { continue };
+        let sql = "UPDATE _module_files SET repo_file_id = ?2, owners_id = ?3
+                   WHERE id = ?1 AND (repo_file_id, owners_id) IS NOT (?2, ?3)";
+        let ids = (row_id(facts.module.id, index), strings.id(path)?, strings.optional_id(owners.as_deref())?);
+        connection.prepare_cached(sql)?.execute(ids)?;
+    }
+    Ok(())
 }

@@ -32,6 +32,7 @@ fn share_binary(connection: &Connection, module: ModuleId) -> Result<()> {
     symbols::save(connection, &facts, 0, std::iter::empty())?;
     names::save_functions(connection, module, facts.functions.iter().enumerate())?;
     names::save_files(connection, &facts, 0)?;
+    names::save_repo_files(connection, &facts)?;
     code::save(connection, &facts)?;
     let mut link_text = connection.prepare_cached(
         "UPDATE _module_files SET (text_id, doubtful) = (SELECT text_id, doubtful FROM _files WHERE id = ?1) WHERE id = ?1",

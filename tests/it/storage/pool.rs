@@ -67,7 +67,10 @@ fn better_knowledge_of_a_build_supersedes_worse_in_either_direction() {
         for order in [format!("good.db {poor}.db"), format!("{poor}.db good.db")] {
             let rows = pooled(&sandbox, &order);
             assert_same(&of_run(&rows, "good"), &expected);
-            assert_same(&of_run(&rows, "poor"), &expected);
+            // A run that was stored without source stays so.
+            let of_poor =
+                if poor == "no-source" { of_run(&dump(&sandbox, "no-source.db"), "poor") } else { expected.clone() };
+            assert_same(&of_run(&rows, "poor"), &of_poor);
         }
     }
 }

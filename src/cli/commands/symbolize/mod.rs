@@ -9,6 +9,8 @@ use crate::binary::Locator;
 use crate::binary::sources::SourceFinder;
 use crate::cli::ingest_args::{FindingArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
+use crate::git::RepoFiles;
+use crate::jobs::derive::Sources;
 use crate::jobs::{self, CommitTexts, refresh};
 use crate::model::facts::EpmScope;
 use crate::model::{ModuleKind, ModuleRef};
@@ -57,7 +59,13 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     let texts = if sources.disabled { CommitTexts::LeftOut } else { CommitTexts::LikeSource };
     let (locator, sources) = (Locator::new(search)?, SourceFinder::new(sources));
     let renewed = jobs::write(&database, texts, |connection| {
-        refresh::symbolize(connection, &names, &locator, &sources, args.epm)
+        refresh::symbolize(
+            connection,
+            &names,
+            &locator,
+            Sources { texts: Some(&sources), repository: Some(&RepoFiles::default()) },
+            args.epm,
+        )
     })?;
     let snapshot = context.snapshot()?;
     let (shown, rest): (Vec<_>, Vec<_>) = names.iter().partition(|name| renewed.contains(*name) || names.len() <= FEW);
