@@ -3,6 +3,8 @@
 -- NULL unless `--host` was given.
 ALTER TABLE _run_facts ADD COLUMN given_host TEXT;
 ALTER TABLE _run_facts ADD COLUMN no_source INTEGER NOT NULL DEFAULT 0;
+-- NULL unless one of pipa-db's own recorders took the samples.
+ALTER TABLE _run_facts ADD COLUMN recorder TEXT;
 
 -- Earlier formats did not store whether the host came from `--host`. It did if the profile's format names no machine,
 -- or if the recording named another one for its binaries.
@@ -36,6 +38,7 @@ CREATE VIEW runs AS SELECT
   f.cpu_ns AS cpu_ns, -- INTEGER: CPU time as the kernel counted it, for a run that `ab` or `record` made.
   f.thinned AS thinned, -- INTEGER: 1 if `thin` has dropped its samples and stacks. Its sums are whole.
   (SELECT coalesce(f.given_host, r.arch) UNION ALL SELECT text FROM _types) AS testbed, -- TEXT: The kind of machine: `--host` where that was given, or else arch. Histories and comparisons never mix testbeds.
-  f.no_source AS no_source -- INTEGER: 1 if it was stored with `--no-source`, and so shows no source text.
+  f.no_source AS no_source, -- INTEGER: 1 if it was stored with `--no-source`, and so shows no source text.
+  (SELECT coalesce(f.recorder, iif(r.format = 'perf.data', 'perf', NULL)) UNION ALL SELECT text FROM _types) AS recorder -- TEXT: What took the samples of a perf.data run: events, ptrace or perf. NULL for other formats.
 FROM _runs r
 LEFT JOIN _run_facts f ON f.run_id = r.id;

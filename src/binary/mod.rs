@@ -10,7 +10,7 @@ mod foresight;
 mod go_table;
 mod itanium;
 pub mod kallsyms;
-mod kernel;
+pub mod kernel;
 mod locate;
 pub mod names;
 pub mod packed;

@@ -20,6 +20,7 @@ use crate::binary::Locator;
 use crate::format::detect::Format;
 use crate::model::ProfileBuilder;
 use input::Input;
+pub use perf::{RangeMap, ThreadState};
 
 /// As perf's flags, these record context switches like `--switch-events` alone. In a recording's command line they
 /// say that the switches are there only for the run's times, and are not to become the event `off-cpu`.

@@ -5,9 +5,8 @@ mod cache;
 pub mod checkout;
 mod group;
 pub mod perf;
-pub mod recorder;
+pub mod record;
 mod round;
-mod side_counters;
 pub mod store;
 mod usage;
 

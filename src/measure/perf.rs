@@ -1,3 +1,3 @@
 //! Runs `perf record`.
 
-pub use crate::sampler::perf::{Perf, explain, output};
+pub use crate::sampler::perf::{Perf, explain};

@@ -20,6 +20,10 @@ impl BuildId {
         Self::new(&hex::decode(text.strip_prefix("0x").unwrap_or(text)).ok()?)
     }
 
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     /// The id padded or cut to the length that perf.data holds.
     pub fn short(&self) -> Self {
         let mut bytes = self.0.clone();

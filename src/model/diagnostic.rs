@@ -12,6 +12,7 @@ pub enum DiagnosticKind {
     PartialRecording,
     LostSamples,
     Throttled,
+    NotSampled,
     UnknownRecord,
     MalformedRecord,
     RejectedLine,

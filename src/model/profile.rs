@@ -65,6 +65,8 @@ pub struct Metadata {
     pub benchmark: Option<String>,
     /// `--host`, where it was given. It then names the testbed, which is otherwise the architecture.
     pub given_host: Option<String>,
+    /// Which of our own recorders took the samples.
+    pub recorder: Option<String>,
     /// It was stored with `--no-source`, and shows no source text.
     pub no_source: bool,
     pub timing: Timing,

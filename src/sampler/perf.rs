@@ -47,7 +47,7 @@ impl Perf {
             let flags =
                 newer.iter().chain(limit).chain(&flags).map(OsString::from).chain(given.iter().cloned()).collect();
             let perf = Self { flags };
-            let trial = output(perf.command(scratch).arg("true"))?;
+            let trial = output(Command::new("perf").args(&perf.words(scratch)[1..]).arg("true"))?;
             if trial.status.success() {
                 return Ok(perf);
             }
@@ -61,7 +61,9 @@ impl Perf {
         let scratch = tempfile::tempdir()?;
         let prepare = |more: &[&str]| {
             // Frame pointers would skip the caller of a function such as `memmove`.
-            let flags = ["-e", "cpu-clock", "--call-graph", "dwarf,16384", "--no-buildid-cache"].iter().chain(more);
+            let flags = ["-e", "cpu-clock", "--call-graph", "dwarf,16384", "--no-buildid-cache", "-k", "mono"]
+                .iter()
+                .chain(more);
             Self::prepare(&flags.map(OsString::from).collect::<Vec<_>>(), &scratch.path().join("trial.data"))
         };
         prepare(&FOR_LARGE_SAMPLES).or_else(|_| prepare(&FOR_LARGE_SAMPLES[2..])).or_else(|_| prepare(&[]))
@@ -81,10 +83,8 @@ impl Perf {
     }
 
     /// The program is to follow. perf ends as that did.
-    pub fn command(&self, file: &Path) -> Command {
-        let mut command = Command::new("perf");
-        command.arg("record").args(&self.flags).arg("-o").arg(file).arg("--");
-        command
+    pub fn words(&self, file: &Path) -> Vec<OsString> {
+        [&["perf".into(), "record".into()], &self.flags[..], &["-o".into(), file.into(), "--".into()]].concat()
     }
 
     /// Its arguments, to record a process that exists. perf prints a line once it is recording, and ends with its input.

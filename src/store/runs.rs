@@ -118,8 +118,8 @@ fn set_facts(connection: &Connection, run: RunId, meta: &Metadata) -> Result<()>
     let benchmark = meta.benchmark.clone().or_else(|| benchmark_of(meta.command.as_deref()?));
     let Timing { duration_ns, blocked_ns, preempted_ns, cpu_ns } = meta.timing;
     let mut insert =
-        connection.prepare_cached("INSERT OR REPLACE INTO _run_facts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-    let Metadata { is_thinned, given_host, no_source, .. } = meta;
+        connection.prepare_cached("INSERT OR REPLACE INTO _run_facts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let Metadata { is_thinned, given_host, no_source, recorder, .. } = meta;
     insert.execute((
         run.0,
         benchmark,
@@ -130,6 +130,7 @@ fn set_facts(connection: &Connection, run: RunId, meta: &Metadata) -> Result<()>
         is_thinned,
         given_host,
         no_source,
+        recorder,
     ))?;
     Ok(())
 }
@@ -143,7 +144,7 @@ pub fn hide_source(connection: &Connection, run: RunId) -> Result<()> {
 pub fn metadata(connection: &Connection, run: RunId) -> Result<Metadata> {
     let sql =
         "SELECT format, recorded_at, host, arch, command, partial, clock, start_ns, histogram, benchmark, duration_ns,
-           blocked_ns, preempted_ns, cpu_ns, thinned IS 1, given_host, no_source IS 1
+           blocked_ns, preempted_ns, cpu_ns, thinned IS 1, given_host, no_source IS 1, recorder
          FROM _runs LEFT JOIN _run_facts ON run_id = id WHERE id = ?";
     Ok(connection.query_row(sql, [run.0], |row| {
         Ok(Metadata {
@@ -158,6 +159,7 @@ pub fn metadata(connection: &Connection, run: RunId) -> Result<Metadata> {
             histogram: row.get(8)?,
             is_thinned: row.get(14)?,
             given_host: row.get(15)?,
+            recorder: row.get(17)?,
             no_source: row.get(16)?,
             benchmark: row.get(9)?,
             timing: Timing {

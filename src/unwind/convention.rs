@@ -78,6 +78,15 @@ const ARM64: Convention = Convention {
 };
 
 impl Convention {
+    /// The registers that unwinding needs, as a bit for each of perf's numbers.
+    pub fn perf_register_mask(&self) -> u64 {
+        self.perf_numbers.iter().fold(1 << self.perf_pc, |mask, number| mask | 1 << number)
+    }
+
+    pub fn perf_pc_and_stack_pointer(&self) -> [usize; 2] {
+        [self.perf_pc as usize, self.perf_numbers[self.stack_pointer] as usize]
+    }
+
     /// `None` for an unsupported architecture. A recording that names none is assumed to have this machine's.
     pub fn of_recording(machine: Option<&str>, is_32_bit: bool) -> Option<&'static Self> {
         match (Arch::of_machine(machine.unwrap_or(std::env::consts::ARCH)), is_32_bit) {

@@ -1,6 +1,7 @@
 //! From a thread's registers and a copy of its stack to the addresses of its callers.
 
 mod convention;
+mod prologue;
 mod table;
 
 use gimli::{CfaRule, EvaluationResult, RegisterRule, UnwindExpression};
@@ -32,6 +33,10 @@ pub struct Unwinder<'a> {
     is_interrupted: bool,
     stack: &'a [u8],
     stack_start: u64,
+    /// `None` for a blocked thread that was read from outside.
+    first_frame_pointer: Option<u64>,
+    /// Where the current frame keeps its return address, once a step has tried to read that.
+    return_slot: Option<u64>,
 }
 
 impl<'a> Unwinder<'a> {
@@ -53,6 +58,8 @@ impl<'a> Unwinder<'a> {
             is_interrupted: true,
             stack,
             stack_start,
+            first_frame_pointer: registers[convention.frame_pointer],
+            return_slot: None,
         })
     }
 
@@ -64,6 +71,7 @@ impl<'a> Unwinder<'a> {
     /// Moves to the caller, given the tables for [`Self::address`] and its place in their file.
     pub fn step(&mut self, table: Option<(&FrameTable, FileOffset)>) -> Step {
         let before = (self.pc, self.registers[self.convention.stack_pointer]);
+        self.return_slot = None;
         let rule = table.map(|(table, offset)| (table, table.rule(offset, self.is_interrupted, self.convention)));
         let outcome = match rule.as_ref().map(|(table, rule)| (*table, &**rule)) {
             Some((table, Rule::Row(row))) => self.apply(row, table),
@@ -85,13 +93,28 @@ impl<'a> Unwinder<'a> {
         }
     }
 
+    /// After a step that ran out of copied stack in a function that keeps a frame pointer: how many frame records a walk
+    /// along the frame pointers passes before it reaches that function's. The rest of such a walk continues the stack.
+    pub fn frame_records_passed(&self) -> Option<usize> {
+        let slot = self.return_slot.filter(|&slot| self.read(slot).is_err())?;
+        let own_record = slot.wrapping_sub(self.convention.word);
+        let next = |&record: &u64| self.read(record).ok().filter(|&outer| outer > record);
+        std::iter::successors(self.first_frame_pointer, next).position(|record| record == own_record)
+    }
+
     fn apply(&mut self, row: &Row, table: &FrameTable) -> Result<(), Ending> {
+        let Convention { stack_pointer, frame_pointer, .. } = *self.convention;
+        let needs_frame_pointer = matches!(row.frame, CfaRule::RegisterAndOffset { register, .. } if usize::from(register.0) == frame_pointer);
+        if needs_frame_pointer && self.first_frame_pointer.is_none() && self.registers[frame_pointer].is_none() {
+            let (below, size) = self.registers[stack_pointer].zip(table.frame_size(row)).ok_or(Ending::NoUnwindInfo)?;
+            self.registers[frame_pointer] = Some(below.wrapping_add(size));
+        }
         let frame = match &row.frame {
             CfaRule::RegisterAndOffset { register, offset } => self.register(*register)?.wrapping_add_signed(*offset),
             CfaRule::Expression(expression) => self.evaluate(row, table, expression, None)?,
         };
         let mut restored = self.registers;
-        restored[self.convention.stack_pointer] = Some(frame);
+        restored[stack_pointer] = Some(frame);
         let mut return_address = self.register(row.return_register);
         for (register, rule) in &row.registers {
             let value = match rule {
@@ -106,6 +129,9 @@ impl<'a> Unwinder<'a> {
             };
             if *register == row.return_register {
                 return_address = value;
+                if let RegisterRule::Offset(offset) = rule {
+                    self.return_slot = Some(frame.wrapping_add_signed(*offset));
+                }
             }
             // In an epilogue, a register that was already popped has its saved copy below the copied stack. Keep its
             // current value.
@@ -139,6 +165,7 @@ impl<'a> Unwinder<'a> {
         let frame = self.registers[frame_pointer]
             .filter(|&frame| Some(frame) >= self.registers[stack_pointer] && frame % word == 0);
         let frame = frame.ok_or(Ending::NoUnwindInfo)?;
+        self.return_slot = Some(frame.wrapping_add(word));
         let read = |at: u64| self.read(at).map_err(|_| Ending::NoUnwindInfo);
         let (outer, return_address) = (read(frame)?, read(frame.wrapping_add(word))?);
         // A bogus frame pointer often leads to a 0, which must not be mistaken for the end of a complete stack.

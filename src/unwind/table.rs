@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::rc::Rc;
+use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{
@@ -11,10 +11,10 @@ use gimli::{
 };
 use object::{Object, ObjectSection};
 
-use super::Convention;
+use super::{Convention, prologue};
 use crate::binary::{Arch, Binary, Code, Elf};
 use crate::model::facts::Segments;
-use crate::model::{Address, FileOffset, Map};
+use crate::model::{Address, FileOffset, Map, limits};
 
 /// Code within this many bytes of the entry point counts as the outermost frame, as start-up code may have no unwind
 /// table.
@@ -36,6 +36,8 @@ pub(super) struct Row {
     pub is_signal_frame: bool,
     pub encoding: gimli::Encoding,
     section: usize,
+    /// The start of the function, and the address that the row was worked out for.
+    code: Range<Address>,
 }
 
 pub struct FrameTable {
@@ -43,7 +45,7 @@ pub struct FrameTable {
     code: Option<Arc<Code>>,
     entry: Option<Address>,
     sections: Vec<Section>,
-    rules: RefCell<Map<(FileOffset, bool), Rc<Rule>>>,
+    rules: RefCell<Map<(FileOffset, bool), Arc<Rule>>>,
     scratch: RefCell<UnwindContext<usize>>,
 }
 
@@ -73,7 +75,7 @@ impl FrameTable {
         })
     }
 
-    pub(super) fn rule(&self, offset: FileOffset, is_interrupted: bool, convention: &Convention) -> Rc<Rule> {
+    pub(super) fn rule(&self, offset: FileOffset, is_interrupted: bool, convention: &Convention) -> Arc<Rule> {
         let work_out = || {
             let address = self.segments.address(offset)?;
             let next_instruction = address.plus((!is_interrupted).into());
@@ -95,8 +97,15 @@ impl FrameTable {
         self.rules
             .borrow_mut()
             .entry((offset, is_interrupted))
-            .or_insert_with(|| Rc::new(work_out().unwrap_or(Rule::Unknown)))
+            .or_insert_with(|| Arc::new(work_out().unwrap_or(Rule::Unknown)))
             .clone()
+    }
+
+    /// How far the stack pointer lies below the frame pointer at a row, where the function's code shows that.
+    pub(super) fn frame_size(&self, row: &Row) -> Option<u64> {
+        let length = row.code.end.0.checked_sub(row.code.start.0).filter(|&length| length < limits::FUNCTION_BYTES)?;
+        let code = self.code.as_ref().filter(|_| self.sections[row.section].arch == Arch::X86_64)?;
+        prologue::frame_size(code.bytes(row.code.start, length + 1))
     }
 
     pub(super) fn expression(
@@ -159,6 +168,8 @@ impl Section {
                 is_signal_frame: function.is_signal_trampoline(),
                 encoding: function.cie().encoding(),
                 section: index,
+                code: Address(function.initial_address().wrapping_sub(self.bias))
+                    ..Address(address.wrapping_sub(self.bias)),
             })
         })
     }

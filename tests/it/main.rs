@@ -7,6 +7,7 @@ mod fleet;
 mod formats;
 mod ingest;
 mod query;
+mod record;
 mod release;
 mod runtimes;
 mod storage;

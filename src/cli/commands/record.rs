@@ -1,27 +1,21 @@
 //! `pipa-db record`
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail};
 use clap::{CommandFactory, Parser};
 use itertools::Itertools;
-use tempfile::TempDir;
 
 use super::Command;
 use super::ingest::{Settings, ingest_one};
 use crate::cli::ingest_args::NamingArgs;
 use crate::cli::{Cli, Context, Status, catch_interrupts, terminal};
-use crate::git;
-use crate::jobs::ingest::Naming;
-use crate::jobs::{self, CommitTexts};
-use crate::measure::perf::Perf;
-use crate::measure::recorder::{Collectors, Recorded, Recorder};
-use crate::model::{benchmark_named, interrupt};
-use crate::snapshot::selector::{DIRTY, SERIES};
-use crate::store::remove;
+use crate::measure::record::{Collectors, Plan, Tool};
+use crate::model::Cancellation;
+use crate::sampler::RecorderChoice;
 
-const EXAMPLES: &str = "Flags that are not listed here go to `perf record`, or to valgrind.
+const EXAMPLES: &str = "Other flags are those of `perf record`, or of valgrind. -F, -c, -e, -g, --call-graph dwarf and --switch-events work without perf; the rest choose --recorder perf.
 
 Examples:
   pipa-db record -- ./app input.txt
@@ -30,14 +24,7 @@ Examples:
   pipa-db record --counters --sar -- ./app
   pipa-db record --with callgrind -- ./app";
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Tool {
-    Perf,
-    /// Exact counts of instructions, without noise, for a program that may run fifty times slower
-    Callgrind,
-}
-
-/// Record a command with perf, and store it under the checkout's commit and branch
+/// Profile a command, and store it under the checkout's commit and branch
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = "pipa-db record [OPTIONS] [PERF_FLAGS] -- COMMAND...")]
 pub struct Args {
@@ -52,6 +39,10 @@ pub struct Args {
     /// What to record with
     #[arg(long, value_enum, value_name = "TOOL", default_value = "perf", ignore_case = true)]
     with: Tool,
+
+    /// How samples are taken
+    #[arg(long, value_enum, value_name = "RECORDER", default_value = "auto", ignore_case = true)]
+    recorder: RecorderChoice,
 
     /// Count events with `perf stat` too, every 100 ms: its usual ones, or --counters=EVENTS
     #[arg(long, value_name = "EVENTS", num_args = 0..=1, require_equals = true, default_missing_value = "")]
@@ -116,121 +107,44 @@ fn sort_flags(words: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
 }
 
 fn record(args: &Args, flags: &[OsString], context: &Context) -> Result<Status> {
-    context.database_path()?;
-    // A wrong flag or a taken name is better refused before a long recording than after it.
+    // A wrong folder is better refused before a long recording than after it.
     args.settings.resolve()?;
-    check_names(args, context)?;
-    let namings = namings(args)?;
-    let folder = tempfile::tempdir()?;
-    let collectors = Collectors { events: args.counters.clone(), sar: args.sar };
-    ensure!(
-        args.with == Tool::Perf || collectors.is_empty(),
-        "--counters and --sar would measure callgrind, not the program"
-    );
-    collectors.check()?;
-    // Counters join a run by the time of day, which perf records only on a clock of the system's.
-    let has_clock =
-        flags.iter().any(|flag| ["-k", "--clockid"].iter().any(|name| flag.to_string_lossy().starts_with(name)));
-    let clock = if collectors.is_empty() || has_clock { &[][..] } else { &["-k".into(), "mono".into()] };
-    let recorder = match args.with {
-        Tool::Perf => Recorder::Perf(Perf::prepare(&[clock, flags].concat(), &folder.path().join("trial"))?),
-        Tool::Callgrind => Recorder::Callgrind(flags.to_vec()),
+    let plan = Plan {
+        database: context.database_path()?,
+        command: &args.command,
+        repeat: args.repeat,
+        output: args.output.as_deref(),
+        tool: args.with,
+        recorder: args.recorder,
+        flags,
+        collectors: Collectors { events: args.counters.clone(), sar: args.sar },
+        naming: args.naming.resolve()?,
+        cancellation: Cancellation::default(),
     };
     catch_interrupts();
-    let mut stored = 0;
-    let outcome = record_series(args, (&recorder, &collectors), folder, &namings, &mut stored, context);
-    if stored > 0 {
-        forget_replaced(args, &namings[..stored], context)?;
-    }
-    outcome.map(|()| Status::Done)
+    stop_after_the_program();
+    plan.record(&|file, naming| ingest_one(file, naming, &args.settings, context), &terminal::warn)?;
+    Ok(Status::Done)
 }
 
-/// Counts the runs in `stored`, which holds also after a failure.
-fn record_series(
-    args: &Args,
-    (recorder, collectors): (&Recorder, &Collectors),
-    mut folder: TempDir,
-    namings: &[Naming],
-    stored: &mut usize,
-    context: &Context,
-) -> Result<()> {
-    let program = Path::new(&args.command[0]);
-    for naming in namings {
-        let file = match &args.output {
-            Some(file) if args.repeat > 1 => file.with_added_extension((*stored + 1).to_string()),
-            Some(file) => file.clone(),
-            None => folder.path().join(program.file_name().unwrap_or("perf".as_ref())).with_added_extension("data"),
-        };
-        let Recorded { status, usage, side_counters } =
-            recorder.record(&args.command, &file, folder.path(), collectors)?;
-        // Ctrl-C is the usual way to end the recording of a server.
-        let was_interrupted = interrupt::is_raised();
-        interrupt::clear();
-        ensure!(
-            status.success() || was_interrupted,
-            "{} or its recorder failed ({status}), so this run is not stored",
-            program.display()
-        );
-        if let Err(error) =
-            ingest_one(&file, &Naming { usage, side_counters, ..naming.clone() }, &args.settings, context)
-        {
-            folder.disable_cleanup(args.output.is_none());
-            terminal::note(&format!("the recording is kept in {}, for `pipa-db ingest`", file.display()));
-            return Err(error);
-        }
-        *stored += 1;
-        if was_interrupted {
-            break;
+/// Makes Ctrl-Z stop this process a moment late. A traced program gets its signals through us, and may want to handle
+/// this one first, as an editor does to restore the terminal.
+fn stop_after_the_program() {
+    extern "C" fn stop_soon(signal: libc::c_int) {
+        // SAFETY: a handler may make these calls, and all zeros is a valid set of signals.
+        unsafe {
+            libc::poll(std::ptr::null_mut(), 0, 50);
+            let (handler, mut set) = (libc::signal(signal, libc::SIG_DFL), std::mem::zeroed());
+            libc::sigaddset(&mut set, signal);
+            libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+            libc::raise(signal);
+            libc::signal(signal, handler);
         }
     }
-    Ok(())
-}
-
-fn namings(args: &Args) -> Result<Vec<Naming>> {
-    let mut naming = args.naming.resolve()?;
-    if naming.commit.is_none() {
-        naming.commit = git::resolve("HEAD");
-        if naming.commit.is_some() && git::is_dirty() {
-            terminal::warn("the checkout has changes that are not committed, so these runs get the label dirty=yes");
-            naming.labels.insert(0, (DIRTY.to_owned(), "yes".to_owned()));
+    // SAFETY: the handler is sound. Where the signal was ignored it stays so, as the program inherits that.
+    unsafe {
+        if libc::signal(libc::SIGTSTP, stop_soon as *const () as libc::sighandler_t) == libc::SIG_IGN {
+            libc::signal(libc::SIGTSTP, libc::SIG_IGN);
         }
     }
-    // With counters, the recorded command line starts with a shell that waits for them.
-    if args.counters.is_some() {
-        let words = args.command.iter().map(|word| word.to_string_lossy()).collect_vec();
-        naming.benchmark.get_or_insert_with(|| benchmark_named(&words[0], words[1..].iter().map(AsRef::as_ref)));
-    }
-    naming.branch = naming.branch.or_else(git::branch);
-    let Some(series) = naming.run.clone().filter(|_| args.repeat > 1) else {
-        return Ok(vec![naming; args.repeat.into()]);
-    };
-    naming.labels.insert(0, (SERIES.to_owned(), series.clone()));
-    Ok((1..=args.repeat).map(|number| Naming { run: Some(format!("{series}-{number}")), ..naming.clone() }).collect())
-}
-
-/// The stored runs that the name of these chooses.
-fn namesakes(args: &Args, context: &Context) -> Result<Vec<String>> {
-    let Some(name) = args.naming.run.as_ref().filter(|_| context.database_path.exists()) else { return Ok(Vec::new()) };
-    let sql = "SELECT run FROM runs WHERE run = ?1 UNION SELECT run FROM run_labels WHERE key = ?2 AND value = ?1";
-    context.snapshot()?.column(sql, [name, SERIES])
-}
-
-fn check_names(args: &Args, context: &Context) -> Result<()> {
-    match namesakes(args, context)?.first().filter(|_| !args.naming.replace) {
-        Some(name) => bail!("a run named {name} is there already; choose another --run, or add --replace"),
-        None => Ok(()),
-    }
-}
-
-/// What is left of a longer series under the same name would be taken for repeats of the new one.
-fn forget_replaced(args: &Args, stored: &[Naming], context: &Context) -> Result<()> {
-    let mut stale = namesakes(args, context)?;
-    stale.retain(|name| stored.iter().all(|naming| naming.run.as_ref() != Some(name)));
-    if stale.is_empty() || !args.naming.replace {
-        return Ok(());
-    }
-    jobs::write(&context.database()?, CommitTexts::LikeSource, |connection| {
-        stale.iter().try_for_each(|name| remove::replaced_run(connection, name))?;
-        remove::unused_binaries(connection)
-    })
 }

@@ -38,6 +38,13 @@ const CACHE_ACCESSES: [[&str; 2]; 3] =
     [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
 pub const TRACEPOINT: u32 = 2;
 
+/// The type and configuration of a generic hardware or software event that can be sampled.
+pub fn generic_event(name: &str) -> Option<(u32, u64)> {
+    const SAMPLED_SOFTWARE: usize = 9;
+    let mut kinds = (0..).zip([&HARDWARE[..], &SOFTWARE[..SAMPLED_SOFTWARE]]);
+    kinds.find_map(|(kind, names)| Some((kind, names.iter().position(|known| *known == name)? as u64)))
+}
+
 /// The name that perf would print, from the attribute's type and configuration.
 pub fn derived(attribute: &Attribute, tracepoints: &Map<u64, String>) -> String {
     // Hybrid CPUs put the PMU in the upper half.

@@ -26,6 +26,22 @@ pub struct ListedBinary {
     pub mode: CpuMode,
 }
 
+/// What pipa-db's own recorders say of a recording, as JSON in a feature section.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct RecorderNotes {
+    /// Its name, as `--recorder` takes it.
+    pub recorder: String,
+    /// Whether its context switches include those of a thread that loses its CPU to another.
+    pub sees_preemption: bool,
+    /// What it could not see, in sentences.
+    pub blind_spots: Vec<String>,
+}
+
+impl RecorderNotes {
+    /// perf numbers its own features from 1 up, and simpleperf from 128. Both skip those that they do not know.
+    pub const FEATURE: u64 = 127;
+}
+
 pub struct Header {
     pub endian: Endian,
     pub attributes: Vec<Attribute>,
@@ -36,6 +52,8 @@ pub struct Header {
     pub command: Option<String>,
     /// One moment, in nanoseconds since 1970 and on the records' clock.
     pub clock_reference: Option<(u64, u64)>,
+    /// Present if pipa-db made the recording. Its samples then hold whole chains, and say how each ends.
+    pub notes: Option<RecorderNotes>,
     /// simpleperf's feature sections, by bit.
     pub extensions: Map<u64, Vec<u8>>,
     /// The `data` file of a folder, whose samples are in the files beside it.
@@ -66,6 +84,7 @@ impl Header {
             arch: None,
             command: None,
             clock_reference: None,
+            notes: None,
             extensions: Map::default(),
             is_folder_head: false,
             is_pipe: true,
@@ -194,6 +213,7 @@ impl Header {
                 let _version_and_clock = body.u64()?;
                 self.clock_reference = Some((body.u64()?, body.u64()?));
             }
+            RecorderNotes::FEATURE => self.notes = Some(serde_json::from_slice(body.rest()).map_err(|_| Truncated)?),
             FIRST_SIMPLEPERF_FEATURE.. => drop(self.extensions.insert(bit, body.rest().to_vec())),
             _ => {}
         }

@@ -9,8 +9,9 @@ mod record;
 mod sample;
 mod stream;
 
-pub use attribute::Attribute;
-pub use header::Header;
+pub use attribute::{Attribute, field};
+pub use event_names::generic_event;
+pub use header::{Header, RecorderNotes};
 pub use order::{Outcome, read};
 pub use record::{CpuMode, Mmap, Record, RecordKind, TaskChange, kind};
 pub use sample::{ChainEntry, NO_TIME, Sample, UserState};

@@ -26,6 +26,8 @@ pub struct Sample<'a> {
     pub thread: Option<(i32, i32)>,
     pub time: Option<u64>,
     pub cpu: Option<u32>,
+    /// The bytes after the CPU. perf leaves them 0, and pipa-db's recorders put the number of the stack's `Ending` there.
+    pub ending_number: u8,
     pub period: u64,
     /// The running totals of a sampled group, as pairs of id and value.
     pub counters: Vec<(u64, u64)>,
@@ -85,7 +87,7 @@ impl<'a> Sample<'a> {
         let thread = pair(&mut body, field::TID)?;
         let time = word(&mut body, field::TIME)?;
         body.bytes(attribute.size_of(field::ADDR | field::ID | field::STREAM_ID) as u64)?;
-        let cpu = pair(&mut body, field::CPU)?.and_then(|(cpu, _)| u32::try_from(cpu).ok());
+        let (cpu, after_cpu) = pair(&mut body, field::CPU)?.unwrap_or((-1, 0));
         let fixed_period = if attribute.is_frequency { 1 } else { attribute.period };
         let period = word(&mut body, field::PERIOD)?.unwrap_or(fixed_period);
         let counters =
@@ -101,7 +103,8 @@ impl<'a> Sample<'a> {
             mode: CpuMode::of(record.misc),
             thread,
             time,
-            cpu,
+            cpu: u32::try_from(cpu).ok(),
+            ending_number: after_cpu as u8,
             period,
             counters,
             user,

@@ -79,7 +79,9 @@ impl Events {
 }
 
 fn event(header: &Header, attribute: &Attribute) -> Event {
-    let method = if attribute.has_lbr_stack() {
+    let method = if header.notes.is_some() {
+        StackMethod::Dwarf
+    } else if attribute.has_lbr_stack() {
         StackMethod::Lbr
     } else if attribute.copies_stack() && header.is_unwound {
         StackMethod::Recorder

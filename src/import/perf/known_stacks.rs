@@ -25,7 +25,10 @@ impl KnownStacks {
         self.key.clear();
         let chain = sample.sole_chain().filter(|chain| chain.len() <= LONGEST_CHAIN)?;
         let (pid, _) = sample.thread?;
-        let context = u64::from(pid.cast_unsigned()) << 32 | u64::from(event.0) << 2 | sample.mode as u64;
+        let context = u64::from(pid.cast_unsigned()) << 32
+            | u64::from(event.0) << 10
+            | u64::from(sample.ending_number) << 2
+            | sample.mode as u64;
         self.key.extend_from_slice([sample.ip?.0.to_ne_bytes(), context.to_ne_bytes()].as_flattened());
         self.key.extend_from_slice(chain);
         self.stacks.get(self.key.as_slice()).copied()

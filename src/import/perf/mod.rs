@@ -21,16 +21,18 @@ use super::simpleperf::Device;
 use super::{Context, Input};
 use crate::format::bytes::Cursor;
 use crate::format::perf::{self, Header, Record, RecordKind, Sample};
-use crate::model::{Metadata, ProfileBuilder, Stack};
+use crate::model::{DiagnosticKind, Metadata, ProfileBuilder, Stack};
 use deferred::Deferred;
 use events::Events;
 use known_stacks::KnownStacks;
 use losses::Losses;
 use memory::Memory;
 use off_cpu::{OffCpu, Switch};
+pub use ranges::RangeMap;
 use stacks::Walker;
 use tasks::Tasks;
-use timing::{Clock, ThreadState};
+use timing::Clock;
+pub use timing::ThreadState;
 
 struct Replay<'a, 'b> {
     builder: &'a mut ProfileBuilder<'b>,
@@ -78,6 +80,13 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     replay.events.finish(&header, replay.builder)?;
     describe(&header, replay.builder.meta());
     replay.builder.meta().timing = replay.clock.timing();
+    if let Some(notes) = &header.notes {
+        let timing = &mut replay.builder.meta().timing;
+        timing.preempted_ns = timing.preempted_ns.filter(|_| notes.sees_preemption);
+        if !notes.blind_spots.is_empty() {
+            replay.builder.diagnose(DiagnosticKind::NotSampled, None, 0, notes.blind_spots.join(". Also, "));
+        }
+    }
     replay.memory.finish(&header, replay.builder);
     replay.off_cpu.finish(replay.builder);
     replay.losses.report(&header, &outcome, replay.builder)
@@ -234,6 +243,7 @@ fn parse_sample<'a>(header: &Header, record: &Record<'a>) -> Option<(usize, Samp
 
 fn describe(header: &Header, meta: &mut Metadata) {
     meta.format = "perf.data".to_owned();
+    meta.recorder = header.notes.as_ref().map(|notes| notes.recorder.clone());
     meta.host.clone_from(&header.host);
     meta.arch.clone_from(&header.arch);
     meta.command.clone_from(&header.command);

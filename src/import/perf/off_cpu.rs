@@ -3,14 +3,11 @@
 use anyhow::Result;
 
 use super::timing::ThreadState;
-use crate::format::perf::{Attribute, Header, Record};
+use crate::format::perf::{Attribute, Header, Record, kind::SWITCH};
 use crate::import::{OffCpuTime, SWITCHES_FOR_TIMING};
 use crate::model::{DiagnosticKind, Ending, Event, EventIndex, Map, ProfileBuilder, Stack, StackMethod, TaskIndex};
 
-const SWITCH: u32 = 14;
 const SWITCH_CPU_WIDE: u32 = 15;
-const MISC_SWITCH_OUT: u16 = 1 << 13;
-const MISC_PREEMPTED: u16 = 1 << 14;
 const SOFTWARE: u32 = 1;
 const CPU_CLOCK: u64 = 0;
 const TASK_CLOCK: u64 = 1;
@@ -53,11 +50,7 @@ pub struct Switch {
 impl Switch {
     pub fn of(record: &Record<'_>, header: &Header) -> Option<Self> {
         let trailer = matches!(record.kind, SWITCH | SWITCH_CPU_WIDE).then(|| header.trailer(record))??;
-        let state = match (record.misc & MISC_SWITCH_OUT, record.misc & MISC_PREEMPTED) {
-            (0, _) => ThreadState::Running,
-            (_, 0) => ThreadState::Blocked,
-            _ => ThreadState::Preempted,
-        };
+        let state = ThreadState::after_switch(record.misc);
         Some(Self { thread: trailer.thread?, time: trailer.time?, state, is_of_task: record.kind == SWITCH })
     }
 }
@@ -76,6 +69,8 @@ impl OffCpu {
         // `--latency` records switches to count the threads that run at once.
         let is_for_latency = flags().any(|flag| flag == "--latency") && !flags().any(|flag| flag == "--switch-events");
         let rule = match simpleperf {
+            // Our own recorders write waits as samples.
+            None if header.notes.is_some() => Rule::Nothing,
             None if is_for_latency || header.attributes.iter().any(Attribute::is_off_cpu) => Rule::Nothing,
             None if wanted == OffCpuTime::AsRecorded && is_for_timing => Rule::Nothing,
             None => Rule::Perf,

@@ -31,6 +31,9 @@ impl Walker {
         self.frames.push(leaf.unwrap_or_else(|| space.builder.unknown_location()));
         let chain = self.follow_chain(sample, attribute, space);
         let ending = match &sample.user {
+            _ if space.header.notes.is_some() && chain.ending == Ending::Complete => {
+                Ending::ALL.into_iter().find(|&ending| ending as u8 == sample.ending_number).unwrap_or(Ending::Unknown)
+            }
             _ if attribute.has_lbr_stack() => self.follow_branches(sample, space),
             Some(user) if chain.user_frames == 0 && !user.stack.is_empty() => self.unwind(sample, user, space),
             _ if attribute.has_callchain() || attribute.is_off_cpu() => chain.ending,

@@ -10,6 +10,19 @@ pub enum ThreadState {
     Blocked,
 }
 
+impl ThreadState {
+    /// From the `misc` field of a context switch's record.
+    pub fn after_switch(misc: u16) -> Self {
+        const SWITCH_OUT: u16 = 1 << 13;
+        const PREEMPTED: u16 = 1 << 14;
+        match (misc & SWITCH_OUT, misc & PREEMPTED) {
+            (0, _) => Self::Running,
+            (_, 0) => Self::Blocked,
+            _ => Self::Preempted,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Clock {
     /// The times of the first and the last record.

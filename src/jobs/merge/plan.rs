@@ -72,6 +72,7 @@ pub fn metadata(inputs: &[Input<'_>]) -> Metadata {
         clock: None,
         start_ns: None,
         benchmark: shared(|meta| meta.benchmark.as_ref()),
+        recorder: shared(|meta| meta.recorder.as_ref()),
         given_host: shared(|meta| meta.given_host.as_ref()),
         no_source: all().any(|meta| meta.no_source),
         timing: Timing::default(),

@@ -98,7 +98,8 @@ SELECT NULL, run, digest, commit_sha, branch, recorded_at, ingested_at, format, 
 FROM runs WHERE run IN (SELECT run FROM events);
 
 INSERT INTO _run_facts
-SELECT r.id, benchmark, duration_ns, blocked_ns, preempted_ns, cpu_ns, 0, testbed, no_source IS 1 FROM runs JOIN _runs r ON r.name = run;
+SELECT r.id, benchmark, duration_ns, blocked_ns, preempted_ns, cpu_ns, 0, testbed, no_source IS 1, recorder
+FROM runs JOIN _runs r ON r.name = run;
 INSERT INTO _labels SELECT r.id, key, value FROM run_labels JOIN _runs r ON r.name = run;
 INSERT INTO _origins SELECT r.id, o.rowid, origin, origin_digest, factor FROM run_origins o JOIN _runs r ON r.name = run;
 INSERT INTO _sample_labels SELECT r.id, label_set, l.rowid, key, value, number, unit FROM sample_labels l JOIN _runs r ON r.name = run;

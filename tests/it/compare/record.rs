@@ -1,4 +1,4 @@
-//! `record`, with the real perf.
+//! `record`, and what it does around any recorder.
 
 use super::fixture::repository;
 use crate::support::{PIPA, Ran, Sandbox, json};
@@ -18,7 +18,7 @@ fn repeats_are_stored_under_the_commit_with_stacks_and_build_ids() {
     let sandbox = with_program();
     let commits = repository(&sandbox, 1);
     sandbox.pipa("record --repeat 2 --run first -- ./spin");
-    let expected = ["first-1", "first-2"].map(|run| json!([run, commits[0], "trunk", "frame_pointer"]));
+    let expected = ["first-1", "first-2"].map(|run| json!([run, commits[0], "trunk", "dwarf"]));
     assert_eq!(
         sandbox.rows("SELECT run, commit_sha, branch, stack_method FROM runs JOIN events USING (run) ORDER BY run"),
         expected
@@ -50,7 +50,8 @@ fn a_failure_says_what_to_do_and_stores_nothing() {
     assert!(sandbox.refusal("record --no-such-flag -- true").contains("perf cannot record"));
 
     let with_path = |folder: &str| -> Ran {
-        sandbox.command(PIPA).args(["record", "--", "true"]).env("PATH", sandbox.path(folder)).output().unwrap().into()
+        let arguments = ["record", "--recorder", "perf", "--", "true"];
+        sandbox.command(PIPA).args(arguments).env("PATH", sandbox.path(folder)).output().unwrap().into()
     };
     assert!(with_path("empty").stderr.contains("perf is not installed"));
     sandbox

@@ -1,5 +1,6 @@
 //! Collects `perf stat` and `sar` beside a recording.
 
+use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -7,9 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::group::Group;
-use super::perf;
+use super::usage::Running;
 use crate::jobs::ingest::SideCounters;
+use crate::measure::group::Group;
+use crate::sampler::perf;
 
 /// Says its process id and waits for a line, so that `perf stat` can attach to the program and not count the recorder.
 const GATE: &str = r#"echo $$ >"$0.pid"; read _ <"$0"; exec "$@""#;
@@ -41,18 +43,19 @@ impl Collectors {
     /// Refuses what cannot be collected, before anything is recorded.
     pub fn check(&self) -> Result<()> {
         if let Some(events) = &self.events {
-            let trial = perf::output(Command::new("perf").args(stat_flags(events)).arg("true"))?;
+            let trial = perf::output(Command::new("perf").args(stat_flags(events)).arg("true"))
+                .context("--counters needs perf")?;
             ensure!(trial.status.success(), perf::explain(&String::from_utf8_lossy(&trial.stderr)));
         }
         self.sar.then(collector).transpose().map(drop)
     }
 
-    /// Starts sar, and adds to the recorder's command what must come before the program.
+    /// Starts sar, and adds to the command's words what must come before the program.
     pub(super) fn prepare<'a>(
         &self,
         group: &'a Group,
         scratch: &Path,
-        recorder: &mut Command,
+        words: &mut Vec<OsString>,
     ) -> Result<Collecting<'a>> {
         let mut collecting =
             Collecting { group, scratch: scratch.to_owned(), events: self.events.clone(), stat: None, sar: None };
@@ -67,7 +70,7 @@ impl Collectors {
         }
         if self.events.is_some() {
             ensure!(Command::new("mkfifo").arg(scratch.join("gate")).status()?.success(), "cannot make a named pipe");
-            recorder.args(["sh", "-c", GATE]).arg(scratch.join("gate"));
+            words.extend(["sh".into(), "-c".into(), GATE.into(), scratch.join("gate").into()]);
         }
         Ok(collecting)
     }
@@ -75,12 +78,12 @@ impl Collectors {
 
 impl Collecting<'_> {
     /// Attaches `perf stat` to the program at its gate, and opens that.
-    pub(super) fn attach(&mut self, recorder: &mut Child) -> Result<()> {
+    pub(super) fn attach(&mut self, running: &Running) -> Result<()> {
         let Some(events) = &self.events else { return Ok(()) };
         let pid = loop {
             match std::fs::read_to_string(self.scratch.join("gate.pid")) {
                 Ok(line) if line.ends_with('\n') => break line.trim().to_owned(),
-                _ => ensure!(recorder.try_wait()?.is_none(), "perf ended before the program started"),
+                _ => ensure!(!running.has_ended(), "the recorder ended before the program started"),
             }
             std::thread::sleep(PAUSE);
         };
