@@ -148,9 +148,17 @@ class Database:
         replace: bool = False,
         schema: str | None = None,
         samples: bool = False,
+        source_files: bool = False,
     ) -> list[str]:
         """Writes to a file, a folder or a URL, and returns the names of the runs."""
-        options = {"runs": _listed(runs), "event": event, "replace": replace, "schema": schema, "samples": samples}
+        options = {
+            "runs": _listed(runs),
+            "event": event,
+            "replace": replace,
+            "schema": schema,
+            "samples": samples,
+            "source_files": source_files,
+        }
         return self._handle.export(format, os.path.expanduser(output), options)
 
 

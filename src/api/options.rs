@@ -58,4 +58,6 @@ pub struct ExportOptions {
     pub schema: Option<String>,
     /// Whether PostgreSQL gets samples and stacks too.
     pub samples: bool,
+    /// Whether a dataset gets whole source files, and not only the lines that the relations show.
+    pub source_files: bool,
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 
 use super::{Database, Error, ErrorKind, ExportOptions, IngestOptions, choice};
 use crate::export::request::{Format, Request};
-use crate::export::sharing::Options;
+use crate::export::sharing::{Options, SourceFiles};
 use crate::git;
 use crate::import::input::Input;
 use crate::jobs::ingest::{self, Naming, Outcome, Settings};
@@ -51,7 +51,8 @@ impl Database {
             sharing: Options {
                 filters: None,
                 replace: options.replace,
-                with_source_files: true,
+                named_runs: options.runs.clone(),
+                source_files: if options.source_files { SourceFiles::Whole } else { SourceFiles::Outlines },
                 with_samples: options.samples,
             },
         };

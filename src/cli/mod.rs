@@ -25,6 +25,7 @@ const GATE_FAILED: u8 = 1;
 const ERROR: u8 = 2;
 /// More would only wait for the one writer, and each takes address space.
 const MOST_THREADS: usize = 8;
+const MOST_RESTARTS: usize = 20;
 
 const EXAMPLES: &str = "Examples:
   pipa-db ab main . --build make -- ./bench
@@ -100,7 +101,7 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
     let cli = Cli::parse_from(&arguments);
     survive_file_size_limit();
     let context = Context { arguments, ..cli.context() };
-    let (outcome, sent) = pipe::around(|| start_threads().and_then(|()| cli.command.run(&context)));
+    let (outcome, sent) = pipe::around(|| start_threads().and_then(|()| run_on_one_revision(cli, &context)));
     // A reader that stops early must not open the gate.
     match outcome.and_then(|status| if status == Status::Done { Ok(sent.map(|()| status)?) } else { Ok(status) }) {
         Ok(Status::Done) => 0,
@@ -112,6 +113,18 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
             ERROR
         }
     }
+}
+
+/// Starts a command again if a writer has changed its dataset before it had read all that it needs.
+fn run_on_one_revision(cli: Cli, context: &Context) -> Result<Status> {
+    let mut outcome = cli.command.run(context);
+    for _ in 0..MOST_RESTARTS {
+        if !outcome.as_ref().is_err_and(anyhow::Error::is::<crate::engine::Changed>) {
+            break;
+        }
+        outcome = Cli::parse_from(&context.arguments).command.run(context);
+    }
+    outcome
 }
 
 /// `RAYON_NUM_THREADS` overrides the count, which rayon reads when given 0.

@@ -8,11 +8,13 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use rusqlite::Connection;
 
-use super::terminal;
-use crate::jobs::{self, CommitTexts};
-use crate::model::{Set, iso_time, printable};
+use super::{Context, terminal};
+use crate::engine::postgres::Server;
+use crate::export::sharing::Place;
+use crate::jobs::retention;
+use crate::model::{Set, interrupt, iso_time, printable};
 use crate::snapshot::Snapshot;
-use crate::store::{self, Database};
+use crate::store::Database;
 
 #[derive(clap::Args)]
 pub struct OldRunArgs {
@@ -27,9 +29,31 @@ pub struct OldRunArgs {
     /// List the runs, and change nothing
     #[arg(short = 'n', long)]
     pub dry_run: bool,
+
+    /// Work on the runs that were published to this server, instead of the database; the PG variables fill the URL's gaps
+    #[arg(long, value_name = "URL")]
+    postgres: Option<String>,
+
+    /// The schema that was published to [default: pipa]
+    #[arg(long, value_name = "NAME", requires = "postgres")]
+    schema: Option<String>,
 }
 
 impl OldRunArgs {
+    /// The dataset or server to work on, unless that is the database.
+    pub(super) fn shared_place(&self, context: &Context) -> Result<Option<Place>> {
+        let Some(url) = &self.postgres else { return Ok(context.dataset.clone().map(Place::Dataset)) };
+        ensure!(context.dataset.is_none(), "give --dataset or --postgres, and not both");
+        Ok(Some(Place::Postgres(Server::new(url, self.schema.as_deref())?)))
+    }
+
+    pub(super) fn snapshot(&self, context: &Context) -> Result<Snapshot<'static>> {
+        match self.shared_place(context)? {
+            Some(place) => Snapshot::open(&place.location()?, interrupt::cancellation()),
+            None => context.snapshot(),
+        }
+    }
+
     /// A run that does not say when it was recorded counts from its ingest.
     pub fn chosen(&self, snapshot: &Snapshot<'_>) -> Result<Vec<String>> {
         let all = snapshot.run_names()?;
@@ -51,46 +75,24 @@ pub fn list(names: &[String], done: &str) -> Result<()> {
     Ok(())
 }
 
-/// Does `work` on the runs that `choose` gives, and gives the space back. It is one transaction unless the disk has no
-/// room for so large a journal. Then it goes in steps, each of which makes room for the next.
+/// What is printed after a change to a dataset or server.
+pub fn report(names: &[String], done: &str, place: &Place) {
+    names.iter().for_each(|name| terminal::note(&format!("{name}: {done}")));
+    terminal::note(&format!("{} {done} in {place}", counted(names)));
+}
+
+/// Does `work` on a database's runs that `choose` gives, and gives the space back.
 pub fn free(
     database: &Database,
     done: &str,
     choose: impl Fn(&Snapshot<'_>) -> Result<Vec<String>>,
     work: impl Fn(&Connection, &[String]) -> Result<()>,
 ) -> Result<()> {
-    let size = || database.path().metadata().map_or(0, |file| file.len());
-    let (mut before, mut chosen, mut finished, mut step) = (0, None, 0, usize::MAX);
-    let names = loop {
-        let attempt = jobs::write(database, CommitTexts::LikeSource, |connection| {
-            before = before.max(size());
-            let names: &Vec<String> = match &mut chosen {
-                Some(names) => names,
-                None => chosen.insert(choose(&jobs::snapshot_of(connection))?),
-            };
-            step = step.min(names.len() - finished);
-            work(connection, &names[finished..finished + step])
-        });
-        let names = chosen.clone().unwrap_or_default();
-        match attempt {
-            Err(error) if step > 1 && chosen.is_some() && store::is_out_of_room(&error) => step /= 2,
-            Err(error) if finished > 0 => {
-                return Err(error.context(format!("after {finished} of {} were {done}", counted(&names))));
-            }
-            Err(error) => return Err(error),
-            Ok(()) => {
-                names[finished..finished + step].iter().for_each(|name| terminal::note(&format!("{name}: {done}")));
-                finished += step;
-                if finished == names.len() {
-                    break names;
-                }
-            }
-        }
-    };
-    if let Err(error) = database.shrink() {
+    let freed = retention::free(database, done, choose, work, |name| terminal::note(&format!("{name}: {done}")))?;
+    if let Some(error) = freed.shrink_failure {
         terminal::warn(&format!("the runs are {done}, but the file keeps their space for later ones: {error}"));
     }
-    terminal::note(&format!("{} {done}, {} freed", counted(&names), HumanBytes(before.saturating_sub(size()))));
+    terminal::note(&format!("{} {done}, {} freed", counted(&freed.runs), HumanBytes(freed.bytes)));
     Ok(())
 }
 

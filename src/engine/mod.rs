@@ -4,6 +4,7 @@
 pub mod arrow;
 #[cfg(feature = "datafusion")]
 pub mod datafusion;
+pub mod member;
 mod missing;
 pub mod postgres;
 pub mod sqlite;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use itertools::Itertools;
 
+use self::member::Member;
 use crate::model::{Cancellation, RowSink, Table};
 use crate::store::catalog::{ColumnType, Owner, Relation};
 
@@ -25,7 +27,7 @@ pub struct Statement<'a> {
     pub cancellation: &'a Cancellation,
     /// Trino and PostgreSQL have none of these.
     pub functions: &'a [TableFunction],
-    /// Relations that an older database or dataset lacks, for an engine that reads the files by itself.
+    /// The history, where a dataset lacks it.
     #[cfg_attr(not(feature = "datafusion"), allow(dead_code))]
     pub computed: &'a [(&'static Relation, Table)],
 }
@@ -73,16 +75,33 @@ pub trait Remote: Engine {
         self.query(Statement::new(&select_owned(relation, owners), cancellation), sink)
     }
 
-    /// A whole source file, compressed.
-    fn packed_text(&self, _hash: &str) -> Result<Option<Vec<u8>>> {
+    /// A server may lack the relations with samples.
+    fn has(&self, _relation: &Relation) -> bool {
+        true
+    }
+
+    /// A source file or its outline.
+    fn text(&self, _member: Member) -> Result<Option<String>> {
         Ok(None)
     }
 
-    /// Whether it is of a format that has no commits or history.
-    fn is_older(&self) -> bool {
+    /// Whether its history has yet to be worked out, as in a migrated copy.
+    fn lacks_history(&self) -> bool {
         false
     }
 }
+
+/// A writer has replaced rows of this dataset that a reader had yet to read. The reader can start again.
+#[derive(Clone, Debug)]
+pub struct Changed(String);
+
+impl std::fmt::Display for Changed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} was changed while it was being read; try again", self.0)
+    }
+}
+
+impl std::error::Error for Changed {}
 
 fn select_owned(relation: &Relation, owners: Option<&[String]>) -> String {
     let listed = owners.map(|owners| owners.iter().map(|owner| text::quoted(owner)).join(", "));

@@ -2,12 +2,11 @@
 
 pub mod csv;
 #[cfg(feature = "datafusion")]
-pub mod dataset;
+mod dataset;
 pub mod datasette;
 pub mod delimited;
 pub mod dot;
 pub mod file;
-mod fingerprint;
 pub mod folded;
 pub mod gcda;
 pub mod lcov;
@@ -18,4 +17,3 @@ pub mod request;
 pub mod rows;
 pub mod sharing;
 mod stacks;
-mod union;

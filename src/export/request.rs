@@ -6,9 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::file::Destination;
-use super::postgres::Publisher;
 use super::rows::ExportedRun;
-use super::sharing::{Listener, Options, SharedStore};
+use super::sharing::{Listener, Options, Place};
 use super::{csv, dot, folded, gcda, lcov, pprof};
 use crate::engine::postgres::{self, Server};
 use crate::model::printable;
@@ -45,9 +44,12 @@ impl Format {
         matches!(self, Self::Parquet | Self::Postgres | Self::Csv)
     }
 
-    /// Never none.
+    /// Never none, unless there are comparisons to export without them.
     pub fn chosen_runs(self, snapshot: &Snapshot<'_>, selectors: &[String]) -> Result<Vec<String>> {
         if selectors.is_empty() {
+            if self.takes_many_runs() && snapshot.exists("SELECT 1 FROM comparisons", [])? {
+                return snapshot.run_names();
+            }
             return if self.takes_many_runs() { snapshot.all_runs() } else { snapshot.runs(None) };
         }
         let runs = snapshot.runs_of_any(selectors)?;
@@ -80,17 +82,19 @@ impl Request<'_> {
             self.format == Format::Postgres || !(names_server || self.schema.is_some()),
             "a PostgreSQL URL and --schema need --format postgres"
         );
-        let (run, event) = (&runs[0], self.event);
-        let exported = || runs.iter().map(|run| ExportedRun::new(snapshot, run, event)).collect::<Result<Vec<_>>>();
+        let (run, event) = (runs.first().map_or("", String::as_str), self.event);
+        let is_filtered = self.sharing.filters.is_some();
+        let exported =
+            || runs.iter().map(|run| ExportedRun::new(snapshot, run, event, is_filtered)).collect::<Result<Vec<_>>>();
         match self.format {
-            Format::Parquet => self.write_dataset(snapshot, &exported()?, listener),
+            Format::Parquet => {
+                let place = self.path()?.to_str().context("a dataset's path must be UTF-8")?;
+                Place::Dataset(place.to_owned()).export(snapshot, &exported()?, &self.sharing, listener)
+            }
             Format::Postgres => {
                 let url =
                     self.output.and_then(Path::to_str).context("this format needs -o postgresql://HOST/DATABASE")?;
-                let (server, exported) = (Server::new(url, self.schema)?, exported()?);
-                let place = server.to_string();
-                let publisher = Publisher::new(snapshot, server, self.sharing).with_context(|| place.clone())?;
-                publisher.export_all(&place, &exported, listener)
+                Place::Postgres(Server::new(url, self.schema)?).export(snapshot, &exported()?, &self.sharing, listener)
             }
             Format::Csv => csv::write(snapshot, &exported()?, self.path()?, self.guards_formulas),
             Format::Pprof => self.write_file(|out| pprof::write(snapshot, run, event, out)),
@@ -103,17 +107,6 @@ impl Request<'_> {
 
     fn path(&self) -> Result<&Path> {
         self.output.filter(|path| *path != Path::new("-")).context("this format needs -o PATH")
-    }
-
-    #[cfg(feature = "datafusion")]
-    fn write_dataset(self, snapshot: &Snapshot<'_>, runs: &[ExportedRun], listener: &mut Listener<'_>) -> Result<()> {
-        let place = self.path()?.to_str().context("a dataset's path must be UTF-8")?.to_owned();
-        super::dataset::Exporter::new(snapshot, &place, self.sharing)?.export_all(&place, runs, listener)
-    }
-
-    #[cfg(not(feature = "datafusion"))]
-    fn write_dataset(self, _: &Snapshot<'_>, _: &[ExportedRun], _: &mut Listener<'_>) -> Result<()> {
-        Err(crate::engine::needs_datafusion("--format parquet"))
     }
 
     fn write_file(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {

@@ -9,6 +9,7 @@ mod new_run;
 pub mod pool;
 pub mod refresh;
 mod results;
+pub mod retention;
 
 use anyhow::Result;
 use rusqlite::Connection;

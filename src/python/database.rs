@@ -93,7 +93,7 @@ impl Handle {
         output: PathBuf,
         options: &Bound<'_, PyAny>,
     ) -> PyResult<Vec<String>> {
-        let options = options!(options, ExportOptions { runs, event, replace, schema, samples });
+        let options = options!(options, ExportOptions { runs, event, replace, schema, samples, source_files });
         self.call(py, |database| database.export(format, output, &options))
     }
 

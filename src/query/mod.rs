@@ -65,19 +65,12 @@ impl Reader {
         Ok(table)
     }
 
-    /// The rows of those relations that the snapshot shows, and an older format's files do not hold in full.
+    /// The rows of those relations that the snapshot has worked out, as a dataset's files lack them.
     fn lacking(&self, relations: &[&'static Relation]) -> Result<Vec<(&'static Relation, Table)>> {
-        let is_lacking = |relation: &&&Relation| match relation.name {
-            "runs" | "events" | "tier_costs" | "counters" | "counter_totals" | "run_metrics" => true,
-            _ => matches!(relation.owner(), Owner::History | Owner::Comparison),
-        };
+        let is_lacking = |relation: &&&Relation| relation.owner() == Owner::History && self.snapshot.lacks_history();
         let rows = |&relation: &&'static Relation| {
-            let runs = self.snapshot.run_names()?;
-            if relation.name == "events" {
-                self.snapshot.choose(&runs);
-            }
             Ok((relation, self.snapshot.table(&format!("SELECT * FROM {}", relation.name), [])?))
         };
-        relations.iter().filter(|_| self.snapshot.is_older()).filter(is_lacking).map(rows).collect()
+        relations.iter().filter(is_lacking).map(rows).collect()
     }
 }

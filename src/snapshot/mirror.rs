@@ -9,8 +9,10 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use rusqlite::Connection;
 
+use super::outline::KnownLines;
+use crate::engine::member::Member;
 use crate::engine::{Remote, text};
-use crate::model::{Cancellation, Interner, Map, RowSink, Set, Value, benchmark_of};
+use crate::model::{Cancellation, Interner, Map, RowSink, Set, Value};
 use crate::store::Database;
 use crate::store::catalog::{self, Owner, Relation};
 use crate::store::cells::Inserter;
@@ -40,6 +42,10 @@ pub struct Mirror {
     lists_all_runs: Cell<bool>,
     /// By relation. One that is not here is no temporary table, and hides nothing.
     fetched: RefCell<Map<&'static str, Fetched>>,
+    /// The source lines among the fetched rows, which fill the outlines of files in.
+    known_lines: RefCell<KnownLines>,
+    /// The hashes of the fetched binaries' source files. Those that the dataset has whole are yet to be added to the lines.
+    unseen_texts: RefCell<Set<String>>,
 }
 
 impl Mirror {
@@ -48,7 +54,8 @@ impl Mirror {
         database.connection().execute_batch(&catalog::relations().iter().map(definition).join("\n"))?;
         let empty = catalog::relations().iter().map(|relation| (relation.name, Fetched::Owners(Set::default())));
         let (chosen, lists_all_runs, fetched) = (RefCell::default(), Cell::new(false), RefCell::new(empty.collect()));
-        Ok((Self { remote, cancellation, chosen, lists_all_runs, fetched }, database))
+        let (known_lines, unseen_texts) = Default::default();
+        Ok((Self { remote, cancellation, chosen, lists_all_runs, fetched, known_lines, unseen_texts }, database))
     }
 
     pub fn remote(&self) -> &dyn Remote {
@@ -75,6 +82,25 @@ impl Mirror {
     pub fn stop_showing(&self, connection: &Connection, relation: &Relation) -> Result<()> {
         self.fetched.borrow_mut().remove(relation.name);
         Ok(connection.execute_batch(&format!("DROP TABLE IF EXISTS temp.{}", relation.name))?)
+    }
+
+    /// A whole source file, or else its outline with the lines that the chosen runs show.
+    pub fn text(&self, connection: &Connection, hash: &str) -> Result<Option<String>> {
+        if let Some(whole) = self.remote.text(Member::Text(hash.to_owned()))? {
+            return Ok(Some(whole));
+        }
+        let Some(outline) = self.remote.text(Member::Outline(hash.to_owned()))? else { return Ok(None) };
+        self.fetch_for(connection, "SELECT * FROM source_lines, source_files, coverage_lines, coverage_files")?;
+        let mut known_lines = self.known_lines.borrow_mut();
+        // Else every hidden line would differ from the same line in a build that was exported whole.
+        for other in self.unseen_texts.take() {
+            self.remote
+                .text(Member::Text(other))?
+                .iter()
+                .flat_map(|text| text.lines())
+                .for_each(|it| known_lines.add(it));
+        }
+        Ok(Some(known_lines.restore(&outline)))
     }
 
     /// Fetches what a statement reads. If it names binaries, it gets only those.
@@ -129,23 +155,9 @@ impl Mirror {
         if owners.as_ref().is_some_and(Vec::is_empty) {
             return Ok(());
         }
-        let mut sink = StackNumbers { inserter: Inserter::new(connection, relation.name), column: None, mirror: self };
-        self.remote.rows(relation, owners.as_deref(), &self.cancellation, &mut sink)?;
-        if relation.name == "runs" && self.remote.is_older() { self.complete_runs(connection) } else { Ok(()) }
-    }
-
-    /// Works out the columns of `runs` that format 1 did not export.
-    fn complete_runs(&self, connection: &Connection) -> Result<()> {
-        let update =
-            "UPDATE runs SET benchmark = coalesce(benchmark, ?2), recorded_unix = unixepoch(recorded_at), thinned = 0,
-                        series = (SELECT value FROM run_labels WHERE run = ?1 AND key = 'series') WHERE run = ?1";
-        self.fetch_for(connection, update)?;
-        let mut select = connection.prepare("SELECT run, command FROM runs WHERE recorded_unix IS NULL")?;
-        let runs: Vec<(String, Option<String>)> = select.query_map([], |row| row.try_into())?.try_collect()?;
-        for (run, command) in runs {
-            connection.prepare_cached(update)?.execute((run, command.as_deref().and_then(benchmark_of)))?;
-        }
-        Ok(())
+        let inserter = Inserter::new(connection, relation.name);
+        let mut sink = Receiver { inserter, stack_id: None, source: None, text_hash: None, mirror: self };
+        self.remote.rows(relation, owners.as_deref(), &self.cancellation, &mut sink)
     }
 }
 
@@ -170,21 +182,31 @@ fn definition(relation: &Relation) -> String {
     )
 }
 
-/// Turns a dataset's stack ids, `RUN:N`, into numbers, as a database has them.
-struct StackNumbers<'a> {
+/// Inserts fetched rows. It turns a dataset's stack ids, `RUN:N`, into numbers, as a database has them, and notes source text.
+struct Receiver<'a> {
     inserter: Inserter<'a>,
-    column: Option<usize>,
+    /// The positions of the columns of these names.
+    stack_id: Option<usize>,
+    source: Option<usize>,
+    text_hash: Option<usize>,
     mirror: &'a Mirror,
 }
 
-impl RowSink for StackNumbers<'_> {
+impl RowSink for Receiver<'_> {
     fn columns(&mut self, names: &[String]) -> Result<()> {
-        self.column = names.iter().position(|name| name == "stack_id");
+        [self.stack_id, self.source, self.text_hash] =
+            ["stack_id", "source", "text_hash"].map(|wanted| names.iter().position(|name| name == wanted));
         self.inserter.columns(names)
     }
 
     fn row(&mut self, mut values: Vec<Value>) -> Result<()> {
-        if let Some(id) = self.column.map(|column| &mut values[column]) {
+        if let Some(line) = self.source.and_then(|column| values[column].as_str()) {
+            self.mirror.known_lines.borrow_mut().add(line);
+        }
+        if let Some(hash) = self.text_hash.and_then(|column| values[column].as_str()) {
+            self.mirror.unseen_texts.borrow_mut().insert(hash.to_owned());
+        }
+        if let Some(id) = self.stack_id.map(|column| &mut values[column]) {
             let number = |(run, number): (&str, &str)| {
                 Some(
                     ((self.mirror.chosen.borrow().get_index_of(run)? as i64) << 32)

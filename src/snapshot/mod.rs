@@ -7,22 +7,23 @@ pub mod filter;
 pub mod frames;
 pub mod function;
 mod mirror;
+pub mod outline;
 mod selection;
 pub mod selector;
 mod source_text;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rusqlite::{Connection, Params, Row};
 pub use selection::{BEST_EVENT_FIRST, EXECUTIONS, Kind, Selection};
 
 use crate::engine::postgres::{Postgres, Server};
 use crate::engine::trino::Trino;
-use crate::engine::{Engine, Remote};
-use crate::model::{Cancellation, RowSink, Table};
+use crate::engine::{Engine, Remote, Statement};
+use crate::model::{Cancellation, RowSink, Set, Table};
 use crate::store::commits::{self, Commit};
-use crate::store::{Database, cells, texts};
+use crate::store::{Database, catalog, cells, texts};
 use mirror::Mirror;
 
 /// Where the runs are.
@@ -41,7 +42,7 @@ impl Location {
     /// With the memory that `--memory-limit` allows by default.
     #[cfg(feature = "datafusion")]
     pub fn dataset(place: &str) -> Result<Self> {
-        Ok(Self::Dataset(place.to_owned(), 2 << 30))
+        Ok(Self::Dataset(place.to_owned(), crate::engine::datafusion::DEFAULT_MEMORY_LIMIT))
     }
 
     #[cfg(not(feature = "datafusion"))]
@@ -60,7 +61,6 @@ pub struct Snapshot<'a> {
     handle: Handle<'a>,
     /// Where the relations come from, unless that is the database itself.
     mirror: Option<Mirror>,
-    is_older: bool,
     cancellation: Cancellation,
 }
 
@@ -76,6 +76,10 @@ impl Snapshot<'static> {
             Location::Cluster(server) => Box::new(Trino::new(server)?),
             Location::Postgres(server) => Box::new(Postgres::open(server, &cancellation)?),
         };
+        Self::of_remote(remote, cancellation)
+    }
+
+    pub fn of_remote(remote: Box<dyn Remote>, cancellation: Cancellation) -> Result<Self> {
         let (mirror, database) = Mirror::new(remote, cancellation.clone())?;
         Self::begin(database, Some(mirror), cancellation)
     }
@@ -88,19 +92,14 @@ impl Snapshot<'static> {
         // The first read takes the lock that holds the file still.
         let first_read = connection.query_row("PRAGMA schema_version", [], |_| Ok(()));
         first_read.or_else(|error| cancellation.check().and(Err(error.into())))?;
-        let is_older = mirror.as_ref().is_some_and(|mirror| mirror.remote().is_older());
-        let snapshot = Self { handle: Handle::Own(database), mirror, is_older, cancellation };
-        if is_older {
-            snapshot.keep_own_history()?;
-        }
-        Ok(snapshot)
+        Ok(Self { handle: Handle::Own(database), mirror, cancellation })
     }
 }
 
 impl<'a> Snapshot<'a> {
     /// What a writer has so far.
     pub fn within(connection: &'a Connection, cancellation: Cancellation) -> Self {
-        Self { handle: Handle::Lent(connection), mirror: None, is_older: false, cancellation }
+        Self { handle: Handle::Lent(connection), mirror: None, cancellation }
     }
 
     /// For the private tables, which are empty unless the snapshot is of a database. Read relations with [`Self::each_row`].
@@ -128,14 +127,39 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    /// Whether it is a dataset of an earlier format, so that `commits` and `function_history` are empty until they are worked out.
-    pub fn is_older(&self) -> bool {
-        self.is_older
+    /// Runs a statement about all of a dataset's or a server's rows on its own engine, without fetching them.
+    pub fn ask_remote(&self, sql: &str) -> Result<Table> {
+        let mut table = Table::default();
+        self.remote()
+            .context("this needs a dataset or a server")?
+            .query(Statement::new(sql, &self.cancellation), &mut table)?;
+        Ok(table)
     }
 
-    /// Makes `commits` and `function_history` show the private tables, where a dataset's own rows would be shown.
-    pub fn keep_own_history(&self) -> Result<()> {
-        self.mirror.as_ref().map_or(Ok(()), |mirror| mirror.stop_showing_history(self.connection()))
+    /// The runs that have samples and stacks. None of those is fetched.
+    pub fn runs_with_stacks(&self) -> Result<Set<String>> {
+        let sql = "SELECT run FROM runs r WHERE EXISTS (SELECT 1 FROM stacks k WHERE k.run = r.run)";
+        let table = match &self.mirror {
+            None => self.table(sql, [])?,
+            Some(mirror) if mirror.remote().has(catalog::relation("stacks")?) => self.ask_remote(sql)?,
+            Some(_) => Table::default(),
+        };
+        Ok(table.rows.iter().flatten().map(ToString::to_string).collect())
+    }
+
+    /// Whether it is a dataset whose files lack the history, so that it must be worked out here.
+    pub fn lacks_history(&self) -> bool {
+        self.mirror.as_ref().is_some_and(|mirror| mirror.remote().lacks_history())
+    }
+
+    /// Makes the history's relations show the private tables, where a dataset's own rows would be shown. Those tables
+    /// start with the dataset's commits. Returns whether that is new.
+    pub fn keep_own_history(&self) -> Result<bool> {
+        let Some(mirror) = self.mirror.as_ref().filter(|mirror| mirror.shows_history()) else { return Ok(false) };
+        let known = self.commits()?;
+        mirror.stop_showing_history(self.connection())?;
+        known.iter().try_for_each(|commit| commits::save(self.connection(), commit))?;
+        Ok(true)
     }
 
     fn with_rows<T>(
@@ -208,13 +232,13 @@ impl<'a> Snapshot<'a> {
         Ok(table)
     }
 
-    /// A whole source file, compressed. `source_files` and `coverage_files` have the hashes.
-    pub fn packed_text(&self, hash: &str) -> Result<Option<Vec<u8>>> {
-        self.mirror.as_ref().map_or_else(|| texts::packed(self.connection(), hash), |it| it.remote().packed_text(hash))
-    }
-
+    /// A whole source file. `source_files` and `coverage_files` have the hashes. From a dataset, some of its lines may
+    /// be [hidden](outline::is_hidden).
     pub fn text(&self, hash: &str) -> Result<Option<String>> {
-        self.packed_text(hash)?.map(|packed| Ok(String::from_utf8(texts::unpack(&packed)?)?)).transpose()
+        if let Some(mirror) = &self.mirror {
+            return mirror.text(self.connection(), hash);
+        }
+        texts::packed(self.connection(), hash)?.map(|it| Ok(String::from_utf8(texts::unpack(&it)?)?)).transpose()
     }
 
     /// The commits as they are stored, in order.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::cli::filter_args::FilterArgs;
 use crate::cli::{Context, Status, catch_interrupts, terminal};
 use crate::export::request::{Format, Request};
-use crate::export::sharing::{Options, Outcome};
+use crate::export::sharing::{Options, Outcome, SourceFiles};
 
 const EXAMPLES: &str = "Examples:
   pipa-db export --format parquet -o s3://profiles/fleet
@@ -36,8 +36,12 @@ pub struct Args {
     #[arg(long)]
     no_formula_guard: bool,
 
-    /// In a dataset, leave out whole source files; `diff --dataset` then knows only the lines of sampled functions
+    /// In a dataset, add whole source files [default: the lines that the relations show, and hashes of the others]
     #[arg(long)]
+    source_files: bool,
+
+    /// In a dataset, leave out the hashes of lines too; `diff --dataset` then cannot follow lines that moved
+    #[arg(long, conflicts_with = "source_files")]
     no_source_files: bool,
 
     /// The schema to publish to, in PostgreSQL [default: pipa]
@@ -76,7 +80,12 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
         sharing: Options {
             filters: args.filters.describe(),
             replace: args.replace,
-            with_source_files: !args.no_source_files,
+            named_runs: args.runs.clone(),
+            source_files: match (args.source_files, args.no_source_files) {
+                (true, _) => SourceFiles::Whole,
+                (_, true) => SourceFiles::Nothing,
+                _ => SourceFiles::Outlines,
+            },
             with_samples: args.samples,
         },
     };
@@ -88,6 +97,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
         Ok(Outcome::Outranked) => {
             terminal::note(&format!("{run}: {place} has it with better debug information, or with its stacks"));
         }
+        Ok(Outcome::Removed) => terminal::note(&format!("{run}: was removed from {place}; name it to export it again")),
         Err(error) => {
             terminal::error(&error);
             status = Status::Failed;

@@ -27,8 +27,8 @@ pub struct Args {
 #[cfg(feature = "datafusion")]
 pub fn run(args: Args, _context: &Context) -> Result<Status> {
     let trino = crate::engine::trino::Trino::new(&args.server)?;
-    let dataset = crate::engine::datafusion::Dataset::open(&args.dataset)?;
-    let location = args.location.unwrap_or_else(|| dataset.uri());
+    let own = crate::engine::datafusion::Dataset::uri_for_other_engines(&args.dataset)?;
+    let location = args.location.unwrap_or(own);
     crate::cli::catch_interrupts();
     trino.register(&location)?;
     crate::cli::terminal::note(&format!("{} reads {location}", trino.schema_name()));

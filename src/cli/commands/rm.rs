@@ -13,7 +13,8 @@ const EXAMPLES: &str = "Examples:
   pipa-db rm before after
   pipa-db rm branch=experiment --dry-run
   pipa-db rm --older-than 90d
-  pipa-db rm host=retired --dataset s3://profiles/fleet";
+  pipa-db rm host=retired --dataset s3://profiles/fleet
+  pipa-db rm --older-than 1y --postgres postgresql://ci@localhost/profiles";
 
 /// Delete runs, and the binaries and source text that no other run uses
 #[derive(clap::Args)]
@@ -30,22 +31,18 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
     catch_interrupts();
+    let choose = |snapshot: &Snapshot<'_>| args.chosen(snapshot);
     if args.old.dry_run {
-        old_runs::list(&args.chosen(&context.snapshot()?)?, "removed")?;
+        old_runs::list(&choose(&args.old.snapshot(context)?)?, "removed")?;
         return Ok(Status::Done);
     }
-    match &context.dataset {
-        Some(place) => args.remove_from_dataset(&context.snapshot()?, place)?,
-        None => old_runs::free(
-            &context.database()?,
-            "removed",
-            |snapshot| args.chosen(snapshot),
-            |connection, names| {
-                args.comparisons.iter().try_for_each(|name| comparisons::remove(connection, name))?;
-                names.iter().try_for_each(|name| remove::run(connection, runs::id(connection, name)?))?;
-                remove::unused_binaries(connection)
-            },
-        )?,
+    match args.old.shared_place(context)? {
+        Some(place) => old_runs::report(&place.remove(&choose, &args.comparisons)?, "removed", &place),
+        None => old_runs::free(&context.database()?, "removed", choose, |connection, names| {
+            args.comparisons.iter().try_for_each(|name| comparisons::remove(connection, name))?;
+            names.iter().try_for_each(|name| remove::run(connection, runs::id(connection, name)?))?;
+            remove::unused_binaries(connection)
+        })?,
     }
     args.comparisons.iter().for_each(|name| terminal::note(&format!("{name}: removed")));
     Ok(Status::Done)
@@ -60,20 +57,5 @@ impl Args {
             }
         }
         self.old.chosen(snapshot)
-    }
-
-    #[cfg(feature = "datafusion")]
-    fn remove_from_dataset(&self, snapshot: &Snapshot<'_>, place: &str) -> Result<()> {
-        let names = self.chosen(snapshot)?;
-        let removed = crate::export::dataset::remove(snapshot, place, &names, &self.comparisons);
-        anyhow::Context::context(removed, place.to_owned())?;
-        names.iter().for_each(|name| terminal::note(&format!("{name}: removed")));
-        terminal::note(&format!("{} removed from {place}", old_runs::counted(&names)));
-        Ok(())
-    }
-
-    #[cfg(not(feature = "datafusion"))]
-    fn remove_from_dataset(&self, _snapshot: &Snapshot<'_>, _place: &str) -> Result<()> {
-        Err(crate::engine::needs_datafusion("--dataset"))
     }
 }

@@ -10,6 +10,7 @@ use crate::store::{runs, thinned};
 
 const EXAMPLES: &str = "Examples:
   pipa-db thin --older-than 30d
+  pipa-db thin --older-than 30d --dataset s3://profiles/fleet
   pipa-db thin branch=experiment --dry-run";
 
 /// Drop the samples and stacks of runs, and keep every sum
@@ -23,25 +24,23 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
     catch_interrupts();
-    let database = context.database()?;
+    let choose = |snapshot: &Snapshot<'_>| with_samples(snapshot, args.old.chosen(snapshot)?);
     if args.old.dry_run {
-        old_runs::list(&with_samples(&context.snapshot()?, &args)?, "thinned")?;
+        old_runs::list(&choose(&args.old.snapshot(context)?)?, "thinned")?;
         return Ok(Status::Done);
     }
-    old_runs::free(
-        &database,
-        "thinned",
-        |snapshot| with_samples(snapshot, &args),
-        |connection, names| names.iter().try_for_each(|name| thinned::thin(connection, runs::id(connection, name)?)),
-    )?;
+    match args.old.shared_place(context)? {
+        Some(place) => old_runs::report(&place.thin(&choose)?, "thinned", &place),
+        None => old_runs::free(&context.database()?, "thinned", choose, |connection, names| {
+            names.iter().try_for_each(|name| thinned::thin(connection, runs::id(connection, name)?))
+        })?,
+    }
     Ok(Status::Done)
 }
 
 /// Histograms, gcov's counts and runs that are thin already have nothing to drop.
-fn with_samples(snapshot: &Snapshot<'_>, args: &Args) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for name in args.old.chosen(snapshot)? {
-        names.extend(snapshot.exists("SELECT 1 FROM samples WHERE run = ?", [&name])?.then_some(name));
-    }
-    Ok(names)
+fn with_samples(snapshot: &Snapshot<'_>, mut runs: Vec<String>) -> Result<Vec<String>> {
+    let having = snapshot.runs_with_stacks()?;
+    runs.retain(|run| having.contains(run));
+    Ok(runs)
 }

@@ -29,7 +29,7 @@ pub fn complete(snapshot: &Snapshot<'_>) -> Result<()> {
         refresh(snapshot, snapshot.exists("SELECT 1 FROM _texts", [])?)?;
         // DataFusion reads the copy on connections of its own.
         snapshot.connection().execute_batch("COMMIT; BEGIN")?;
-    } else if snapshot.is_older() && snapshot.commits()?.is_empty() {
+    } else if snapshot.lacks_history() && snapshot.keep_own_history()? {
         refresh(snapshot, true)?;
     }
     Ok(())

@@ -1,36 +1,39 @@
 //! The PostgreSQL engine: read-only SQL on a schema that `export` has published to.
 
 mod certificate;
+pub mod copy;
 pub mod dialect;
+pub mod migration;
 mod password;
 mod server;
 mod session;
 mod tls;
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use itertools::Itertools;
 use postgres::error::SqlState;
 use postgres::types::Type;
-use postgres::{Client, GenericClient, SimpleQueryMessage};
+use postgres::{Client, SimpleQueryMessage};
 pub use server::{DEFAULT_SCHEMA, Server, is_url};
 pub use session::{Session, explain};
 
+use super::member::SAMPLE_RELATIONS;
 use super::{Engine, Remote, Statement, missing, select_owned, text};
 use crate::model::{Cancellation, RowSink, Value, iso_time};
 use crate::store::catalog::Relation;
 
 /// The version of the tables' layout, and the table that records it.
-pub const FORMAT: i32 = 2;
+pub const FORMAT: i32 = 3;
 pub const FORMAT_TABLE: &str = "_pipa_db";
-/// The relations that are published only on request.
-pub const SAMPLE_RELATIONS: [&str; 3] = ["stacks", "stack_frames", "samples"];
+pub const NOTHING_PUBLISHED: &str = "nothing is published there; `pipa-db export --format postgres` does that";
 
 const ROWS_PER_FETCH: usize = 10_000;
 
 pub struct Postgres {
-    session: RefCell<Session>,
+    session: Rc<RefCell<Session>>,
     schema: String,
     has_samples: bool,
 }
@@ -47,21 +50,34 @@ impl Postgres {
                 client.query_one("SELECT to_regclass($1) IS NOT NULL", &[&name])?.try_get::<_, bool>(0)
             };
             let (is_published, has_samples) = (has(FORMAT_TABLE)?, has("stacks")?);
-            ensure!(is_published, "nothing is published there; `pipa-db export --format postgres` does that");
-            ensure_known_format(client)?;
-            Ok(Self { session: RefCell::new(session), schema: server.schema.clone(), has_samples })
+            ensure!(is_published, NOTHING_PUBLISHED);
+            let mut schema = server.schema.as_str();
+            if is_older(client)? {
+                // Even temporary tables cannot be made in a transaction that is read-only.
+                client.batch_execute("ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE")?;
+                migration::show(client, schema).map_err(explain).context("cannot show its older format as this one")?;
+                client.batch_execute("SET TRANSACTION READ ONLY")?;
+                schema = "pg_temp";
+            }
+            Ok(Self::within(Rc::new(RefCell::new(session)), schema, has_samples))
         };
         open().map_err(explain).with_context(|| server.to_string())
     }
+
+    /// Reads within the transaction that a session has open.
+    pub fn within(session: Rc<RefCell<Session>>, schema: &str, has_samples: bool) -> Self {
+        Self { session, schema: schema.to_owned(), has_samples }
+    }
 }
 
-pub fn ensure_known_format(client: &mut impl GenericClient) -> Result<()> {
+/// Whether the tables are of an older format. A newer one is refused.
+pub fn is_older(client: &mut Client) -> Result<bool> {
     let format: i32 = client.query_one(&format!("SELECT format FROM {FORMAT_TABLE}"), &[])?.try_get(0)?;
     ensure!(
-        format == FORMAT,
-        "its tables are of format {format}, and this pipa-db knows format {FORMAT}; upgrade pipa-db"
+        format <= FORMAT,
+        "its tables are of format {format}, and this pipa-db reads up to {FORMAT}; upgrade pipa-db"
     );
-    Ok(())
+    Ok(format < FORMAT)
 }
 
 impl Engine for Postgres {
@@ -83,13 +99,11 @@ impl Engine for Postgres {
     }
 }
 
-impl Postgres {
+impl Remote for Postgres {
     fn has(&self, relation: &Relation) -> bool {
         self.has_samples || !SAMPLE_RELATIONS.contains(&relation.name)
     }
-}
 
-impl Remote for Postgres {
     fn rows(
         &self,
         relation: &Relation,

@@ -7,7 +7,7 @@ use super::Trino;
 use crate::engine::datafusion::layout;
 use crate::engine::text::quoted;
 use crate::engine::{Engine, Statement};
-use crate::model::{Table, interrupt};
+use crate::model::{Table, Value, interrupt};
 use crate::store::catalog::{self, Column, ColumnType, Relation};
 
 impl Trino {
@@ -16,7 +16,7 @@ impl Trino {
         format!("{}.{}", self.catalog, self.schema)
     }
 
-    /// `root` is the dataset's URI as the cluster sees it. Never drops a table, which could delete someone's files.
+    /// `root` is the dataset's URI as the cluster sees it.
     pub fn register(&self, root: &str) -> Result<()> {
         let schema = format!("\"{}\".\"{}\"", self.catalog, self.schema);
         self.rows(&format!("CREATE SCHEMA IF NOT EXISTS {schema}"))?;
@@ -33,7 +33,7 @@ impl Trino {
         Ok(())
     }
 
-    /// A table that was declared for an older format gets the columns that it lacks.
+    /// A table that was declared for an older format gets the columns that it lacks, and their types.
     fn update(&self, table: &str, relation: &Relation, location: &str) -> Result<()> {
         let declared = self.rows(&format!("SHOW CREATE TABLE {table}"))?.rows.concat().iter().join("");
         let plain = |text: &str| text.replace("file:///", "file:/");
@@ -41,7 +41,15 @@ impl Trino {
             plain(&declared).contains(&plain(&quoted(location))),
             "the table {table} exists, and reads other files than {location}; choose another schema"
         );
-        let columns = self.rows(&format!("SELECT * FROM {table} LIMIT 0"))?.columns;
+        let described = self.rows(&format!("DESCRIBE {table}"))?.rows;
+        let is_time = |name: &Value| relation.columns.iter().any(|it| it.is_time() && name.as_str() == Some(it.name));
+        if described.iter().any(|row| is_time(&row[0]) && !row[1].to_string().starts_with("timestamp")) {
+            // Hive cannot change a column's type. Dropping a table deletes its files unless it is external.
+            ensure!(declared.contains("external_location"), "the table {table} is not external; choose another schema");
+            self.rows(&format!("DROP TABLE {table}"))?;
+            return self.rows(&declaration(table, relation, location)).map(drop);
+        }
+        let columns = described.iter().map(|row| row[0].to_string()).collect_vec();
         for column in relation.columns.iter().filter(|column| !columns.iter().any(|name| name == column.name)) {
             self.rows(&format!("ALTER TABLE {table} ADD COLUMN IF NOT EXISTS {}", column_declaration(column)))?;
         }
@@ -57,6 +65,7 @@ impl Trino {
 
 fn column_declaration(column: &Column) -> String {
     let kind = match layout::column_type(column) {
+        _ if column.is_time() => "timestamp",
         ColumnType::Integer => "bigint",
         ColumnType::Real => "double",
         ColumnType::Text => "varchar",

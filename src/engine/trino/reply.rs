@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use crate::engine::missing;
 use crate::engine::text;
-use crate::model::Value;
+use crate::model::{Value, iso_time};
 use crate::store::catalog;
 
 #[derive(Deserialize)]
@@ -44,6 +44,10 @@ impl Column {
             }
             Json::String(text) if self.kind == "varbinary" => {
                 base64::prelude::BASE64_STANDARD.decode(&text).map_or(text, hex::encode).into()
+            }
+            // The dataset's times are in UTC, and are shown as a database has them.
+            Json::String(text) if self.kind.starts_with("timestamp") => {
+                format!("{text}Z").parse().map_or(text, iso_time).into()
             }
             Json::String(text) => Value::Text(text),
             nested => nested.to_string().into(),

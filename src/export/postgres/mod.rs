@@ -1,137 +1,200 @@
-//! Publishes runs to a PostgreSQL schema, beside other publishers.
-//!
-//! A run is one transaction. It locks its own name and then its binaries in the order of their keys, so that no two
-//! jobs wait for each other.
+//! A transaction on a PostgreSQL schema, as a store that many databases share. Writers take turns by an advisory lock.
 
-mod binary;
-mod comparison;
-mod copy;
-mod history;
 mod ledger;
 mod tables;
 
-use anyhow::Result;
-use ledger::Kind;
+use std::cell::{RefCell, RefMut};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
 use postgres::Client;
 
-use super::fingerprint::Fingerprint;
-use super::rows::{self, ExportedRun};
-use super::sharing::{Options, Outcome, SharedStore};
-use crate::compare::history::commits;
-use crate::engine::postgres::{SAMPLE_RELATIONS, Server, Session, explain};
-use crate::model::{Map, Set, interrupt};
+use super::rows::ExportedRun;
+use super::sharing::fingerprint::RowHash;
+use super::sharing::{Options, Rows, SharedStore};
+use crate::engine::member::{Member, SAMPLE_RELATIONS};
+use crate::engine::postgres::{Postgres, Server, Session, copy, explain, select};
+use crate::engine::text;
+use crate::model::{RowSink, Table, Value, interrupt};
 use crate::snapshot::Snapshot;
-use crate::store::catalog::Owner;
+use crate::store::catalog::{self, Owner, Relation};
 
-pub struct Publisher<'a> {
-    session: Session,
-    server: Server,
-    source: Source<'a>,
-    /// The runs that the server had at the start. It spares asking about each.
-    published: Map<String, Published>,
-}
-
-/// Our side of the export.
-struct Source<'a> {
-    snapshot: &'a Snapshot<'a>,
-    options: Options,
+struct Transaction {
+    /// Its snapshots read through the same session, and so see its changes.
+    session: Rc<RefCell<Session>>,
+    schema: String,
     has_sample_tables: bool,
-    merged_binaries: Set<String>,
+    lacks_history: bool,
 }
 
-/// A run as the server has it.
-struct Published {
-    fingerprint: Fingerprint,
-    has_samples: bool,
+/// Does `work` and commits it. Only an export, which has `options`, creates the tables.
+pub fn change<T>(
+    server: &Server,
+    options: Option<&Options>,
+    work: impl FnOnce(&mut dyn SharedStore) -> Result<T>,
+) -> Result<T> {
+    // After a failure the session is dropped, which rolls the transaction back.
+    let attempt = || {
+        let mut session = Session::open(server, &interrupt::cancellation())?;
+        let client = &mut session.client;
+        client.batch_execute("BEGIN")?;
+        client.execute("SELECT pg_advisory_xact_lock(hashtext('pipa-db'), hashtext($1))", &[&server.schema])?;
+        let prepared = tables::prepare(client, &server.schema, options)?;
+        let lacks_history = ledger::forget_deleted(client)? || prepared.was_migrated;
+        if lacks_history {
+            for relation in Member::History(None).relations() {
+                client.execute(&format!("DELETE FROM {}", relation.name), &[])?;
+            }
+            client.execute("DELETE FROM _published WHERE kind = $1", &[&Member::History(None).kind()])?;
+        }
+        let (session, schema) = (Rc::new(RefCell::new(session)), server.schema.clone());
+        let mut transaction = Transaction { session, schema, has_sample_tables: prepared.has_samples, lacks_history };
+        let outcome = work(&mut transaction)?;
+        interrupt::check()?;
+        transaction.client().batch_execute("COMMIT")?;
+        Ok(outcome)
+    };
+    attempt().map_err(explain)
 }
 
-impl<'a> Publisher<'a> {
-    pub fn new(snapshot: &'a Snapshot<'a>, server: Server, options: Options) -> Result<Self> {
-        let mut session = Session::open(&server, &interrupt::cancellation())?;
-        let has_sample_tables =
-            tables::prepare(&mut session.client, &server.schema, options.with_samples).map_err(explain)?;
-        let source = Source { snapshot, options, has_sample_tables, merged_binaries: Set::default() };
-        let published = source.published(&mut session.client, None).map_err(explain)?;
-        Ok(Self { session, server, source, published })
+/// SQL's condition for a member's rows.
+fn rows_of(member: &Member, relation: &Relation) -> Result<String> {
+    Ok(match member {
+        Member::Run(run) if relation.owner() == Owner::Comparison => {
+            format!("run = {} AND comparison IS NULL", text::quoted(run))
+        }
+        Member::Run(name) | Member::Binary(name) | Member::Comparison(name) => {
+            format!("{} = {}", relation.owner().column(), text::quoted(name))
+        }
+        Member::History(Some(benchmark)) => format!("benchmark = {}", text::quoted(benchmark)),
+        Member::History(None) => "benchmark IS NULL".to_owned(),
+        Member::Commits => "true".to_owned(),
+        Member::Text(_) | Member::Outline(_) => bail!("a server keeps no source files"),
+    })
+}
+
+impl Transaction {
+    fn client(&self) -> RefMut<'_, Client> {
+        RefMut::map(self.session.borrow_mut(), |session| &mut session.client)
+    }
+
+    fn delete(&self, relation: &Relation, condition: &str) -> Result<()> {
+        Ok(self.client().batch_execute(&format!("DELETE FROM {} WHERE {condition}", relation.name))?)
+    }
+
+    /// The rows that refer to one of `runs` or `modules` go with it.
+    fn delete_all(&self, member: &Member) -> Result<()> {
+        let mut unreferring = member.relations().filter(|relation| tables::foreign_key(relation).is_none());
+        unreferring.try_for_each(|relation| self.delete(relation, &rows_of(member, relation)?))
+    }
+
+    /// Writes only the commits whose rows differ, so that the table does not grow by its own size with each export.
+    fn put_history(&mut self, member: &Member, relations: Vec<(&'static Relation, Rows)>) -> Result<()> {
+        // By relation and commit, a hash of the rows.
+        type Hashes = BTreeMap<String, BTreeMap<String, String>>;
+        let known = self.state(member)?.map(|state| serde_json::from_str(&state)).transpose()?;
+        let mut hashes: Hashes = known.unwrap_or_default();
+        for (relation, rows) in relations {
+            let column = relation.columns.iter().position(|it| it.name == Owner::History.column()).unwrap_or_default();
+            let mut outdated = hashes.remove(relation.name).unwrap_or_default();
+            let (current, mut new) = (hashes.entry(relation.name.to_owned()).or_default(), Vec::new());
+            for (commit, rows) in rows.into_iter().into_group_map_by(|row| row[column].to_string()) {
+                let mut hash = RowHash::default();
+                rows.iter().try_for_each(|row| hash.row(row.clone()))?;
+                if outdated.get(&commit) == Some(&hash.text()) {
+                    outdated.remove(&commit);
+                } else {
+                    new.extend(rows);
+                }
+                current.insert(commit, hash.text());
+            }
+            if !outdated.is_empty() {
+                let commits = outdated.keys().map(|commit| text::quoted(commit)).join(", ");
+                self.delete(relation, &format!("{} AND commit_sha IN ({commits})", rows_of(member, relation)?))?;
+            }
+            copy::rows(&mut self.client(), relation, new)?;
+        }
+        ledger::record(&mut self.client(), member, Some(&serde_json::to_string(&hashes)?))
     }
 }
 
-impl SharedStore for Publisher<'_> {
-    fn export(&mut self, exported: &ExportedRun) -> Result<Outcome> {
-        let source = &mut self.source;
-        let ours = Fingerprint::of(source.snapshot, exported, source.options.filters.as_deref())?;
-        if let Some(outcome) = source.settled(exported, &ours, self.published.get(&exported.run))? {
-            return Ok(outcome);
-        }
-        ledger::in_transaction(&mut self.session.client, |client| source.write(client, exported, &ours))
-            .map_err(explain)
+impl SharedStore for Transaction {
+    fn snapshot(&mut self) -> Result<Snapshot<'static>> {
+        let engine = Postgres::within(Rc::clone(&self.session), &self.schema, self.has_sample_tables);
+        Snapshot::of_remote(Box::new(engine), interrupt::cancellation())
     }
 
-    fn finish(mut self, runs: &[ExportedRun]) -> Result<()> {
-        let (client, snapshot) = (&mut self.session.client, self.source.snapshot);
-        comparison::publish(client, snapshot, &rows::comparisons(snapshot, runs)?).map_err(explain)?;
-        let known = commits::arranged(snapshot, false)?;
-        ledger::in_transaction(client, |client| history::update(client, &self.server, &known)).map_err(explain)
-    }
-}
-
-impl Source<'_> {
-    /// Of one run, or of all.
-    fn published(&self, client: &mut Client, run: Option<&str>) -> Result<Map<String, Published>> {
-        let has_samples =
-            if self.has_sample_tables { "EXISTS (SELECT FROM stacks s WHERE s.run = r.run)" } else { "false" };
-        let sql = format!(
-            "SELECT run, state, {has_samples} FROM runs r JOIN _published ON kind = 'run' AND name = run
-             WHERE state IS NOT NULL AND ($1::text IS NULL OR run = $1)"
-        );
-        let read = |row: &postgres::Row| {
-            Ok((row.get(0), Published { fingerprint: serde_json::from_str(row.get(1))?, has_samples: row.get(2) }))
-        };
-        client.query(&sql, &[&run])?.iter().map(read).collect()
+    fn state(&mut self, member: &Member) -> Result<Option<String>> {
+        ledger::state(&mut self.client(), member)
     }
 
-    /// The outcome, if there is nothing to write.
-    fn settled(
-        &self,
-        exported: &ExportedRun,
-        ours: &Fingerprint,
-        theirs: Option<&Published>,
-    ) -> Result<Option<Outcome>> {
-        let (Some(theirs), Options { replace, with_samples, .. }) = (theirs, &self.options) else { return Ok(None) };
-        if !replace {
-            ours.ensure_same_run(&theirs.fingerprint, "the server")?;
-        }
-        let has_samples = self.snapshot.exists("SELECT 1 FROM stacks WHERE run = ?", [&exported.run])?;
-        let adds_samples = *with_samples && has_samples && !theirs.has_samples;
-        if ours.has_rows_of(&theirs.fingerprint) && !adds_samples {
-            return Ok(Some(Outcome::Unchanged));
-        }
-        let is_outranked = theirs.fingerprint.evidence > ours.evidence || theirs.has_samples && !has_samples;
-        Ok((is_outranked && !replace).then_some(Outcome::Outranked))
+    fn rows(&mut self, member: &Member, relation: &Relation) -> Result<Rows> {
+        let (columns, mut table) = (copy::column_list(relation), Table::default());
+        let order = if *member == Member::Commits { " ORDER BY position" } else { "" };
+        let sql = format!("SELECT {columns} FROM {} WHERE {}{order}", relation.name, rows_of(member, relation)?);
+        select(&mut self.client(), &sql, &mut table)?;
+        Ok(table.rows)
     }
 
-    fn write(&mut self, client: &mut Client, exported: &ExportedRun, ours: &Fingerprint) -> Result<Outcome> {
-        let run = &exported.run;
-        ledger::lock(client, Kind::Run, run)?;
-        let theirs = self.published(client, Some(run))?.remove(run);
-        if let Some(outcome) = self.settled(exported, ours, theirs.as_ref())? {
-            return Ok(outcome);
+    fn has_samples(&mut self, run: &str) -> Result<bool> {
+        let sql = "SELECT FROM stacks WHERE run = $1 LIMIT 1";
+        Ok(self.has_sample_tables && self.client().query_opt(sql, &[&run])?.is_some())
+    }
+
+    fn put(&mut self, member: &Member, relations: Vec<(&'static Relation, Rows)>, state: Option<String>) -> Result<()> {
+        if matches!(member, Member::History(_)) {
+            return self.put_history(member, relations);
         }
-        for key in rows::binaries(self.snapshot, std::slice::from_ref(exported))? {
-            if self.merged_binaries.insert(key.clone()) {
-                binary::merge(client, self.snapshot, &key)?;
+        let mut relations: Vec<(&Relation, Vec<Vec<Value>>)> = relations;
+        // A binary's other rows go with its row of `modules`, and so must be written again.
+        if relations.iter().any(|(relation, _)| relation.name == "modules") {
+            for relation in catalog::owned_by(&[Owner::Binary]) {
+                if relations.iter().all(|(given, _)| given.name != relation.name) {
+                    relations.push((relation, self.rows(member, relation)?));
+                }
             }
         }
-        history::mark_as_pending(client, run)?;
-        client.execute("DELETE FROM runs WHERE run = $1", &[run])?;
-        let with_samples = self.options.with_samples || theirs.as_ref().is_some_and(|theirs| theirs.has_samples);
-        for relation in tables::in_order(&[Owner::Run, Owner::Stack]) {
+        relations.sort_by_key(|(relation, _)| tables::foreign_key(relation).is_some());
+        for (relation, rows) in relations {
+            self.delete(relation, &rows_of(member, relation)?)?;
+            copy::rows(&mut self.client(), relation, rows)?;
+        }
+        state.map_or(Ok(()), |state| ledger::record(&mut self.client(), member, Some(&state)))
+    }
+
+    fn put_run(&mut self, source: &Snapshot<'_>, run: &ExportedRun, with_samples: bool, state: String) -> Result<()> {
+        let member = Member::Run(run.run.clone());
+        self.delete_all(&member)?;
+        for relation in tables::in_order(member.relations()) {
             if with_samples || !SAMPLE_RELATIONS.contains(&relation.name) {
-                copy::stream(client, relation, run, |sink| exported.stream(self.snapshot, relation, sink))?;
+                copy::stream(&mut self.client(), relation, &run.run, |sink| run.stream(source, relation, sink))?;
             }
         }
-        history::mark_as_pending(client, run)?;
-        ledger::record(client, Kind::Run, run, Some(&serde_json::to_string(ours)?))?;
-        Ok(if theirs.is_some() { Outcome::Replaced } else { Outcome::Added })
+        ledger::record(&mut self.client(), &member, Some(&state))
+    }
+
+    fn thin(&mut self, run: &str) -> Result<()> {
+        let mut client = self.client();
+        if self.has_sample_tables {
+            client.execute("DELETE FROM samples WHERE run = $1", &[&run])?;
+            client.execute("DELETE FROM stacks WHERE run = $1", &[&run])?;
+        }
+        client.execute("UPDATE runs SET thinned = 1 WHERE run = $1", &[&run])?;
+        Ok(())
+    }
+
+    fn remove(&mut self, member: &Member, state: Option<String>) -> Result<()> {
+        self.delete_all(member)?;
+        ledger::record(&mut self.client(), member, state.as_deref())
+    }
+
+    fn take_over_history(&mut self) -> bool {
+        std::mem::take(&mut self.lacks_history)
+    }
+
+    fn always_takes_samples(&self) -> bool {
+        false
     }
 }

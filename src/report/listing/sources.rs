@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::{ListedLine, Listing};
 use crate::model::Map;
 use crate::report::scope::Scope;
+use crate::snapshot::outline;
 
 const CONTEXT: i64 = 2;
 /// Stretches of code this close together are shown as one.
@@ -59,7 +60,7 @@ impl Sources {
         for (path, numbers) in wanted {
             let Some(file) = self.file(scope, &listing.target.build_id, &path)? else { continue };
             for line in stretches(numbers).flatten() {
-                if let Some(text) = file.line(line) {
+                if let Some(text) = file.line(line).filter(|text| !outline::is_hidden(text)) {
                     listing.lines.entry(ListedLine { file: path.clone(), line }).or_default().source =
                         Some(text.to_owned());
                 }

@@ -144,7 +144,6 @@ fn a_dataset_answers_as_the_database_does() {
         format!("query \"SELECT * FROM diff('{base}', '{head}')\" --format csv"),
         format!("set xor {base} {head}"),
         format!("annotate read_row {head} --base {base}"),
-        format!("report {head} --base {base} -o -"),
         format!("query {}", shlex::try_quote(&TREND.replace("INTEGER)", "INTEGER) AS ms")).unwrap()),
     ]
     .into_iter()
@@ -166,6 +165,10 @@ fn a_dataset_answers_as_the_database_does() {
             "{command}"
         );
     }
+    // The page also shows edits to lines that no run has met.
+    sandbox.pipa("export --format parquet -o set --source-files");
+    let report = format!("report {head} --base {base} -o -");
+    assert!(sandbox.pipa(&format!("{report} --dataset set")).stdout == sandbox.pipa(&report).stdout);
     sandbox.pipa("check --dataset set");
     assert!(sandbox.refusal("merge c0-0 --run sum --dataset set").contains("works on a database"));
 

@@ -1,5 +1,6 @@
 //! A dataset in a bucket.
 
+use super::model;
 use crate::query::fixture::{assert_hosts_share, assert_relations_agree, history};
 
 /// Always an endpoint and static keys: without them the client would look for a cloud's own.
@@ -44,4 +45,27 @@ fn failures_are_one_clear_line() {
             sandbox.sh(&format!("{} {setting} $PIPA runs --dataset s3://profiles/none 2>&1 || echo $?", environment()));
         assert!(said.contains(advice) && said.ends_with("\n2\n") && said.lines().count() == 2, "{said}");
     }
+}
+
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn random_writers_and_kills_end_as_some_serial_order() {
+    let place = model::Place { environment: environment(), ..model::Place::dataset("s3://profiles/model") };
+    model::check(&crate::support::Sandbox::new(), &place);
+}
+
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn a_large_run_is_added_and_replaced() {
+    let sandbox = crate::support::Sandbox::new();
+    // Names that do not compress make files that are too large to be sent in one request.
+    let weights = sandbox.sh(&format!(
+        "{} for weight in 1 2; do
+           head -c 12M /dev/urandom | base64 -w 2000 | sed \"s/$/ $weight/\" | $PIPA ingest - --run large --replace -q >&2
+           $PIPA export --format parquet -o s3://profiles/large --replace
+           $PIPA query 'select max(weight) from samples where length(function) > 0' --dataset s3://profiles/large --format csv | tail -n 1
+         done",
+        environment()
+    ));
+    assert_eq!(weights, "1\n2\n");
 }

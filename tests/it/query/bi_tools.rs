@@ -71,14 +71,16 @@ asyncio.run(browse())";
 #[test]
 fn duckdb_reads_every_relation_of_a_dataset() {
     let script = "
-import collections, duckdb
+import collections, duckdb, re
 types = {'INTEGER': 'BIGINT', 'REAL': 'DOUBLE', 'TEXT': 'VARCHAR'}
 for name, columns in schema.items():
     duckdb.sql(f\"create view {name} as from 'set/{name}/**/*.parquet'\")
-    expected = [(c['column'], 'VARCHAR' if c['column'] == 'stack_id' else types[c['type']]) for c in columns]
+    special = lambda name: 'VARCHAR' if name == 'stack_id' else name.endswith('_at') and 'TIMESTAMP WITH TIME ZONE'
+    expected = [(c['column'], special(c['column']) or types[c['type']]) for c in columns]
     assert [row[:2] for row in duckdb.sql(f'describe {name}').fetchall()] == expected, name
     sql = 'select ' + ', '.join(f'\"{c}\"' for c, _ in expected if c != 'stack_id') + f' from {name}'
-    assert collections.Counter(duckdb.sql(sql).fetchall()) == collections.Counter(database.execute(sql)), name
+    as_text = re.sub(r'\"\\w+_at\"', lambda time: f\"strftime(make_timestamp(epoch_us({time[0]})), '%Y-%m-%dT%H:%M:%S.%gZ')\", sql)
+    assert collections.Counter(duckdb.sql(as_text).fetchall()) == collections.Counter(database.execute(sql)), name
 print(duckdb.sql(\"select sum(weight) from samples join stack_frames f using (stack_id) where run = 'b' and f.function = 'main'\").fetchall())";
     let sandbox = history();
     sandbox.pipa("export --format parquet -o set");

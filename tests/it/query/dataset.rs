@@ -1,9 +1,7 @@
 //! Parquet datasets in a folder.
 
-use std::time::Duration;
-
 use super::fixture::{assert_hosts_share, assert_named_queries_agree, assert_relations_agree, history, query};
-use crate::support::{PIPA, Sandbox, Value, json};
+use crate::support::{RECORD, Sandbox, Value, json};
 
 const EXPORT: &str = "export --format parquet -o set";
 
@@ -32,12 +30,19 @@ fn exporting_again_writes_only_what_is_new() {
     let before = files();
     assert!(sandbox.pipa("export a --format parquet -o set").stderr.contains("already"));
     assert_eq!(files(), before);
-    sandbox.pipa("export fleet=yes --format parquet -o set");
-    let after = files();
-    // The history follows from all runs together.
-    let mut of_runs =
-        before.lines().filter(|file| !file.starts_with("set/commits/") && !file.starts_with("set/function_history/"));
-    assert!(of_runs.all(|file| after.contains(file)) && after.len() > before.len());
+}
+
+#[test]
+fn small_runs_share_files() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("for n in {1..210}; do echo \"main;work$n $n\" > $n.folded; done; $PIPA ingest -q {1..207}.folded");
+    sandbox.pipa(EXPORT);
+    sandbox.sh(&format!(
+        "for n in 208 209 210; do $PIPA --db $n.db ingest $n.folded --run r$n; $PIPA --db $n.db {EXPORT}; done"
+    ));
+    assert_eq!(sandbox.sh("ls set/samples/part-* | wc -l; ls -A set/_pipa/staging"), "2\n");
+    assert_eq!(cell(&sandbox, "select sum(weight) from samples"), 210 * 211 / 2);
+    assert_eq!(sandbox.pipa("export r209 --format folded --dataset set").stdout, "main;work209 209\n");
 }
 
 #[test]
@@ -79,32 +84,117 @@ fn a_taken_name_is_refused_and_the_other_runs_go_on() {
 #[test]
 fn only_the_runs_asked_for_are_read() {
     let sandbox = history();
-    sandbox.pipa(EXPORT);
-    sandbox.sh("for file in set/*/part-real-*; do echo damaged > $file; done");
+    // So many stacks get files of their own.
+    sandbox.write("large.folded", (0..40_000).map(|n| format!("f{};g{} 1\n", n / 200, n % 200)).collect::<String>());
+    sandbox.sh(&format!(
+        "$PIPA {EXPORT}; $PIPA --db large.db ingest large.folded --run large; $PIPA --db large.db {EXPORT}"
+    ));
+    assert_eq!(cell(&sandbox, "select count(*) from stack_frames where stack_id like 'large:%'"), 80_000);
+    sandbox.sh("echo damaged > $(ls set/samples/part-* | tail -n 1)");
     assert_eq!(cell(&sandbox, "select sum(weight) from samples where run in ('b', 'odd', 'absent')"), 806);
     sandbox.pipa("query hot-functions -p run=b --dataset set");
     sandbox.refusal(&query("select sum(weight) from samples", "--dataset set"));
 }
 
 #[test]
-fn a_killed_export_reads_and_is_completed() {
-    let sandbox = history();
-    for files in [1, 20, 45, 60] {
-        let mut export =
-            sandbox.command(PIPA).args(EXPORT.split(' ')).stderr(std::process::Stdio::null()).spawn().unwrap();
-        let entries = || walkdir::WalkDir::new(sandbox.path("set")).into_iter().flatten();
-        while entries().filter(|entry| entry.path().extension().is_some_and(|it| it == "parquet")).count() < files {
-            if export.try_wait().unwrap().is_some() {
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(1));
+fn a_writer_that_is_killed_at_any_step_has_changed_all_or_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("for n in 1 2; do echo \"main;work$n $n\" | $PIPA --db $n.db ingest - --run a --commit c$n; done");
+    sandbox.sh(&format!("$PIPA --db 1.db {EXPORT}; mv set before"));
+    let state = "select string_agg(name, ' ' order by name) from (select function as name from samples
+        union all select function from functions where function <> 'main' union all select commit_sha from runs
+        union all select function from function_history where function <> 'main') names";
+    let mut seen = Vec::new();
+    for renames in (1..).step_by(4) {
+        let kill = format!("strace -f -o /dev/null -e trace=/^rename -e inject=/^rename:signal=KILL:when={renames}");
+        let ended = sandbox
+            .sh(&format!("rm -rf set; cp -r before set; {kill} $PIPA --db 2.db {EXPORT} --replace || echo killed"));
+        seen.push(cell(&sandbox, state));
+        // The next writer, even with nothing to add, completes the work.
+        sandbox.try_pipa(&format!("--db 1.db {EXPORT}"));
+        assert_eq!(
+            (&cell(&sandbox, state), sandbox.sh("ls -A set/_pipa/staging").as_str()),
+            (seen.last().unwrap(), "")
+        );
+        if ended.is_empty() {
+            break;
         }
-        export.kill().and_then(|()| export.wait()).unwrap();
-        let sampled = "select sum(weight) from events where run <> 'counts'";
-        assert_eq!(cell(&sandbox, "select sum(weight) from samples"), cell(&sandbox, sampled));
     }
+    seen.dedup();
+    assert_eq!(seen, ["c1 work1 work1 work1", "c2 work2 work2 work2"]);
+}
+
+#[test]
+fn a_reader_keeps_to_the_revision_that_it_opened() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(
+        "for n in 1 2; do echo \"main $n\" | $PIPA ingest - --run r$n; done; $PIPA export r1 --format parquet -o set",
+    );
+    // The reader is held when it has read `runs`, and not yet `function_nodes`.
+    let held = |reader: &str, writer: &str| {
+        sandbox.sh(&format!(
+            "rm -f trace; strace -f -o trace -P $(realpath set/runs/part-*) -e trace=close -e inject=close:signal=STOP:when=1 \
+               $PIPA {reader} --dataset set --format csv & 
+             until grep -qs 'stopped by' trace; do sleep 0.05; done
+             $PIPA {writer}
+             while kill -CONT $(head -n 1 trace | cut -d ' ' -f 1) 2>/dev/null; do sleep 0.05; done; wait"
+        ))
+    };
+    let totals =
+        "query 'select (select count(*) from runs) as runs, (select sum(self_weight) from function_nodes) as weight'";
+    assert_eq!(held(totals, EXPORT), "runs,weight\n1,1\n");
+    assert_eq!(held(totals, "rm r1 --dataset set"), "runs,weight\n1,2\n");
+    sandbox.sh("echo 'other 7' | $PIPA ingest - --run r2 --replace");
+    assert!(held("top r2", &format!("{EXPORT} --replace")).contains("other"));
+}
+
+#[test]
+fn a_comparison_is_found_by_its_name() {
+    let sandbox = history();
     sandbox.pipa(EXPORT);
-    assert_relations_agree(&sandbox, |command| sandbox.objects(&format!("{command} --dataset set")));
+    for relation in ["comparisons", "comparison_rows"] {
+        let sql = format!("select count(*) from {relation} where comparison = 'change'");
+        assert!(cell(&sandbox, &sql) == sandbox.cell(&sql) && sandbox.cell(&sql) != 0);
+    }
+}
+
+#[test]
+fn source_text_goes_only_as_far_as_it_is_asked_to() {
+    let sandbox = Sandbox::new();
+    let program = |top: &str, rounds: &str| {
+        format!(
+            "{top}static const char *key = \"secret\";\nvolatile long sink;\nint main(void) {{\n  \
+             for (long i = 0; i < {rounds}; i++) sink += i;\n  return !key;\n}}\n"
+        )
+    };
+    for (run, top, rounds) in [("old", "", "40000000"), ("new", "// one\n// two\n", "90000000")] {
+        sandbox.write("main.c", program(top, rounds));
+        sandbox.sh(&format!(
+            "gcc -O1 -g main.c -o app; {RECORD} -o {run}.data ./app; $PIPA ingest {run}.data --run {run}"
+        ));
+    }
+    sandbox.pipa("--db bare.db ingest new.data --run bare --no-source");
+    let found = |word: &str| {
+        let script = format!(
+            "import duckdb, glob
+print(any('{word}' in str(duckdb.read_parquet(file).fetchall()) for file in glob.glob('set/**/part-*', recursive=True)
+          if file.split('/')[1] not in ['runs', 'commits', 'comparisons']))"
+        );
+        sandbox.write("find.py", script);
+        sandbox.sh(&format!("'{}' find.py", super::bi_tools::tool("python"))) == "True\n"
+    };
+    let diff = "diff old new --by line --format csv";
+    sandbox.sh(&format!("$PIPA {EXPORT}; $PIPA --db bare.db {EXPORT}"));
+    assert!(found("sink += i") && !found("secret"));
+    assert_eq!(sandbox.pipa(&format!("{diff} --dataset set")).stdout, sandbox.pipa(diff).stdout);
+    assert!(!sandbox.pipa("annotate main new --dataset set").stdout.contains('‹'));
+    assert!(!sandbox.pipa("annotate main bare --dataset set").stdout.contains("sink += i"));
+
+    sandbox.pipa("export new --format parquet -o set --source-files");
+    assert!(found("secret"));
+    assert_eq!(sandbox.pipa(&format!("{diff} --dataset set")).stdout, sandbox.pipa(diff).stdout);
+    sandbox.pipa("rm old new --dataset set");
+    assert!(found("main") && !found("sink += i") && !found("secret") && !found("‹"));
 }
 
 #[test]
@@ -158,8 +248,12 @@ fn a_run_is_replaced_or_removed_with_all_that_only_it_used() {
     sandbox.pipa("rm commit=c2 --dataset set --db none.db");
     assert_eq!(cell(&sandbox, trend), "3");
     assert_eq!(cell(&sandbox, "select count(*) from functions"), 2);
-    sandbox.pipa("rm old --comparison it --dataset set --db none.db");
-    assert_eq!(sandbox.sh("find set -name 'part-*' -not -path 'set/commits/*'"), "");
+    assert_eq!(cell(&sandbox, "select count(*) from comparisons"), 0);
+    sandbox.pipa("diff old old --save it --replace");
     sandbox.pipa(EXPORT);
+    sandbox.pipa("rm old --comparison it --dataset set --db none.db");
+    assert_eq!(sandbox.pipa(EXPORT).stderr.matches("was removed from").count(), 2);
+    assert_eq!(sandbox.sh("find set -name 'part-*' -not -path 'set/_pipa/states/*'"), "");
+    sandbox.pipa("export old new --format parquet -o set");
     assert_eq!(cell(&sandbox, trend), "3 7");
 }

@@ -146,6 +146,7 @@ pub fn assert_relations_agree(sandbox: &Sandbox, run: impl Fn(&str) -> Vec<Value
         // No run has these: they need a branch recorder, a JIT, a merge, value profiling and a symbol with two names.
         let is_unfilled = ["branches", "tier_costs", "run_origins", "coverage_values", "function_aliases"]
             .iter()
+            .chain(&["observations", "comparison_metrics"])
             .any(|name| sql.ends_with(name));
         assert!(is_unfilled || !ours.is_empty(), "{sql} compares nothing with nothing");
     }

@@ -2,4 +2,4 @@
 
 mod interface;
 mod layers;
-mod stored;
+pub mod stored;

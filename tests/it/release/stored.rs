@@ -6,7 +6,7 @@ use crate::support::{Sandbox, Value, json, project};
 
 const FORMATS: [&str; 2] = ["v1", "v2"];
 
-fn unpacked(format: &str) -> Sandbox {
+pub fn unpacked(format: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let archive = project(&format!("tests/it/release/{format}/stored.tar.xz"));
     sandbox.sh(&format!("tar xf '{}'; cp pipa.db untouched.db", archive.display()));
@@ -23,13 +23,14 @@ fn sorted(rows: &[Value]) -> Vec<String> {
 }
 
 /// `source` is the flags that tell `query` where to read. A stack's id is good only for joins, so it is tested by one.
-fn assert_whole(sandbox: &Sandbox, source: &str) {
+pub fn assert_whole(sandbox: &Sandbox, source: &str) {
     let sqlite = |mode: &str, sql: &str| {
         sandbox.sh(&format!("sqlite3 -readonly {mode} untouched.db {}", shlex::try_quote(sql).unwrap()))
     };
     let relations = sqlite("", "SELECT name FROM sqlite_schema WHERE type = 'view' AND name NOT GLOB '_*'");
     let whole = |relation: &str| {
         let columns = sqlite("", &format!("SELECT name FROM pragma_table_info('{relation}') WHERE name <> 'stack_id'"));
+        let relation = if source.contains("postgres") { crate::query::fixture::reachable(relation) } else { relation };
         format!("SELECT {} FROM {relation}", columns.lines().map(|name| format!("\"{name}\"")).join(", "))
     };
     let joined =

@@ -1,176 +1,190 @@
 //! A folder or S3 prefix of Parquet files, which many exporters and readers use at once.
+//!
+//! Writers take turns, and each commits by replacing the manifest. Readers take no lock. A reader keeps to the revision
+//! that it opened: it passes over rows that were appended since, and fails with [`Changed`] if it needs some that are gone.
 
+mod batches;
 mod folder;
 pub mod layout;
-pub mod parquet;
+mod migration;
+mod part;
 mod s3;
+mod storage;
 mod table;
+mod transaction;
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use folder::Folder;
-use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, UpdateVersion};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, bail};
+use bytes::Bytes;
+use itertools::Itertools;
+use layout::{Manifest, Shard, ShardFile};
+use object_store::ObjectStoreExt;
+use part::Part;
+use storage::Storage;
 pub use table::Table;
+use tempfile::TempPath;
+pub use transaction::{Transaction, change};
 
-use super::block_on;
+use super::{block_on, values};
+use crate::engine::Changed;
+use crate::engine::member::Member;
+use crate::model::{self, Map, RowSink, Set, Value};
+use crate::store::catalog::Relation;
 
-/// A whole file that has no name in the dataset yet.
-pub type Staged = tempfile::NamedTempFile;
+const NOT_A_DATASET: &str = "is not a dataset; `pipa-db export --format parquet` makes one";
+/// The bytes of the files that are kept for the next read. Past it, the cache starts anew.
+const CACHE_BYTES: usize = 256 << 20;
 
+/// One revision of a dataset.
 #[derive(Debug)]
 pub struct Dataset {
-    /// As the user wrote it.
-    location: String,
-    store: Arc<dyn ObjectStore>,
-    /// `None` on S3. `object_store` cannot swap a local file conditionally, and stages files where Trino would read them.
-    folder: Option<Folder>,
-    /// The format version when it was opened.
-    version: u64,
-}
-
-/// A file as it was read, to be replaced only if it is still that.
-pub struct Found {
-    pub bytes: Vec<u8>,
-    version: UpdateVersion,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Marker {
-    format: String,
-    version: u64,
+    storage: Arc<Storage>,
+    manifest: Manifest,
+    /// By path, the files of a revision that is not committed.
+    uncommitted: Map<String, Arc<TempPath>>,
+    cache: Mutex<Map<String, Arc<Part>>>,
+    has_been_read: AtomicBool,
 }
 
 impl Dataset {
+    /// One of an older format is read from a migrated copy.
     pub fn open(location: &str) -> Result<Self> {
-        let open = || {
-            let mut dataset = Self::connect(location, false)?;
-            ensure!(dataset.is_marked()?, "is not a dataset; `pipa-db export --format parquet` makes one");
-            Ok(dataset)
-        };
-        open().with_context(|| location.to_owned())
+        Storage::connect(location, false).and_then(|it| Self::latest(it.into())).with_context(|| location.to_owned())
     }
 
-    /// Makes one only where there is nothing else.
-    pub fn open_or_create(location: &str) -> Result<Self> {
-        let open = || {
-            let mut dataset = Self::connect(location, true)?;
-            // In this order, since another exporter writes the marker before its other files.
-            let is_vacant = dataset.is_vacant()?;
-            while !dataset.is_marked()? {
-                ensure!(is_vacant, "holds other files, and is not a dataset; export into a new or empty folder");
-                dataset.mark(None)?;
+    /// The URI of a dataset whose files another engine is to read.
+    pub fn uri_for_other_engines(location: &str) -> Result<String> {
+        let uri = || {
+            let storage = Storage::connect(location, false)?;
+            if block_on(storage.manifest())?.context(NOT_A_DATASET)?.0.is_older() {
+                bail!("is of an older format; any export to it brings it up to date");
             }
-            dataset.folder.iter().for_each(Folder::sweep);
-            Ok(dataset)
+            Ok(storage.uri())
         };
-        open().with_context(|| location.to_owned())
+        uri().with_context(|| location.to_owned())
     }
 
-    fn connect(location: &str, create: bool) -> Result<Self> {
-        let (store, folder) = match location.split_once("://") {
-            Some(("s3" | "s3a", path)) => (s3::connect(path)?, None),
-            Some((scheme, _)) if scheme != "file" => bail!("a dataset is a folder, or s3://BUCKET/PREFIX"),
-            file => {
-                let folder = Folder::open(file.map_or(location, |(_, path)| path).as_ref(), create)?;
-                (folder.store()?, Some(folder))
+    fn latest(storage: Arc<Storage>) -> Result<Self> {
+        let manifest = || anyhow::Ok(block_on(storage.manifest())?.context(NOT_A_DATASET)?.0);
+        let found = manifest()?;
+        if !found.is_older() {
+            return Ok(Self::of(storage, found));
+        }
+        let copy = migration::copy(&storage);
+        // A writer that has migrated it meanwhile has taken the old files away.
+        if manifest()?.is_older() { copy } else { Self::latest(storage) }
+    }
+
+    fn of(storage: Arc<Storage>, manifest: Manifest) -> Self {
+        let (uncommitted, cache, has_been_read) = Default::default();
+        Self { storage, manifest, uncommitted, cache, has_been_read }
+    }
+
+    pub fn reopen(&self) -> Result<Self> {
+        Self::latest(Arc::clone(&self.storage))
+    }
+
+    /// Whether anything may rest on this revision, so that its reader cannot move on to a later one.
+    pub fn has_been_read(&self) -> bool {
+        self.has_been_read.load(Ordering::Relaxed)
+    }
+
+    pub fn lacks_history(&self) -> bool {
+        self.manifest.lacks_history
+    }
+
+    /// The shards that have rows of these members in a relation, or of any. With each, its file.
+    fn files(&self, relation: &Relation, members: Option<&Set<u64>>) -> Vec<(&Shard, ShardFile)> {
+        self.has_been_read.store(true, Ordering::Relaxed);
+        let is_wanted = |shard: &Shard| members.is_none_or(|ids| shard.members.iter().any(|id| ids.contains(id)));
+        let files = self.manifest.shards.iter().filter_map(|shard| Some((shard, *shard.files.get(relation.name)?)));
+        files.filter(|(shard, _)| is_wanted(shard)).collect()
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Map<String, Arc<Part>>> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A file with the rows that it had at this revision.
+    async fn part(&self, relation: &Relation, shard: &Shard, file: ShardFile) -> Result<Arc<Part>> {
+        let path = shard.path(relation.name, file);
+        if let Some(part) = self.cache().get(&path) {
+            return Ok(Arc::clone(part));
+        }
+        let part = self.bytes(&path).await?.map(|bytes| Part::open(relation, bytes)).transpose();
+        let is_ours = |part: &Part| (part.footer.appended_since..=part.footer.written).contains(&file.written);
+        let Some(mut part) = part.with_context(|| path.clone())?.filter(is_ours) else {
+            self.ensure_unchanged(&[(relation, shard.number, file)]).await?;
+            bail!("{path} is missing, or is not the file that {} lists", layout::MANIFEST);
+        };
+        if part.truncate(file.rows) {
+            // DataFusion is given the bytes, and would read the later rows too.
+            let mut writer = part::Writer::new(relation, Vec::new())?;
+            part.batches(|_| true)?.try_for_each(|batch| writer.write(&batch?))?;
+            part = Part::open(relation, writer.finish(&part.footer)?.into())?;
+        }
+        let (part, mut cache) = (Arc::new(part), self.cache());
+        if cache.values().map(|part| part.bytes.len()).sum::<usize>() > CACHE_BYTES {
+            cache.clear();
+        }
+        cache.insert(path, Arc::clone(&part));
+        Ok(part)
+    }
+
+    async fn bytes(&self, path: &str) -> Result<Option<Bytes>> {
+        if let Some(local) = self.uncommitted.get(path) {
+            return map(local).map(Some);
+        }
+        if let Some(staged) = self.manifest.staged(path)
+            && let Some(bytes) = self.storage.read(staged).await?
+        {
+            return Ok(Some(bytes));
+        }
+        self.storage.read(path).await
+    }
+
+    /// Whether this revision's version of a file has reached its place.
+    async fn is_in_place(&self, path: &str) -> Result<bool> {
+        let Some(staged) = self.manifest.staged(path) else { return Ok(!self.uncommitted.contains_key(path)) };
+        Ok(storage::optional(self.storage.store.head(&staged.into()).await)?.is_none())
+    }
+
+    /// Fails with [`Changed`] if a later revision has written one of these shards' files.
+    async fn ensure_unchanged(&self, files: &[(&Relation, u64, ShardFile)]) -> Result<()> {
+        let (latest, _) = self.storage.manifest().await?.context(NOT_A_DATASET)?;
+        let is_same = files.iter().all(|&(relation, shard, file)| latest.file(shard, relation) == Some(file));
+        if is_same { Ok(()) } else { Err(Changed(self.storage.location.clone()).into()) }
+    }
+
+    /// Gives `sink` a relation's rows of some members, or of all.
+    pub fn rows(&self, relation: &Relation, members: Option<&[Member]>, sink: &mut dyn RowSink) -> Result<()> {
+        let ids: Option<Set<u64>> = members.map(|members| members.iter().map(Member::id).collect());
+        let shown = batches::shown_schema(relation);
+        sink.columns(&relation.columns.iter().map(|column| column.name.to_owned()).collect_vec())?;
+        for (shard, file) in self.files(relation, ids.as_ref()) {
+            let part = block_on(self.part(relation, shard, file))?;
+            for batch in part.batches(|id| ids.as_ref().is_none_or(|ids| ids.contains(&id)))? {
+                let batch = batch.with_context(|| shard.path(relation.name, file))?;
+                values::deliver(&batches::convert(&batch, &shown)?, sink)?;
             }
-        };
-        Ok(Self { location: location.to_owned(), store, folder, version: layout::FORMAT_VERSION })
-    }
-
-    pub fn uri(&self) -> String {
-        self.folder.as_ref().map_or_else(|| self.location.clone(), Folder::uri)
-    }
-
-    pub fn is_older(&self) -> bool {
-        self.version < layout::FORMAT_VERSION
-    }
-
-    /// Says that the dataset is of this format. Call it once its files are.
-    pub fn mark_as_current(&mut self) -> Result<()> {
-        self.mark(self.read(layout::MARKER)?.as_ref())?;
-        self.is_marked().map(drop)
-    }
-
-    fn mark(&self, expected: Option<&Found>) -> Result<bool> {
-        let marker = Marker { format: layout::FORMAT.to_owned(), version: layout::FORMAT_VERSION };
-        self.swap(layout::MARKER, expected, serde_json::to_vec(&marker)?)
-    }
-
-    fn is_marked(&mut self) -> Result<bool> {
-        let Some(found) = self.read(layout::MARKER)? else { return Ok(false) };
-        let Marker { format, version } = serde_json::from_slice(&found.bytes).context(layout::MARKER)?;
-        ensure!(format == layout::FORMAT, "is not a pipa-db dataset");
-        let known = layout::FORMAT_VERSION;
-        ensure!(
-            version <= known,
-            "has format version {version}, and this pipa-db reads up to {known}; upgrade pipa-db"
-        );
-        self.version = version;
-        Ok(true)
-    }
-
-    fn is_vacant(&self) -> Result<bool> {
-        let top = block_on(self.store.list_with_delimiter(None)).map_err(brief)?;
-        let paths = top.common_prefixes.iter().chain(top.objects.iter().map(|object| &object.location));
-        let is_harmless = |name: &str| name.starts_with('.') || [layout::PRIVATE, "lost+found"].contains(&name);
-        Ok(paths.filter_map(Path::filename).all(is_harmless))
-    }
-
-    pub fn read(&self, path: &str) -> Result<Option<Found>> {
-        let read = async {
-            let file = self.store.get(&path.into()).await?;
-            let version = UpdateVersion { e_tag: file.meta.e_tag.clone(), version: file.meta.version.clone() };
-            Ok(Found { bytes: file.bytes().await?.into(), version })
-        };
-        optional(block_on(read))
-    }
-
-    pub fn has(&self, path: &str) -> Result<bool> {
-        Ok(optional(block_on(self.store.head(&path.into())))?.is_some())
-    }
-
-    pub fn remove(&self, path: &str) -> Result<()> {
-        optional(block_on(self.store.delete(&path.into()))).map(drop)
-    }
-
-    /// Writes `bytes` if the file is still `expected`, or still absent. Returns whether it was.
-    pub fn swap(&self, path: &str, expected: Option<&Found>, bytes: Vec<u8>) -> Result<bool> {
-        match &self.folder {
-            Some(folder) => folder.swap(path, expected.map(|found| found.bytes.as_slice()), &bytes),
-            None => block_on(s3::swap(&*self.store, path, expected.map(|found| found.version.clone()), bytes)),
         }
+        Ok(())
     }
 
-    pub fn stage(&self) -> Result<Staged> {
-        self.folder.as_ref().map_or_else(|| Ok(Staged::new()?), Folder::stage)
-    }
-
-    /// Gives a staged file its name, in one step.
-    pub fn publish(&self, file: Staged, path: &str) -> Result<()> {
-        match &self.folder {
-            Some(folder) => folder.publish(file, path),
-            None => block_on(s3::upload(&self.store, file.reopen()?, path)),
+    /// A source file, or its outline.
+    pub fn text(&self, member: Member) -> Result<Option<String>> {
+        if self.manifest.shard_of(&member).is_none() {
+            return Ok(None);
         }
+        let mut lines = model::Table::default();
+        self.rows(&layout::LINES, Some(&[member]), &mut lines)?;
+        Ok(Some(lines.rows.iter().flatten().filter_map(Value::as_str).collect()))
     }
 }
 
-fn optional<T>(outcome: object_store::Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
-        other => other.map(Some).map_err(brief),
-    }
-}
-
-/// Each of its causes repeats the next, and only the last says what happened.
-fn brief(error: object_store::Error) -> anyhow::Error {
-    let cause = anyhow::Error::new(error).root_cause().to_string();
-    let field = |tag: &str| Some(cause.split_once(&format!("<{tag}>"))?.1.split_once('<')?.0);
-    match field("Code").zip(field("Message")) {
-        Some((code, message)) => anyhow!("S3 answered {code}: {message}"),
-        None => anyhow!(cause),
-    }
+fn map(local: &TempPath) -> Result<Bytes> {
+    // SAFETY: the file is this process's own, and is never written again.
+    Ok(Bytes::from_owner(unsafe { memmap2::Mmap::map(&std::fs::File::open(local)?) }?))
 }

@@ -4,7 +4,9 @@ mod tls;
 
 use itertools::Itertools;
 
+use super::model;
 use crate::query::fixture::{assert_named_queries_agree, assert_relations_agree, history, named_queries, query};
+use crate::release::stored::{assert_whole, unpacked};
 use crate::support::{Sandbox, project};
 
 /// A new database on the server.
@@ -245,4 +247,42 @@ fn the_dashboards_panels_find_their_rows() {
     assert_eq!(run("place, self_pct::float8", &panel("lines"), "built"), "work.c:3|62.5");
     let flame = sandbox.sh(r"$PIPA query flame-rows --engine postgres --print-sql --db none.db | sed -E 's/:(run|event)\b/${\1:sqlstring}/g'");
     assert_eq!(run("level, label, value", &flame, ""), "0|total|800 1|main|800 2|cold|300 2|hot|500");
+}
+
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn random_writers_and_kills_end_as_some_serial_order() {
+    let sandbox = Sandbox::new();
+    let server = Published::new(&sandbox, "model");
+    let place = model::Place {
+        export: Some(format!("--format postgres --samples -o {}", server.url)),
+        write: format!("--postgres {}", server.url),
+        read: server.engine(),
+        environment: String::new(),
+    };
+    model::check(&sandbox, &place);
+}
+
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn what_the_last_release_published_opens_whole_before_and_after_its_migration() {
+    let sandbox = unpacked("v2");
+    let server = Published::new(&sandbox, "released");
+    let psql = |sql: &str| server.psql(&sandbox, sql);
+    let dump = project("tests/it/release/v2/postgres.sql.xz");
+    sandbox.sh(&format!("xzcat '{}' | psql -Xq -v ON_ERROR_STOP=1 {}", dump.display(), server.url));
+    psql("create view mine as select run from pipa.runs");
+    let outcome = query("select outcome, verdict from comparisons", "");
+    for format in ["2", "3"] {
+        assert_whole(&sandbox, &server.engine());
+        assert_eq!(sandbox.objects(&format!("{outcome} {}", server.engine())), sandbox.objects(&outcome));
+        assert_eq!(psql("select format from pipa._pipa_db; select count(*) from mine"), format!("{format} 7"));
+        sandbox.pipa(&format!("{} folded", server.export()));
+    }
+
+    sandbox.pipa(&format!("rm --older-than 1s --comparison same --postgres {}", server.url));
+    sandbox.pipa(&server.export());
+    let tables = psql("select tablename from pg_tables where schemaname = 'pipa' and tablename !~ '^_'");
+    let counts = tables.split(' ').map(|table| format!("(select count(*) from pipa.{table})")).join(" + ");
+    assert_eq!(psql(&format!("select {counts}")), "0");
 }

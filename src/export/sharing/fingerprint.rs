@@ -1,14 +1,14 @@
-//! What tells an exported run from another of its name, and from an earlier state of itself.
+//! What tells an exported run from an earlier state of itself.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::rows::ExportedRun;
+use crate::engine::member::Member;
+use crate::export::rows::ExportedRun;
 use crate::model::{RowSink, Value};
 use crate::snapshot::Snapshot;
-use crate::store::catalog::{self, Owner};
 
 /// These follow from the recording, the binaries and the other relations, and are too large to read just to compare.
 const BULK: [&str; 6] = ["counters", "samples", "stacks", "stack_frames", "epm", "call_edges"];
@@ -22,9 +22,8 @@ const DECODED: &str =
     "SELECT build_id, has_code, epm_scope FROM run_modules JOIN modules USING (build_id) JOIN _runs ON name = run
     WHERE run = ?";
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
-    digest: String,
     pub filters: Option<String>,
     /// How good the debug information of its binaries is.
     pub evidence: i64,
@@ -32,21 +31,10 @@ pub struct Fingerprint {
     content: String,
 }
 
-/// A run's name belongs to another. It is no reason to stop exporting the other runs.
-#[derive(Debug)]
-pub struct NameTaken(String);
-
-impl std::fmt::Display for NameTaken {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 impl Fingerprint {
     pub fn of(snapshot: &Snapshot<'_>, exported: &ExportedRun, filters: Option<&str>) -> Result<Self> {
         let event = exported.event.as_ref().map(|event| format!("event {event}"));
         Ok(Self {
-            digest: snapshot.one::<(_,)>("SELECT digest FROM runs WHERE run = ?", [&exported.run])?.0,
             filters: Some(event.as_deref().into_iter().chain(filters).join(", ")).filter(|words| !words.is_empty()),
             evidence: snapshot.one::<(_,)>(EVIDENCE, [&exported.run])?.0,
             content: content_hash(snapshot, exported)?,
@@ -56,25 +44,11 @@ impl Fingerprint {
     pub fn has_rows_of(&self, other: &Self) -> bool {
         (&self.content, &self.filters) == (&other.content, &other.filters)
     }
-
-    /// Fails unless `theirs`, which `holder` has, is of the same recording under the same filters.
-    pub fn ensure_same_run(&self, theirs: &Self, holder: &str) -> Result<()> {
-        ensure!(
-            theirs.digest == self.digest,
-            NameTaken(format!("{holder} has a different recording under this name; add --replace to replace it"))
-        );
-        let filters = theirs.filters.as_deref().unwrap_or("no filter");
-        ensure!(
-            theirs.filters == self.filters,
-            NameTaken(format!("{holder} has this run with other filters ({filters})"))
-        );
-        Ok(())
-    }
 }
 
 fn content_hash(snapshot: &Snapshot<'_>, exported: &ExportedRun) -> Result<String> {
     let mut hash = RowHash::default();
-    for relation in catalog::owned_by(&[Owner::Run, Owner::Stack]).filter(|relation| !BULK.contains(&relation.name)) {
+    for relation in Member::Run(exported.run.clone()).relations().filter(|relation| !BULK.contains(&relation.name)) {
         exported.stream(snapshot, relation, &mut hash)?;
     }
     snapshot.stream(DECODED, [&exported.run], &mut hash)?;

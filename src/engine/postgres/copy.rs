@@ -1,4 +1,4 @@
-//! Rows into a table, by binary `COPY`.
+//! A relation's columns in PostgreSQL's types, and its rows into a table by binary `COPY`.
 
 use std::time::SystemTime;
 
@@ -8,9 +8,29 @@ use postgres::Client;
 use postgres::binary_copy::BinaryCopyInWriter;
 use postgres::types::{ToSql, Type};
 
-use super::tables::column_type;
 use crate::model::{RowSink, Value, interrupt};
-use crate::store::catalog::Relation;
+use crate::store::catalog::{Column, ColumnType, Relation};
+
+pub fn column_type(column: &Column) -> Type {
+    match column.kind {
+        _ if column.is_time() => Type::TIMESTAMPTZ,
+        // Each database numbers its stacks from 1, so here they are `RUN:N`.
+        _ if column.name == "stack_id" => Type::TEXT,
+        ColumnType::Integer => Type::INT8,
+        ColumnType::Real => Type::FLOAT8,
+        ColumnType::Text => Type::TEXT,
+    }
+}
+
+pub fn column_definition(column: &Column) -> String {
+    // Text sorts by its bytes, as on the other engines.
+    let collation = if column_type(column) == Type::TEXT { " COLLATE \"C\"" } else { "" };
+    format!("\"{}\" {}{collation}", column.name, column_type(column))
+}
+
+pub fn column_list(relation: &Relation) -> String {
+    relation.columns.iter().map(|column| format!("\"{}\"", column.name)).join(", ")
+}
 
 /// Sends the rows that `produce` gives. `run` is the one whose stacks they may refer to.
 pub fn stream(
@@ -48,7 +68,7 @@ impl RowSink for Copy<'_> {
         interrupt::check()?;
         let Relation { name, columns, .. } = self.relation;
         if let Some(client) = self.idle.take() {
-            let listed = columns.iter().map(|column| format!("\"{}\"", column.name)).join(", ");
+            let listed = column_list(self.relation);
             let writer = client.copy_in(&format!("COPY {name} ({listed}) FROM STDIN (FORMAT binary)"))?;
             self.writer = Some(BinaryCopyInWriter::new(writer, &self.types));
         }

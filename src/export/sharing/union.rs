@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::rows;
+use crate::export::rows;
 use crate::model::{Set, Table, Value};
 use crate::snapshot::Snapshot;
 use crate::store::catalog::Relation;

@@ -1,0 +1,138 @@
+//! Stored comparisons. Of two with one name, benchmark and testbed, the later saved stays.
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Rows, text};
+use crate::engine::member::Member;
+use crate::engine::text::quoted;
+use crate::model::Value;
+use crate::snapshot::Snapshot;
+use crate::store::catalog::{self, Relation};
+use crate::store::identity::{ComparisonKey, RunKey};
+
+/// One saving of a comparison.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Saved {
+    key: ComparisonKey,
+    at: Option<String>,
+}
+
+impl Saved {
+    /// A database and a dataset that were migrated apart may have given one saving different testbeds.
+    fn is_of_same_comparison(&self, other: &Self) -> bool {
+        self.key == other.key || (&self.key.benchmark, &self.at) == (&other.key.benchmark, &other.at)
+    }
+}
+
+/// It remembers `rm`, so that the next export from a database that still has the comparison does not undo it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct State {
+    removed: Vec<Saved>,
+}
+
+fn key(relation: &Relation, row: &[Value]) -> ComparisonKey {
+    let [name, benchmark, testbed] = ["comparison", "benchmark", "testbed"].map(|column| text(relation, row, column));
+    ComparisonKey { name: name.unwrap_or_default(), benchmark, testbed }
+}
+
+fn saved(summaries: &Relation, row: &[Value]) -> Saved {
+    Saved { key: key(summaries, row), at: text(summaries, row, "saved_at") }
+}
+
+impl Change<'_> {
+    pub(super) fn export_comparison(&mut self, source: &Snapshot<'_>, name: &str) -> Result<()> {
+        let (member, summaries) = (Member::Comparison(name.to_owned()), catalog::relation("comparisons")?);
+        let State { removed } = self.state(&member)?.unwrap_or_default();
+        let theirs = self.store.rows(&member, summaries)?;
+        let own_rows = |relation: &Relation| -> Result<Rows> {
+            Ok(source.table(&format!("SELECT * FROM {} WHERE comparison = ?", relation.name), [name])?.rows)
+        };
+        let ours = own_rows(summaries)?;
+        let own_keys = ours.iter().map(|row| key(summaries, row)).collect_vec();
+        let (mut added, mut dropped) = (Vec::new(), Vec::new());
+        for row in &ours {
+            let own = saved(summaries, row);
+            let is_rival = |other: &Saved| {
+                other.key == own.key || own.is_of_same_comparison(other) && !own_keys.contains(&other.key)
+            };
+            let rivals = theirs.iter().map(|row| saved(summaries, row)).filter(is_rival).collect_vec();
+            let is_outdated = rivals.iter().any(|rival| rival.at > own.at)
+                || removed.iter().any(|gone| is_rival(gone) && gone.at >= own.at);
+            if !(theirs.contains(row) || is_outdated || self.has_other_runs(source, &own.key)?) {
+                self.touch_summary(summaries, row);
+                dropped.extend(rivals.into_iter().map(|rival| rival.key));
+                added.push(own.key);
+            }
+        }
+        if added.is_empty() {
+            return Ok(());
+        }
+        self.exchange(&member, &dropped, |relation| {
+            Ok(own_rows(relation)?.into_iter().filter(|row| added.contains(&key(relation, row))).collect())
+        })
+    }
+
+    /// Whether the name of one of a comparison's runs stands for another run here, so that joins would mislead.
+    fn has_other_runs(&mut self, source: &Snapshot<'_>, comparison: &ComparisonKey) -> Result<bool> {
+        let sql = format!(
+            "SELECT run FROM comparison_runs u WHERE {} AND EXISTS (SELECT 1 FROM runs r WHERE r.run = u.run AND r.digest = u.digest)",
+            ComparisonKey::CONDITION
+        );
+        for run in source.column::<String>(&sql, comparison.parameters())? {
+            let ours = RunKey::of(source.connection(), &run)?;
+            if self.key_of(&run)?.is_some_and(|theirs| theirs != ours) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) fn remove_comparison(&mut self, name: &str) -> Result<()> {
+        let (member, summaries) = (Member::Comparison(name.to_owned()), catalog::relation("comparisons")?);
+        let mut state: State = self.state(&member)?.unwrap_or_default();
+        for row in self.store.rows(&member, summaries)? {
+            self.touch_summary(summaries, &row);
+            let gone = saved(summaries, &row);
+            state.removed.retain(|earlier| earlier.key != gone.key);
+            state.removed.push(gone);
+        }
+        self.store.remove(&member, Some(serde_json::to_string(&state)?))
+    }
+
+    /// Deletes the comparisons that were made from a run, as another takes its place.
+    pub(super) fn remove_comparisons_of(&mut self, run: &str, digest: &str) -> Result<()> {
+        let uses = catalog::relation("comparison_runs")?;
+        let sql = format!("SELECT * FROM comparison_runs WHERE run = {} AND digest = {}", quoted(run), quoted(digest));
+        let rows = self.store.snapshot()?.ask_remote(&sql)?.rows;
+        for (name, keys) in rows.iter().map(|row| key(uses, row)).into_group_map_by(|key| key.name.clone()) {
+            self.exchange(&Member::Comparison(name), &keys, |_| Ok(Vec::new()))?;
+        }
+        Ok(())
+    }
+
+    /// Among the comparisons of one name, drops some and adds the rows that `added` gives for each relation.
+    fn exchange(
+        &mut self,
+        member: &Member,
+        dropped: &[ComparisonKey],
+        added: impl Fn(&Relation) -> Result<Rows>,
+    ) -> Result<()> {
+        let mut relations = Vec::new();
+        for relation in member.relations() {
+            let rows = self.store.rows(member, relation)?.into_iter();
+            let (gone, kept): (Rows, Rows) = rows.partition(|row| dropped.contains(&key(relation, row)));
+            gone.iter().for_each(|row| self.touch_summary(relation, row));
+            relations.push((relation, [kept, added(relation)?].concat()));
+        }
+        self.store.put(member, relations, None)
+    }
+
+    /// Only a row of `comparisons` names a commit.
+    fn touch_summary(&mut self, relation: &Relation, row: &[Value]) {
+        let has_commit = ["base_commit", "head_commit"].iter().any(|column| text(relation, row, column).is_some());
+        self.touched_benchmarks.extend(has_commit.then(|| text(relation, row, "benchmark")));
+    }
+}
