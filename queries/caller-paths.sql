@@ -27,7 +27,7 @@ paths AS (
   FROM frames WHERE up BETWEEN 0 AND :depth GROUP BY stack_id
 )
 SELECT path, sum(samples) AS samples, sum(weight) AS weight,
-  100e0 * sum(weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS pct
+  100e0 * sum(weight) / (SELECT nullif(sum(coalesce(base_weight, weight)), 0) FROM events WHERE run IN (:run) AND event = :event) AS pct
 FROM paths
 GROUP BY path
 ORDER BY 3 DESC, path

@@ -13,9 +13,9 @@ WITH in_repository AS (
   WHERE run IN (:run) AND event = :event AND (self_samples > 0 OR self_weight <> 0) AND (repo_file IS NULL OR summed_run IS NULL)
 )
 SELECT folder, sum(self_samples) AS self_samples, sum(self_weight) AS self_weight,
-  100e0 * sum(self_weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS self_pct,
+  100e0 * sum(self_weight) / (SELECT nullif(sum(coalesce(base_weight, weight)), 0) FROM events WHERE run IN (:run) AND event = :event) AS self_pct,
   sum(subtree_weight) AS subtree_weight, sum(total_weight) AS total_weight,
-  100e0 * sum(total_weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS total_pct
+  100e0 * sum(total_weight) / (SELECT nullif(sum(coalesce(base_weight, weight)), 0) FROM events WHERE run IN (:run) AND event = :event) AS total_pct
 FROM parts
 GROUP BY 1
 ORDER BY 3 DESC, 1 NULLS LAST

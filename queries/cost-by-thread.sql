@@ -3,7 +3,7 @@
 -- :event event  By default time or cycles, or else the one with the most samples.
 -- :limit integer = 20  How many rows.
 SELECT process, pid, tid, comm, sum(samples) AS samples, sum(weight) AS weight,
-  100e0 * sum(weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS pct
+  100e0 * sum(weight) / (SELECT nullif(sum(coalesce(base_weight, weight)), 0) FROM events WHERE run IN (:run) AND event = :event) AS pct
 FROM thread_costs
 WHERE run IN (:run) AND event = :event
 GROUP BY process, pid, tid, comm

@@ -19,9 +19,9 @@ bounded AS (
   FROM f JOIN m ON m.module = f.module
 )
 SELECT module, function, self_samples, self_weight,
-  100e0 * self_weight / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS self_pct,
+  100e0 * self_weight / (SELECT nullif(sum(coalesce(base_weight, weight)), 0) FROM events WHERE run IN (:run) AND event = :event) AS self_pct,
   total_weight,
-  100e0 * total_weight / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS total_pct,
+  100e0 * total_weight / (SELECT nullif(sum(coalesce(base_weight, weight)), 0) FROM events WHERE run IN (:run) AND event = :event) AS total_pct,
   total_samples
 FROM bounded
 ORDER BY 4 DESC, module, function

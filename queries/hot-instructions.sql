@@ -4,7 +4,7 @@
 -- :function function = ''  Only this function, with or without its namespaces and parameters.
 -- :limit integer = 20  How many rows.
 SELECT module, function, address, mnemonic, operands, file, line, sum(samples) AS samples, sum(weight) AS weight,
-  100e0 * sum(weight) / (SELECT nullif(sum(weight), 0) FROM events WHERE run IN (:run) AND event = :event) AS pct
+  100e0 * sum(weight) / (SELECT nullif(sum(coalesce(base_weight, weight)), 0) FROM events WHERE run IN (:run) AND event = :event) AS pct
 FROM epm
 WHERE run IN (:run) AND event = :event AND samples > 0
   AND ('' IN (:function) OR function IN (:function))

@@ -166,6 +166,34 @@ fn a_damaged_recording_or_binary_is_taken_or_refused() {
 }
 
 #[test]
+fn a_damaged_heap_profile_is_taken_or_refused() {
+    let seeds = [
+        (
+            "heaptrack",
+            "v 10400 3\nX ./app\ns 4 /app\ns 4 main\ni 1010 1 2 1 7\nt 1 0\nt 1 1\na 40 2\n+ 0\n+ 0\n- 0\nc 9\n# strings: 2\n",
+        ),
+        ("raw", "v 10400 3\nx 4 /app\nm 1 -\nm 1 x 1000 0 800\nt 1010 0\nt 1020 1\n+ 40 2 7000\n- 7000\n"),
+        (
+            "massif",
+            "cmd: ./app\ntime_unit: i\nsnapshot=0\nmem_heap_B=90\nheap_tree=peak\nn2: 90 (heap allocation functions)\n \
+             n1: 80 0x1010: keep (a.c:3)\n  n0: 80 0x1020: main (in /app)\n n0: 10 in 1 place\n",
+        ),
+        (
+            "dhat",
+            r#"{"dhatFileVersion":2,"mode":"heap","pps":[{"tb":90,"tbk":2,"gb":8,"fs":[1,2]}],"ftbl":["[root]","0x10: f (a.c:3)","0x20: ???"]}"#,
+        ),
+        (
+            "v8",
+            r#"{"head":{"callFrame":{"functionName":"a"},"selfSize":8,"children":[{"callFrame":{"functionName":"b\""},"selfSize":9}]}}"#,
+        ),
+    ];
+    let seeds = seeds.map(|(name, text)| (name.to_owned(), text.as_bytes().to_vec()));
+    let (folder, inputs) = (tempfile::tempdir().unwrap(), 2000);
+    let taken = run(&seeds, Path::new("/app"), folder.path(), inputs, 1);
+    assert!(0 < taken && taken < inputs, "{taken}");
+}
+
+#[test]
 fn damaged_names_and_side_files_are_read_as_far_as_they_go() {
     let mut dump = [0x4a69_5444u32, 1, 40, 62, 0, 7, 0, 0, 0, 0, 0, 62].map(u32::to_le_bytes).as_flattened().to_vec();
     dump.extend([9u64, 7, 0x1000, 0x1000, 4, 1].map(u64::to_le_bytes).as_flattened());

@@ -24,7 +24,7 @@ CREATE VIEW runs AS SELECT
   r.branch AS branch, -- TEXT: The branch that was measured.
   r.recorded_at AS recorded_at, -- TEXT: When it was recorded, in ISO 8601 UTC; the file's date if the profile does not say.
   r.ingested_at AS ingested_at, -- TEXT: When it was stored, in ISO 8601 UTC.
-  r.format AS format, -- TEXT: perf.data, simpleperf, perf-script, pprof, folded, jfr, cpuprofile, speedscope, firefox, callgrind, cachegrind, oprofile, gcov, perf-stat or sar.
+  r.format AS format, -- TEXT: perf.data, simpleperf, perf-script, pprof, folded, jfr, cpuprofile, speedscope, firefox, callgrind, cachegrind, heaptrack, massif, dhat, heapprofile, oprofile, gcov, perf-stat or sar.
   r.host AS host, -- TEXT: The recording machine's name.
   r.arch AS arch, -- TEXT: The recording machine's architecture.
   r.command AS command, -- TEXT: The recorder's command line.

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::itanium;
 use crate::model::{UNKNOWN, limits, runtime};
@@ -43,8 +46,18 @@ fn unversioned_name(raw: &str) -> String {
     let is_version = |tail: &str| tail.trim_start_matches('@').starts_with(|c: char| c.is_ascii_uppercase());
     let raw =
         raw.split_once('@').filter(|(head, tail)| is_symbol(head) && is_version(tail)).map_or(raw, |(head, _)| head);
-    demangle(raw)
+    demangle(coroutine_of(raw).unwrap_or(raw))
         .unwrap_or_else(|| without_rust_hash(without_clone_marks(&runtime::Frame::parse(raw).name)).into_owned())
+}
+
+/// The mangled name of the coroutine that a function is the body of. GCC names the body after the coroutine, with a
+/// parameter of the type `MANGLED_NAME.Frame`, which also shows in the demangled name.
+fn coroutine_of(raw: &str) -> Option<&str> {
+    static FRAME_TYPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:[0-9]|::)(_Z\w+)\.[Ff]rame(?:E?\.|\*\) \[clone \.)(?:actor|destroy)")
+            .expect("the pattern is a constant")
+    });
+    Some(FRAME_TYPE.captures(raw.contains("rame").then_some(raw)?)?.get(1)?.as_str())
 }
 
 fn demangle(raw: &str) -> Option<String> {
@@ -204,6 +217,8 @@ mod tests {
             ("memcpy@@GLIBC_2.14", "memcpy"),
             ("_ZN2ns3sumEPKim.cold", "ns::sum(int const*, unsigned long)"),
             ("ns::sum(int) [clone .isra.0] [clone .cold]", "ns::sum(int)"),
+            ("_ZN3kit7produceEPZNS_7produceEiE23_ZN3kit7produceEi.Frame.actor", "kit::produce(int)"),
+            ("f(f(int)::_Z1fi.Frame*) [clone .destroy]", "f(int)"),
             ("_ZN2ns1xE", "ns::x"),
             ("_Znwm@plt", "operator new(unsigned long)@plt"),
             ("_ZN4demo6crunch17h0123456789abcdefE.llvm.77", "demo::crunch"),

@@ -6,8 +6,10 @@ use itertools::Itertools;
 
 use super::terminal;
 use crate::jobs::ingest::Outcome;
+use crate::model::EvidenceKind;
 use crate::report::advice::{self, Advice};
-use crate::snapshot::Snapshot;
+use crate::report::text::units::amount;
+use crate::snapshot::{BEST_EVENT_FIRST, Snapshot};
 
 const MOST_ADVICE: usize = 6;
 
@@ -32,6 +34,8 @@ pub fn print(snapshot: &Snapshot<'_>, run: &str, done: &str) -> Result<()> {
             count(lines),
             count(files)
         ));
+    } else if let Some(totals) = unsampled_totals(snapshot, run)? {
+        terminal::note(&format!("{run}: {totals}, {done}"));
     } else {
         let listed = match events.as_slice() {
             [] => String::new(),
@@ -62,6 +66,19 @@ pub fn print_results(snapshot: &Snapshot<'_>, outcomes: &[Outcome]) -> Result<()
     let plural = if outcomes.len() == 1 { "" } else { "s" };
     terminal::note(&format!("{series}: the results of {} benchmark{plural}, {done}", outcomes.len()));
     print_advice(snapshot, first)
+}
+
+/// The first events with their weights, if the run was counted or timed and so has no samples to speak of.
+fn unsampled_totals(snapshot: &Snapshot<'_>, run: &str) -> Result<Option<String>> {
+    const SHOWN: usize = 4;
+    let sql = format!(
+        "SELECT event, weight, unit, coalesce(evidence, '') FROM events WHERE run = ? ORDER BY {BEST_EVENT_FIRST}"
+    );
+    let events: Vec<(String, f64, String, String)> = snapshot.select(&sql, [run])?;
+    let is_unsampled = events.first().is_some_and(|(.., evidence)| !EvidenceKind::named(evidence, None).has_samples());
+    let mut totals =
+        events.iter().take(SHOWN).map(|(event, weight, unit, _)| format!("{} {event}", amount(*weight, unit)));
+    Ok(is_unsampled.then(|| totals.join(", ")))
 }
 
 fn print_shares(snapshot: &Snapshot<'_>, run: &str, samples: i64) -> Result<()> {

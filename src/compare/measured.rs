@@ -2,15 +2,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::sample_weight::{self, StoredEvent};
+use crate::model::{Direction, EvidenceKind, Memory, Unit};
 use crate::snapshot::{EXECUTIONS, Kind, Selection, Snapshot};
 
 /// How far the machine's speed may differ between batches, as a fraction.
 pub const USUAL_DRIFT: f64 = 0.35;
-/// Weights that are all multiples of a number this large are periods, and not counts of samples.
-const SHORTEST_PERIOD: i64 = 10_000;
-const LONGEST_PERIOD: i64 = 10_101_010;
-/// Among this many stacks of a sampled profile, a quarter were hit only once or so.
-const TELLING_RECORDS: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Cost {
@@ -95,6 +92,7 @@ pub struct Measured<'a> {
     pub runs: Vec<Run>,
     pub event: String,
     pub unit: String,
+    pub direction: Direction,
     pub max_drift: f64,
     pub has_totals: bool,
 }
@@ -105,6 +103,7 @@ impl<'a> Measured<'a> {
         let event = selection.event(measure.event.as_deref())?;
         let mut runs = Vec::new();
         let (mut unit, mut has_totals) = (String::new(), true);
+        let mut direction = Direction::LowerIsBetter;
         for (position, name) in selection.runs.iter().enumerate() {
             let stored = Stored::read(&selection.part(&[position]), &snapshot.event_in(name, &event)?)?;
             if measure.cost == Cost::Total && !stored.has_totals {
@@ -119,7 +118,7 @@ impl<'a> Measured<'a> {
                     selection.runs[0], stored.unit
                 )));
             }
-            let factor = factor(snapshot, name, stored.total / stored.parts, &measure.scale)? / stored.parts;
+            let factor = factor(snapshot, name, stored.total * stored.scale, &measure.scale)? * stored.scale;
             runs.push(Run {
                 name: name.clone(),
                 total: stored.total * factor,
@@ -127,15 +126,17 @@ impl<'a> Measured<'a> {
                 factor,
             });
             (unit, has_totals) = (stored.unit, has_totals && stored.has_totals);
+            direction = stored.direction;
         }
-        let drifts = measure.scale != Scale::Share && !counts_work(&event, &unit);
+        let is_exact = runs.iter().all(|run| run.quantum == 0.0);
+        let drifts = measure.scale != Scale::Share && !is_exact && !counts_work(&event, &unit);
         let max_drift = measure.max_drift.unwrap_or(if drifts { USUAL_DRIFT } else { 0.0 });
         let unit = match &measure.scale {
             Scale::Absolute => unit,
             Scale::Share => "percent".to_owned(),
             Scale::Per(label) => format!("{unit} per {label}"),
         };
-        Ok(Self { selection, runs, event, unit, max_drift, has_totals })
+        Ok(Self { selection, runs, event, unit, direction, max_drift, has_totals })
     }
 
     pub fn snapshot(&self) -> &'a Snapshot<'a> {
@@ -190,76 +191,50 @@ pub fn counts_work(event: &str, unit: &str) -> bool {
     let event = event.rsplit('/').next().unwrap_or(event);
     matches!(unit, "instructions" | "bytes" | EXECUTIONS)
         || matches!(event, "branches" | "page-faults" | "minor-faults")
-        || is_simulated(event)
+        || Memory::of_event(event).is_some()
         || event.ends_with("_objects")
         || event.starts_with("syscalls:")
 }
 
-/// Whether it is one of the events that valgrind counts exactly. Converters write times in the same format.
-fn is_simulated(event: &str) -> bool {
-    "Ir Dr Dw I1mr D1mr D1mw ILmr DLmr DLmw Bc Bcm Bi Bim Ge sysCount".split(' ').any(|known| known == event)
-}
-
 struct Stored {
+    /// The one that weights are compared in, and what turns stored weights into it.
     unit: String,
+    scale: f64,
     total: f64,
     quantum: f64,
-    /// Weights are stored in this many parts of the unit.
-    parts: f64,
+    direction: Direction,
     has_totals: bool,
 }
 
 impl Stored {
     fn read(selection: &Selection<'_>, event: &str) -> Result<Self> {
         let (snapshot, run) = (selection.snapshot, selection.latest_run());
-        let (mut unit, mut total, mut samples, mut stated_period) = (String::new(), 0.0_f64, 0.0_f64, None::<f64>);
+        let mut found = None;
         selection.each_row(
-            "SELECT unit, weight, samples, period FROM events WHERE run = ?1 AND event = ?2",
+            "SELECT unit, weight, samples, coalesce(direction, ''), coalesce(evidence, ''), sample_weight
+             FROM events WHERE run = ?1 AND event = ?2",
             &[&event],
             |_, row| {
-                (unit, total, samples, stated_period) = row.try_into()?;
+                found = Some(row.try_into()?);
                 Ok(())
             },
         )?;
-        let mean = total.abs().max(1.0) / samples.max(1.0);
-        let quantum = match selection.formats[0].as_str() {
-            _ if unit == EXECUTIONS => 0.0,
-            "callgrind" | "cachegrind" if is_simulated(event) => 0.0,
-            // A record of these stands for any number of samples.
-            "pprof" if unit == "nanoseconds" && stated_period.is_some() => stated_period.unwrap_or(mean).min(mean),
-            "pprof" | "folded" | "speedscope" | "firefox" => period(snapshot, run, event)?.min(mean),
-            _ => mean,
-        };
-        let fraction = unit.strip_prefix("count/").and_then(|parts| parts.parse().ok()).filter(|parts| *parts >= 1.0);
-        let (unit, parts) = fraction.map_or((unit, 1.0), |parts| ("count".to_owned(), parts));
+        let (unit, total, samples, direction, evidence, sample_weight): (String, _, _, String, String, _) =
+            found.unwrap_or_default();
         let sql = "SELECT 1 FROM module_costs WHERE run = ? AND event = ? AND total_weight IS NULL";
         let has_totals = unit != EXECUTIONS && !snapshot.exists(sql, [run, event])?;
-        Ok(Self { has_totals, unit, total, quantum, parts })
+        let (unit, evidence) = (Unit::named(&unit), EvidenceKind::named(&evidence, sample_weight));
+        let stored = StoredEvent { run, name: event, unit: &unit, evidence, samples, weight: total };
+        let (quantum, (canonical, scale)) = (sample_weight::of(snapshot, &stored)?, unit.canonical());
+        Ok(Self {
+            unit: canonical.to_string(),
+            scale,
+            total,
+            quantum,
+            direction: Direction::named(&direction),
+            has_totals,
+        })
     }
-}
-
-/// The sampling period that a run's weights are multiples of, or else that its lighter records suggest, or else 1.
-fn period(snapshot: &Snapshot<'_>, run: &str, event: &str) -> Result<f64> {
-    let mut divisor = 0;
-    for weight in
-        snapshot.column::<i64>("SELECT self_weight FROM function_nodes WHERE run = ? AND event = ?", [run, event])?
-    {
-        let mut rest = weight.saturating_abs();
-        while rest != 0 {
-            (divisor, rest) = (rest, divisor % rest);
-        }
-    }
-    if divisor < SHORTEST_PERIOD {
-        let (weight, records) = match snapshot.require_stacks(&[run.to_owned()]) {
-            Ok(()) => ("weight", "samples"),
-            Err(_) => ("self_weight / self_samples", "function_nodes"),
-        };
-        let sql =
-            &format!("SELECT abs({weight}) FROM {records} WHERE run = ? AND event = ? AND {weight} <> 0 ORDER BY 1");
-        let weights: Vec<i64> = snapshot.column(sql, [run, event])?;
-        divisor = if weights.len() < TELLING_RECORDS { 1 } else { weights[weights.len() / 4] };
-    }
-    Ok(if divisor < SHORTEST_PERIOD { 1.0 } else { divisor.min(LONGEST_PERIOD) as f64 })
 }
 
 pub fn factor(snapshot: &Snapshot<'_>, run: &str, total: f64, scale: &Scale) -> Result<f64> {

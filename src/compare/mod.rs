@@ -17,6 +17,7 @@ mod pairing;
 pub mod rounds;
 mod row;
 mod rows;
+mod sample_weight;
 mod statistics;
 pub mod table;
 mod wall;

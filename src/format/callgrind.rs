@@ -55,12 +55,15 @@ pub struct Parser {
     /// Those of the latest entry, one for each of the first events.
     pub costs: Vec<u64>,
     pub command: Option<String>,
-    pub is_by_valgrind: bool,
+    pub creator: Option<String>,
+    /// The long names that `event:` lines give.
+    pub event_descriptions: Map<String, String>,
     pub pid: Option<i32>,
     /// The first event's cost, by each `totals:` line so far.
     pub stated_total: Option<u64>,
     names: Interner<String>,
     ids: Map<(NameKind, u64), NameIndex>,
+    has_version: bool,
     has_addresses: bool,
     lacks_lines: bool,
     site: Site,
@@ -71,6 +74,30 @@ pub struct Parser {
 impl Parser {
     pub fn name(&self, name: Option<NameIndex>) -> Option<&str> {
         name.map(|name| self.names[name.index()].as_str()).filter(|name| !matches!(*name, "???" | "~" | ""))
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    pub fn is_by_valgrind(&self) -> bool {
+        self.creator.as_ref().is_some_and(|creator| creator.starts_with("callgrind") || creator.starts_with("xtree"))
+    }
+
+    /// Whether the writer always ends its files with a `totals:` or `summary:` line.
+    pub fn ends_with_totals(&self) -> bool {
+        match &self.creator {
+            Some(creator) => self.is_by_valgrind() || creator == "stackprof" || creator.starts_with("xdebug 3"),
+            // cachegrind names neither itself nor a version.
+            None => {
+                !self.has_version && self.command.is_some() && self.events.first().is_some_and(|first| first == "Ir")
+            }
+        }
+    }
+
+    /// Whether the last line announced a call or a jump, which the next must complete.
+    pub fn is_in_the_middle_of_an_entry(&self) -> bool {
+        self.pending.is_some()
     }
 
     pub fn line(&mut self, line: &str) -> Result<Entry> {
@@ -109,9 +136,15 @@ impl Parser {
                 self.stated_total = Some(self.stated_total.unwrap_or(0).saturating_add(total));
             }
             "cmd" => self.command = Some(value.to_owned()),
-            "creator" => self.is_by_valgrind = value.starts_with("callgrind"),
+            "creator" => self.creator = Some(value.to_owned()),
+            "version" => self.has_version = true,
+            "event" if self.event_descriptions.len() < limits::EVENTS => {
+                let described =
+                    value.split_once(':').map(|(name, text)| (name.trim().to_owned(), text.trim().to_owned()));
+                self.event_descriptions.extend(described);
+            }
             "pid" => self.pid = value.parse().ok(),
-            "version" | "part" | "thread" | "desc" | "event" | "summary" => {}
+            "part" | "thread" | "desc" | "event" | "summary" => {}
             _ => return Ok(Entry::Unreadable),
         }
         Ok(Entry::Nothing)
@@ -195,7 +228,8 @@ fn number(word: &str) -> Option<u64> {
 }
 
 /// Whether the first lines of a text are callgrind's. Converters leave out its first comment, but not the events.
+/// Some define all their files before the first function.
 pub fn recognises(lines: &[String]) -> bool {
     let has = |start: &str| lines.iter().any(|line| line.starts_with(start));
-    has("# callgrind format") || (has("events:") && (has("fn=") || has("summary:")))
+    has("# callgrind format") || (has("events:") && ["fn=", "fl=", "ob=", "summary:"].into_iter().any(has))
 }

@@ -1,7 +1,8 @@
-//! V8's `.cpuprofile`: a call tree, and the node that each sample ended in.
+//! V8's `.cpuprofile` and `.heapprofile`: a call tree, and the node that each sample ended in.
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::json;
 
@@ -10,7 +11,7 @@ use super::json;
 pub struct Profile {
     #[serde(default)]
     pub nodes: Vec<Node>,
-    head: Option<NestedNode>,
+    head: Option<IgnoredAny>,
     /// Node ids.
     #[serde(default)]
     pub samples: Vec<i64>,
@@ -31,6 +32,9 @@ pub struct Node {
     pub children: Vec<i64>,
     #[serde(default)]
     pub position_ticks: Vec<LineTicks>,
+    /// In a heap profile, the bytes that this node allocated.
+    #[serde(default)]
+    pub self_size: f64,
 }
 
 /// A function, and where it starts. Lines and columns count from 0, and are -1 if unknown.
@@ -61,21 +65,54 @@ struct NestedNode {
     url: String,
     line_number: Option<i64>,
     column_number: Option<i64>,
+}
+
+#[derive(Deserialize)]
+pub struct HeapProfile {
+    #[serde(skip)]
+    pub nodes: Vec<Node>,
     #[serde(default)]
-    children: Vec<NestedNode>,
+    pub samples: Vec<HeapSample>,
+}
+
+#[derive(Deserialize)]
+pub struct HeapSample {
+    /// The bytes that the sample stands for.
+    pub size: f64,
+}
+
+impl HeapProfile {
+    pub fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct HeapNode {
+            call_frame: CallFrame,
+            self_size: f64,
+        }
+        const WHAT: &str = "V8 heap profile";
+        let mut profile: Self = json::decode(text, WHAT)?;
+        // Older versions give nodes no ids.
+        for (id, (parent, HeapNode { call_frame, self_size })) in (0..).zip(json::decode_tree(text, WHAT)?) {
+            let (parent, children, position_ticks) = (parent.map(|parent| parent as i64), Vec::new(), Vec::new());
+            profile.nodes.push(Node { id, call_frame, parent, children, position_ticks, self_size });
+        }
+        Ok(profile)
+    }
 }
 
 impl Profile {
     /// Reads either layout as the newer one.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut profile: Self = json::decode(text, "V8 profile")?;
-        let mut nested = Vec::from_iter(profile.head.take().map(|head| (None, head)));
-        while let Some((parent, node)) = nested.pop() {
-            let NestedNode { id, function_name, url, line_number, column_number, children } = node;
+        const WHAT: &str = "V8 profile";
+        let mut profile: Self = json::decode(text, WHAT)?;
+        let nested: Vec<(_, NestedNode)> =
+            if profile.head.is_some() { json::decode_tree(text, WHAT)? } else { Vec::new() };
+        let ids: Vec<i64> = nested.iter().map(|(_, node)| node.id).collect();
+        for (parent, NestedNode { id, function_name, url, line_number, column_number }) in nested {
             let [line_number, column_number] = [line_number, column_number].map(|number| number?.checked_sub(1));
             let call_frame = CallFrame { function_name, url, line_number, column_number };
-            profile.nodes.push(Node { id, call_frame, parent, children: Vec::new(), position_ticks: Vec::new() });
-            nested.extend(children.into_iter().map(|child| (Some(id), child)));
+            let (parent, children, position_ticks) = (parent.map(|parent| ids[parent]), Vec::new(), Vec::new());
+            profile.nodes.push(Node { id, call_frame, parent, children, position_ticks, self_size: 0.0 });
         }
         if profile.time_deltas.is_empty() {
             // Some writers put the time of the start before those of the samples.

@@ -1,7 +1,7 @@
 //! Tells a file's format from its first bytes.
 
 pub use super::HEAD;
-use super::{callgrind, folded, jfr, json, perf_script, perf_stat, pprof, results, sar, text};
+use super::{callgrind, folded, heaptrack, jfr, json, massif, perf_script, perf_stat, pprof, results, sar, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -12,9 +12,11 @@ pub enum Format {
     Folded,
     Oprofile,
     Jfr,
-    /// V8's, speedscope's or the Firefox Profiler's.
+    /// V8's, DHAT's, speedscope's or the Firefox Profiler's.
     Json,
     Callgrind,
+    Heaptrack,
+    Massif,
     Counters(CounterFormat),
     Gcov,
     /// What a benchmark harness measured.
@@ -53,6 +55,10 @@ pub fn by_content(head: &[u8]) -> Option<Format> {
         Some(Format::Results(form))
     } else if json::recognises(&lines) {
         Some(Format::Json)
+    } else if heaptrack::recognises(&lines) {
+        Some(Format::Heaptrack)
+    } else if massif::recognises(&lines) {
+        Some(Format::Massif)
     } else if callgrind::recognises(&lines) {
         Some(Format::Callgrind)
     } else if lines.iter().any(|line| line.contains(perf_stat::TITLE)) {

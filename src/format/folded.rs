@@ -58,6 +58,17 @@ pub fn is_filler(line: &str) -> bool {
     line.is_empty() || (line.starts_with('#') && !split_count(line).is_some_and(|(stack, _)| has_callers(stack)))
 }
 
+/// Splits off the process and thread that Austin starts a stack with, as in `P12;T34;` or `P12;T0:34;`.
+pub fn split_task(stack: &str) -> (Option<i32>, Option<i32>, &str) {
+    let split = || {
+        let (process, rest) = stack.strip_prefix('P')?.split_once(";T")?;
+        let (thread, frames) = rest.split_once(';').unwrap_or((rest, ""));
+        let is_id = !thread.is_empty() && thread.chars().all(|c| c.is_ascii_hexdigit() || c == ':');
+        is_id.then_some((Some(process.parse().ok()?), thread.rsplit(':').next()?.parse().ok(), frames))
+    };
+    split().unwrap_or((None, None, stack))
+}
+
 /// A stack's frames, outermost first. The `; ` of a Rust array type separates nothing.
 pub fn frames(stack: &str) -> impl Iterator<Item = &str> {
     let (mut start, mut open_brackets) = (0, 0_usize);

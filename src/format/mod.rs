@@ -4,12 +4,15 @@ pub mod bytes;
 pub mod callgrind;
 pub mod cpuprofile;
 pub mod detect;
+pub mod dhat;
 pub mod firefox;
 pub mod folded;
 pub mod gcov;
+pub mod heaptrack;
 pub mod jfr;
 pub mod jit;
 pub mod json;
+pub mod massif;
 pub mod oprofile;
 pub mod perf;
 pub mod perf_script;
@@ -20,6 +23,7 @@ pub mod sar;
 pub mod simpleperf;
 pub mod speedscope;
 pub mod text;
+pub mod valgrind_frame;
 
 /// How much of a file is looked at to tell its format.
 pub const HEAD: u64 = 256 << 10;

@@ -1,12 +1,13 @@
 //! The lines of a text profile, however it was saved.
 
+use std::borrow::Cow;
 use std::io::{BufRead, BufReader, Chain, Cursor, Read};
 
 use anyhow::{Result, ensure};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use super::HEAD;
-use crate::model::limits;
+use crate::model::{limits, text_of};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -75,10 +76,16 @@ pub fn head_lines(head: &[u8]) -> Vec<String> {
             return Vec::new();
         }
         if line.ended || (head.len() as u64) < HEAD || found.is_empty() {
-            found.push(String::from_utf8_lossy(line.bytes).into_owned());
+            found.push(without_colours(line.bytes).into_owned());
         }
     }
     found
+}
+
+/// A line without the escape sequences that colour it, which stay in when a terminal's output is saved.
+pub fn without_colours(line: &[u8]) -> Cow<'_, str> {
+    let text = text_of(line);
+    if line.contains(&0x1b) { console::strip_ansi_codes(&text).trim_end().to_owned().into() } else { text }
 }
 
 /// The lines that could not be read.
@@ -100,8 +107,8 @@ impl Rejected {
     }
 }
 
-/// A date as C's `ctime` writes it. That names no zone, so it is taken as UTC.
+/// A date as C's `ctime` writes it. That names no zone, so it is read in the one that `TZ` names.
 pub fn ctime(text: &str) -> Option<jiff::Timestamp> {
     let time = jiff::civil::DateTime::strptime("%a %b %e %T %Y", text).ok()?;
-    jiff::tz::Offset::UTC.to_timestamp(time).ok()
+    jiff::tz::TimeZone::system().to_timestamp(time).ok()
 }

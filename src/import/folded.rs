@@ -4,22 +4,22 @@ use std::fs::File;
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::{Context, Input};
+use super::{Context, Input, markers};
 use crate::format::folded::{self, Annotation};
 use crate::format::text::{Lines, Rejected};
 use crate::model::{
-    DescribedFrame, Description, DiagnosticKind, Ending, Event, LocationIndex, Map, ModuleKind, ModuleRef,
-    ProfileBuilder, StackMethod, Task, UNKNOWN, limits, stable_module_name,
+    DescribedFrame, Description, DiagnosticKind, Ending, Event, EvidenceKind, LocationIndex, Map, ModuleKind,
+    ModuleRef, ProfileBuilder, Quantity, StackMethod, Task, UNKNOWN, Unit, limits, stable_module_name,
 };
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
     builder.meta().format = "folded".to_owned();
-    let Counts { decimals, differential } = Counts::survey(input)?;
-    let unit = if decimals == 0 { "count".to_owned() } else { format!("count/1{}", "0".repeat(decimals)) };
+    let Counts { decimals, differential, austin } = Counts::survey(input)?;
+    let unit = if decimals == 0 { Unit::Count } else { Unit::PartsOfCount(10_u64.pow(decimals as u32)) };
+    let quantity = austin.quantity().filter(|_| decimals == 0).unwrap_or(Quantity::cost(unit, EvidenceKind::SCALED));
     let names: &[&str] = if differential { &["before", "after"] } else { &["samples"] };
-    let events = names.iter().map(|name| builder.event(Event::plain(name, &unit, StackMethod::Recorder)));
+    let events = names.iter().map(|name| builder.event(Event::new(name, quantity.clone(), StackMethod::Recorder)));
     let events = events.collect::<Result<Vec<_>>>()?;
-    let task = builder.task(Task::default());
     let (mut frames, mut rejected) = (Frames::default(), Rejected::default());
     let mut lines = Lines::new(File::open(&input.file().path)?)?;
     while let Some(line) = lines.next()? {
@@ -34,10 +34,11 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
             continue;
         };
         let first = folded::split_count(stack).filter(|_| differential);
-        let locations = frames.locations(first.map_or(stack, |(stack, _)| stack), builder);
+        let (pid, tid, stack) = folded::split_task(first.map_or(stack, |(stack, _)| stack));
+        let (task, locations) = (builder.task(Task { pid, tid, ..Task::default() }), frames.locations(stack, builder));
         for (&event, count) in events.iter().zip(first.map(|(_, count)| count).into_iter().chain([last])) {
             let weight = count.scaled(decimals).with_context(|| format!("line {}", line.number))?;
-            let stack = builder.stack_of(event, &locations, Ending::Unknown);
+            let stack = markers::stack_of(event, &locations, Ending::Unknown, builder)?;
             builder.sample(stack, task, None, weight)?;
         }
     }
@@ -64,15 +65,43 @@ struct Counts {
     decimals: usize,
     /// Whether every line has two counts, as `difffolded.pl` writes them.
     differential: bool,
+    austin: AustinHeader,
+}
+
+/// The comments that Austin starts its files with. No other writer says what its counts are.
+#[derive(Default)]
+struct AustinHeader {
+    mode: Option<String>,
+    interval_us: Option<f64>,
+}
+
+impl AustinHeader {
+    fn read(&mut self, line: &str) {
+        match line.split_once(": ") {
+            Some(("# mode", mode)) => self.mode = Some(mode.to_owned()),
+            Some(("# interval", interval)) => self.interval_us = interval.parse().ok(),
+            _ => {}
+        }
+    }
+
+    fn quantity(&self) -> Option<Quantity> {
+        match self.mode.as_deref()? {
+            "wall" | "cpu" => Some(Quantity::cost(Unit::Microseconds, EvidenceKind::scaled_by(self.interval_us?))),
+            "memory" => Some(Quantity::cost(Unit::Bytes, EvidenceKind::SCALED)),
+            _ => None,
+        }
+    }
 }
 
 impl Counts {
     fn survey(input: &Input) -> Result<Self> {
         let (mut stacks, mut pairs, mut last_decimals, mut first_decimals) = (0_u64, 0_u64, 0, 0);
+        let mut austin = AustinHeader::default();
         let mut lines = Lines::new(File::open(&input.file().path)?)?;
         while let Some(line) = lines.next()? {
             let text = String::from_utf8_lossy(line.bytes);
             let Some((stack, last)) = folded::split_count(&text).filter(|_| !folded::is_filler(&text)) else {
+                austin.read(&text);
                 continue;
             };
             stacks += 1;
@@ -84,7 +113,7 @@ impl Counts {
         }
         ensure!(stacks > 0, "is not a profile: no line is a folded stack with a count");
         let differential = stacks > 1 && pairs == stacks;
-        Ok(Self { decimals: last_decimals.max(if differential { first_decimals } else { 0 }), differential })
+        Ok(Self { decimals: last_decimals.max(if differential { first_decimals } else { 0 }), differential, austin })
     }
 }
 

@@ -18,8 +18,8 @@ use crate::model::mapping::{self, Mapping, Stamp};
 use crate::model::{interrupt, limits};
 
 const FOREIGN: &str = "is not a profile: expected perf.data, simpleperf, perf script text, pprof, folded stacks, \
-    JFR, a V8, speedscope or Firefox profile, callgrind's output, an OProfile session, gcov files, \
-    a report of perf stat or sar, the results of a benchmark harness, or a pipa-db database";
+    JFR, a V8, speedscope or Firefox profile, the output of callgrind, massif, DHAT or heaptrack, \
+    an OProfile session, gcov files, a report of perf stat or sar, the results of a benchmark harness, or a pipa-db database";
 /// Pieces of a file are hashed in parallel. Changing the size would change every digest.
 const DIGEST_PIECE: u64 = 4 << 20;
 
@@ -87,6 +87,12 @@ impl Input {
     pub fn size(&self) -> u64 {
         self.members.iter().map(|member| member.size).sum()
     }
+}
+
+/// Whether the file at `path` was changed after a profile was `written`.
+pub fn is_newer(path: &str, written: Option<jiff::Timestamp>) -> bool {
+    let changed = std::fs::metadata(path).and_then(|file| file.modified()).ok().and_then(|time| time.try_into().ok());
+    changed.zip(written).is_some_and(|(changed, written): (jiff::Timestamp, _)| changed > written)
 }
 
 fn stamps(members: &[Member]) -> Vec<Option<Stamp>> {

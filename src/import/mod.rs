@@ -7,6 +7,8 @@ mod folder;
 pub mod input;
 mod jfr;
 mod json;
+mod markers;
+mod memory;
 mod oprofile;
 mod perf;
 mod perf_script;
@@ -54,6 +56,8 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         Format::Jfr => jfr::read(input, context, builder),
         Format::Json => json::read(input, context, builder),
         Format::Callgrind => callgrind::read(input, context, builder),
+        Format::Heaptrack => memory::heaptrack::read(input, context, builder),
+        Format::Massif => memory::massif::read(input, context, builder),
         Format::Gcov | Format::Database | Format::Counters(_) | Format::Results(_) => bail!("holds no samples"),
     }
 }

@@ -11,8 +11,9 @@ use super::{Context, Input};
 use crate::binary::files;
 use crate::format::oprofile::{Abi, Counts, Image, Log, Name, Region};
 use crate::model::{
-    Address, ArcCost, ArcKind, CodeArc, Cost, Description, DiagnosticKind, Ending, Event, EventIndex, FileOffset,
-    LocationIndex, Map, ModuleKind, ModuleRef, Position, ProfileBuilder, StackMethod, Task, interrupt, limits,
+    Address, ArcCost, ArcKind, CodeArc, Cost, Description, DiagnosticKind, Ending, Event, EventIndex, EvidenceKind,
+    FileOffset, LocationIndex, Map, ModuleKind, ModuleRef, Position, ProfileBuilder, Quantity, StackMethod, Task, Unit,
+    interrupt, limits,
 };
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
@@ -96,9 +97,9 @@ fn sample_files(
 }
 
 fn event(name: &Name) -> Event {
-    let unit = if name.event.contains("CLK") || name.event.contains("CYCLES") { "cycles" } else { "count" };
+    let unit = if name.event.contains("CLK") || name.event.contains("CYCLES") { Unit::Cycles } else { Unit::Count };
     let raw_name = format!("{}:{:#x}", name.event, name.unit_mask);
-    Event { raw_name, ..Event::plain(&name.event, unit, StackMethod::None) }
+    Event { raw_name, ..Event::new(&name.event, Quantity::cost(unit, EvidenceKind::Sampled), StackMethod::None) }
 }
 
 fn replay<'a>(

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::event::make_names_unique;
 use super::profile::*;
-use super::{Diagnostic, DiagnosticKind, Event, Interner, ModuleRef, interrupt, limits};
+use super::{Diagnostic, DiagnosticKind, Direction, Event, Interner, Map, ModuleRef, interrupt, limits};
 
 const BATCH: usize = 8192;
 
@@ -28,6 +28,8 @@ pub struct ProfileBuilder<'a> {
     /// For each event, the sum of absolute weights. While it fits an `i64`, no other sum of them can overflow.
     magnitudes: Vec<i64>,
     arc_magnitude: i64,
+    /// By the event that each was set apart from.
+    idle_events: Map<EventIndex, EventIndex>,
     /// How many frames the chains hold.
     chain_frames: usize,
     batch: Vec<Sample>,
@@ -50,6 +52,7 @@ impl<'a> ProfileBuilder<'a> {
             diagnostics: Tally::default(),
             magnitudes: Vec::new(),
             arc_magnitude: 0,
+            idle_events: Map::default(),
             chain_frames: 0,
             batch: Vec::new(),
             sink,
@@ -67,6 +70,24 @@ impl<'a> ProfileBuilder<'a> {
         self.profile.task_costs.push(Vec::new());
         self.magnitudes.push(0);
         Ok(EventIndex::new(self.magnitudes.len() - 1))
+    }
+
+    /// The event for what `event` measured while a thread was idle. It is no cost, and so is kept apart.
+    pub fn idle_event(&mut self, event: EventIndex) -> Result<EventIndex> {
+        if let Some(&known) = self.idle_events.get(&event) {
+            return Ok(known);
+        }
+        let mut idle = Event { is_default: false, ..self.profile.events[event.index()].clone() };
+        idle.name = if self.profile.events.len() == 1 { "idle".to_owned() } else { format!("idle-{}", idle.name) };
+        (idle.raw_name, idle.quantity.direction) = (idle.name.clone(), Direction::Neutral);
+        let index = self.event(idle)?;
+        self.idle_events.insert(event, index);
+        Ok(index)
+    }
+
+    /// Whether any cost has been charged to an event so far.
+    pub fn has_weight(&self, event: EventIndex) -> bool {
+        self.magnitudes[event.index()] > 0
     }
 
     pub fn event_mut(&mut self, event: EventIndex) -> &mut Event {
@@ -90,6 +111,11 @@ impl<'a> ProfileBuilder<'a> {
     /// Gives a location the names that the profile has for it, unless it has some already.
     pub fn describe(&mut self, location: LocationIndex, description: impl FnOnce() -> Description) {
         self.profile.descriptions.entry(location).or_insert_with(description);
+    }
+
+    /// What the profile calls the function at a location.
+    pub fn described_name(&self, location: LocationIndex) -> Option<&str> {
+        Some(&self.profile.descriptions.get(&location)?.frames.last()?.name)
     }
 
     /// A location that has names and no address.

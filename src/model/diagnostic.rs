@@ -17,6 +17,7 @@ pub enum DiagnosticKind {
     MalformedRecord,
     RejectedLine,
     DroppedSamples,
+    AdjustedWeight,
     UndecodedTrace,
     TruncatedStack,
     UnmappedAddress,

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Set;
+use super::{EvidenceKind, Memory, Quantity, Set, Unit};
 
 /// How a sample's callers were found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub struct Event {
     /// Unique within a run once the profile is finished.
     pub name: String,
     pub raw_name: String,
-    pub unit: String,
+    pub quantity: Quantity,
     pub pmu: Option<String>,
     pub precise_ip: Option<u8>,
     pub stack_method: StackMethod,
@@ -42,6 +42,8 @@ pub struct Event {
     pub period: Option<i64>,
     /// Whether the profile asks to be shown by this event.
     pub is_default: bool,
+    /// For a profile that is the difference of two: the weight of the base, which shares are taken of.
+    pub base_weight: Option<i64>,
 }
 
 impl Event {
@@ -50,23 +52,39 @@ impl Event {
     /// The names under which recorders measure CPU time.
     pub const CPU_TIME: [&str; 4] = ["cpu-clock", "task-clock", "cpu", "cpu-time"];
 
-    /// Which of a run's `events` measures what `wanted` does: that one, or CPU time under another name.
+    /// All the names for what the event `name` measures. Empty if it has no others.
+    pub fn synonyms(name: &str) -> &'static [&'static str] {
+        if Self::CPU_TIME.contains(&name) { &Self::CPU_TIME } else { Memory::of_event(name).map_or(&[], Memory::names) }
+    }
+
+    /// The name that is the same in every format.
+    pub fn common_name(name: &str) -> &str {
+        Self::synonyms(name).first().copied().unwrap_or(name)
+    }
+
+    /// Which of a run's `events` measures what `wanted` does: that one, or the same under another name.
     pub fn counterpart<'a>(wanted: &str, events: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
-        let are_cpu_time = |name: &&str| Self::CPU_TIME.contains(name) && Self::CPU_TIME.contains(&wanted);
-        events.clone().find(|name| *name == wanted).or_else(|| events.clone().find(are_cpu_time))
+        let synonyms = Self::synonyms(wanted);
+        events.clone().find(|name| *name == wanted).or_else(|| events.clone().find(|name| synonyms.contains(name)))
+    }
+
+    /// A memory profiler's event, under its common name.
+    pub fn of_memory(memory: Memory, evidence: EvidenceKind) -> Self {
+        Self::new(memory.names()[0], Quantity::cost(memory.unit(), evidence), StackMethod::Recorder)
     }
 
     /// An event whose name is taken as it stands.
-    pub fn plain(name: &str, unit: &str, stack_method: StackMethod) -> Self {
+    pub fn new(name: &str, quantity: Quantity, stack_method: StackMethod) -> Self {
         Self {
             name: name.to_owned(),
             raw_name: name.to_owned(),
-            unit: unit.to_owned(),
+            quantity,
             pmu: None,
             precise_ip: None,
             stack_method,
             period: None,
             is_default: false,
+            base_weight: None,
         }
     }
 
@@ -84,12 +102,13 @@ impl Event {
             other => other,
         };
         let unit = match name {
-            "cpu-clock" | "task-clock" | Self::OFF_CPU => "nanoseconds",
-            "cycles" | "ref-cycles" | "bus-cycles" => "cycles",
-            "instructions" => "instructions",
-            _ => "count",
+            "cpu-clock" | "task-clock" | Self::OFF_CPU => Unit::Nanoseconds,
+            "cycles" | "ref-cycles" | "bus-cycles" => Unit::Cycles,
+            "instructions" => Unit::Instructions,
+            _ => Unit::Count,
         };
-        Self { raw_name: raw_name.to_owned(), pmu: pmu.map(str::to_owned), ..Self::plain(name, unit, stack_method) }
+        let quantity = Quantity::cost(unit, EvidenceKind::Sampled);
+        Self { raw_name: raw_name.to_owned(), pmu: pmu.map(str::to_owned), ..Self::new(name, quantity, stack_method) }
     }
 }
 

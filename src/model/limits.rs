@@ -10,6 +10,8 @@ pub const UNPACK_RATIO: u64 = 1000;
 pub const WHOLE_PROFILE: u64 = 512 * MIB;
 /// Strings, functions, locations and mappings of a pprof profile, together.
 pub const PPROF_ENTRIES: usize = 8_000_000;
+/// Strings, stacks and kinds of allocation of a heaptrack file, together; or the nodes of a massif tree.
+pub const HEAP_ENTRIES: usize = 50_000_000;
 /// A packed binary or debug section, unpacked.
 pub const UNPACKED_BINARY: u64 = 4 * GIB;
 /// One record or metadata section of a recording.

@@ -127,11 +127,13 @@ impl<'a> Frame<'a> {
 
     /// The frames of Python's and Ruby's profilers, and of Firefox.
     fn of_script(raw: &'a str) -> Option<Self> {
-        // py-spy's and Austin's frames for threads and processes, and native code that has only an address.
+        // py-spy's, Austin's and dotnet-trace's frames for threads and processes, and native code that has only an address.
         let unnumbered = [
             (pattern!(r"^thread \([0-9A-Fa-fx]+\)(: .*)?$"), "thread$1"),
             (pattern!(r#"^process [0-9]+(:".*)$"#), "process$1"),
             (pattern!(r"^T[0-9]+:[0-9]+$"), "thread"),
+            (pattern!(r"^Thread \([0-9]+\)"), "Thread"),
+            (pattern!(r"^(Process(?:32|64)? .+?) \([0-9]+\)(?: \([0-9]+\))?( Args:.*)$"), "$1$2"),
             (pattern!(r"^0x[0-9a-f]+ \(([^()]+)\)$"), "[$1]"),
         ];
         if let Some((pattern, kept)) = unnumbered.iter().find(|(pattern, _)| pattern.is_match(raw)) {
@@ -140,13 +142,28 @@ impl<'a> Frame<'a> {
         if let Some(found) = pattern!(r"^\[JIT\] (?<name>[^@]+)@(?<file>.+):(?<line>[0-9]+)$").captures(raw) {
             return Some(Self { tier: Some(Tier::Compiled), ..Self::placed(&found) });
         }
+        // PHP's profilers name a closure by its place, which Xdebug and Excimer spell differently.
+        let closure = pattern!(r"^(?<class>.*)\{closure:(?<file>.+?)(?::|\()(?<line>[0-9]+)(?:-[0-9]+|\))?\}$");
+        if let Some(found) = closure.captures(raw) {
+            let placed = Self::placed(&found);
+            let file = placed.file.clone().filter(|file| !file.ends_with([')', '}']));
+            return Some(Self {
+                name: format!("{}{{closure}}", &found["class"]).into(),
+                is_at_start: true,
+                file,
+                ..placed
+            });
+        }
+        if let Some(found) = pattern!(r"^(?<name>php::\w+):\{.+:[0-9]+\}$").captures(raw) {
+            return Some(Self::placed(&found));
+        }
         let layouts = [
             pattern!(
                 r"^(?<name>.*?) ?\((?<file>[^()]*[./<][^()]*?):(?<line>[0-9]+)(?::(?<column>[0-9]+))?\)(?:\[[0-9]+\])?$"
             ),
             pattern!(r"^(?<name>.+) \((?<file>[^()]+\.pyx?|<[^()]+>)\)$"),
             pattern!(r"^py::(?<name>[^:]+):(?<file>[^:].*)$"),
-            pattern!(r"^(?<file>.+\.py):(?<name>[^: ]+):(?<line>[0-9]+)$"),
+            pattern!(r"^(?<file>.+\.py|<frozen [^>]+>):(?<name>[^: ]+):(?<line>[0-9]+)$"),
             pattern!(
                 r"^(?<name>.+?) - (?<file>.+\.(?:rb|rake|erb|ru)|/.+?|<internal:.+>|\(unknown\))(?::(?<line>[0-9]+))?$"
             ),
@@ -212,6 +229,8 @@ pub fn java_source(class: &str) -> Option<String> {
 pub fn is_anonymous(name: &str) -> bool {
     matches!(name, ANONYMOUS | "<lambda>" | "<genexpr>" | "<listcomp>" | "<setcomp>" | "<dictcomp>")
         || name.ends_with("{{closure}}")
+        || name == "{closure}"
+        || name.ends_with("->{closure}")
         || name.ends_with("<locals>.<lambda>")
         || name.starts_with("block ") && name.contains(" in ")
 }
@@ -259,6 +278,11 @@ mod tests {
             ("block in run - /srv/job.rb:8", "block in run|/srv/job.rb|8"),
             ("times [c function] - (unknown)", "times [c function]"),
             ("[JIT] run@/srv/job.rb:8", "run|compiled|/srv/job.rb|8"),
+            ("{closure:/srv/app.php:4-9}", "{closure}|/srv/app.php|4"),
+            ("Cart->{closure:/srv/app.php(4)}", "Cart->{closure}|/srv/app.php|4"),
+            ("php::call_user_func:{/srv/app.php:7}", "php::call_user_func"),
+            ("Thread (4711)", "Thread"),
+            ("Process64 shop (12) Args: -v", "Process64 shop Args: -v"),
             ("shop/Cart.total_[1]", "shop/Cart.total|baseline"),
             ("shop/Cart$Item.total:41_[j]", "shop/Cart$Item.total|compiled|shop/Cart.java|41"),
             ("App$$Lambda$14/0x0000000800c01000.run_[0]", "App$$Lambda.run|interpreted"),

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use rusqlite::{Row, ToSql};
 
 use super::cost::Cost;
-use crate::model::{Event, StackMethod, Value};
+use crate::model::{Event, EvidenceKind, StackMethod, Value};
 use crate::snapshot::{Kind, Selection};
 
 const OFF_CPU: &str = "off-cpu";
@@ -16,8 +16,13 @@ pub const NANOSECONDS: &str = "nanoseconds";
 pub struct Measure {
     pub name: String,
     pub unit: String,
+    /// What shares are taken of. For a profile that is a difference, its weight is that of the base.
     pub total: Cost,
+    pub is_difference: bool,
+    pub evidence: EvidenceKind,
     pub has_stacks: bool,
+    /// Whether costs come with those of their calls, as stacks and callgrind's calls give them.
+    pub has_totals: bool,
     events: Vec<String>,
 }
 
@@ -163,17 +168,36 @@ impl<'a> Scope<'a> {
         let mut shared = Vec::new();
         let names = "SELECT event FROM events WHERE run = ?1 ORDER BY samples DESC, weight DESC, event";
         self.part(&[self.runs.len() - 1]).each_row(names, &[], |_, row| {
-            let (name, unit, total) = (row.get::<_, String>(0)?, String::new(), Cost::default());
-            let (mut measure, mut holders) =
-                (Measure { events: vec![name.clone()], name, unit, total, has_stacks: false }, 0);
-            let sql = "SELECT unit, stack_method, samples, weight FROM events WHERE run = ?1 AND event = ?2";
+            let name: String = row.get(0)?;
+            let mut measure = Measure {
+                events: vec![name.clone()],
+                name,
+                unit: String::new(),
+                total: Cost::default(),
+                is_difference: false,
+                evidence: EvidenceKind::Sampled,
+                has_stacks: false,
+                has_totals: self.kind != Kind::Coverage,
+            };
+            let mut holders = 0;
+            let sql = "SELECT unit, stack_method, samples, coalesce(base_weight, weight), base_weight IS NOT NULL,
+                       coalesce(evidence, '') FROM events WHERE run = ?1 AND event = ?2";
             self.each_row_of(&measure.events[0], sql, &[], |_, row| {
                 holders += 1;
                 measure.unit = row.get(0)?;
                 measure.total += Cost::read(row, 2)?;
                 measure.has_stacks |= row.get::<_, String>(1)? != StackMethod::None.as_str();
+                measure.is_difference |= row.get::<_, bool>(4)?;
+                measure.evidence = EvidenceKind::named(row.get_ref(5)?.as_str()?, None);
                 Ok(())
             })?;
+            if self.kind == Kind::Histogram {
+                let sql = "SELECT 1 FROM module_costs WHERE run = ?1 AND event = ?2 AND total_weight IS NULL LIMIT 1";
+                self.each_row_of(&measure.events[0], sql, &[], |_, _| {
+                    measure.has_totals = false;
+                    Ok(())
+                })?;
+            }
             shared.extend((holders == self.runs.len()).then_some(measure));
             Ok(())
         })?;
@@ -209,9 +233,9 @@ fn mixed(measures: &[Measure], wanted: Option<&str>) -> Option<Measure> {
     let (on, off) = (on_cpu(measures, wanted)?, off_cpu(measures)?);
     Some(Measure {
         name: format!("{}+{OFF_CPU}", on.name),
-        unit: on.unit.clone(),
         total: [on.total, off.total].into_iter().sum(),
         has_stacks: on.has_stacks || off.has_stacks,
         events: vec![on.name.clone(), off.name.clone()],
+        ..on.clone()
     })
 }

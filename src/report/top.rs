@@ -46,6 +46,11 @@ impl Grouping {
         }
     }
 
+    /// Whether the costs of calls are enough for its totals, with no stacks.
+    fn has_call_totals(self) -> bool {
+        !matches!(self, Self::File | Self::Thread)
+    }
+
     pub fn plural(self) -> &'static str {
         match self {
             Self::Function | Self::Inline => "functions",
@@ -109,7 +114,7 @@ pub struct TopRow {
 /// Ordered by the leading measure's self weight, or else by its total.
 pub fn rows(scope: &Scope<'_>, grouping: Grouping, by_total: bool) -> Result<Vec<TopRow>> {
     ensure!(
-        !by_total || scope.kind == Kind::Samples,
+        !by_total || scope.leading_measure().has_totals && (scope.kind == Kind::Samples || grouping.has_call_totals()),
         "{} has no stacks, and so no total cost; leave out --total",
         scope.title()
     );
@@ -121,6 +126,7 @@ pub fn rows(scope: &Scope<'_>, grouping: Grouping, by_total: bool) -> Result<Vec
     let has_totals = match grouping {
         Grouping::File if by_total => scope.require_stacks().map(|()| true)?,
         Grouping::File => scope.kind == Kind::Samples && scope.require_stacks().is_ok(),
+        _ if scope.kind == Kind::Histogram => scope.leading_measure().has_totals && grouping.has_call_totals(),
         _ => scope.kind == Kind::Samples,
     };
     let queries = [Some(grouping.sql()?), (grouping == Grouping::File && has_totals).then(|| FILE_TOTALS.to_owned())];

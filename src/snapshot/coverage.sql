@@ -6,7 +6,8 @@ covered_functions AS NOT MATERIALIZED (
 ),
 events AS (
   SELECT r.run, 'executions' AS event, 'executions' AS unit, 'none' AS stack_method,
-    CAST(NULL AS BIGINT) AS period, 1 AS is_default,
+    CAST(NULL AS BIGINT) AS period, 1 AS is_default, 'executions' AS common_name, 'lower_is_better' AS direction,
+    'exact' AS evidence, CAST(NULL AS REAL) AS sample_weight, CAST(NULL AS BIGINT) AS base_weight,
     (SELECT coalesce(sum(calls), 0) FROM coverage_functions f WHERE f.run = r.run) AS samples,
     (SELECT coalesce(sum(line_executions), 0) FROM coverage_files f WHERE f.run = r.run) AS weight
   FROM runs r

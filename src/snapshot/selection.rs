@@ -12,9 +12,9 @@ use crate::model::{Event, StackMethod, counters, suggestion};
 
 /// The event and unit of gcov runs, which have none of their own.
 pub const EXECUTIONS: &str = "executions";
-/// Orders rows of `events`: those that have samples come first, then the profile's own choice, then those that were
+/// Orders rows of `events`: those that have samples and are a cost come first, then the profile's own choice, then those that were
 /// recorded rather than derived, and measure time.
-pub const BEST_EVENT_FIRST: &str = "weight = 0, is_default IS NOT 1, event = 'off-cpu', \
+pub const BEST_EVENT_FIRST: &str = "weight = 0 AND base_weight IS NULL, direction IS 'neutral', is_default IS NOT 1, event = 'off-cpu', \
     unit NOT IN ('nanoseconds', 'cycles'), samples DESC, weight DESC, event";
 
 /// What a run holds.
@@ -246,16 +246,16 @@ impl Snapshot<'_> {
         Ok(())
     }
 
-    /// What a run calls an event. Only CPU time has several names.
+    /// What a run calls an event. Only CPU time and memory have several names.
     pub fn event_in(&self, run: &str, event: &str) -> Result<String> {
-        if !Event::CPU_TIME.contains(&event) {
+        if Event::synonyms(event).is_empty() {
             return Ok(event.to_owned());
         }
         let own: Vec<String> = self.column("SELECT event FROM events WHERE run = ? ORDER BY event", [run])?;
         Ok(Event::counterpart(event, own.iter().map(String::as_str)).unwrap_or(event).to_owned())
     }
 
-    /// Makes a query that has `event = :event` take each run's own name for CPU time.
+    /// Makes a query that has `event = :event` take each run's own name for that event.
     pub fn with_own_events(&self, sql: &str, runs: &[String], event: &str) -> Result<String> {
         let own: Vec<_> =
             runs.iter().map(|run| Ok::<_, anyhow::Error>((run, self.event_in(run, event)?))).try_collect()?;

@@ -3,6 +3,7 @@
 mod advice;
 mod areas;
 pub mod costs;
+mod cycles;
 mod diagnostics;
 pub mod functions;
 pub mod identify;

@@ -6,10 +6,14 @@ use std::hash::Hash;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::cycles::{self, Cycle};
 use crate::model::facts::{EpmScope, Facts, Frame, Instruction, Line, Place};
 use crate::model::runtime::Tier;
 use crate::model::sums::{AddressKey, FunctionKey, NodeCost, Resolved, Span, Sums};
 use crate::model::{ArcKind, Cost, Interner, LocationIndex, Map, Profile, Set, UNKNOWN};
+
+/// Caller and callee, and the cost of their calls.
+type Edge = ((FunctionKey, FunctionKey), Cost);
 
 /// The stacks of one event that have the same callers: those callers, and each leaf with its cost.
 struct Family<'a> {
@@ -74,6 +78,7 @@ pub fn sum(profile: &Profile, resolved: &Resolved, epm: EpmScope) -> Vec<Sums> {
             },
             || rayon::join(|| edges(scope, &functions), || (inlined.sum(scope), lines.sum(scope))),
         );
+        let edges = if scope.weight_of_all_calls.is_some() { within_totals(edges, &functions_sum) } else { edges };
         let modules = modules.sum(scope).into_iter().map(|(name, cost)| (name.to_owned(), cost)).collect();
         Sums {
             event,
@@ -158,8 +163,17 @@ impl<K: Copy + Ord + Hash> Axis<K> {
     }
 
     /// Adds the cost of calls to the totals. Where calls come back in a circle that counts some twice, so a total is
-    /// bounded by what the calls into it cost, and by the whole.
+    /// bounded by what the calls into it cost, by its cycle, and by the whole.
     fn add_calls(&self, scope: &Scope<'_>, most: i64, costs: &mut [NodeCost]) {
+        let outermost = |location| self.of(location)[self.of(location).len() - 1];
+        let calls = scope.arcs.iter().filter(|_| self.is_entered_by_calls);
+        let calls = calls.map(|&(from, to, cost)| (outermost(from), outermost(to), cost.weight)).collect_vec();
+        // What was inlined into a function is part of its cycle.
+        let mut own = vec![0; costs.len()];
+        for &(_, _, leaf, cost) in scope.families.iter().flat_map(|family| family.leaves) {
+            own[outermost(leaf) as usize] += cost.weight;
+        }
+        let cycles = cycles::find(&own, &calls);
         let mut entering = vec![0; costs.len()];
         for &(from, to, cost) in &scope.arcs {
             let entered = self.of(to).last().filter(|_| self.is_entered_by_calls);
@@ -172,9 +186,15 @@ impl<K: Copy + Ord + Hash> Axis<K> {
                 .into_iter()
                 .for_each(|&key| entering[key as usize] += cost.weight);
         }
-        for (cost, entering) in costs.iter_mut().zip(entering) {
-            let weight =
-                cost.total.weight.min(if entering > 0 { entering } else { most }).min(most).max(cost.own.weight);
+        for ((cost, entering), cycle) in costs.iter_mut().zip(entering).zip(cycles) {
+            let weight = match cycle {
+                // Its calls back into the cycle may carry no cost, so those into it tell more than those out of it.
+                Some(Cycle { total, is_entered: true }) if entering > 0 => entering.min(total),
+                Some(Cycle { total, .. }) => cost.total.weight.min(total),
+                None if entering > 0 => cost.total.weight.min(entering),
+                None => cost.total.weight,
+            };
+            let weight = weight.min(most).max(cost.own.weight);
             cost.total = Cost { samples: weight, weight };
         }
     }
@@ -188,7 +208,7 @@ impl Family<'_> {
     }
 }
 
-fn edges(scope: &Scope<'_>, functions: &Axis<FunctionKey>) -> Vec<((FunctionKey, FunctionKey), Cost)> {
+fn edges(scope: &Scope<'_>, functions: &Axis<FunctionKey>) -> Vec<Edge> {
     let function = |location: LocationIndex| functions.of(location)[0];
     // Each edge's cost, and the last family whose callers had it.
     let mut edges: Map<(u32, u32), (Cost, Option<usize>)> = Map::default();
@@ -217,6 +237,15 @@ fn edges(scope: &Scope<'_>, functions: &Axis<FunctionKey>) -> Vec<((FunctionKey,
         .map(|((caller, callee), (cost, _))| ((key(caller), key(callee)), cost))
         .sorted_unstable_by_key(|(edge, _)| *edge)
         .collect()
+}
+
+/// Calls within a cycle are summed once for each turn, but cannot have cost more than their callee did in all.
+fn within_totals(mut edges: Vec<Edge>, functions: &[(FunctionKey, NodeCost)]) -> Vec<Edge> {
+    for ((_, callee), cost) in &mut edges {
+        let total = functions.binary_search_by_key(callee, |(key, _)| *key).map(|at| functions[at].1.total.weight);
+        cost.weight = total.ok().filter(|&total| total > 0).map_or(cost.weight, |total| cost.weight.min(total));
+    }
+    edges
 }
 
 fn tiers(scope: &Scope<'_>, resolved: &Resolved) -> Vec<((FunctionKey, Tier), Cost)> {

@@ -62,8 +62,8 @@ impl Rows {
         self.data.iter().map(move |row| if let Cell::Number(number) = row.get(at?)? { Some(*number) } else { None })
     }
 
-    fn column(&self, name: &str) -> Column {
-        self.numbers(name).map(|number| Some(number? as i64)).collect()
+    fn shifted(&self, name: &str, by: i64) -> impl Iterator<Item = Option<i64>> {
+        self.numbers(name).map(move |number| (number.filter(|number| *number >= 0.0)? as i64).checked_add(by))
     }
 }
 
@@ -94,31 +94,39 @@ pub fn parse(text: &str, is_wrapped: bool) -> Result<Profile> {
 /// Each frame becomes a function of its own. `mappings` will be the libraries from `first_library` on.
 fn in_columns(thread: RowThread, mappings: &[Mapping], first_library: usize, delay: f64) -> Thread {
     let RowThread { name, process_name, pid, tid, samples, stack_table, frame_table, string_table } = thread;
-    let names = frame_table.column("location");
-    let place = |frame: usize| {
+    let names: Column = frame_table.shifted("location", 0).collect();
+    let place = |frame: usize, back: u64| {
         let address = u64::from_str_radix(string_table.get(names.index(frame)?)?.strip_prefix("0x")?, 16).ok()?;
+        let address = address.checked_sub(back)?;
         let index = mappings.partition_point(|mapping| mapping.start <= address).checked_sub(1)?;
         let Mapping { start, end, offset, .. } = mappings[index];
         (address < end).then_some(((first_library + index) as i64, (address - start).checked_add(offset)? as i64))
     };
-    let places: Vec<_> = (0..names.rows()).map(place).collect();
+    // A caller's address is where it will return to, which may be in the next line or function. So each frame and
+    // stack is listed twice: first as a caller, and then as the place that ran.
+    let (frames, stacks) = (names.rows(), stack_table.data.len() as i64);
+    let places: Vec<_> = [1, 0].into_iter().flat_map(|back| (0..frames).map(move |frame| place(frame, back))).collect();
+    let twice = |rows: &Rows, name: &str, shift: i64| -> Column {
+        [0, shift].into_iter().flat_map(|shift| rows.shifted(name, shift)).collect()
+    };
     Thread {
         samples: Samples {
-            stack: samples.column("stack"),
+            stack: samples.shifted("stack", stacks).collect(),
             time: Some(samples.numbers("time").map(|time| Some(time? + delay)).collect()),
             cpu: Some(samples.numbers("threadCPUDelta").collect()),
             ..Samples::default()
         },
         stack_table: Stacks {
-            frame: stack_table.column("frame"),
-            prefix: stack_table.column("prefix"),
+            frame: twice(&stack_table, "frame", frames as i64),
+            prefix: twice(&stack_table, "prefix", 0),
             ..Stacks::default()
         },
         frame_table: Frames {
-            func: (0..names.rows() as i64).map(Some).collect(),
+            func: (0..frames as i64).cycle().take(2 * frames).map(Some).collect(),
             lib: places.iter().map(|place| Some(place.as_ref()?.0)).collect(),
             address: places.iter().map(|place| Some(place.as_ref()?.1)).collect(),
-            line: frame_table.column("line"),
+            line: twice(&frame_table, "line", 0),
+            category: twice(&frame_table, "category", 0),
             ..Frames::default()
         },
         func_table: Functions { name: names, ..Functions::default() },

@@ -52,8 +52,24 @@ pub struct Meta {
     /// Milliseconds since 1970.
     pub start_time: Option<f64>,
     pub sample_units: SampleUnits,
+    product: String,
+    categories: Option<Vec<Category>>,
     version: Option<i64>,
     preprocessed_profile_version: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Category {
+    name: String,
+}
+
+impl Meta {
+    /// The category of the frames in which Firefox's event loop waits for work. Other writers use the same name for
+    /// a program's own sleeps, which are part of what they measure.
+    pub fn idle_category(&self) -> Option<usize> {
+        let categories = self.categories.as_ref().filter(|_| self.product.contains("Firefox"))?;
+        categories.iter().position(|category| category.name == "Idle")
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -126,6 +142,7 @@ pub struct Frames {
     pub address: Column,
     pub lib: Column,
     pub inline_depth: Column,
+    pub category: Column,
     pub line: Column,
     pub column: Column,
 }

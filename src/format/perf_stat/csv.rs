@@ -15,7 +15,7 @@ const ABSENT: &str = "<absent>";
 pub fn separator(lines: &[String]) -> Option<String> {
     static FIRST: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"^ *(?:[0-9]+(?:\.[0-9]+|,[0-9]{2}\b)?|<not [a-z]+>|CPU[0-9]+|[SN][0-9][-A-Z0-9]*|\S.*?-[0-9]+)([^0-9A-Za-z<]+)",
+            r"^ *(?:summary|[0-9]+(?:\.[0-9]+|,[0-9]{2}\b)?|<not [a-z]+>|CPU[0-9]+|[SN][0-9][-A-Z0-9]*|\S.*?-[0-9]+)([^0-9A-Za-z<]+)",
         )
     });
     let after_first = lines.iter().filter_map(|line| Some(FIRST.captures(line)?.get(1)?.as_str()));
@@ -46,9 +46,8 @@ fn is_digits(field: &str) -> bool {
 pub fn readings(line: &str, separator: &str, columns: &[(String, bool)]) -> Option<Vec<Reading>> {
     let line = line.trim_start_matches(' ').replace("<not counted>", ABSENT).replace("<not supported>", ABSENT);
     let mut fields = line.split(separator).map(str::trim).peekable();
-    if fields.next_if_eq(&"summary").is_some() {
-        return Some(Vec::new());
-    }
+    // With `--summary`, the totals have this word in place of a time.
+    fields.next_if_eq(&"summary");
     let mut reading = Reading { time_ns: fields.peek().and_then(|first| time_ns(first)), ..Reading::default() };
     fields.next_if(|_| reading.time_ns.is_some());
     let is_value = |field: &&str| field.is_empty() || *field == ABSENT || plain(field).is_some();
@@ -71,7 +70,8 @@ pub fn readings(line: &str, separator: &str, columns: &[(String, bool)]) -> Opti
     let fraction = fields.next_if(|next| separator == "," && is_digits(value) && is_digits(next));
     reading.value = number(value, fraction);
     if value.is_empty() {
-        let (metric, unit) = fields.filter(|field| !field.is_empty()).collect_tuple()?;
+        let filled = fields.filter(|field| !field.is_empty()).collect_vec();
+        let [.., metric, unit] = filled[..] else { return None };
         return Some(Vec::from_iter(reading.top_down(unit, Some(plain(metric)?))));
     }
     reading.unit = fields.next().filter(|unit| plain(unit).is_none())?.to_owned();

@@ -37,6 +37,8 @@ pub enum Line {
     /// The title of a report in text, with the command that was measured.
     Title(Option<String>),
     Readings(Vec<Reading>),
+    /// The line that opens a group of metrics, such as `TopdownL1 (cpu_core)`, with the first of them.
+    Group(Vec<Reading>),
     Elapsed(f64),
     User(f64),
     System(f64),
@@ -93,6 +95,11 @@ impl Parser {
         if let Some(footer) = text::footer(trimmed) {
             self.is_in_report = false;
             return Ok(footer);
+        }
+        static GROUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:Topdown|Pipeline)L[0-9](?: \(\w+\))? +#"));
+        if self.layout == Layout::Text && GROUP.is_match(trimmed) {
+            let readings = text::readings(&GROUP.replace(trimmed, "#"), self.mark, self.is_in_report, &[])?;
+            return Ok(Line::Group(readings.unwrap_or_default()));
         }
         let readings = match &self.layout {
             _ if trimmed.is_empty() || (trimmed.contains([':', '#']) && VERBOSE.is_match(trimmed)) => {

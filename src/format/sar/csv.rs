@@ -3,7 +3,7 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{Heading, Rows, Spans, date, number};
+use super::{Heading, Rows, Spans, date, horizontal, number};
 
 /// The separator of a line that is a heading.
 pub fn separator(line: &str) -> Option<char> {
@@ -16,6 +16,8 @@ pub struct Parser {
     table: Option<(char, Heading, Option<usize>)>,
     /// Whether the heading ends in `CPU*`, for the sum and as many CPUs as a row has.
     is_by_cpu: bool,
+    /// The tables of a line of `sadf -dh`; else empty.
+    side_by_side: Vec<horizontal::Table>,
     spans: Spans,
     /// The latest time, as it is written and in seconds.
     time: (String, Option<i64>),
@@ -26,7 +28,10 @@ impl Parser {
     /// Returns whether the line was understood.
     pub fn line(&mut self, line: &str, rows: &mut dyn Rows) -> Result<bool> {
         if let Some(separator) = separator(line) {
-            let (heading, key_at) = Heading::new(&line.split(separator).skip(3).collect_vec());
+            let names = line.split(separator).skip(3).collect_vec();
+            self.side_by_side = if horizontal::is_horizontal(&names) { horizontal::tables(&names) } else { Vec::new() };
+            let (heading, key_at) = Heading::new(&names);
+            self.time = Default::default();
             (self.is_by_cpu, self.spans) = (heading.columns == ["CPU*"], Spans::default());
             rows.heading(&heading);
             self.table = Some((separator, heading, key_at));
@@ -40,10 +45,22 @@ impl Parser {
         let mut cells = line.split(*separator);
         let Some((host, length, time)) = cells.next_tuple() else { return Ok(false) };
         if self.time.0 != time {
-            let written = || date::since_1970(time.get(..19)?.parse().ok()?, time.ends_with("UTC"));
+            let written =
+                || date::since_1970(time.get(..19)?.parse().ok()?, time.ends_with("UTC"), self.spans.latest_end());
             self.time = (time.to_owned(), time.parse::<u32>().ok().map(i64::from).or_else(written));
         }
         let (Ok(length), Some(end)) = (length.parse(), self.time.1) else { return Ok(false) };
+        if !self.side_by_side.is_empty() {
+            let cells = cells.collect_vec();
+            let Some(found) = horizontal::rows(&self.side_by_side, &cells) else { return Ok(false) };
+            let span = self.spans.ending(end, length);
+            rows.machine(host, None)?;
+            for (heading, key, cells) in found {
+                rows.heading(heading);
+                rows.row(span, key, &cells.iter().map(|cell| number(cell, "")).collect_vec())?;
+            }
+            return Ok(true);
+        }
         let key = if key_at.is_some() { cells.next().unwrap_or_default() } else { "" };
         self.values.clear();
         self.values.extend(cells.map(|cell| number(cell, "")));

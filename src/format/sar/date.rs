@@ -5,6 +5,9 @@ use itertools::Itertools;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 
+const HOUR: i64 = 3600;
+const DAY: i64 = 24 * HOUR;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum DateOrder {
     /// Month, day, year
@@ -72,7 +75,29 @@ pub fn time_of_day(line: &str) -> Option<(i64, bool, &str)> {
     })
 }
 
-/// Seconds since 1970. A time that is not marked as UTC is taken to be of this machine's zone.
-pub fn since_1970(time: DateTime, is_utc: bool) -> Option<i64> {
-    Some(if is_utc { TimeZone::UTC } else { TimeZone::system() }.to_timestamp(time).ok()?.as_second())
+/// Seconds since 1970. A time that is not marked as UTC is taken to be of this machine's zone. When the clocks go back,
+/// an hour comes twice, and the first of the two moments is taken unless it is before `earlier`.
+pub fn since_1970(time: DateTime, is_utc: bool, earlier: Option<i64>) -> Option<i64> {
+    let moments = if is_utc { TimeZone::UTC } else { TimeZone::system() }.to_ambiguous_timestamp(time);
+    let first = moments.compatible().ok()?.as_second();
+    Some(if Some(first) >= earlier { first } else { moments.later().ok()?.as_second() })
+}
+
+/// The first moment with this time of day that is not before `earlier`, in seconds since 1970.
+pub fn next_at(time_of_day: i64, earlier: i64, zone: &TimeZone) -> Option<i64> {
+    let midnight = DateTime::from(zone.to_datetime(jiff::Timestamp::from_second(earlier).ok()?).date());
+    let moments = [0, DAY].into_iter().filter_map(|days| {
+        let time = midnight.checked_add(jiff::SignedDuration::from_secs(days + time_of_day)).ok()?;
+        let moments = zone.to_ambiguous_timestamp(time);
+        Some([moments.compatible().ok()?, moments.later().ok()?])
+    });
+    let next = moments.flatten().map(|moment| moment.as_second()).find(|moment| *moment >= earlier)?;
+    // A step back of up to an hour is no midnight: the clocks went back in the report's zone, which is not this one.
+    Some(if next - earlier >= DAY - HOUR { next - (DAY - HOUR) } else { next })
+}
+
+/// The first moment with this time of day on the day that starts at `midnight`.
+pub fn on_day(time_of_day: i64, midnight: i64, zone: &TimeZone) -> Option<i64> {
+    let day = DateTime::from(zone.to_datetime(jiff::Timestamp::from_second(midnight).ok()?).date());
+    Some(zone.to_timestamp(day.checked_add(jiff::SignedDuration::from_secs(time_of_day)).ok()?).ok()?.as_second())
 }

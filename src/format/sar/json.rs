@@ -50,7 +50,7 @@ pub fn read(mut text: impl BufRead, rows: &mut dyn Rows) -> Result<()> {
                 let interval =
                     Map::deserialize(&mut serde_json::Deserializer::from_reader(element)).context(DAMAGED)?;
                 let Some(stamp) = interval.get("timestamp") else { continue };
-                let span = end(stamp).map(|end| spans.ending(end, stamp["interval"].as_i64().unwrap_or(0)));
+                let span = end(stamp, spans).map(|end| spans.ending(end, stamp["interval"].as_i64().unwrap_or(0)));
                 let span = span.with_context(|| format!("{DAMAGED}: {stamp} is no time"))?;
                 for (name, table) in interval.iter().filter(|(name, _)| *name != "timestamp") {
                     tables(name, table, &mut |heading, key, values| {
@@ -64,9 +64,9 @@ pub fn read(mut text: impl BufRead, rows: &mut dyn Rows) -> Result<()> {
     }
 }
 
-fn end(stamp: &Value) -> Option<i64> {
+fn end(stamp: &Value, spans: Spans) -> Option<i64> {
     let time = format!("{} {}", stamp["date"].as_str()?, stamp["time"].as_str()?).parse().ok()?;
-    date::since_1970(time, stamp["utc"] == 1 || stamp["tz"] == "UTC")
+    date::since_1970(time, stamp["utc"] == 1 || stamp["tz"] == "UTC", spans.latest_end())
 }
 
 type Visitor<'a> = dyn FnMut(&Heading, &str, &[Option<f64>]) -> Result<()> + 'a;

@@ -2,6 +2,7 @@
 
 pub mod csv;
 mod date;
+mod horizontal;
 pub mod json;
 pub mod text;
 
@@ -126,6 +127,10 @@ pub trait Rows {
 struct Spans(Option<Span>);
 
 impl Spans {
+    fn latest_end(self) -> Option<i64> {
+        self.0.map(|[_, end]| end)
+    }
+
     fn ending(&mut self, end: i64, stated_length: i64) -> Span {
         let span = match self.0 {
             Some(span @ [_, last]) if last == end => span,
@@ -133,5 +138,20 @@ impl Spans {
             _ => [end - stated_length.clamp(0, i64::from(u32::MAX)), end],
         };
         *self.0.insert(span)
+    }
+}
+
+/// Whether a last line that has no line end lacks digits too, by comparison with the line before it.
+pub fn is_cut_in_a_number(line: &str, before: &str) -> bool {
+    let decimals = |line: &str| {
+        let cell = line.rsplit([' ', '\t', ';']).next()?;
+        number(cell.trim_end_matches(['.', ',']), "")?;
+        Some(cell.rsplit_once(['.', ',']).map_or(0, |(_, fraction)| fraction.len()))
+    };
+    match (decimals(line), decimals(before)) {
+        (None, _) => false,
+        (Some(own), Some(usual)) if usual > 0 => own < usual && !line.ends_with(char::is_alphabetic),
+        // The columns of the text have a fixed width.
+        (Some(_), _) => line.contains("  ") && line.len() < before.len(),
     }
 }

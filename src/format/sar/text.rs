@@ -3,13 +3,12 @@
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use jiff::tz::TimeZone;
 use regex::Regex;
 
 use super::date::{self, DateOrder, Locale, time_of_day};
 use super::{Heading, Rows, Span, number};
 use crate::model::Map;
-
-const DAY: i64 = 86_400;
 
 static BANNER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^Linux \S+ \((?<host>[^)]*)\)\s+(?<date>[0-9][^_(]*?)(?:\s+_(?<arch>\S+)_)?(?:\s+\(.*)?$")
@@ -19,7 +18,9 @@ static BANNER: LazyLock<Regex> = LazyLock::new(|| {
 /// Whether a line is the heading of one of sar's tables.
 pub fn is_heading(line: &str) -> bool {
     const COLUMNS: &str = "%idle %usr %user cswch/s proc/s kbmemfree kbswpfree pgpgin/s pswpin/s tps runq-sz rxpck/s rxerr/s \
-        dentunusd intr/s INTR totsck MBfsfree MHz kbhugfree call/s scall/s irec/s active/s idgm/s %scpu %sio %smem total/s";
+        dentunusd intr/s INTR totsck MBfsfree MHz kbhugfree call/s scall/s irec/s active/s idgm/s %scpu %sio %smem total/s \
+        wghMHz degC rpm inV %cap rcvin/s fch_rxf/s tcp6sck atmptf/s imsg/s ierr/s ihdrerr/s irec6/s imsg6/s ierr6/s ihdrer6/s idgm6/s \
+        %scpu-10 %sio-10 %smem-10 frmpg/s";
     time_of_day(line).is_some_and(|(.., rest)| {
         rest.split_ascii_whitespace().any(|word| COLUMNS.split(' ').any(|known| known == word))
             && !rest.contains([':', '=', ','])
@@ -28,6 +29,7 @@ pub fn is_heading(line: &str) -> bool {
 
 pub struct Parser {
     locale: Locale,
+    zone: TimeZone,
     /// The start of the banner's day, in seconds since 1970.
     midnight: Option<i64>,
     /// The first time since the banner or a restart, which each table starts from, and the latest of all.
@@ -54,6 +56,7 @@ impl Parser {
         let locale = Locale { order, has_twelve_hours: rows().any(|(_, is_twelve, _)| is_twelve), has_decimal_comma };
         Self {
             locale,
+            zone: TimeZone::UTC,
             midnight: None,
             first: None,
             latest: None,
@@ -111,7 +114,8 @@ impl Parser {
             return Ok(words.next().is_none_or(|label| label.ends_with([':', '：']) || words.next() == Some(":")));
         };
         rows.machine(&banner["host"], banner.name("arch").map(|arch| arch.as_str()))?;
-        let midnight = date::since_1970(date::date(&banner["date"], self.locale)?.into(), false);
+        let midnight = date::since_1970(date::date(&banner["date"], self.locale)?.into(), false, None);
+        self.zone = TimeZone::system();
         self.midnight = Some(midnight.context("the date is out of range")?);
         (self.first, self.latest, self.spans, self.table) = Default::default();
         Ok(true)
@@ -119,8 +123,11 @@ impl Parser {
 
     /// The first moment with this time of day that is not before `earlier`. Time that goes back has passed midnight.
     fn after(&self, earlier: Option<i64>, time_of_day: i64) -> i64 {
-        let time = self.midnight.unwrap_or(0) + time_of_day;
-        earlier.map_or(time, |earlier| earlier + (time - earlier).rem_euclid(DAY))
+        let midnight = self.midnight.unwrap_or(0);
+        match earlier {
+            Some(earlier) => date::next_at(time_of_day, earlier, &self.zone).unwrap_or(earlier),
+            None => date::on_day(time_of_day, midnight, &self.zone).unwrap_or(midnight + time_of_day),
+        }
     }
 
     fn start_table(&mut self, time: i64, names: &[&str], rows: &mut dyn Rows) {

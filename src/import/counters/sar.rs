@@ -30,8 +30,14 @@ pub fn read(
     } else {
         let (mut as_text, mut as_csv) = (sar::text::Parser::new(first_lines, order), sar::csv::Parser::default());
         let mut lines = Lines::new(report)?;
+        let mut before = String::new();
         while let Some(line) = lines.next()? {
-            let text = crate::model::text_of(line.bytes);
+            let text = text::without_colours(line.bytes);
+            if !line.ended && sar::is_cut_in_a_number(&text, &before) {
+                rejected.add(&line);
+                break;
+            }
+            before.replace_range(.., &text);
             let is_read =
                 if form == Form::Text { as_text.line(&text, &mut replay) } else { as_csv.line(&text, &mut replay) };
             if !is_read.with_context(|| format!("line {}", line.number))? {
@@ -43,6 +49,7 @@ pub fn read(
     let report = &mut replay.builder.report;
     report.meta.recorded_at =
         replay.start.filter(|_| has_date).and_then(|start| jiff::Timestamp::from_second(start).ok());
+    report.meta.partial |= rejected.cut_short;
     report.diagnostics.extend(diagnose(&rejected, "sar"));
     replay.builder.finish()
 }

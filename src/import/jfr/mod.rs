@@ -2,6 +2,7 @@
 //!
 //! Only the events that are named here are decoded. Environment variables and other processes' commands never are.
 
+mod first_allocations;
 mod frames;
 mod periods;
 
@@ -13,8 +14,10 @@ use super::{Context, Input};
 use crate::format::jfr::{Chunk, HEADER_SIZE, Header, Object};
 use crate::model::mapping::Mapping;
 use crate::model::{
-    DiagnosticKind, Event, EventIndex, Map, ProfileBuilder, SampleLabel, StackIndex, StackMethod, Task, TaskIndex,
+    DiagnosticKind, Event, EventIndex, EvidenceKind, Map, Memory, ProfileBuilder, Quantity, SampleLabel, StackIndex,
+    StackMethod, Task, TaskIndex, Unit,
 };
+use first_allocations::FirstAllocations;
 use frames::Frames;
 use periods::Periods;
 
@@ -29,12 +32,15 @@ enum Measure {
     Wall,
     Allocation,
     BufferedAllocation,
+    /// The number of objects that buffered allocations stand for.
+    AllocationCount,
+    LiveObject,
     Lock,
     Native,
     Park,
 }
 
-const EVENT_TYPES: [(&str, Measure); 9] = [
+const EVENT_TYPES: [(&str, Measure); 10] = [
     ("jdk.ExecutionSample", Measure::Cpu),
     ("jdk.CPUTimeSample", Measure::CpuTime),
     ("profiler.WallClockSample", Measure::Wall),
@@ -42,6 +48,7 @@ const EVENT_TYPES: [(&str, Measure); 9] = [
     ("jdk.ObjectAllocationSample", Measure::Allocation),
     ("jdk.ObjectAllocationInNewTLAB", Measure::BufferedAllocation),
     ("jdk.ObjectAllocationOutsideTLAB", Measure::BufferedAllocation),
+    ("profiler.LiveObject", Measure::LiveObject),
     ("jdk.JavaMonitorEnter", Measure::Lock),
     ("jdk.ThreadPark", Measure::Park),
 ];
@@ -49,8 +56,8 @@ const EVENT_TYPES: [(&str, Measure); 9] = [
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
     builder.meta().format = "jfr".to_owned();
     let (file, size) = (File::open(&input.file().path)?, input.file().size);
-    let (events, periods, frames) = Default::default();
-    let mut replay = Replay { builder, events, periods, frames };
+    let (events, periods, frames, first_allocations) = Default::default();
+    let mut replay = Replay { builder, events, periods, frames, first_allocations };
     let mut at = 0;
     while at < size {
         let open = || {
@@ -85,6 +92,7 @@ struct Replay<'a, 'b> {
     events: Map<Measure, EventIndex>,
     periods: Periods,
     frames: Frames,
+    first_allocations: FirstAllocations,
 }
 
 /// What is known by the keys of one chunk's constants.
@@ -107,9 +115,14 @@ impl Replay<'_, '_> {
         let pid = chunk.events(&["jdk.JVMInformation"]).find_map(|(_, jvm)| jvm.number("pid")?.try_into().ok());
         self.periods.read(chunk);
         self.frames.start_chunk();
+        self.first_allocations.read(chunk, self.builder);
         let mut known = Known { pid, ..Known::default() };
         for (position, event) in chunk.events(&EVENT_TYPES.map(|(name, _)| name)) {
-            if self.sample(EVENT_TYPES[position], &event, header, &mut known)?.is_none() {
+            let (type_name, measure) = EVENT_TYPES[position];
+            if measure == Measure::BufferedAllocation {
+                self.sample((type_name, Measure::AllocationCount), &event, header, &mut known)?;
+            }
+            if self.sample((type_name, measure), &event, header, &mut known)?.is_none() {
                 let message = "events that lack a time or a weight were skipped";
                 self.builder.diagnose(DiagnosticKind::MalformedRecord, None, 1, message);
             }
@@ -134,9 +147,15 @@ impl Replay<'_, '_> {
                 "state",
             ),
             Measure::CpuTime => (in_ticks("samplingPeriod"), ""),
-            Measure::Allocation => (event.number("weight"), "objectClass"),
+            Measure::Allocation => (self.first_allocations.weight(event), "objectClass"),
             // One object stands for the whole buffer that it opened.
             Measure::BufferedAllocation => (event.number("tlabSize").or(event.number("allocationSize")), "objectClass"),
+            Measure::AllocationCount => {
+                let objects =
+                    |size: i64| event.number("tlabSize").and_then(|buffer| buffer.checked_div(size)).unwrap_or(1);
+                (event.number("allocationSize").map(|size| objects(size).max(1)), "objectClass")
+            }
+            Measure::LiveObject => (event.number("allocationSize"), "objectClass"),
             Measure::Lock => (in_ticks("duration"), "monitorClass"),
             Measure::Park => (in_ticks("duration"), "parkedClass"),
         };
@@ -163,20 +182,24 @@ impl Replay<'_, '_> {
             return Ok(known);
         }
         let period = self.periods.of(measure);
-        let sampled = if period.is_some() { "nanoseconds" } else { "count" };
-        let named = |name: &str, unit: &str| Event::plain(name, unit, StackMethod::Recorder);
+        let sampled = if period.is_some() { Unit::Nanoseconds } else { Unit::Count };
+        let named =
+            |name: &str, unit| Event::new(name, Quantity::cost(unit, EvidenceKind::Sampled), StackMethod::Recorder);
         let event = match measure {
             Measure::Cpu => match self.periods.counter() {
-                Some(name) => Event::from_perf_name(name, StackMethod::Recorder),
+                Some(name) if period.is_some() => Event::from_perf_name(name, StackMethod::Recorder),
+                Some(name) => named(name, Unit::Count),
                 None => named("cpu", sampled),
             },
-            Measure::CpuTime => named("cpu-time", "nanoseconds"),
+            Measure::CpuTime => named("cpu-time", Unit::Nanoseconds),
             Measure::Wall => named("wall", sampled),
             Measure::Native => named("native", sampled),
-            Measure::Allocation => named("alloc", "bytes"),
-            Measure::BufferedAllocation => named("alloc-tlab", "bytes"),
-            Measure::Lock => named("lock", "nanoseconds"),
-            Measure::Park => named("park", "nanoseconds"),
+            Measure::Allocation => named("alloc", Unit::Bytes),
+            Measure::BufferedAllocation => named("alloc-tlab", Unit::Bytes),
+            Measure::AllocationCount => Event::of_memory(Memory::Allocations, EvidenceKind::Sampled),
+            Measure::LiveObject => Event::of_memory(Memory::InUseBytes, EvidenceKind::Sampled),
+            Measure::Lock => named("lock", Unit::Nanoseconds),
+            Measure::Park => named("park", Unit::Nanoseconds),
         };
         let index = self.builder.event(Event { raw_name: type_name.to_owned(), period, ..event })?;
         self.events.insert(measure, index);

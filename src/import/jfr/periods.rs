@@ -32,15 +32,15 @@ impl Periods {
                 .or_insert_with(|| sample.text("state").is_some_and(|it| it == "STATE_SLEEPING"))
         };
         self.samples_sleepers = self.samples_sleepers
-            || self.execution("event") == Some("wall")
+            || self.sampled_event() == Some("wall")
             || chunk.events(&["jdk.ExecutionSample"]).any(|(_, sample)| is_sleeping(&sample));
         let by_jdk = |owner: &str| nanoseconds(self.settings.get(&(owner.to_owned(), "period".to_owned()))?);
         let by_async_profiler = |name: &str| self.execution(name)?.parse::<i64>().ok();
         let or = |default: i64| move |period: i64| if period > 0 { period } else { default };
         let interval = by_async_profiler("interval");
-        let wall = by_async_profiler("wall").filter(|period| *period > 0).or(interval).map(or(DEFAULT_WALL_PERIOD));
+        let wall = by_async_profiler("wall").or(interval).map(or(DEFAULT_WALL_PERIOD));
         let cpu = match self.counter() {
-            Some(_) => interval.filter(|period| *period > 0),
+            Some(counter) => interval.filter(|period| *period > 0).or_else(|| default_period(counter)),
             None => interval.map(or(DEFAULT_CPU_PERIOD)).or_else(|| by_jdk("jdk.ExecutionSample")),
         };
         let periods = [(Measure::Cpu, cpu), (Measure::Wall, wall), (Measure::Native, by_jdk("jdk.NativeMethodSample"))];
@@ -51,18 +51,42 @@ impl Periods {
         self.settings.get(&("jdk.ExecutionSample".to_owned(), name.to_owned())).map(String::as_str)
     }
 
+    /// async-profiler states it as a setting of the whole recording.
+    fn sampled_event(&self) -> Option<&str> {
+        let of_recording = self.settings.get(&("jdk.ActiveRecording".to_owned(), "event".to_owned()));
+        of_recording.map(String::as_str).or_else(|| self.execution("event"))
+    }
+
     pub fn of(&self, measure: Measure) -> Option<i64> {
         self.by_measure.get(&measure).copied()
     }
 
     /// What async-profiler sampled by, unless that is a clock.
     pub fn counter(&self) -> Option<&str> {
-        self.execution("event").filter(|name| !matches!(*name, "" | "cpu" | "cpu-clock" | "itimer" | "ctimer" | "wall"))
+        self.sampled_event().filter(|name| !matches!(*name, "" | "cpu" | "cpu-clock" | "itimer" | "ctimer" | "wall"))
     }
 
     /// Where both clocks write execution samples, those of the CPU's have the default state.
     pub fn is_wall_sample(&self, sample: &Object<'_>) -> bool {
         self.samples_sleepers && sample.text("state").is_some_and(|state| state != "STATE_DEFAULT")
+    }
+}
+
+/// How many events of a counter async-profiler lets pass for each sample, where its settings say 0.
+fn default_period(counter: &str) -> Option<i64> {
+    match counter {
+        "page-faults" => Some(1),
+        "context-switches" => Some(2),
+        "cache-misses" | "branch-misses" | "LLC-load-misses" | "dTLB-load-misses" => Some(1000),
+        "cycles"
+        | "instructions"
+        | "cache-references"
+        | "branches"
+        | "branch-instructions"
+        | "bus-cycles"
+        | "ref-cycles"
+        | "L1-dcache-load-misses" => Some(1_000_000),
+        _ => None,
     }
 }
 

@@ -1,26 +1,41 @@
-//! V8's profile: each sample weighs the time since the one before.
+//! V8's profiles of time, in which each sample weighs the time until the next, and of the heap.
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::{count_dangling, positive, whole};
-use crate::format::cpuprofile::{CallFrame, Node, Profile};
+use crate::format::cpuprofile::{CallFrame, HeapProfile, Node, Profile};
 use crate::import::folded::named_module;
+use crate::import::markers;
 use crate::model::{
-    DescribedFrame, Description, Ending, Event, EventIndex, LocationIndex, Map, ProfileBuilder, StackIndex,
-    StackMethod, Task, limits, runtime,
+    DescribedFrame, Description, Ending, Event, EventIndex, EvidenceKind, LocationIndex, Map, Memory, ProfileBuilder,
+    Quantity, StackIndex, StackMethod, Task, Unit, limits, runtime,
 };
 
 /// The states of the engine that V8 shows as if they were functions.
-const NOT_CODE: [&str; 4] = ["(root)", "(idle)", "(program)", "(garbage collector)"];
+const NOT_CODE: [&str; 6] = ["(root)", "(idle)", "(program)", "(garbage collector)", "(V8 API)", "(BYTECODE_COMPILER)"];
 
 pub fn replay(profile: &Profile, builder: &mut ProfileBuilder<'_>) -> Result<()> {
     builder.meta().format = "cpuprofile".to_owned();
     builder.meta().start_ns = Some(0);
-    let event = builder.event(Event::plain("time", "nanoseconds", StackMethod::Recorder))?;
+    let quantity = Quantity::cost(Unit::Nanoseconds, EvidenceKind::Sampled);
+    let event = builder.event(Event::new("time", quantity, StackMethod::Recorder))?;
     let task = builder.task(Task::default());
     let mut tree = Tree::new(&profile.nodes, event);
-    let (mut now, mut charged_until) = (0.0, 0);
-    for (id, delta) in profile.samples.iter().zip(&profile.time_deltas) {
+    let times = profile.time_deltas.iter().scan(0.0, |now, delta| {
+        *now += delta;
+        Some(whole(*now * 1e3).max(0))
+    });
+    // V8 delivers some samples late, with a negative delta.
+    let in_order = times.zip(&profile.samples).sorted_by_key(|(time_ns, _)| *time_ns).collect_vec();
+    // As in Chrome's own viewer, the time before the first sample is start-up, and the last lasts a mean interval.
+    let end_ns = match in_order[..] {
+        [(first, _), .., (last, _)] => last.saturating_add((last - first) / (in_order.len() as i64 - 1)),
+        [(only, _)] => only.saturating_mul(2),
+        [] => 0,
+    };
+    let ends = in_order.iter().skip(1).map(|(time_ns, _)| *time_ns).chain([end_ns]);
+    for (&(time_ns, id), until_ns) in in_order.iter().zip(ends) {
         let stack = match tree.positions.get(id) {
             Some(&node) => tree.next_stack(node, builder)?,
             None => {
@@ -28,13 +43,26 @@ pub fn replay(profile: &Profile, builder: &mut ProfileBuilder<'_>) -> Result<()>
                 builder.stack_of(event, &[], Ending::Unknown)
             }
         };
-        // A sample that is out of order weighs nothing, as its time has been charged already.
-        now += delta;
-        let time_ns = whole(now * 1e3).max(charged_until);
-        builder.sample(stack, task, Some(time_ns.cast_unsigned()), time_ns - charged_until)?;
-        charged_until = time_ns;
+        builder.sample(stack, task, Some(time_ns.cast_unsigned()), until_ns - time_ns)?;
     }
-    builder.meta().timing.duration_ns = Some(charged_until).filter(|duration| *duration > 0);
+    builder.meta().timing.duration_ns = Some(end_ns).filter(|duration| *duration > 0);
+    Ok(())
+}
+
+/// A `.heapprofile` has the sampled objects that were still alive, scaled up, at the node that allocated them.
+pub fn replay_heap(profile: &HeapProfile, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+    /// Node's interval, for the files that do not list their samples.
+    const USUAL_INTERVAL: f64 = 524_288.0;
+    builder.meta().format = "heapprofile".to_owned();
+    let listed: f64 = profile.samples.iter().map(|sample| sample.size).sum();
+    let sample_weight = if listed > 0.0 { listed / profile.samples.len() as f64 } else { USUAL_INTERVAL };
+    let event = builder.event(Event::of_memory(Memory::InUseBytes, EvidenceKind::scaled_by(sample_weight)))?;
+    let task = builder.task(Task::default());
+    let mut tree = Tree::new(&profile.nodes, event);
+    for (position, node) in profile.nodes.iter().enumerate().filter(|(_, node)| node.self_size > 0.0) {
+        let stack = tree.next_stack(position, builder)?;
+        builder.sample(stack, task, None, whole(node.self_size))?;
+    }
     Ok(())
 }
 
@@ -100,7 +128,7 @@ impl<'a> Tree<'a> {
         for (line, share) in shares {
             frames[0] = self.location(node, line, builder);
             ticks += u64::from(share);
-            lines.push((ticks, builder.shared_stack_of(self.event, &frames, Ending::Unknown)?));
+            lines.push((ticks, markers::stack_of(self.event, &frames, Ending::Unknown, builder)?));
         }
         // Steps that share no divisor with the number of ticks meet each tick once. The golden ratio scatters them best.
         let has_no_divisor = |stride: &u64| {

@@ -6,9 +6,11 @@ use super::{count_dangling, positive, whole};
 use crate::format::firefox::{Library, Measurements, Profile, Thread};
 use crate::format::json::TaskId;
 use crate::import::folded::named_module;
+use crate::import::markers;
 use crate::model::{
-    Address, BuildId, DescribedFrame, Description, Ending, Event, EventIndex, IdSource, LocationIndex, Map, ModuleKind,
-    ModuleRef, Position, ProfileBuilder, RecordedId, Stack, StackIndex, StackMethod, Task, UNKNOWN, limits, runtime,
+    Address, BuildId, DescribedFrame, Description, Ending, Event, EventIndex, EvidenceKind, IdSource, LocationIndex,
+    Map, ModuleKind, ModuleRef, Position, ProfileBuilder, Quantity, RecordedId, Stack, StackIndex, StackMethod, Task,
+    UNKNOWN, Unit, limits, runtime,
 };
 
 /// Larger addresses are dropped: no library reaches this far.
@@ -74,34 +76,50 @@ impl<'a> Replay<'a, '_> {
             process: thread.process_name.as_deref().map(Into::into),
             ..Task::default()
         });
-        let (name, unit, scale) = match samples.weight_type.as_deref() {
-            Some("tracing-ms") => ("time", "nanoseconds", 1e6),
-            Some("bytes") => ("bytes", "bytes", 1.0),
-            _ => ("samples", "count", 1.0),
+        let (name, quantity, scale) = match samples.weight_type.as_deref() {
+            Some("tracing-ms") => ("time", Quantity::cost(Unit::Nanoseconds, EvidenceKind::Measured), 1e6),
+            Some("bytes") => ("bytes", Quantity::cost(Unit::Bytes, EvidenceKind::SCALED), 1.0),
+            _ => ("samples", Quantity::cost(Unit::Count, EvidenceKind::scaled_by(1.0)), 1.0),
         };
         let (cpu_name, cpu_unit, cpu_scale) = match self.profile.meta.sample_units.cpu.as_deref() {
-            Some("ns") => ("cpu", "nanoseconds", 1.0),
-            Some("variable CPU cycles") => ("cycles", "cycles", 1.0),
-            _ => ("cpu", "nanoseconds", 1e3),
+            Some("ns") => ("cpu", Unit::Nanoseconds, 1.0),
+            Some("variable CPU cycles") => ("cycles", Unit::Cycles, 1.0),
+            _ => ("cpu", Unit::Nanoseconds, 1e3),
         };
+        let (cpu_quantity, idle_stacks) = (Quantity::cost(cpu_unit, EvidenceKind::Sampled), self.idle_stacks(&tables));
         for (row, time_ns) in times_ns(thread).enumerate() {
-            let weight = cell(&samples.weight, row).unwrap_or(1.0) * scale;
-            let on_cpu =
-                cell(&samples.cpu, row).filter(|used| *used > 0.0).map(|used| (cpu_name, cpu_unit, used * cpu_scale));
-            for (name, unit, weight) in [(name, unit, weight)].into_iter().chain(on_cpu) {
-                let event = self.event(name, unit)?;
-                let stack = self.stack(event, samples.stack.index(row), &tables)?;
-                self.builder.sample(stack, task, time_ns, whole(weight))?;
+            let stack_row = samples.stack.index(row);
+            let mut event = self.event(name, &quantity)?;
+            if stack_row.and_then(|stack| idle_stacks.get(stack)) == Some(&true) {
+                event = self.builder.idle_event(event)?;
+            }
+            let stack = self.stack(event, stack_row, &tables)?;
+            self.builder.sample(stack, task, time_ns, whole(cell(&samples.weight, row).unwrap_or(1.0) * scale))?;
+            if let Some(used) = cell(&samples.cpu, row).filter(|used| *used > 0.0) {
+                let event = self.event(cpu_name, &cpu_quantity)?;
+                let stack = self.stack(event, stack_row, &tables)?;
+                self.builder.sample(stack, task, time_ns, whole(used * cpu_scale))?;
             }
         }
         Ok(())
     }
 
-    fn event(&mut self, name: &'static str, unit: &str) -> Result<EventIndex> {
+    /// For each stack, whether it is idle. A frame without a category has that of its caller.
+    fn idle_stacks(&self, tables: &Tables<'_>) -> Vec<bool> {
+        let Some(idle) = self.profile.meta.idle_category() else { return Vec::new() };
+        let (stacks, mut found) = (&tables.of.stack_table, Vec::new());
+        for row in 0..stacks.frame.rows() {
+            let own = stacks.frame.index(row).and_then(|frame| tables.of.frame_table.category.index(frame));
+            found.push(own.map_or_else(|| stacks.caller(row).is_some_and(|caller| found[caller]), |own| own == idle));
+        }
+        found
+    }
+
+    fn event(&mut self, name: &'static str, quantity: &Quantity) -> Result<EventIndex> {
         if let Some(&known) = self.events.get(name) {
             return Ok(known);
         }
-        let index = self.builder.event(Event::plain(name, unit, StackMethod::Recorder))?;
+        let index = self.builder.event(Event::new(name, quantity.clone(), StackMethod::Recorder))?;
         Ok(*self.events.entry(name).or_insert(index))
     }
 
@@ -114,7 +132,8 @@ impl<'a> Replay<'a, '_> {
             Some(stack) => self.builder.stack(Stack { event, ..stack }),
             None => {
                 let locations = self.locations(row, tables);
-                self.builder.shared_stack_of(event, &locations, Ending::Unknown)?
+                let (locations, _) = markers::strip(&locations, self.builder);
+                self.builder.shared_stack_of(event, locations, Ending::Unknown)?
             }
         };
         Ok(*self.stacks.entry((event, row)).or_insert(index))

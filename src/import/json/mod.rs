@@ -10,7 +10,7 @@ use super::{Context, Input};
 use crate::binary::files;
 use crate::format::json::{self, Dialect};
 use crate::format::text;
-use crate::format::{cpuprofile as v8, firefox as profiler, speedscope as viewer};
+use crate::format::{cpuprofile as v8, dhat, firefox as profiler, speedscope as viewer};
 use crate::model::{DiagnosticKind, ProfileBuilder, limits};
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
@@ -20,6 +20,8 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     // Each arm lets go of the text before it builds on what was decoded.
     match json::dialect(&text)? {
         Dialect::V8 => cpuprofile::replay(&decoded(text, v8::Profile::parse)?, builder),
+        Dialect::V8Heap => cpuprofile::replay_heap(&decoded(text, v8::HeapProfile::parse)?, builder),
+        Dialect::Dhat => super::memory::dhat::replay(&decoded(text, dhat::Profile::parse)?, input, context, builder),
         Dialect::Speedscope => speedscope::replay(&decoded(text, viewer::File::parse)?, builder),
         Dialect::Firefox => firefox::replay(&decoded(text, profiler::Profile::parse)?, builder),
     }

@@ -8,9 +8,10 @@ use regex::Regex;
 use super::{count_dangling, positive, whole};
 use crate::format::speedscope::{Action, File, Frame, Profile, Unit};
 use crate::import::folded::named_module;
+use crate::import::markers;
 use crate::model::{
-    DescribedFrame, Description, DiagnosticKind, Ending, Event, EventIndex, LocationIndex, Map, ProfileBuilder,
-    StackIndex, StackMethod, Task, TaskIndex, UNKNOWN, limits, runtime,
+    self, DescribedFrame, Description, DiagnosticKind, Ending, Event, EventIndex, EvidenceKind, LocationIndex, Map,
+    ProfileBuilder, Quantity, StackIndex, StackMethod, Task, TaskIndex, UNKNOWN, limits, runtime,
 };
 
 /// Counts that have fractions are stored in millionths.
@@ -30,17 +31,21 @@ pub fn replay(file: &File, builder: &mut ProfileBuilder<'_>) -> Result<()> {
     let frames = &file.shared.frames;
     let mut replay = Replay { frames, locations: vec![None; frames.len()], stack: Vec::new(), builder };
     let mut events = Map::default();
+    let is_evented = file.profiles.iter().all(|profile| profile.samples.is_empty());
     for profile in &file.profiles {
         let (name, unit, scale) = match (profile.unit.nanoseconds(), profile.unit) {
-            (Some(scale), _) => ("time", "nanoseconds".to_owned(), scale),
-            (None, Unit::Bytes) => ("bytes", "bytes".to_owned(), 1.0),
-            (None, _) if has_fractions => ("samples", format!("count/{PARTS}"), PARTS),
-            (None, _) => ("samples", "count".to_owned(), 1.0),
+            (Some(scale), _) => ("time", model::Unit::Nanoseconds, scale),
+            (None, Unit::Bytes) => ("bytes", model::Unit::Bytes, 1.0),
+            (None, _) if has_fractions => ("samples", model::Unit::PartsOfCount(PARTS as u64), PARTS),
+            (None, _) => ("samples", model::Unit::Count, 1.0),
         };
+        // Writers merge equal samples, and the times at which frames open and close hide how many there were.
+        let evidence = if name == "time" && is_evented { EvidenceKind::Measured } else { EvidenceKind::SCALED };
         let event = match events.get(name) {
             Some(&known) => known,
             None => {
-                *events.entry(name).or_insert(replay.builder.event(Event::plain(name, &unit, StackMethod::Recorder))?)
+                let event = Event::new(name, Quantity::cost(unit, evidence), StackMethod::Recorder);
+                *events.entry(name).or_insert(replay.builder.event(event)?)
             }
         };
         let task = replay.builder.task(task(&profile.name));
@@ -88,6 +93,11 @@ impl Replay<'_, '_> {
             }
             stacks.resize(open.len(), None);
         }
+        if !open.is_empty() {
+            let message = "a thread's events end while frames are still open";
+            self.builder.diagnose(DiagnosticKind::PartialRecording, None, 0, message);
+            self.builder.meta().partial = true;
+        }
         Ok(())
     }
 
@@ -103,7 +113,7 @@ impl Replay<'_, '_> {
             };
             self.stack.push(location);
         }
-        self.builder.shared_stack_of(event, &self.stack, Ending::Unknown)
+        markers::stack_of(event, &self.stack, Ending::Unknown, self.builder)
     }
 }
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::format::perf::{Attribute, Header, Sample};
-use crate::model::{Event, EventIndex, Map, ProfileBuilder, StackMethod};
+use crate::model::{Event, EventIndex, Map, ProfileBuilder, StackMethod, Unit};
 
 #[derive(Default)]
 pub struct Events {
@@ -97,9 +97,9 @@ fn event(header: &Header, attribute: &Attribute) -> Event {
     let mut event = Event::from_perf_name(&header.event_name(attribute), method);
     event.precise_ip = Some(attribute.precise_ip);
     // An event renamed with `name=` does not show its unit, so derive the unit from the attribute.
-    if event.unit == "count" {
+    if event.quantity.unit == Unit::Count {
         let unnamed = Attribute { name: None, ..attribute.clone() };
-        event.unit = Event::from_perf_name(&header.event_name(&unnamed), method).unit;
+        event.quantity = Event::from_perf_name(&header.event_name(&unnamed), method).quantity;
     }
     event
 }

@@ -133,9 +133,7 @@ impl OffCpu {
         let Some(Wait { since, task, stack }) = self.waits.remove(&tid) else { return Ok(()) };
         let event = match self.event {
             Some(event) => event,
-            None => {
-                *self.event.insert(builder.event(Event::plain(Event::OFF_CPU, "nanoseconds", StackMethod::None))?)
-            }
+            None => *self.event.insert(builder.event(Event::from_perf_name(Event::OFF_CPU, StackMethod::None))?),
         };
         let stack = match stack {
             Some(stack) => {

@@ -11,7 +11,7 @@ use super::{Context, Input, folded};
 use crate::format::perf::NO_TIME;
 use crate::format::perf_script::{Header, Layout, Parser, Sample, Text};
 use crate::format::text::Lines;
-use crate::model::{DiagnosticKind, Event, EventIndex, Map, ProfileBuilder, StackMethod, Task, TaskIndex};
+use crate::model::{DiagnosticKind, Event, EventIndex, Map, ProfileBuilder, StackMethod, Task, TaskIndex, Unit};
 use stacks::Stacks;
 
 /// Lines between two reports of progress.
@@ -77,7 +77,7 @@ impl Replay {
         }
         let mut event = Event::from_perf_name(name, StackMethod::None);
         if header.period.is_none() {
-            event.unit = "count".to_owned();
+            event.quantity.unit = Unit::Count;
         }
         let index = builder.event(event)?;
         self.events.insert(name.to_owned(), index);

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use rusqlite::Connection;
 
 use super::Input;
-use crate::model::{Event, Metadata, StackMethod, Timing};
+use crate::model::{Event, EvidenceKind, Metadata, Quantity, StackMethod, Timing};
 use crate::store::profile;
 
 /// The value of `runs.format` for a sum of several formats.
@@ -23,8 +23,8 @@ pub fn common_events(connection: &Connection, inputs: &[Input<'_>]) -> Result<Ve
         let (own, before) = (profile::events(connection, input.run)?, names(&common));
         let pairs = common.into_iter().filter_map(|event| Some((&own[counterpart(&event, &own)?], event)));
         let unite = |(own, event): (&Event, Event)| {
-            let Event { name, unit, .. } = &event;
-            ensure!(own.unit == *unit, "{name} is in {unit} in {}, but in {} in {}", first.name, own.unit, input.name);
+            let (name, unit, own_unit) = (&event.name, &event.quantity.unit, &own.quantity.unit);
+            ensure!(own_unit == unit, "{name} is in {unit} in {}, but in {own_unit} in {}", first.name, input.name);
             Ok(in_common(event, own))
         };
         common = pairs.map(unite).try_collect()?;
@@ -46,7 +46,16 @@ pub fn counterpart(event: &Event, own: &[Event]) -> Option<usize> {
 }
 
 fn in_common(event: Event, other: &Event) -> Event {
+    let evidence = match [event.quantity.evidence, other.quantity.evidence] {
+        [own, others] if own == others => own,
+        // The sum is as uncertain as its coarsest part.
+        both => {
+            EvidenceKind::Scaled { sample_weight: both.iter().filter_map(|it| it.sample_weight()).reduce(f64::max) }
+        }
+    };
     Event {
+        quantity: Quantity { evidence, ..event.quantity },
+        base_weight: event.base_weight.zip(other.base_weight).map(|(own, others)| own.saturating_add(others)),
         raw_name: if event.raw_name == other.raw_name { event.raw_name } else { event.name.clone() },
         pmu: event.pmu.filter(|pmu| other.pmu.as_ref() == Some(pmu)),
         precise_ip: event.precise_ip.min(other.precise_ip),

@@ -1,7 +1,6 @@
 //! One function's source and instructions, with their costs.
-//!
-//! Without the `likelihood` in these queries, SQLite reads the rows of every function to find one's.
 
+mod function_rows;
 pub mod lookup;
 pub mod paired;
 pub mod rows;
@@ -121,10 +120,11 @@ impl Listing {
         let costs = vec![Cost::default(); scope.measures.len()];
         let mut listing = Self { target, declared, costs, instructions: Vec::new(), lines: BTreeMap::new() };
         if listing.target.only_inlined {
-            listing.read_inlined(scope)?;
+            listing.read_inlined(scope, sources)?;
         } else {
-            listing.instructions = instructions(scope, &listing.target.build_id, &listing.target.symbol.function)?;
-            listing.read_line_costs(scope)?;
+            listing.instructions =
+                instructions(scope, &listing.target.build_id, &listing.target.symbol.function, sources)?;
+            listing.read_line_costs(scope, sources)?;
         }
         for instruction in &listing.instructions {
             if let Some(place) = &instruction.place {
@@ -181,28 +181,31 @@ impl Listing {
         Some(line)
     }
 
-    fn read_line_costs(&mut self, scope: &Scope<'_>) -> Result<()> {
-        let sql = "SELECT file, line, source, self_samples, self_weight, total_samples, total_weight FROM line_costs
-                   WHERE run = ?1 AND event = ?2 AND build_id = ?3 AND likelihood(function = ?4, 0.001)";
+    fn read_line_costs(&mut self, scope: &Scope<'_>, sources: &mut Sources) -> Result<()> {
+        let sql =
+            "SELECT file, line, source, self_samples, self_weight, total_samples, total_weight, build_id, function
+                   FROM line_costs WHERE run = ?1 AND event = ?2";
+        let read = |row: &Row<'_>| {
+            Ok(LineRow { place: ListedLine::read(row, 0)?, source: row.get(2)?, costs: Costs::read(row, 3)? })
+        };
         let Target { build_id, symbol, .. } = self.target.clone();
         for (index, measure) in scope.measures.iter().enumerate() {
-            scope.each_row(measure, sql, &[&build_id, &symbol.function], |row| {
-                if let Some(line) = self.bill(index, ListedLine::read(row, 0)?, Costs::read(row, 3)?) {
-                    line.source = row.get(2)?;
+            for row in sources.line_rows.get((scope, measure), sql, [&build_id, &symbol.function], read)? {
+                if let Some(line) = self.bill(index, row.place, row.costs) {
+                    line.source = row.source;
                 }
-                Ok(())
-            })?;
+            }
         }
         Ok(())
     }
 
     /// Gathers every copy of an inlined function from the symbols that hold one.
-    fn read_inlined(&mut self, scope: &Scope<'_>) -> Result<()> {
+    fn read_inlined(&mut self, scope: &Scope<'_>, sources: &mut Sources) -> Result<()> {
         let Target { build_id, symbol, .. } = self.target.clone();
         let sql = "SELECT DISTINCT function FROM instructions WHERE build_id = ?1
                    AND instr(char(10) || inline_chain || char(10), char(10) || ?2 || char(10))";
         for host in scope.snapshot.column::<String>(sql, [&build_id, &symbol.function])? {
-            let mut copy = instructions(scope, &build_id, &host)?;
+            let mut copy = instructions(scope, &build_id, &host, sources)?;
             copy.retain(|instruction| instruction.inline_chain().contains(&symbol.function));
             if copy.iter().any(Instruction::is_sampled) {
                 self.instructions.append(&mut copy);
@@ -260,27 +263,40 @@ fn declaration(scope: &Scope<'_>, target: &Target) -> Result<Option<ListedLine>>
     Ok(found)
 }
 
-fn instructions(scope: &Scope<'_>, build_id: &str, function: &str) -> Result<Vec<Instruction>> {
-    let sql = "SELECT address, file_offset, file, line, approximate, samples, weight FROM epm
-               WHERE run = ?1 AND event = ?2 AND build_id = ?3 AND likelihood(function = ?4, 0.001)
-               AND (address IS NOT NULL OR file_offset IS NOT NULL)";
+/// A row of `line_costs`.
+#[derive(Clone)]
+struct LineRow {
+    place: Option<ListedLine>,
+    source: Option<String>,
+    costs: Costs,
+}
+
+/// A row of `epm`.
+#[derive(Clone)]
+struct AddressRow {
+    address: Option<i64>,
+    file_offset: Option<i64>,
+    place: Option<ListedLine>,
+    approximate: bool,
+    cost: Cost,
+}
+
+fn instructions(scope: &Scope<'_>, build_id: &str, function: &str, sources: &mut Sources) -> Result<Vec<Instruction>> {
+    let sql = "SELECT address, file_offset, file, line, approximate, samples, weight, build_id, function FROM epm
+               WHERE run = ?1 AND event = ?2 AND (address IS NOT NULL OR file_offset IS NOT NULL)";
+    let read = |row: &Row<'_>| {
+        let (place, cost) = (ListedLine::read(row, 2)?, Cost::read(row, 5)?);
+        Ok(AddressRow { address: row.get(0)?, file_offset: row.get(1)?, place, approximate: row.get(4)?, cost })
+    };
     let mut found: BTreeMap<(Option<i64>, Option<i64>), Instruction> = BTreeMap::new();
     for (index, measure) in scope.measures.iter().enumerate() {
-        scope.each_row(measure, sql, &[&build_id, &function], |row| {
-            let (address, file_offset): (Option<i64>, Option<i64>) = (row.get(0)?, row.get(1)?);
-            let fresh = Instruction {
-                function: function.to_owned(),
-                address,
-                file_offset,
-                code: None,
-                place: ListedLine::read(row, 2)?,
-                approximate: row.get(4)?,
-                costs: vec![Cost::default(); scope.measures.len()],
-            };
+        for row in sources.address_rows.get((scope, measure), sql, [build_id, function], read)? {
+            let AddressRow { address, file_offset, place, approximate, cost } = row;
+            let (function, costs) = (function.to_owned(), vec![Cost::default(); scope.measures.len()]);
+            let fresh = Instruction { function, address, file_offset, code: None, place, approximate, costs };
             let key = (address, file_offset.filter(|_| address.is_none()));
-            found.entry(key).or_insert(fresh).costs[index] += Cost::read(row, 5)?;
-            Ok(())
-        })?;
+            found.entry(key).or_insert(fresh).costs[index] += cost;
+        }
     }
     let sql = "SELECT mnemonic, operands, length, target, target_name, inline_chain, address FROM instructions
                WHERE build_id = ? AND function = ? AND address IN (SELECT value FROM json_each(?))";

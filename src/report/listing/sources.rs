@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{ListedLine, Listing};
+use super::function_rows::FunctionRows;
+use super::{AddressRow, LineRow, ListedLine, Listing};
 use crate::model::Map;
 use crate::report::scope::Scope;
 use crate::snapshot::outline;
@@ -15,11 +16,13 @@ const CONTEXT: i64 = 2;
 /// Stretches of code this close together are shown as one.
 const BRIDGED: i64 = 10;
 
-/// Unpacks each file once, however many listings need it.
+/// What listings share, so that each file is unpacked and each relation read once, however many need it.
 #[derive(Default)]
 pub struct Sources {
     /// By the hash of the text.
     files: Map<String, Option<File>>,
+    pub(super) line_rows: FunctionRows<LineRow>,
+    pub(super) address_rows: FunctionRows<AddressRow>,
 }
 
 pub struct File {

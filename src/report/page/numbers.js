@@ -3,6 +3,9 @@
 /** @type {Record<string, [step: number, suffixes: string[]] | undefined>} */
 const SCALES = {
   nanoseconds: [1000, [" ns", " µs", " ms", " s"]],
+  microseconds: [1000, [" µs", " ms", " s"]],
+  milliseconds: [1000, [" ms", " s"]],
+  seconds: [1000, [" s"]],
   bytes: [1024, [" B", " KiB", " MiB", " GiB", " TiB"]],
 };
 

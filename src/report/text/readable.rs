@@ -10,12 +10,13 @@ pub struct Readable {
 
 impl Readable {
     pub fn new(unit: &str, largest: f64) -> Self {
-        let (prefixes, rest) = match unit.strip_prefix("nanoseconds") {
-            Some(rest) => (["ns", "µs", "ms", "s"], rest),
-            None => (["", "thousand ", "million ", "billion "], unit),
+        let (prefixes, step, rest) = match (unit.strip_prefix("nanoseconds"), unit.strip_prefix("bytes")) {
+            (Some(rest), _) => (["ns", "µs", "ms", "s"], 1000_f64, rest),
+            (_, Some(rest)) => (["bytes", "KiB", "MiB", "GiB"], 1024.0, rest),
+            _ => (["", "thousand ", "million ", "billion "], 1000.0, unit),
         };
-        let power = (1..prefixes.len()).rfind(|&power| largest >= 10.0 * 1000_f64.powi(power as i32)).unwrap_or(0);
-        Self { divisor: 1000_f64.powi(power as i32), unit: format!("{}{rest}", prefixes[power]) }
+        let power = (1..prefixes.len()).rfind(|&power| largest >= 10.0 * step.powi(power as i32)).unwrap_or(0);
+        Self { divisor: step.powi(power as i32), unit: format!("{}{rest}", prefixes[power]) }
     }
 
     pub fn cell(&self, weight: f64) -> Value {

@@ -18,8 +18,11 @@ pub fn write(
 ) -> Result<()> {
     let (measures, leading) = (shown(&scope.measures), scope.leading_measure());
     let cpi = Cpi::find(&scope.measures);
-    let has_totals = leading.has_stacks && grouping != Grouping::Thread;
-    let has_counts = scope.kind != Kind::Coverage || !matches!(grouping, Grouping::Line | Grouping::File);
+    let has_totals = (leading.has_stacks || scope.kind == Kind::Histogram) && grouping != Grouping::Thread;
+    let has_counts = match scope.kind {
+        Kind::Coverage => !matches!(grouping, Grouping::Line | Grouping::File),
+        _ => leading.evidence.has_samples(),
+    };
     let mut grid = Grid::default();
     grid.column("self", Fit::Number).column("total", Fit::Number);
     grid.column(&leading.name, Fit::Number).column(units::counted(scope), Fit::Number);

@@ -2,18 +2,20 @@
 
 use itertools::Itertools;
 
+use crate::model::{EvidenceKind, Unit};
 use crate::report::cost::Cost;
-use crate::report::scope::{Measure, NANOSECONDS, Scope};
+use crate::report::scope::{Measure, Scope};
 use crate::snapshot::Kind;
 
 /// A weight to three digits, such as `1.25 s` or `340 M`.
 pub fn amount(weight: f64, unit: &str) -> String {
+    let (unit, scale) = Unit::named(unit).canonical();
     let (step, suffixes): (f64, &[&str]) = match unit {
-        NANOSECONDS => (1000.0, &[" ns", " µs", " ms", " s"]),
-        "bytes" => (1024.0, &[" B", " KiB", " MiB", " GiB", " TiB"]),
+        Unit::Nanoseconds => (1000.0, &[" ns", " µs", " ms", " s"]),
+        Unit::Bytes => (1024.0, &[" B", " KiB", " MiB", " GiB", " TiB"]),
         _ => (1000.0, &["", " k", " M", " G", " T", " P"]),
     };
-    let (mut value, mut scale) = (weight, 0);
+    let (mut value, mut scale) = (weight * scale, 0);
     while value.abs() >= step - 0.5 && scale + 1 < suffixes.len() {
         (value, scale) = (value / step, scale + 1);
     }
@@ -62,7 +64,12 @@ pub fn counted(scope: &Scope<'_>) -> &'static str {
 pub fn summary(scope: &Scope<'_>, measure: &Measure) -> String {
     let weight = weight(scope, measure, measure.total);
     let samples = format!("{} {}", count(measure.total.samples), counted(scope));
+    let how = if measure.evidence == EvidenceKind::Exact { "counted exactly" } else { "timed call by call" };
+    let is_unsampled = !measure.evidence.has_samples() && scope.kind != Kind::Coverage;
     match scope.runs.len() {
+        _ if measure.is_difference => format!("{}: a difference, in shares of the base's {weight}", measure.name),
+        1 if is_unsampled => format!("{}: {weight}, {how}", measure.name),
+        runs if is_unsampled => format!("{}: {weight}, the mean of {runs} runs, {how}", measure.name),
         1 => format!("{}: {weight} in {samples}", measure.name),
         runs => format!("{}: {weight}, the mean of {runs} runs with {samples} in all", measure.name),
     }
@@ -71,6 +78,7 @@ pub fn summary(scope: &Scope<'_>, measure: &Measure) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::scope::NANOSECONDS;
 
     #[test]
     fn amounts_keep_three_digits_in_the_unit_that_suits() {

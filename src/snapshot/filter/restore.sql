@@ -110,7 +110,9 @@ INSERT INTO _diagnostics
 SELECT r.id, kind, module, count, message, 0 FROM diagnostics JOIN _runs r ON r.name = run WHERE module IS NULL AND kind <> 'truncated_stack';
 
 INSERT INTO _events
-SELECT NULL, r.id, event, raw_event, unit, pmu, precise_ip, stack_method, samples, weight FROM events JOIN _runs r ON r.name = run;
+SELECT NULL, r.id, event, raw_event, unit, pmu, precise_ip, stack_method, samples, weight,
+  coalesce(common_name, event), coalesce(direction, 'lower_is_better'), coalesce(evidence, 'scaled'), sample_weight, base_weight
+FROM events JOIN _runs r ON r.name = run;
 
 INSERT INTO _event_facts
 SELECT e.id, period, is_default IS 1 FROM events JOIN _runs r ON r.name = run JOIN _events e ON e.run_id = r.id AND e.name = event;

@@ -10,13 +10,14 @@ use crate::model::Table;
 use crate::store::cells::Inserter;
 
 /// The relations whose rows need more than new columns of NULLs, with the columns that format 2 gave them.
-const RELATIONS: [(&str, &str); 4] = [
+const RELATIONS: [(&str, &str); 5] = [
     (
         "runs",
         "run digest commit_sha branch recorded_at ingested_at format host arch command partial benchmark duration_ns
          blocked_ns preempted_ns cpu_ns thinned",
     ),
     ("run_labels", "run key value"),
+    ("events", "run event raw_event unit pmu precise_ip stack_method samples weight period is_default"),
     (
         "comparisons",
         "comparison benchmark event base head base_commit head_commit paired verdict delta_pct low_pct high_pct
@@ -36,6 +37,9 @@ const RESTORE: &str = "
     INSERT INTO _run_facts SELECT rowid, benchmark, duration_ns, blocked_ns, preempted_ns, cpu_ns, thinned
       FROM old_runs WHERE thinned IS NOT NULL;
     INSERT INTO _labels SELECT r.id, key, value FROM old_run_labels JOIN _runs r ON r.name = run;
+    INSERT INTO _events SELECT e.rowid, r.id, event, raw_event, unit, pmu, precise_ip, stack_method, samples, weight
+      FROM old_events e JOIN _runs r ON r.name = run;
+    INSERT INTO _event_facts SELECT rowid, period, is_default FROM old_events WHERE is_default IS NOT NULL;
     INSERT INTO _comparisons SELECT rowid, *, '[]' FROM old_comparisons;
     INSERT INTO _comparison_rows SELECT c.id, w.rowid, level, module, function, status, w.verdict, w.base_weight,
       w.head_weight, delta, w.delta_pct, delta_low, delta_high, file, base_line, head_line, source, base_source, net_delta,
@@ -43,7 +47,7 @@ const RESTORE: &str = "
       FROM old_comparison_rows w
       JOIN _comparisons c ON c.id = (SELECT min(id) FROM _comparisons WHERE comparison = w.comparison AND benchmark IS w.benchmark)";
 
-/// Returns a database in memory whose `runs`, `comparisons`, `comparison_rows` and `comparison_metrics` have the rows
+/// Returns a database in memory whose `runs`, `events`, `comparisons`, `comparison_rows` and `comparison_metrics` have the rows
 /// of today's format. `old_rows` gives all rows of a relation; a column that it lacks counts as NULL.
 pub fn upgrade_rows(mut old_rows: impl FnMut(&str) -> Result<Table>) -> Result<Connection> {
     let connection = Connection::open_in_memory()?;

@@ -65,13 +65,17 @@ pub fn load(connection: &Connection, run: RunId) -> Result<StoredRun> {
 
 pub fn events(connection: &Connection, run: RunId) -> Result<Vec<Event>> {
     let mut events = Vec::new();
-    let select = "name, raw_name, unit, pmu, precise_ip, stack_method, period, is_default IS 1
+    let select = "name, raw_name, unit, pmu, precise_ip, stack_method, period, is_default IS 1,
+                  direction, evidence, sample_weight, base_weight
                   FROM _events LEFT JOIN _event_facts ON event_id = id WHERE run_id = ? ORDER BY id";
     each(connection, select, [run.0], |row| {
-        let (name, raw_name, unit, pmu, precise_ip, method, period, is_default): (_, _, _, _, _, String, _, _) =
+        let (name, raw_name, unit, pmu, precise_ip, method, period, is_default): (_, _, String, _, _, String, _, _) =
             row.try_into()?;
+        let (direction, evidence): (String, String) = (row.get(8)?, row.get(9)?);
+        let (direction, evidence) = (Direction::named(&direction), EvidenceKind::named(&evidence, row.get(10)?));
+        let (quantity, base_weight) = (Quantity { unit: Unit::named(&unit), direction, evidence }, row.get(11)?);
         let stack_method = StackMethod::ALL.into_iter().find(|known| known.as_str() == method).context(DAMAGED)?;
-        events.push(Event { name, raw_name, unit, pmu, precise_ip, stack_method, period, is_default });
+        events.push(Event { name, raw_name, quantity, pmu, precise_ip, stack_method, period, is_default, base_weight });
         Ok(())
     })?;
     Ok(events)

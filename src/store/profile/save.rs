@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use super::{chains, event_ids};
 use crate::model::facts::EpmScope;
 use crate::model::sums::Resolved;
-use crate::model::{ArcKind, LocationIndex, Profile, Sample};
+use crate::model::{ArcKind, Event, LocationIndex, Profile, Sample};
 use crate::store::bulk::{self, row};
 use crate::store::facts::row_id;
 use crate::store::runs::{self, RunId, RunRanges};
@@ -46,19 +46,25 @@ impl<'a> SampleWriter<'a> {
 pub fn save_recorded(connection: &Connection, run: RunId, profile: &Profile) -> Result<()> {
     runs::set_metadata(connection, run, &profile.meta)?;
     runs::add_diagnostics(connection, run, &profile.diagnostics, false)?;
-    let events = profile.events.iter().zip(profile.event_costs()).map(|(event, cost)| {
-        let (name, raw_name, unit, pmu) = (&*event.name, &*event.raw_name, &*event.unit, event.pmu.as_deref());
+    let units: Vec<_> = profile.events.iter().map(|event| event.quantity.unit.to_string()).collect();
+    let events = profile.events.iter().zip(&units).zip(profile.event_costs()).map(|((event, unit), cost)| {
+        let (name, raw_name, pmu) = (&*event.name, &*event.raw_name, event.pmu.as_deref());
         row![
             None::<i64>,
             run.0,
             name,
             raw_name,
-            unit,
+            unit.as_str(),
             pmu,
             event.precise_ip,
             event.stack_method.as_str(),
             cost.samples,
-            cost.weight
+            cost.weight,
+            Event::common_name(name),
+            event.quantity.direction.as_str(),
+            event.quantity.evidence.as_str(),
+            event.quantity.evidence.sample_weight(),
+            event.base_weight
         ]
     });
     bulk::insert(connection, "_events", events)?;

@@ -2,6 +2,7 @@
 
 mod reading;
 mod recording;
+mod saved;
 mod using;
 
 use crate::support::Sandbox;

@@ -12,7 +12,7 @@ fn ingested(profile: &Value) -> Sandbox {
 
 pub fn v8() -> Value {
     let frame = |name: &str, line: i64| json!({"functionName": name, "url": "file:///srv/a%20b.js", "lineNumber": line, "columnNumber": 0});
-    json!({"startTime": 0.5, "endTime": 900, "samples": [3, 3, 3, 3, 4, 4], "timeDeltas": [100, 100, 100, 100, -50, 150], "nodes": [
+    json!({"startTime": 0.5, "endTime": 900, "samples": [3, 3, 3, 3, 4, 4], "timeDeltas": [100, 100, 100, 100, 100, 100], "nodes": [
         {"id": 1, "callFrame": {"functionName": "(root)", "url": "", "lineNumber": -1}, "children": [2]},
         {"id": 2, "callFrame": frame("", 0), "children": [3]},
         {"id": 3, "callFrame": frame("work", 4), "hitCount": 9, "positionTicks": [{"line": 6, "ticks": 3}, {"line": 7, "ticks": 1}]},
@@ -26,10 +26,10 @@ fn v8_has_lines_and_time_that_is_charged_once() {
     let rows = sandbox.rows("SELECT function, file, line, self_weight, total_weight FROM line_costs ORDER BY line");
     let file = "/srv/a b.js";
     let expected = [
-        json!(["(anonymous) [a b.js#1]", file, 1, 0, 500_000]),
+        json!(["(anonymous) [a b.js#1]", file, 1, 0, 600_000]),
         json!(["work", file, 6, 300_000, 300_000]),
         json!(["work", file, 7, 100_000, 100_000]),
-        json!(["(anonymous) [a b.js#2]", file, 10, 100_000, 100_000]),
+        json!(["(anonymous) [a b.js#2]", file, 10, 200_000, 200_000]),
     ];
     assert_eq!(rows, expected);
     let pretty = format!("\u{feff}{:#}", v8()).replace('\n', "\r\n");

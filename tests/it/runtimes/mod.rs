@@ -4,5 +4,8 @@ pub mod callgrind;
 mod corpus;
 pub mod json;
 mod languages;
+mod meanings;
+mod memory;
 mod names;
 mod newest_perf;
+mod producers;

@@ -68,6 +68,14 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
         )
     })?;
     let snapshot = context.snapshot()?;
+    let thinned: Vec<String> = snapshot.column("SELECT run FROM runs WHERE thinned", [])?;
+    let (thinned, names): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| thinned.contains(name));
+    if let [first, rest @ ..] = &thinned[..] {
+        let which = if rest.is_empty() { format!("run {first} was") } else { format!("{} runs were", thinned.len()) };
+        terminal::warn(&format!(
+            "{which} thinned, which drops the stacks that naming needs, and so left unchanged; ingest the recording again to name it"
+        ));
+    }
     let (shown, rest): (Vec<_>, Vec<_>) = names.iter().partition(|name| renewed.contains(*name) || names.len() <= FEW);
     shown.into_iter().try_for_each(|name| summary::print(&snapshot, name, "symbolized"))?;
     if !rest.is_empty() {

@@ -1,16 +1,19 @@
 //! pprof: each sample type is an event, and each sample is one of every event.
 
+mod sample_types;
+
 use anyhow::{Context as _, Result};
 
 use super::folded::named_module;
-use super::{Context, Input};
+use super::{Context, Input, markers};
 use crate::binary::files;
 use crate::format::pprof::{Label, Line, Location, Mapping, Tables};
 use crate::model::{
-    Address, BuildId, DescribedFrame, Description, DiagnosticKind, Ending, Event, EventIndex, FileOffset, IdSource,
-    LocationIndex, Map, ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, RecordedId, SampleLabel, Stack,
-    StackMethod, Task, TaskIndex, UNKNOWN, limits,
+    Address, BuildId, DescribedFrame, Description, DiagnosticKind, Ending, FileOffset, IdSource, LocationIndex, Map,
+    ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, RecordedId, SampleLabel, Stack, Task, TaskIndex,
+    UNKNOWN, limits,
 };
+use sample_types::SampleTypes;
 
 /// Larger positions are dropped: no ELF file reaches this far, and JavaScript rounds very large numbers.
 const ADDRESS_LIMIT: u64 = 1 << 48;
@@ -25,23 +28,37 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     meta.timing.duration_ns = Some(tables.duration_nanos).filter(|duration| *duration > 0);
     let (locations, modules, owners, tasks) = Default::default();
     let mut replay = Replay { tables: &tables, builder, locations, modules, owners, tasks };
-    let events = replay.events()?;
+    let mut sample_types = SampleTypes::read(&tables)?;
+    let events = sample_types.events().map(|event| replay.builder.event(event)).collect::<Result<Vec<_>>>()?;
     for (sample, length) in tables.samples() {
         (context.progress)(length as u64);
         let Some(sample) = sample.ok().filter(|sample| sample.values.len() == events.len()) else {
             replay.malformed("samples that are damaged, or lack a value for each sample type, were skipped");
             continue;
         };
+        // `pprof -diff_base` writes the samples of the base negated, and labels them.
+        let is_of_base =
+            sample.labels.iter().any(|label| tables.string(label.key).is_some_and(|key| key == "pprof::base"));
         let task = replay.task(sample.labels)?;
         let ids = &sample.location_ids[..sample.location_ids.len().min(limits::STACK_DEPTH)];
         let ending = if ids.len() < sample.location_ids.len() { Ending::FrameLimit } else { Ending::Unknown };
         let frames = ids.iter().map(|&id| replay.location(id)).collect::<Result<Vec<_>>>()?;
+        let (frames, is_idle) = markers::strip(&frames, replay.builder);
         let leaf = frames.first().copied().unwrap_or_else(|| replay.builder.unknown_location());
         let callers = replay.builder.chain(frames.get(1..).unwrap_or_default());
-        for (&event, weight) in events.iter().zip(sample.values) {
+        for (&event, &weight) in events.iter().zip(&sample.values) {
+            let event = if is_idle { replay.builder.idle_event(event)? } else { event };
             let stack = replay.builder.stack(Stack { event, leaf, callers, ending });
             replay.builder.sample(stack, task, None, weight)?;
+            if is_of_base {
+                let base = replay.builder.event_mut(event).base_weight.get_or_insert(0);
+                *base = base.saturating_add(weight.saturating_abs());
+            }
         }
+        sample_types.observe(&sample.values);
+    }
+    for (position, &event) in events.iter().enumerate() {
+        replay.builder.event_mut(event).quantity.evidence = sample_types.evidence(position);
     }
     Ok(())
 }
@@ -69,26 +86,6 @@ impl<'a> Replay<'a, '_> {
 
     fn malformed(&mut self, message: &str) {
         self.builder.diagnose(DiagnosticKind::MalformedRecord, None, 1, message);
-    }
-
-    fn events(&mut self) -> Result<Vec<EventIndex>> {
-        let mut events = Vec::new();
-        let Tables { sample_types, period_type, period, default_sample_type, .. } = self.tables;
-        let text = |index: i64| self.tables.string(index).filter(|text| !text.is_empty());
-        let named =
-            sample_types.iter().position(|it| text(it.name).is_some() && text(it.name) == text(*default_sample_type));
-        let period_unit = period_type.as_ref().and_then(|it| text(it.unit)).filter(|_| *period > 0);
-        for (position, sample_type) in sample_types.iter().enumerate() {
-            let name = self.nonempty(sample_type.name)?.unwrap_or_else(|| "samples".to_owned());
-            let unit = self.nonempty(sample_type.unit)?.unwrap_or_else(|| "count".to_owned());
-            let event = Event {
-                period: Some(*period).filter(|_| period_unit.as_deref() == Some(&unit)),
-                is_default: position == named.unwrap_or(sample_types.len() - 1),
-                ..Event::plain(&name, &unit, StackMethod::Recorder)
-            };
-            events.push(self.builder.event(Event { raw_name: self.string(sample_type.name)?, ..event })?);
-        }
-        Ok(events)
     }
 
     /// Every label is kept. Those that converters from perf write also fill the sample's own columns.

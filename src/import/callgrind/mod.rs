@@ -1,17 +1,20 @@
-//! callgrind and cachegrind: a histogram of exact costs, and calls with all that they cost.
+//! callgrind and cachegrind: a histogram of costs, and calls with all that they cost.
+
+mod writers;
 
 use std::fs::File;
 
 use anyhow::{Context as _, Result, ensure};
 
 use super::folded::{named_module, report};
+use super::input::is_newer;
 use super::{Context, Input};
 use crate::format::callgrind::{Entry, NameIndex, Parser, Site};
 use crate::format::text::{Lines, Rejected};
 use crate::model::{
     Address, ArcCost, ArcKind, CodeArc, Cost, DescribedFrame, Description, DiagnosticKind, Ending, Event, EventIndex,
-    LocationIndex, Map, ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, Stack, StackMethod, Task,
-    TaskIndex, UNKNOWN, benchmark_named, interrupt, stable_module_name,
+    EvidenceKind, LocationIndex, Map, ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, Stack, StackMethod,
+    Task, TaskIndex, UNKNOWN, Unit, benchmark_named, interrupt, stable_module_name,
 };
 
 const PROGRESS_LINES: u64 = 1 << 16;
@@ -47,10 +50,11 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         }
     }
     ensure!(!replay.columns.is_empty(), "is an incomplete callgrind profile: it names no events");
+    replay.settle_meanings(&parser);
     let Replay { has_calls, first_total, .. } = replay;
     report(&rejected, "part of callgrind's format", builder);
     let lacking = parser.stated_total.map(|stated| stated.abs_diff(first_total)).filter(|&lacking| lacking > 0);
-    if lacking.is_some() || (parser.is_by_valgrind && !has_last_line) {
+    if lacking.is_some() || (parser.ends_with_totals() && !has_last_line) || parser.is_in_the_middle_of_an_entry() {
         let message = "the costs do not add up to the file's `totals:` line, or the file ends before it";
         builder.diagnose(DiagnosticKind::PartialRecording, None, 0, message);
         builder.meta().partial = true;
@@ -68,8 +72,8 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
 struct Replay<'a, 'b> {
     builder: &'a mut ProfileBuilder<'b>,
     written: Option<jiff::Timestamp>,
-    /// The event of each cost on a line.
-    columns: Vec<EventIndex>,
+    /// The event of each cost on a line, and what to multiply the cost by.
+    columns: Vec<(EventIndex, u64)>,
     events: Map<String, EventIndex>,
     /// By an object, and whether its file is looked for.
     modules: Map<(Option<NameIndex>, bool), ModuleIndex>,
@@ -80,32 +84,50 @@ struct Replay<'a, 'b> {
     first_total: u64,
 }
 
-fn amount(cost: u64) -> Result<i64> {
-    cost.try_into().ok().context("a cost overflows a 64-bit integer")
+fn amount(cost: u64, scale: u64) -> Result<i64> {
+    cost.checked_mul(scale).and_then(|cost| cost.try_into().ok()).context("a cost overflows a 64-bit integer")
 }
 
 impl Replay<'_, '_> {
     fn start_part(&mut self, parser: &Parser) -> Result<()> {
         self.columns.clear();
         for name in &parser.events {
+            let (quantity, scale) = writers::meaning(name, parser);
             if !self.events.contains_key(name) {
-                let unit = if name == "Ir" { "instructions" } else { "count" };
-                let event = Event { is_default: self.events.is_empty(), ..Event::plain(name, unit, StackMethod::None) };
+                let event =
+                    Event { is_default: self.events.is_empty(), ..Event::new(name, quantity, StackMethod::None) };
                 self.events.insert(name.clone(), self.builder.event(event)?);
             }
-            self.columns.push(self.events[name]);
+            self.columns.push((self.events[name], scale));
         }
         self.task = Some(self.builder.task(Task { pid: parser.pid, ..Task::default() }));
         Ok(())
+    }
+
+    /// Two writers show what their events mean only by the rest of the file.
+    fn settle_meanings(&mut self, parser: &Parser) {
+        // NYTProf, which has this function for a script's top level.
+        if let Some(&ticks) = self.events.get("Ticks").filter(|_| parser.has_name("main::RUNTIME")) {
+            self.builder.event_mut(ticks).quantity.unit = Unit::Microseconds;
+        }
+        // pprofile has times unless it sampled, and then counts every line that ran.
+        if let [(hits, _), (time, _), _] = self.columns[..]
+            && parser.creator.as_deref() == Some("pprofile")
+            && self.builder.has_weight(time)
+        {
+            self.builder.event_mut(hits).quantity.evidence = EvidenceKind::Exact;
+            (self.builder.event_mut(hits).is_default, self.builder.event_mut(time).is_default) = (false, true);
+        }
     }
 
     fn own(&mut self, parser: &Parser, site: Site) -> Result<()> {
         let Some(task) = self.task.filter(|_| parser.costs.iter().any(|&cost| cost > 0)) else { return Ok(()) };
         let (leaf, callers) = (self.location(parser, site), self.builder.chain(&[]));
         self.first_total = self.first_total.saturating_add(parser.costs[0]);
-        for (&event, &cost) in self.columns.iter().zip(&parser.costs).filter(|(_, cost)| **cost > 0) {
+        for (&(event, scale), &cost) in self.columns.iter().zip(&parser.costs).filter(|(_, cost)| **cost > 0) {
             let stack = self.builder.stack(Stack { event, leaf, callers, ending: Ending::NotRecorded });
-            self.builder.bucket(stack, task, Cost { samples: amount(cost)?, weight: amount(cost)? })?;
+            let weight = amount(cost, scale)?;
+            self.builder.bucket(stack, task, Cost { samples: weight, weight })?;
         }
         Ok(())
     }
@@ -116,12 +138,12 @@ impl Replay<'_, '_> {
         let is_recursive = sites[0].function == sites[1].function && sites[0].object == sites[1].object
             || parser.name(sites[1].function).is_some_and(|name| split_context(name, parser).1);
         let [from, to] = sites.map(|site| self.location(parser, site));
-        for (column, &event) in self.columns.iter().enumerate() {
+        for (column, &(event, scale)) in self.columns.iter().enumerate() {
             let cost = parser.costs.get(column).copied().unwrap_or(0);
             if cost > 0 || column == 0 {
                 let cost = ArcCost {
-                    count: amount(count)?,
-                    weight: if is_recursive { 0 } else { amount(cost)? },
+                    count: amount(count, 1)?,
+                    weight: if is_recursive { 0 } else { amount(cost, scale)? },
                     mispredicted: 0,
                 };
                 self.builder.arc(CodeArc { kind: ArcKind::Call, event, from, to, task: self.task }, cost)?;
@@ -131,7 +153,9 @@ impl Replay<'_, '_> {
     }
 
     fn location(&mut self, parser: &Parser, site: Site) -> LocationIndex {
-        let has_address = (1..ADDRESS_LIMIT).contains(&site.address);
+        // pprof writes the addresses of the running process, which are not those of the file.
+        let is_by_pprof = parser.creator.is_none() && parser.events.first().is_some_and(|event| event.ends_with(')'));
+        let has_address = (1..ADDRESS_LIMIT).contains(&site.address) && !is_by_pprof;
         if let Some(&known) = self.locations.get(&site).filter(|_| !has_address) {
             return known;
         }
@@ -140,6 +164,8 @@ impl Replay<'_, '_> {
             .entry((site.object, has_address))
             .or_insert_with(|| self.builder.module(module(parser.name(site.object), has_address, self.written)));
         let name = parser.name(site.function).map(|name| split_context(name, parser).0);
+        let (name, decl_line) =
+            name.map(|name| writers::split_line(name, parser.name(site.function_file), parser)).unzip();
         // valgrind names a function without a symbol by its address.
         let start = name.and_then(|name| u64::from_str_radix(name.strip_prefix("0x")?, 16).ok());
         let description = || {
@@ -148,6 +174,7 @@ impl Replay<'_, '_> {
                 file: parser.name(site.file).map(str::to_owned),
                 line: site.line.try_into().ok(),
                 decl_file: parser.name(site.function_file).map(str::to_owned),
+                decl_line: decl_line.flatten(),
                 ..DescribedFrame::default()
             };
             Description { frames: vec![frame], ..Description::default() }
@@ -169,9 +196,7 @@ impl Replay<'_, '_> {
 /// taken for another build.
 fn module(path: Option<&str>, has_addresses: bool, written: Option<jiff::Timestamp>) -> ModuleRef {
     let Some(path) = path else { return named_module(UNKNOWN) };
-    let built = std::fs::metadata(path).and_then(|file| file.modified()).ok().and_then(|time| time.try_into().ok());
-    let is_rebuilt = built.zip(written).is_some_and(|(built, written): (jiff::Timestamp, _)| built > written);
-    if has_addresses && !is_rebuilt {
+    if has_addresses && !is_newer(path, written) {
         ModuleRef::new(ModuleKind::File, path)
     } else {
         named_module(&stable_module_name(path))
@@ -188,5 +213,5 @@ fn split_context<'a>(name: &'a str, parser: &Parser) -> (&'a str, bool) {
     };
     let Some((own, context)) = name.split_once(is_mark) else { return (name, false) };
     let is_recursive = context.split('\'').next().is_some_and(|level| level.parse::<u32>().is_ok());
-    if is_recursive || parser.is_by_valgrind { (own, is_recursive) } else { (name, false) }
+    if is_recursive || parser.is_by_valgrind() { (own, is_recursive) } else { (name, false) }
 }
