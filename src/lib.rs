@@ -47,4 +47,5 @@ mod unwind;
 pub use api::{CompareOptions, Comparison, Database, Error, ErrorKind, ExportOptions, IngestOptions, Output};
 #[doc(hidden)]
 pub use cli::run_command_line;
+pub use compare::judge::{Gate, Limit};
 pub use model::{Cancellation, Table, Value};

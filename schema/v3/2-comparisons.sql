@@ -24,6 +24,7 @@ ALTER TABLE _comparisons ADD COLUMN limit_pct REAL;
 ALTER TABLE _comparisons ADD COLUMN headline TEXT;
 ALTER TABLE _comparisons ADD COLUMN layout_pct REAL;
 ALTER TABLE _comparisons ADD COLUMN gate_reason TEXT;
+ALTER TABLE _comparisons ADD COLUMN doubt TEXT;
 ALTER TABLE _comparisons DROP COLUMN runs;
 
 -- The testbed is that of the head's runs. Where those are gone, it is that of the benchmark's other runs, if they agree.
@@ -82,7 +83,8 @@ CREATE VIEW comparisons AS SELECT
   c.limit_pct AS limit_pct, -- REAL: The limit of the gate.
   c.headline AS headline, -- TEXT: The outcome as a sentence.
   c.layout_pct AS layout_pct, -- REAL: How far the layout of the code alone moves the benchmark; NULL if only one layout was measured.
-  c.gate_reason AS gate_reason -- TEXT: Why the gate failed or is undecided, and what would decide it.
+  c.gate_reason AS gate_reason, -- TEXT: Why the gate failed or is undecided, and what would decide it.
+  c.doubt AS doubt -- TEXT: Why the figures may not mean what they seem to, such as a head that skipped its work; usually NULL.
 FROM _comparisons c;
 
 DROP VIEW comparison_rows;

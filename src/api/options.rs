@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::compare::judge::Limit;
+
 /// What to call a new run, and where its files are.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -42,6 +44,8 @@ pub struct CompareOptions {
     pub total: bool,
     /// A label whose number divides the costs or, if empty, shares of each run.
     pub normalize: Option<String>,
+    /// The limits of a diff's gate.
+    pub fail_above: Vec<Limit>,
 }
 
 /// What [`Database::export`](super::Database::export) writes.

@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::{CompareOptions, Database, Error, ErrorKind, choice};
-use crate::compare::{self, By, Cost, DiffRequest, Measure, Scale, table};
+use crate::compare::judge::Gate;
+use crate::compare::{self, By, Cost, DiffRequest, Measure, Question, Scale, relations, table};
 use crate::model::{Table, Value};
 use crate::query::named;
 use crate::report::flame::Order;
@@ -46,6 +47,25 @@ pub struct Comparison {
     pub verdicts: Table,
     /// The verdicts in words.
     pub summary: String,
+    /// A row for each benchmark and metric, with the columns of `comparison_metrics`.
+    pub metrics: Table,
+    /// What the gate decided, over all benchmarks. `None` if no limit was set.
+    pub gate: Option<Gate>,
+    /// Why the gate failed or is undecided, and what would decide it.
+    pub gate_reason: Option<String>,
+}
+
+impl Comparison {
+    pub(super) fn of(found: &compare::Comparison) -> Self {
+        Self {
+            rows: with_real_amounts(table::of_all(&found.parts, |diff| diff.rows.iter().collect())),
+            verdicts: Table::concat(found.parts.iter().map(|part| found.summary(part))),
+            summary: found.parts.iter().map(|part| Summary::new(&found.question, part).plain()).collect(),
+            metrics: Table::concat(found.parts.iter().map(relations::metrics)),
+            gate: found.gate(),
+            gate_reason: found.gate_reason(),
+        }
+    }
 }
 
 impl CompareOptions {
@@ -63,17 +83,10 @@ impl Database {
         let compare = || {
             let by = options.by.as_deref().map_or(Ok(By::Function), |name| choice("by", name))?;
             let request = DiffRequest { base: &base_runs, head: &head_runs, by, measure: options.measure() };
-            let found = compare::compare(snapshot, [base, head], &request)?;
-            let (mut verdicts, mut summary) = (Vec::new(), String::new());
-            for diff in &found.diffs {
-                let cause = compare::cause(snapshot, diff, &[])?;
-                let split = diff.instructions_and_speed(snapshot)?;
-                summary += &Summary { split, ..Summary::new(&found, diff, cause.as_ref()) }.plain();
-                verdicts.push(found.summary(diff, cause));
-            }
-            let rows = with_real_amounts(table::of_all(&found.diffs, |diff| diff.rows.iter().collect()));
-            let value = Comparison { rows, verdicts: Table::concat(verdicts.into_iter()), summary };
-            Ok(Output { value, warnings: found.warnings })
+            let question = Question { limits: options.fail_above.clone(), ..Question::of([base, head]) };
+            let mut found = compare::compare(snapshot, question, &request)?;
+            found.explain(snapshot, &[])?;
+            Ok(Output { value: Comparison::of(&found), warnings: found.warnings })
         };
         ErrorKind::Query.of(compare())
     }

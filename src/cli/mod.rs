@@ -23,6 +23,7 @@ use crate::store::Database;
 
 const GATE_FAILED: u8 = 1;
 const ERROR: u8 = 2;
+const GATE_UNDECIDED: u8 = 3;
 /// More would only wait for the one writer, and each takes address space.
 const MOST_THREADS: usize = 8;
 const MOST_RESTARTS: usize = 20;
@@ -45,6 +46,10 @@ struct Cli {
     /// Use a Parquet export, in a folder or at s3://BUCKET/PREFIX, instead of the database
     #[arg(id = "dataset_to_read", long = "dataset", global = true, value_name = "DIR")]
     dataset: Option<String>,
+
+    /// Log what is being done to standard error; twice logs each round and each call of git
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
 
     #[command(subcommand)]
     command: commands::Command,
@@ -88,6 +93,7 @@ impl Context {
 enum Status {
     Done,
     GateFailed,
+    GateUndecided,
     Failed,
 }
 
@@ -99,6 +105,7 @@ pub fn run_command_line() -> ExitCode {
 /// The first argument is the program's name. Returns the exit status.
 pub fn run(arguments: Vec<OsString>) -> u8 {
     let cli = Cli::parse_from(&arguments);
+    terminal::start_log(cli.verbose);
     survive_file_size_limit();
     let context = Context { arguments, ..cli.context() };
     let (outcome, sent) = pipe::around(|| start_threads().and_then(|()| run_on_one_revision(cli, &context)));
@@ -106,6 +113,7 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
     match outcome.and_then(|status| if status == Status::Done { Ok(sent.map(|()| status)?) } else { Ok(status) }) {
         Ok(Status::Done) => 0,
         Ok(Status::GateFailed) => GATE_FAILED,
+        Ok(Status::GateUndecided) => GATE_UNDECIDED,
         Ok(Status::Failed) => ERROR,
         Err(error) if is_closed_pipe(&error) => 0,
         Err(error) => {

@@ -10,6 +10,19 @@ pub fn note(message: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(message));
 }
 
+/// Sends this program's own log to standard error. Without `--verbose` there is none.
+pub fn start_log(verbosity: u8) {
+    let levels = [log::LevelFilter::Off, log::LevelFilter::Info, log::LevelFilter::Debug];
+    let start = std::time::Instant::now();
+    // The only failure is a logger that is set already.
+    let _ = env_logger::Builder::new()
+        .filter_module(env!("CARGO_CRATE_NAME"), levels[usize::from(verbosity.min(2))])
+        .format(move |out, record| {
+            writeln!(out, "[{:8.3}] {}", start.elapsed().as_secs_f64(), printable(&record.args().to_string()))
+        })
+        .try_init();
+}
+
 pub fn warn(message: &str) {
     note(&format!("warning: {message}"));
 }

@@ -1,161 +1,183 @@
-//! Two sides, compared benchmark by benchmark: the gate's decision, and what is stored of it.
+//! Two sides, compared and judged benchmark by benchmark.
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{By, Cause, Change, Diff, DiffRequest, EditedFile, Side, Verdict, benchmarks, cause, diff, table};
-use crate::model::{Table, Value, iso_time};
+use super::judge::{self, Evidence, Gate, Judgement, Limit, MetricChange, Pairing};
+use super::{Cause, Diff, DiffRequest, EditedFile, benchmarks, cause, diff};
+use crate::model::{Metric, workload_of};
 use crate::snapshot::Snapshot;
-use crate::store::comparisons::StoredComparison;
 
-pub struct Comparison {
+/// What is asked of two sides, besides their rows.
+#[derive(Clone, Default)]
+pub struct Question {
     /// What chose the base's runs, and the head's.
     pub selectors: [String; 2],
-    /// One for each benchmark; never none.
-    pub diffs: Vec<Diff>,
-    pub warnings: Vec<String>,
-    /// The sample filters that were in force, in words.
+    /// The sample filters that are in force, in words.
     pub filters: Option<String>,
-    /// What git knows to differ between the sides, build files and headers without code among it.
-    pub edited_files: Vec<EditedFile>,
+    pub limits: Vec<Limit>,
 }
 
-/// How much slower the head may be, in percent: its CPU and wall time, or a counter or metric.
-#[derive(Clone, Debug)]
-pub struct Limit {
-    pub counter: Option<String>,
-    pub pct: f64,
+impl Question {
+    /// With no filter and no limit.
+    pub fn of(selectors: [&str; 2]) -> Self {
+        Self { selectors: selectors.map(str::to_owned), ..Self::default() }
+    }
 }
 
-pub fn compare(snapshot: &Snapshot<'_>, selectors: [&str; 2], request: &DiffRequest<'_>) -> Result<Comparison> {
+pub struct Comparison {
+    pub question: Question,
+    /// One for each benchmark and testbed; never none.
+    pub parts: Vec<Part>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Part {
+    pub diff: Diff,
+    pub judgement: Judgement,
+    /// Why the head is slower. [`Part::explain`] fills it.
+    pub cause: Option<Cause>,
+    /// Likewise: the changes in percent of the number of instructions, and of the cycles that each took.
+    pub split: Option<[f64; 2]>,
+}
+
+pub fn compare(snapshot: &Snapshot<'_>, question: Question, request: &DiffRequest<'_>) -> Result<Comparison> {
     let mut warnings = Vec::new();
-    let pairs = benchmarks::pair(snapshot, [request.base, request.head], &mut warnings)?;
+    let pairs = benchmarks::pair(snapshot, [request.base, request.head], &question.selectors, &mut warnings)?;
     let diffs: Vec<Diff> = pairs
         .iter()
         .map(|[base, head]| diff(snapshot, &DiffRequest { base, head, ..request.clone() }))
         .try_collect()?;
-    warnings.extend(diffs.iter().flat_map(|diff| &diff.warnings).unique().cloned());
-    Ok(Comparison { selectors: selectors.map(str::to_owned), diffs, warnings, filters: None, edited_files: Vec::new() })
+    if let Some(filters) = &question.filters {
+        let has_rows = diffs.iter().any(|diff| !diff.rows.is_empty());
+        ensure!(has_rows, "neither side has samples of {} that pass the filters ({filters})", diffs[0].event);
+    }
+    Comparison::of(snapshot, question, diffs, warnings)
 }
 
 impl Comparison {
-    /// A diff's benchmark, where there are several to tell apart.
-    pub fn title<'d>(&self, diff: &'d Diff) -> Option<&'d str> {
-        (self.diffs.len() > 1).then(|| benchmarks::title(&diff.benchmark))
-    }
-
-    /// Why the gate is shut, if it is: some benchmark is significantly slower by more than a limit.
-    pub fn gate(&self, snapshot: &Snapshot<'_>, limits: &[Limit]) -> Result<Option<String>> {
-        let mut failures = Vec::new();
-        for Limit { counter, pct } in limits {
-            let exceeding = match counter {
-                Some(counter) => self.counter_above(snapshot, counter, *pct)?,
-                None => self.time_above(*pct)?,
-            };
-            failures.extend(
-                (!exceeding.is_empty())
-                    .then(|| format!("{}, which is above the limit of {pct}%", exceeding.join(" and "))),
-            );
-        }
-        Ok((!failures.is_empty()).then(|| failures.join("; ")))
-    }
-
-    fn counter_above(&self, snapshot: &Snapshot<'_>, counter: &str, limit_pct: f64) -> Result<Vec<String>> {
-        let mut failures = Vec::new();
-        for diff in &self.diffs {
-            let counters = diff.counters(snapshot)?;
-            let (name, _, change) = counters.find(counter)?;
-            if change.verdict == Verdict::Slower && change.pct.abs() > limit_pct {
-                let (of, how) = (
-                    self.title(diff).map(|title| format!(" of {title}")),
-                    if change.pct > 0.0 { "up" } else { "down" },
-                );
-                failures.push(format!("{}{} is {how} {:.1}%", name.counter, of.unwrap_or_default(), change.pct.abs()));
-            }
-        }
-        Ok(failures)
-    }
-
-    fn time_above(&self, limit_pct: f64) -> Result<Vec<String>> {
-        let passing =
-            self.filters.as_ref().map(|filters| format!(" that pass the filters ({filters})")).unwrap_or_default();
-        let mut failures = Vec::new();
-        for diff in &self.diffs {
-            // Neither a mistyped filter nor a recording that caught nothing may open the gate.
-            for (side, total) in self.selectors.iter().zip([diff.base_total, diff.head_total]) {
-                ensure!(
-                    total != 0.0 || diff.rounds.is_some(),
-                    "{side} has no samples{passing}, so --fail-above has nothing to judge"
-                );
-            }
-            let of = self.title(diff).map(|title| format!(" of {title}")).unwrap_or_default();
-            let changes = [(diff.event.as_str(), Some(diff.whole)), ("wall time", diff.wall)];
-            let exceeding = changes.into_iter().filter_map(|(what, change)| Some((what, change?)));
-            let exceeding = exceeding.filter(|(_, change)| change.is_slower_by_more_than(limit_pct));
-            failures.extend(exceeding.map(|(what, change)| format!("{what}{of} is up {:.1}%", change.pct)));
-        }
-        Ok(failures)
-    }
-
-    /// The rows of `comparisons` and `comparison_rows`.
-    pub fn stored(&self, snapshot: &Snapshot<'_>) -> Result<Vec<StoredComparison>> {
-        let stored = |found: &Diff| {
-            let mut rows = Table::default();
-            let levels = if found.has_samples {
-                &[("function", By::Function), ("line", By::Line)][..]
-            } else {
-                &[("counter", By::Counter)]
-            };
-            for &(level, by) in levels {
-                let other =
-                    (by != found.by).then(|| diff(snapshot, &DiffRequest { by, ..found.request() })).transpose()?;
-                let at_level = other.as_ref().unwrap_or(found);
-                let level_rows = table::rows(at_level, By::Line, &at_level.rows);
-                rows.columns = [&level_rows.columns[..], &["level".to_owned()]].concat();
-                rows.rows.extend(level_rows.rows.into_iter().map(|row| [row, vec![level.into()]].concat()));
-            }
-            let mut summary = self.summary(found, cause(snapshot, found, &self.edited_files)?);
-            let head =
-                snapshot.table("SELECT testbed, branch FROM runs WHERE run = ?", [found.runs[Side::Head].last()])?;
-            summary.columns.extend(head.columns);
-            summary.rows[0].extend(head.rows.concat());
-            Ok(StoredComparison { summary, rows, runs: found.runs.clone(), ..StoredComparison::default() })
+    pub fn of(
+        snapshot: &Snapshot<'_>,
+        question: Question,
+        diffs: Vec<Diff>,
+        mut warnings: Vec<String>,
+    ) -> Result<Self> {
+        warnings.extend(diffs.iter().flat_map(|diff| &diff.warnings).unique().cloned());
+        let has_several_testbeds = !diffs.iter().map(|diff| &diff.benchmark).all_unique();
+        let is_one_of_several = diffs.len() > 1;
+        let part = |diff: Diff| {
+            let on = diff.testbed.as_ref().filter(|_| has_several_testbeds).map(|testbed| format!(" on {testbed}"));
+            let title = format!("{}{}", benchmarks::title(&diff.benchmark), on.unwrap_or_default());
+            Part::judged(snapshot, &question, diff, is_one_of_several.then_some(&title))
         };
-        self.diffs.iter().map(stored).collect()
+        let parts = diffs.into_iter().map(part).try_collect()?;
+        Ok(Self { question, parts, warnings })
     }
 
-    /// A diff's row of `comparisons`, without its name.
-    pub fn summary(&self, diff: &Diff, cause: Option<Cause>) -> Table {
-        let selector = |side: Side| Value::from([&self.selectors[side]].into_iter().chain(&self.filters).join(" "));
-        let finite = |number: f64| Value::from(Some(number).filter(|number| number.is_finite()));
-        let Change { verdict, pct, low_pct, high_pct } = diff.whole;
-        let cause = cause.filter(|_| diff.severity() > 0.0);
-        let edit = cause.as_ref().and_then(|cause| cause.edit.as_ref());
-        let (columns, cells): (Vec<&str>, Vec<Value>) = [
-            ("benchmark", diff.benchmark.clone().into()),
-            ("event", diff.event.as_str().into()),
-            ("base", selector(Side::Base)),
-            ("head", selector(Side::Head)),
-            ("base_commit", diff.commits[Side::Base].clone().into()),
-            ("head_commit", diff.commits[Side::Head].clone().into()),
-            ("paired", i64::from(diff.rounds.is_some()).into()),
-            ("verdict", verdict.name().into()),
-            ("delta_pct", finite(pct)),
-            ("low_pct", finite(low_pct)),
-            ("high_pct", finite(high_pct)),
-            ("wall_verdict", diff.wall.map(|wall| wall.verdict.name()).into()),
-            ("wall_delta_pct", diff.wall.map_or(Value::Null, |wall| finite(wall.pct))),
-            ("cause", cause.as_ref().map(|cause| cause.sentence.as_str()).into()),
-            ("cause_file", edit.map(|edit| edit.file.as_str()).into()),
-            ("cause_line", edit.map(|edit| edit.line as i64).into()),
-            ("cause_source", edit.and_then(|edit| edit.source.as_deref()).into()),
-            ("unit", diff.unit.as_str().into()),
-            ("base_weight", diff.base_total.into()),
-            ("head_weight", diff.head_total.into()),
-            ("saved_at", iso_time(jiff::Timestamp::now()).into()),
-        ]
-        .into_iter()
-        .unzip();
-        Table { rows: vec![cells], ..Table::new(&columns) }
+    /// Looks for each slowdown's cause. `edited` are the files that git knows to differ, with or without code.
+    pub fn explain(&mut self, snapshot: &Snapshot<'_>, edited: &[EditedFile]) -> Result<()> {
+        self.parts.iter_mut().try_for_each(|part| part.explain(snapshot, edited))
+    }
+
+    /// The worst of the benchmarks' gates; `None` with no limit.
+    pub fn gate(&self) -> Option<Gate> {
+        self.parts.iter().filter_map(|part| part.judgement.gate).max()
+    }
+
+    /// Why the gate did not pass, if it did not.
+    pub fn gate_reason(&self) -> Option<String> {
+        let deciding = self.parts.iter().map(|part| &part.judgement).filter(|judgement| judgement.gate == self.gate());
+        Some(deciding.filter_map(|judgement| judgement.gate_reason.as_ref()).join("; ")).filter(|it| !it.is_empty())
+    }
+
+    pub fn worst_first(&self) -> impl Iterator<Item = &Part> {
+        self.parts.iter().sorted_by(|a, b| a.judgement.worst_first(&b.judgement))
+    }
+}
+
+impl Part {
+    /// `title` names the benchmark, where there are several.
+    pub fn judged(snapshot: &Snapshot<'_>, question: &Question, diff: Diff, title: Option<&str>) -> Result<Self> {
+        let mut changes = diff.changes();
+        let mut limits = question.limits.clone();
+        for limit in &mut limits {
+            match &mut limit.metric {
+                Some(word) if !changes.iter().any(|change| change.metric.is_called(word)) => {
+                    let change = diff.counters(snapshot)?.metric_change(word)?;
+                    *word = change.metric.name.to_string();
+                    if changes.iter().all(|known| known.metric != change.metric) {
+                        changes.push(change);
+                    }
+                }
+                Some(_) => {}
+                None => ensure_has_samples(question, &diff)?,
+            }
+        }
+        let is_paired = diff.paired.is_some() || diff.rounds.is_some();
+        let evidence = Evidence {
+            changes: &changes,
+            pairing: if is_paired { Pairing::Paired } else { Pairing::Apart { may_drift: diff.may_drift } },
+            doubt: diff.paired.as_ref().and_then(|paired| paired.doubt.as_deref()),
+            title,
+            settling_command: &settling_command(&diff),
+        };
+        Ok(Self { judgement: judge::judge(&evidence, &limits), diff, cause: None, split: None })
+    }
+
+    pub fn explain(&mut self, snapshot: &Snapshot<'_>, edited: &[EditedFile]) -> Result<()> {
+        if !self.diff.runs[0].is_empty() {
+            (self.cause, self.split) =
+                (cause(snapshot, &self.diff, edited)?, self.diff.instructions_and_speed(snapshot)?);
+        }
+        Ok(())
+    }
+}
+
+impl Diff {
+    /// The change of the whole, then that of wall time, and then any others that `ab` measured.
+    fn changes(&self) -> Vec<MetricChange> {
+        if let Some(paired) = &self.paired {
+            return paired.changes.clone();
+        }
+        let is_cpu_time =
+            self.unit == Metric::CPU_TIME.unit && ["cpu-clock", "task-clock", "cpu"].contains(&&*self.event);
+        let metric = if is_cpu_time { Metric::CPU_TIME } else { Metric::new(&self.event, &self.unit) };
+        let whole = MetricChange {
+            label: self.event.clone(),
+            is_higher_better: self.is_higher_better,
+            ..MetricChange::new(metric, [self.base_total, self.head_total], self.whole)
+        };
+        [whole].into_iter().chain(self.wall.clone()).collect()
+    }
+}
+
+/// Neither a mistyped filter nor a recording that caught nothing may open the gate.
+fn ensure_has_samples(question: &Question, diff: &Diff) -> Result<()> {
+    let passing = question.filters.as_ref().map(|filters| format!(" that pass the filters ({filters})"));
+    for (side, total) in question.selectors.iter().zip([diff.base_total, diff.head_total]) {
+        ensure!(
+            total != 0.0 || diff.paired.is_some(),
+            "{side} has no samples{}, so --fail-above has nothing to judge",
+            passing.unwrap_or_default()
+        );
+    }
+    Ok(())
+}
+
+/// The `ab` command that measures the two sides against each other.
+fn settling_command(diff: &Diff) -> String {
+    // What was recorded, if it is safe to paste. A program with an absolute path would be the same one on both sides.
+    let recorded = || {
+        let (program, arguments) = workload_of(diff.recorder_command.as_deref()?)?;
+        let command = std::iter::once(program).chain(arguments).join(" ");
+        let is_plain = command.chars().all(|c| c.is_alphanumeric() || " -_./=,".contains(c));
+        (is_plain && !program.starts_with('/')).then_some(command)
+    };
+    match &diff.commits {
+        [Some(base), Some(head)] if base != head => {
+            let [base, head] = [base, head].map(|sha| shlex::try_quote(sha).unwrap_or_default());
+            format!("pipa-db ab {base} {head} --build BUILD -- {}", recorded().unwrap_or_else(|| "COMMAND".to_owned()))
+        }
+        _ => "pipa-db ab --base-command OLD --head-command NEW".to_owned(),
     }
 }

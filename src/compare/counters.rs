@@ -3,11 +3,12 @@
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
+use super::judge::MetricChange;
 use super::measured::{self, Run};
-use super::statistics::{Estimate, Judge, PairedJudge, Sides};
+use super::statistics::{Estimate, Estimator, PairedEstimator, Sides};
 use super::{Change, DiffRow, Measure, OrderedMap, Scale, Side, Verdict};
 use crate::model::counters::ALL;
-use crate::model::{Event, StackMethod, suggestion};
+use crate::model::{Event, Metric, StackMethod, suggestion};
 use crate::snapshot::Snapshot;
 
 /// The source of a row of `run_metrics`.
@@ -74,11 +75,11 @@ impl Name {
 
     /// Turns the direction of a change into a verdict.
     pub fn verdict(&self, of_value: Verdict) -> Verdict {
-        match of_value {
-            Verdict::Slower if GOOD.contains(&self.counter.as_str()) => Verdict::Faster,
-            Verdict::Faster if GOOD.contains(&self.counter.as_str()) => Verdict::Slower,
-            verdict => verdict,
-        }
+        if self.is_higher_better() { of_value.opposite() } else { of_value }
+    }
+
+    pub fn is_higher_better(&self) -> bool {
+        GOOD.contains(&self.counter.as_str())
     }
 
     /// How much of a change may be the machine's speed. Work and memory do not depend on that.
@@ -127,19 +128,19 @@ impl Counters {
             .filter_map(|(name, values)| Some((name, values.into_iter().collect::<Option<Vec<_>>>()?)))
             .collect_vec();
         let tests = shared.iter().filter(|(_, values)| !values.iter().all_equal()).count();
-        let judge = |(name, values): (Name, Vec<f64>)| {
+        let estimator = |(name, values): (Name, Vec<f64>)| {
             let runs = name.runs(&values);
             let sides = Sides { runs: &runs, base_count: base.len() };
             let with_drift = |drift: f64| match are_paired {
-                true => PairedJudge::new(sides, tests).estimate(&values),
-                false => Judge::new(sides, drift, tests).without_reference(&values, drift),
+                true => PairedEstimator::new(sides, tests).estimate(&values),
+                false => Estimator::new(sides, drift, tests).without_reference(&values, drift),
             };
             let estimate = with_drift(name.max_drift(measure));
             let is_in_doubt = estimate.verdict() == Verdict::Noise && with_drift(0.0).verdict() != Verdict::Noise;
             let verdict = if is_in_doubt { Verdict::Inconclusive } else { name.verdict(estimate.verdict()) };
             (name, estimate, verdict)
         };
-        Ok(Self { judged: shared.into_iter().map(judge).collect() })
+        Ok(Self { judged: shared.into_iter().map(estimator).collect() })
     }
 
     /// Those with a verdict come first, then those over all scopes, each by the size of the change.
@@ -172,6 +173,14 @@ impl Counters {
             bail!("not all runs have a metric or counter {word}; {}", suggestion(word, "counters", &known))
         };
         Ok((name, estimate.means, Change::new(*verdict, estimate)))
+    }
+
+    /// The same, as the judge takes it.
+    pub fn metric_change(&self, word: &str) -> Result<MetricChange> {
+        let (name, values, change) = self.find(word)?;
+        let found = MetricChange::new(Metric::new(&name.counter, &name.unit), values, change);
+        let label = if found.is_wall_time() { found.label.clone() } else { name.counter.clone() };
+        Ok(MetricChange { label, is_higher_better: name.is_higher_better(), ..found })
     }
 
     /// The same for the one that stands for the whole.

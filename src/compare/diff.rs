@@ -4,20 +4,22 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::counters::Counters;
-use super::judging::{estimate, judge_of, tests};
+use super::estimating::{estimate, estimator_of, tests};
+use super::judge::{MetricChange, Paired};
 use super::measured::{Cost, Measure, Measured, Scale};
-use super::rounds::{self, Rounds};
+use super::rounds::{self, SampledRounds};
 use super::rows::{Tallier, Tally};
-use super::statistics::{Estimate, PairedJudge, Sides};
+use super::statistics::{Estimate, PairedEstimator, Sides};
 use super::whole::{self, Reference};
 use super::{Change, DiffRow, OrderedMap, Side, Verdict, wall, warnings};
 use crate::snapshot::filter::FILTERS;
 use crate::snapshot::selector::DIRTY;
 use crate::snapshot::{Selection, Snapshot};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum By {
     /// The symbol that ran
+    #[default]
     Function,
     /// The source function, wherever it was inlined
     Inline,
@@ -54,6 +56,8 @@ pub struct Diff {
     pub commits: [Option<String>; 2],
     /// That of the head's latest run.
     pub benchmark: Option<String>,
+    pub testbed: Option<String>,
+    pub branch: Option<String>,
     /// The recorder's command line in that run.
     pub recorder_command: Option<String>,
     pub event: String,
@@ -64,9 +68,14 @@ pub struct Diff {
     /// The net change of the event's weight. It is the same whatever the rows are by.
     pub whole: Change,
     /// The change of wall time, where the runs tell it.
-    pub wall: Option<Change>,
-    /// The runs of each round, if `ab` measured the sides against each other.
-    pub rounds: Option<Rounds<String>>,
+    pub wall: Option<MetricChange>,
+    pub is_higher_better: bool,
+    /// Whether the machine's speed can be why the whole changed.
+    pub may_drift: bool,
+    /// The runs of each round, if `ab` sampled the sides against each other.
+    pub rounds: Option<SampledRounds>,
+    /// What `ab` observed, which `whole` and `wall` then come from.
+    pub paired: Option<Paired>,
     /// How much longer unchanged code took in the head, where that was put down to the machine.
     pub machine_factor: Option<f64>,
     /// Whether both sides ran the very same files, and no generated code.
@@ -81,6 +90,39 @@ pub struct Diff {
 }
 
 impl Diff {
+    /// What `ab` observed, with the rows of its sampled rounds if there are any.
+    pub fn of_paired(paired: Paired, sampled: Option<Self>, by: By) -> Self {
+        let MetricChange { metric, label, values, change, is_higher_better } = paired.changes[0].clone();
+        let rows = sampled.unwrap_or_else(|| Self {
+            runs: Default::default(),
+            by,
+            measure: Measure::default(),
+            commits: [None, None],
+            benchmark: None,
+            testbed: None,
+            branch: None,
+            recorder_command: None,
+            event: label,
+            unit: metric.unit.into(),
+            base_total: values[Side::Base],
+            head_total: values[Side::Head],
+            whole: change,
+            wall: None,
+            is_higher_better,
+            may_drift: false,
+            rounds: None,
+            paired: None,
+            machine_factor: None,
+            has_same_binaries: false,
+            rows: Vec::new(),
+            warnings: Vec::new(),
+            has_totals: false,
+            has_samples: false,
+        });
+        let wall = paired.changes[1..].iter().find(|change| change.is_wall_time()).cloned();
+        Self { whole: change, wall, paired: Some(paired), ..rows }
+    }
+
     /// What this is the answer to.
     pub fn request(&self) -> DiffRequest<'_> {
         DiffRequest { base: &self.runs[0], head: &self.runs[1], by: self.by, measure: self.measure.clone() }
@@ -117,16 +159,6 @@ impl Diff {
             .or(sampled.map(|ratios| ratios.map(|ratio| 100.0 * (ratio - 1.0)))))
     }
 
-    /// The larger of the significant slowdowns in percent, or else a number below zero. It puts benchmarks in order.
-    pub fn severity(&self) -> f64 {
-        let of = |change: &Change| match change.verdict {
-            Verdict::Slower => change.pct,
-            Verdict::Inconclusive => -1.0,
-            Verdict::Faster | Verdict::Noise => -2.0,
-        };
-        self.wall.iter().map(of).fold(of(&self.whole), f64::max)
-    }
-
     /// The rows that got slower, the worst first.
     pub fn slowdowns(&self) -> Vec<&DiffRow> {
         let slower = self.rows.iter().filter(|row| row.verdict == Verdict::Slower);
@@ -156,6 +188,7 @@ fn of_counters(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Dif
         "some of the runs have counters and no samples; compare them --by counter"
     );
     let counters = Counters::compare(snapshot, [base, head], false, &measure)?;
+    let (testbed, branch) = testbed_and_branch(snapshot, &head[head.len() - 1])?;
     let (name, [base_total, head_total], whole) = counters.leading(measure.event.as_deref())?;
     Ok(Diff {
         runs: [base.to_vec(), head.to_vec()],
@@ -166,10 +199,14 @@ fn of_counters(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Dif
         event: name.counter.clone(),
         unit: name.unit.clone(),
         wall: counters
-            .find("wall_time")
+            .metric_change("wall_time")
             .ok()
-            .filter(|(wall, ..)| *wall != name && name.unit != "percent")
-            .map(|(.., change)| change),
+            .filter(|wall| wall.metric.name != name.counter && name.unit != "percent"),
+        is_higher_better: name.is_higher_better(),
+        may_drift: name.max_drift(&measure) > 0.0,
+        paired: None,
+        testbed,
+        branch,
         measure,
         base_total,
         head_total,
@@ -185,7 +222,7 @@ fn of_counters(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Dif
 }
 
 fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff> {
-    let rounds = Rounds::find(snapshot, [request.base, request.head])?;
+    let rounds = SampledRounds::find(snapshot, [request.base, request.head])?;
     let paired_runs = rounds.as_ref().map(|rounds| runs_for_rows(snapshot, rounds, &request.measure)).transpose()?;
     let [base, head] = paired_runs.as_ref().map_or([request.base, request.head], |[base, head]| [base, head]);
     let measured = Measured::new(snapshot, [base, head].concat(), &request.measure)?;
@@ -197,9 +234,9 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
     let is_all_time = is_all_cpu_time(&measured, &request.measure)?;
     let commits = [shared_commit(snapshot, base)?, shared_commit(snapshot, head)?];
     let (whole, wall) = match &rounds {
-        Some(rounds) if is_all_time => rounds.timings(snapshot).map(|timings| (timings.cpu(), timings.wall()))?,
         Some(_) => {
-            (rounds::of_amounts((0..base.len()).map(|round| sides.split(&totals).map(|side| side[round]))), None)
+            let change = Change::new(Verdict::Noise, &PairedEstimator::new(sides, 1).estimate(&totals));
+            (Change::paired(change.pct, change.low_pct, change.high_pct), None)
         }
         None => {
             let has_two_commits = matches!(&commits, [Some(base), Some(head)] if base != head);
@@ -210,12 +247,12 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
 
     let is_by_own_function = request.by == By::Function && request.measure.cost == Cost::Own;
     let tallies = if is_by_own_function { functions } else { tallier.tallies(request.by, request.measure.cost)? };
-    let judge = judge_of(&measured, sides, &tallies);
-    let paired_judge = rounds.as_ref().map(|_| PairedJudge::new(sides, tests(&measured, &tallies)));
+    let estimator = estimator_of(&measured, sides, &tallies);
+    let paired_estimator = rounds.as_ref().map(|_| PairedEstimator::new(sides, tests(&measured, &tallies)));
     let judged = |tally: Tally| {
-        let estimate = estimate(&tally, sides, |weights| match &paired_judge {
-            Some(judge) => judge.estimate(weights),
-            None => judge.estimate(weights, Some(&reference.beside(&tallier, &tally))),
+        let estimate = estimate(&tally, sides, |weights| match &paired_estimator {
+            Some(estimator) => estimator.estimate(weights),
+            None => estimator.estimate(weights, Some(&reference.beside(&tallier, &tally))),
         });
         let Estimate { means: [base_weight, head_weight], net: net_delta, low: delta_low, high: delta_high } = estimate;
         let (verdict, delta) = (estimate.verdict(), estimate.delta());
@@ -227,7 +264,7 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
     }
     rows.sort_by(|a, b| b.delta.abs().total_cmp(&a.delta.abs()).then_with(|| place(a).cmp(&place(b))));
 
-    let mut warnings = warnings::about(&measured, sides, &tallier.identity)?;
+    let mut warnings = warnings::about(&measured, sides, &tallier.identity, rounds.is_some())?;
     warnings.append(&mut tallier.fallbacks);
     let unpaired =
         rounds.as_ref().map_or(0, |it| request.base.len() + request.head.len() - 2 * (it.shared.len() + it.solo.len()));
@@ -236,7 +273,16 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
             .then(|| format!("left out, as the others were measured against each other: {unpaired} of the runs")),
     );
     let [base_total, head_total] = sides.means(&totals);
-    Ok(Diff {
+    let (testbed, branch) = testbed_and_branch(snapshot, measured.selection.latest_run())?;
+    // Samples say where the time went. Whether it changed was observed in other rounds.
+    let paired =
+        rounds.as_ref().filter(|_| is_all_time).map(|rounds| rounds.stored_measurement(snapshot)).transpose()?;
+    let found = Diff {
+        testbed,
+        branch,
+        is_higher_better: false,
+        may_drift: measured.max_drift > 0.0,
+        paired: None,
         runs: [request.base.to_vec(), request.head.to_vec()],
         commits,
         by: request.by,
@@ -249,7 +295,7 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
         head_total,
         whole,
         wall,
-        machine_factor: judge
+        machine_factor: estimator
             .machine_factor(&reference.yardstick.levels)
             .filter(|_| reference.is_known_unchanged && rounds.is_none()),
         has_same_binaries: tallier.identity.has_same_binaries(),
@@ -258,7 +304,15 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
         warnings,
         has_totals: measured.has_totals,
         has_samples: true,
+    };
+    Ok(match paired.flatten() {
+        Some(paired) => Diff::of_paired(paired, Some(found), request.by),
+        None => found,
     })
+}
+
+fn testbed_and_branch(snapshot: &Snapshot<'_>, run: &str) -> Result<(Option<String>, Option<String>)> {
+    snapshot.one("SELECT testbed, branch FROM runs WHERE run = ?", [run])
 }
 
 /// Runs of uncommitted changes are of no commit.
@@ -271,7 +325,7 @@ fn shared_commit(snapshot: &Snapshot<'_>, runs: &[String]) -> Result<Option<Stri
 }
 
 /// Only solo rounds record time off the CPU.
-fn runs_for_rows(snapshot: &Snapshot<'_>, rounds: &Rounds<String>, measure: &Measure) -> Result<[Vec<String>; 2]> {
+fn runs_for_rows(snapshot: &Snapshot<'_>, rounds: &SampledRounds, measure: &Measure) -> Result<[Vec<String>; 2]> {
     let has_event =
         Selection::of_run(snapshot, &rounds.for_cpu()[0][Side::Base])?.event(measure.event.as_deref()).is_ok();
     Ok(rounds::sides(if has_event || rounds.solo.is_empty() { rounds.for_cpu() } else { &rounds.solo }))

@@ -1,19 +1,21 @@
 //! What changed between runs, and when.
 //!
 //! `identity` says which code of one build is which of another, `rows` sums the cost of each piece
-//! of code, and `statistics` tells change from noise. `whole`, `wall` and `rounds` judge the program as a whole,
-//! and `cause` names the edit.
+//! of code, and `statistics` tells change from noise. `whole` and `wall` estimate the change of the program as a
+//! whole for runs that were recorded apart. `judge` decides the outcome and the gate, and `cause` names the edit.
 
 mod benchmarks;
 mod cause;
 mod comparison;
 pub mod counters;
 mod diff;
+mod estimating;
 pub mod history;
 mod identity;
-mod judging;
+pub mod judge;
 mod measured;
 mod pairing;
+pub mod relations;
 pub mod rounds;
 mod row;
 mod rows;
@@ -25,12 +27,12 @@ mod warnings;
 mod whole;
 
 pub use cause::{CHECKOUT, Cause, EditedFile, cause};
-pub use comparison::{Comparison, Limit, compare};
+pub use comparison::{Comparison, Part, Question, compare};
 pub use diff::{By, Diff, DiffRequest, diff};
+use judge::Change;
 pub use measured::{Cost, Measure, Scale, UnitsDiffer};
 pub use pairing::{Operation, pair_instructions, pair_lines};
 pub use row::{DiffRow, Status, Verdict};
-pub use whole::Change;
 
 /// A hash map that keeps the order of arrival, so that results do not depend on its seed.
 type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;

@@ -57,6 +57,19 @@ impl Verdict {
             Self::Inconclusive => "inconclusive",
         }
     }
+
+    /// Reads a stored one.
+    pub fn named(name: &str) -> Self {
+        [Self::Slower, Self::Faster, Self::Noise].into_iter().find(|it| it.name() == name).unwrap_or(Self::Inconclusive)
+    }
+
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Slower => Self::Faster,
+            Self::Faster => Self::Slower,
+            other => other,
+        }
+    }
 }
 
 /// Fields that do not apply to what the diff is by are empty.

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{By, Diff, DiffRow};
+use super::{By, Diff, DiffRow, Part};
 use crate::model::{Table, Value};
 use crate::store::catalog::ColumnType::{self, Integer, Real, Text};
 
@@ -82,8 +82,8 @@ pub fn rows<'r>(diff: &Diff, by: By, rows: impl IntoIterator<Item = &'r DiffRow>
 }
 
 /// The rows that `choose` takes of each diff, one benchmark after the other.
-pub fn of_all<'d>(diffs: &'d [Diff], choose: impl Fn(&'d Diff) -> Vec<&'d DiffRow>) -> Table {
-    Table::concat(diffs.iter().map(|diff| rows(diff, diff.by, choose(diff))))
+pub fn of_all<'d>(parts: &'d [Part], choose: impl Fn(&'d Diff) -> Vec<&'d DiffRow>) -> Table {
+    Table::concat(parts.iter().map(|Part { diff, .. }| rows(diff, diff.by, choose(diff))))
 }
 
 /// A weight as a cell: an integer where it is one.

@@ -3,10 +3,11 @@
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::judge::MetricChange;
 use super::measured::Measured;
 use super::statistics::{Estimate, Sides};
 use super::{Change, Side, Verdict};
-use crate::model::Timing;
+use crate::model::{Metric, Timing};
 use crate::snapshot::Snapshot;
 
 const STANDARD_ERRORS: f64 = 4.0;
@@ -16,25 +17,25 @@ const USUAL_NS: f64 = 10e6;
 /// A single run may have met a cold cache, so this share of a change in it is not believed.
 const UNREPEATED: f64 = 0.5;
 
-pub fn timing(snapshot: &Snapshot<'_>, run: &str) -> Result<Timing> {
+fn timing(snapshot: &Snapshot<'_>, run: &str) -> Result<Timing> {
     let (duration_ns, blocked_ns, preempted_ns, cpu_ns) =
         snapshot.one("SELECT duration_ns, blocked_ns, preempted_ns, cpu_ns FROM runs WHERE run = ?", [run])?;
     Ok(Timing { duration_ns, blocked_ns, preempted_ns, cpu_ns })
 }
 
-pub fn undisturbed(timing: Timing) -> f64 {
+fn undisturbed(timing: Timing) -> f64 {
     timing.duration_ns.unwrap_or(0) as f64 - timing.preempted_ns.unwrap_or(0) as f64
 }
 
 /// The same, had the time spent running been `factor` times as long.
-pub fn steadied(timing: Timing, factor: f64) -> f64 {
+fn steadied(timing: Timing, factor: f64) -> f64 {
     let blocked = timing.blocked_ns.unwrap_or(0) as f64;
     blocked + (undisturbed(timing) - blocked) * factor
 }
 
 /// `cpu` is the verdict on the event. Each run is brought to the speed at which its CPU time is just what that says.
 /// `None` unless the runs are recordings of a command from its start to its end.
-pub fn of_runs_apart(measured: &Measured<'_>, sides: Sides<'_>, cpu: Change) -> Result<Option<Change>> {
+pub fn of_runs_apart(measured: &Measured<'_>, sides: Sides<'_>, cpu: Change) -> Result<Option<MetricChange>> {
     let (selection, totals) = (&measured.selection, measured.runs.iter().map(|run| run.total).collect_vec());
     let timings: Vec<_> = selection.runs.iter().map(|run| timing(selection.snapshot, run)).try_collect()?;
     let is_whole = |run| {
@@ -72,5 +73,5 @@ pub fn of_runs_apart(measured: &Measured<'_>, sides: Sides<'_>, cpu: Change) -> 
         }
         _ => Verdict::Inconclusive,
     };
-    Ok(Some(Change::new(verdict, &estimate)))
+    Ok(Some(MetricChange::new(Metric::WALL_TIME, means, Change::new(verdict, &estimate))))
 }

@@ -14,9 +14,14 @@ const COMPLETE_STACKS: f64 = 10.0;
 /// A module with less than this share of the weight does not matter.
 const NOTABLE_SHARE: f64 = 0.01;
 
-pub fn about(measured: &Measured<'_>, sides: Sides<'_>, identity: &Identity<'_>) -> Result<Vec<String>> {
+pub fn about(
+    measured: &Measured<'_>,
+    sides: Sides<'_>,
+    identity: &Identity<'_>,
+    is_paired: bool,
+) -> Result<Vec<String>> {
     let mut checker = Checker { measured, sides, identity, warnings: Vec::new() };
-    checker.repeats()?;
+    checker.repeats(is_paired)?;
     if !measured.is_exact() {
         checker.settings()?;
         checker.losses()?;
@@ -63,10 +68,10 @@ impl Checker<'_, '_> {
         self.warnings.push(format!("the sides differ in {what}: {base} in the base, {head} in the head"));
     }
 
-    fn repeats(&mut self) -> Result<()> {
+    fn repeats(&mut self, is_paired: bool) -> Result<()> {
         let single = Side::BOTH.into_iter().filter(|&side| self.runs(side).count() == 1).collect_vec();
         match single[..] {
-            _ if self.measured.runs.iter().all(|run| run.quantum == 0.0) => {}
+            _ if is_paired || self.measured.runs.iter().all(|run| run.quantum == 0.0) => {}
             [side] => self
                 .warnings
                 .push(format!("the {} has one run, so its noise is taken to be like the other side's", side.name())),

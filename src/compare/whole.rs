@@ -1,4 +1,4 @@
-//! The verdict on the whole of two sides that were recorded apart.
+//! The change of the whole of two sides that were recorded apart.
 //!
 //! Such runs cannot tell a slower program from a slower machine. Code that did not change can, as far as it
 //! was given the same work. Where a change may be the machine's, the verdict is inconclusive.
@@ -6,12 +6,12 @@
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::estimating::{estimate, estimator_of};
 use super::identity::MatchedFunction;
-use super::judging::{estimate, judge_of};
 use super::measured::Measured;
 use super::rows::{Tallier, Tally};
-use super::statistics::{Estimate, Judge, Sides, Yardstick};
-use super::{Status, Verdict};
+use super::statistics::{Estimate, Estimator, Sides, Yardstick};
+use super::{Change, Status, Verdict};
 use crate::model::Set;
 
 /// Code that is known to be unchanged measures the machine only if each side has this many samples of it,
@@ -22,40 +22,6 @@ const MOSTLY: f64 = 0.5;
 /// A machine is unsteady if repeats spread by this fraction, or if its speed differs by twice that between the sides.
 /// It then slows code unevenly: a busy neighbour on the core may double one function's time, and add a fifth to the rest.
 const UNSTEADY: f64 = 0.05;
-
-/// A change of a whole, in percent of the base. It is infinite if the base has nothing.
-#[derive(Clone, Copy, Debug)]
-pub struct Change {
-    pub verdict: Verdict,
-    pub pct: f64,
-    pub low_pct: f64,
-    pub high_pct: f64,
-}
-
-impl Change {
-    pub(super) fn new(verdict: Verdict, estimate: &Estimate) -> Self {
-        let percent = |weight: f64| if weight == 0.0 { 0.0 } else { 100.0 * weight / estimate.means[0].abs() };
-        Self { verdict, pct: percent(estimate.net), low_pct: percent(estimate.low), high_pct: percent(estimate.high) }
-    }
-
-    pub fn is_slower_by_more_than(&self, limit_pct: f64) -> bool {
-        self.verdict == Verdict::Slower && self.pct > limit_pct
-    }
-}
-
-/// Such as `+1.02% (+0.71% to +1.33%)`.
-impl std::fmt::Display for Change {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { pct, low_pct, high_pct, .. } = self;
-        let decimals = if high_pct - low_pct < 2.0 && pct.abs() < 10.0 { 2 } else { 1 };
-        write!(f, "{pct:+.decimals$}%")?;
-        if high_pct.is_finite() {
-            write!(f, " ({low_pct:+.decimals$}% to {high_pct:+.decimals$}%)")
-        } else {
-            f.write_str(" (no bounds yet)")
-        }
-    }
-}
 
 /// What the machine's speed is read from.
 pub(super) struct Reference {
@@ -84,7 +50,7 @@ impl Reference {
         if samples(&of_known) >= TELLING_SAMPLES.min(samples(&of_all) / 2.0) {
             return Ok(Self { yardstick: of_known, is_known_unchanged: true, unchanged });
         }
-        let may_be_drift = Judge::new(sides, max_drift, 1).may_be_drift(&of_all.levels);
+        let may_be_drift = Estimator::new(sides, max_drift, 1).may_be_drift(&of_all.levels);
         Ok(Self {
             yardstick: if may_be_drift { of_all } else { Yardstick::none(sides) },
             is_known_unchanged: false,
@@ -110,22 +76,22 @@ pub(super) fn change(
     has_two_commits: bool,
 ) -> Change {
     let totals = measured.runs.iter().map(|run| run.total).collect_vec();
-    let (judge, levels) = (judge_of(measured, sides, functions), Some(reference.yardstick.levels.as_slice()));
+    let (estimator, levels) = (estimator_of(measured, sides, functions), Some(reference.yardstick.levels.as_slice()));
     // A commit that left every binary as it was, such as one to the docs, gives no reason to blame any function.
     let is_blameless = has_two_commits && tallier.identity.has_same_binaries() && sides.spread(&totals) > UNSTEADY;
-    let of_total = judge.allowing_for_drift(&totals, levels.filter(|_| !is_blameless));
+    let of_total = estimator.allowing_for_drift(&totals, levels.filter(|_| !is_blameless));
     let has_drifted =
-        judge.machine_factor(&reference.yardstick.levels).is_some_and(|factor| factor.ln().abs() > 2.0 * UNSTEADY);
+        estimator.machine_factor(&reference.yardstick.levels).is_some_and(|factor| factor.ln().abs() > 2.0 * UNSTEADY);
     let may_speak = |tally: &&Tally| {
         !(is_blameless || has_drifted && tally.owner.is_some_and(|id| reference.unchanged.contains(&id)))
     };
-    let as_measured = Judge::new(sides, 0.0, 1).without_reference(&totals, 0.0);
+    let as_measured = Estimator::new(sides, 0.0, 1).without_reference(&totals, 0.0);
     let of_function = |tally| {
-        estimate(tally, sides, |weights| judge.allowing_for_drift(weights, Some(&reference.beside(tallier, tally))))
+        estimate(tally, sides, |weights| estimator.allowing_for_drift(weights, Some(&reference.beside(tallier, tally))))
     };
     let significant =
         functions.iter().filter(may_speak).map(of_function).filter(|row| row.verdict() != Verdict::Noise).collect_vec();
-    let net = judge.net_of(&totals, &reference.yardstick.levels);
+    let net = estimator.net_of(&totals, &reference.yardstick.levels);
     let best = match of_total.verdict() {
         Verdict::Noise => of_functions(&significant, net, of_total.means).unwrap_or(of_total),
         _ => of_total,

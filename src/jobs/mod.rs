@@ -10,6 +10,7 @@ pub mod pool;
 pub mod refresh;
 mod results;
 pub mod retention;
+pub mod save_history;
 
 use anyhow::Result;
 use rusqlite::Connection;

@@ -1,16 +1,31 @@
-//! Runs programs under perf, for `record`, `ab` and `bisect`.
+//! Runs programs, for `record`, `ab` and `bisect`.
+//!
+//! Measuring two revisions has five parts, each with one job:
+//!
+//! - A [`workspace`] turns a revision into built files.
+//! - A [`harness`] lists a command's benchmarks, and reads their values. A plain command is the simplest harness.
+//! - The [`executor`] runs a *round*, in which the base and the head run once each, and returns what the kernel counted.
+//! - The [`schedule`] picks the next round, and says when enough is known.
+//! - The judge, in `compare`, turns the rounds into one outcome.
+//!
+//! Samples only say where the time went, never whether it changed. They are taken in a few rounds at the end.
 
 pub mod ab;
-mod cache;
-pub mod checkout;
+pub mod bisect;
+pub mod executor;
 mod group;
-pub mod perf;
+mod harness;
+mod parity;
 pub mod record;
-mod round;
-pub mod store;
-mod usage;
+pub mod schedule;
+#[cfg(test)]
+mod simulation;
+mod store;
+mod trial;
+mod workspace;
 
-pub use round::Program;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
 
 /// A build or a measured command ended in failure. It holds the end of what that printed.
 #[derive(Debug)]
@@ -22,14 +37,23 @@ pub struct Failed {
 impl Failed {
     const SHOWN_BYTES: u64 = 16 << 10;
 
-    fn error(what: String, log: &std::path::Path) -> anyhow::Error {
-        use std::io::{Read, Seek, SeekFrom};
+    /// `logs` are the files that hold what it printed.
+    fn error(what: String, logs: &[&Path]) -> anyhow::Error {
         let mut end = Vec::new();
-        // The failure is worth telling even if its output cannot be read.
-        let _ = std::fs::File::open(log).and_then(|mut file| {
-            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(Self::SHOWN_BYTES)))?;
-            file.read_to_end(&mut end)
-        });
+        for log in logs {
+            // The failure is worth telling even if its output cannot be read.
+            let _ = std::fs::File::open(log).and_then(|mut file| {
+                file.seek(SeekFrom::Start(
+                    file.metadata()?.len().saturating_sub(Self::SHOWN_BYTES / logs.len() as u64),
+                ))?;
+                file.read_to_end(&mut end)
+            });
+        }
+        // A command seldom says so when it fails for lack of room.
+        let folder = logs.first().and_then(|log| log.parent());
+        let full = folder.filter(|folder| rustix::fs::statvfs(*folder).is_ok_and(|disk| disk.f_bavail == 0));
+        let what =
+            full.map_or(what.clone(), |folder| format!("{what}, and the disk that holds {} is full", folder.display()));
         Self { what, output: String::from_utf8_lossy(&end).into_owned() }.into()
     }
 }

@@ -33,6 +33,11 @@ impl Value {
         }
     }
 
+    /// NULL for a number that SQL has no value for.
+    pub(crate) fn finite(number: f64) -> Self {
+        Some(number).filter(|number| number.is_finite()).into()
+    }
+
     /// The text, if it is text.
     pub fn as_str(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
@@ -105,6 +110,11 @@ impl Table {
 
     pub(crate) fn new(columns: &[&str]) -> Self {
         Self { columns: columns.iter().map(|&name| name.to_owned()).collect(), rows: Vec::new() }
+    }
+
+    pub(crate) fn of_one_row<const COLUMNS: usize>(cells: [(&str, Value); COLUMNS]) -> Self {
+        let (columns, row): (Vec<&str>, Vec<Value>) = cells.into_iter().unzip();
+        Self { rows: vec![row], ..Self::new(&columns) }
     }
 
     pub(crate) fn deliver(self, sink: &mut dyn RowSink) -> Result<()> {

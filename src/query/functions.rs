@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
 use itertools::Itertools;
 
-use crate::compare::{self, By, DiffRequest, table};
+use crate::compare::{self, By, DiffRequest, Question, table};
 use crate::engine::{TableFunction, TypedColumns};
 use crate::model::{Cancellation, Table, suggestion};
 use crate::snapshot::{Location, Snapshot};
@@ -51,7 +51,10 @@ fn diff_rows(snapshot: &Snapshot<'_>, arguments: &[String]) -> Result<Table> {
         _ => bail!("write diff(base, head) or diff(base, head, level), with selectors of runs as text"),
     };
     let runs = [snapshot.runs(Some(base))?, snapshot.runs(Some(head))?];
-    let comparison =
-        compare::compare(snapshot, [base, head], &DiffRequest { by, ..DiffRequest::new(&runs[0], &runs[1], None) })?;
-    Ok(table::of_all(&comparison.diffs, |diff| diff.rows.iter().collect()))
+    let comparison = compare::compare(
+        snapshot,
+        Question::of([base, head]),
+        &DiffRequest { by, ..DiffRequest::new(&runs[0], &runs[1], None) },
+    )?;
+    Ok(table::of_all(&comparison.parts, |diff| diff.rows.iter().collect()))
 }

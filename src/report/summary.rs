@@ -1,10 +1,10 @@
-//! What stands above a diff's rows: the net change, its cause, and what was compared.
+//! What stands above a diff's rows: the judge's headline, the cause, and what was compared.
 
 use itertools::Itertools;
 
-use crate::compare::rounds::RESOLVED_PCT;
-use crate::compare::{Cause, Change, Comparison, Diff, DiffRow, Status, Verdict};
-use crate::model::{printable, workload_of};
+use crate::compare::judge::{Gate, Judgement};
+use crate::compare::{Cause, Diff, DiffRow, Part, Question, Status, Verdict};
+use crate::model::printable;
 use crate::report::text::markdown::escape_markdown;
 use crate::report::text::readable::Readable;
 use crate::report::text::shorten::{NAME_IN_SENTENCE, shorten};
@@ -12,11 +12,9 @@ use crate::report::text::shorten::{NAME_IN_SENTENCE, shorten};
 const LONGEST_SOURCE: usize = 400;
 
 pub struct Summary<'a> {
-    pub comparison: &'a Comparison,
-    pub diff: &'a Diff,
-    pub cause: Option<&'a Cause>,
-    /// The changes in percent of the number of instructions, and of the cycles that each took.
-    pub split: Option<[f64; 2]>,
+    question: &'a Question,
+    part: &'a Part,
+    diff: &'a Diff,
     pub readable: Readable,
 }
 
@@ -24,21 +22,22 @@ pub struct Summary<'a> {
 pub type Paragraph = (String, Vec<String>);
 
 impl<'a> Summary<'a> {
-    pub fn new(comparison: &'a Comparison, diff: &'a Diff, cause: Option<&'a Cause>) -> Self {
-        let readable = Readable::new(&diff.unit, diff.base_total.max(diff.head_total));
-        Self { comparison, diff, cause, split: None, readable }
+    pub fn new(question: &'a Question, part: &'a Part) -> Self {
+        let diff = &part.diff;
+        Self { question, part, diff, readable: Readable::new(&diff.unit, diff.base_total.max(diff.head_total)) }
     }
 
     pub fn plain(&self) -> String {
         let explained = self.explanation().into_iter().flat_map(|(sentence, source)| [vec![sentence], source].concat());
-        let lines =
-            [self.finding()].into_iter().chain(explained.map(|line| format!("  {line}"))).chain([self.totals()]);
+        let indented = explained.map(|line| format!("  {line}"));
+        let lines = [self.part.judgement.headline.clone()].into_iter().chain(indented).chain([self.totals()]);
         lines.map(|line| format!("{}\n", printable(&line))).join("")
     }
 
     /// It ends inside a fold, which the caller fills and closes.
-    pub fn markdown(&self, failure: Option<&str>) -> String {
-        let mut paragraphs = vec![format!("### {}", escaped(&self.finding()))];
+    pub fn markdown(&self) -> String {
+        let Judgement { headline, gate, gate_reason, .. } = &self.part.judgement;
+        let mut paragraphs = vec![format!("### {}", escaped(headline))];
         for (sentence, source) in self.explanation() {
             paragraphs.push(escaped(&sentence));
             let source = source.iter().map(|line| printable(line)).join("\n");
@@ -46,77 +45,14 @@ impl<'a> Summary<'a> {
             let fence = "`".repeat(longest_ticks.max(2) + 1);
             paragraphs.extend((!source.is_empty()).then(|| format!("{fence}diff\n{source}\n{fence}")));
         }
-        paragraphs.extend(failure.map(|failure| format!("**Failed:** {}.", escaped(failure))));
+        let result = if *gate == Some(Gate::Failed) { "Failed" } else { "Undecided" };
+        paragraphs.extend(gate_reason.iter().map(|reason| format!("**{result}:** {}.", escaped(reason))));
         paragraphs.extend(["<details><summary>What was measured</summary>".to_owned(), escaped(&self.totals())]);
         paragraphs.join("\n\n") + "\n"
     }
 
-    /// The first line.
-    pub fn finding(&self) -> String {
-        let Diff { whole, wall, event, .. } = self.diff;
-        // Wall time leads only with news of its own.
-        let is_news = |wall: &Change| match (wall.verdict, whole.verdict) {
-            (_, Verdict::Slower) => false,
-            (Verdict::Slower, _) | (Verdict::Faster, Verdict::Noise) => true,
-            (Verdict::Inconclusive, Verdict::Noise | Verdict::Faster) => {
-                wall.low_pct > 0.0 || self.diff.rounds.is_some() && wall.pct > RESOLVED_PCT
-            }
-            _ => false,
-        };
-        let leading_wall = wall.filter(is_news);
-        let mut changes = vec![format!("{event} {}", self.amount(whole))];
-        let is_shown = |wall: &Change| {
-            self.diff.rounds.is_some() || wall.verdict != Verdict::Noise && wall.verdict != whole.verdict
-        };
-        changes.extend(wall.filter(is_shown).map(|wall| format!("wall time {wall}")));
-        if leading_wall.is_some() {
-            changes.reverse();
-        }
-        let (verdict, changes) = (leading_wall.unwrap_or(*whole).verdict, changes.join(", "));
-        let of = self.comparison.title(self.diff).map(|title| format!(" in {title}")).unwrap_or_default();
-        match verdict {
-            Verdict::Slower => format!("Slower{of}: {changes}"),
-            Verdict::Faster => format!("Faster{of}: {changes}"),
-            Verdict::Noise => format!("No significant change{of}: {changes}"),
-            Verdict::Inconclusive if self.diff.rounds.is_some() => {
-                format!("Inconclusive{of}: {changes}; a longer --max-time narrows the bounds")
-            }
-            Verdict::Inconclusive => format!(
-                "Inconclusive{of}: {changes}, which may be the machine's drift; settle it with: {}",
-                self.settling_command()
-            ),
-        }
-    }
-
-    fn amount(&self, change: &Change) -> String {
-        if change.pct.is_finite() {
-            change.to_string()
-        } else {
-            format!("{} where the base has nothing", self.readable.text(self.diff.head_total))
-        }
-    }
-
-    fn settling_command(&self) -> String {
-        match &self.diff.commits {
-            [Some(base), Some(head)] if base != head => {
-                let [base, head] = [base, head].map(|sha| shlex::try_quote(sha).unwrap_or_default());
-                let command = self.command_for_worktree().unwrap_or_else(|| "COMMAND".to_owned());
-                format!("pipa-db ab {base} {head} --build BUILD -- {command}")
-            }
-            _ => "pipa-db ab --base-command OLD --head-command NEW".to_owned(),
-        }
-    }
-
-    /// What was recorded, if it is safe to paste. A program with an absolute path would be the same one on both sides.
-    fn command_for_worktree(&self) -> Option<String> {
-        let (program, arguments) = workload_of(self.diff.recorder_command.as_deref()?)?;
-        let command = std::iter::once(program).chain(arguments).join(" ");
-        let is_plain = command.chars().all(|c| c.is_alphanumeric() || " -_./=,".contains(c));
-        (is_plain && !program.starts_with('/')).then_some(command)
-    }
-
     pub fn explanation(&self) -> Vec<Paragraph> {
-        let split = self.split.map(|[work, speed]| {
+        let split = self.part.split.map(|[work, speed]| {
             let (count, pace) = (if work < 0.0 { "fewer" } else { "more" }, if speed < 0.0 { "fewer" } else { "more" });
             (
                 format!(
@@ -127,11 +63,12 @@ impl<'a> Summary<'a> {
                 Vec::new(),
             )
         });
-        self.causes().into_iter().chain(split).collect()
+        let advice = self.part.judgement.advice.clone().map(|advice| (advice, Vec::new()));
+        self.causes().into_iter().chain(split).chain(advice).collect()
     }
 
     fn causes(&self) -> Vec<Paragraph> {
-        let Some(Cause { sentence, edit, landing, doubt }) = self.cause else {
+        let Some(Cause { sentence, edit, landing, doubt }) = &self.part.cause else {
             return Vec::from_iter(self.largest_saving());
         };
         let patch = edit.as_ref().map(|edit| patch([('-', &edit.base_source), ('+', &edit.source)]));
@@ -152,26 +89,28 @@ impl<'a> Summary<'a> {
 
     fn largest_saving(&self) -> Option<Paragraph> {
         let faster = self.diff.rows.iter().filter(|row| {
-            row.verdict == Verdict::Faster && self.diff.whole.verdict == Verdict::Faster && row.scope.is_none()
+            row.verdict == Verdict::Faster && self.part.judgement.outcome == Verdict::Faster && row.scope.is_none()
         });
         let best = faster.min_by(|a, b| a.net_delta.total_cmp(&b.net_delta))?;
         Some((format!("The largest saving is in {}: {}.", name(best), self.readable.text(-best.net_delta)), Vec::new()))
     }
 
     pub fn totals(&self) -> String {
-        let Diff { event, base_total, head_total, machine_factor, runs, rounds, .. } = self.diff;
+        let Diff { event, base_total, head_total, machine_factor, runs, rounds, paired, .. } = self.diff;
+        // Sampling slows a program, so what was observed without it is nearer the truth.
+        let observed = paired.as_ref().map(|paired| paired.changes[0].values);
+        let [base_total, head_total] = observed.unwrap_or([*base_total, *head_total]);
         let side = |side: usize, total: f64| {
-            let count =
-                if rounds.is_some() { String::new() } else { format!(" ({})", counted(runs[side].len(), "run")) };
-            format!("{} in {}{count}", self.readable.text(total), self.comparison.selectors[side])
+            let count = if rounds.is_some() || paired.is_some() {
+                String::new()
+            } else {
+                format!(" ({})", counted(runs[side].len(), "run"))
+            };
+            format!("{} in {}{count}", self.readable.text(total), self.question.selectors[side])
         };
-        let mut text = format!("Total {event}: {}, {}.", side(0, *base_total), side(1, *head_total));
-        if let Some(rounds) = rounds {
-            text += &format!(
-                " Measured in {} on one shared core and {} on all cores.",
-                counted(rounds.shared.len(), "round"),
-                rounds.solo.len()
-            );
+        let mut text = format!("Total {event}: {}, {}.", side(0, base_total), side(1, head_total));
+        if let Some([shared, solo]) = paired.as_ref().map(|paired| paired.rounds).filter(|rounds| *rounds != [0, 0]) {
+            text += &format!(" Measured in {} on one shared core and {solo} on all cores.", counted(shared, "round"));
         }
         if let Some(percent) =
             machine_factor.map(|factor| 100.0 * (factor - 1.0)).filter(|percent| percent.abs() >= 1.0)
@@ -182,7 +121,7 @@ impl<'a> Summary<'a> {
                 percent.abs()
             );
         }
-        text + &self.comparison.filters.as_ref().map(|filters| format!(" Filters: {filters}.")).unwrap_or_default()
+        text + &self.question.filters.as_ref().map(|filters| format!(" Filters: {filters}.")).unwrap_or_default()
     }
 }
 

@@ -3,7 +3,6 @@
 //! Our own recorders, `events` and `ptrace`, each run on a thread and report the program's `Activity`. A second thread
 //! unwinds the copied stacks and writes the file, so that reading a large binary's tables never holds up sampling.
 
-#![allow(dead_code)]
 mod activity;
 mod attribute;
 mod events;

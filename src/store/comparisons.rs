@@ -220,6 +220,11 @@ pub fn remove(connection: &Connection, name: &str) -> Result<()> {
     delete(connection, ids(connection, "comparison = ?", [name])?)
 }
 
+/// Deletes the parts of a name that were measured on a testbed, or on an unknown one.
+pub fn remove_on_testbed(connection: &Connection, name: &str, testbed: &str) -> Result<()> {
+    delete(connection, ids(connection, "comparison = ?1 AND coalesce(testbed, ?2) = ?2", [name, testbed])?)
+}
+
 const MADE_FROM_RUN: &str = "id IN (SELECT comparison_id FROM _comparison_runs WHERE run = ? AND digest = ?)";
 
 /// Deletes the comparisons that were made from a run.

@@ -14,7 +14,7 @@ use edits::{Hunk, SourceFile};
 use suspects::{Inquiry, Link};
 
 use super::measured::{Cost, Measure};
-use super::{By, Diff, DiffRequest, DiffRow, Side, Verdict, diff, rounds, wall};
+use super::{By, Diff, DiffRequest, DiffRow, Side, Verdict, diff, rounds};
 use crate::model::Set;
 use crate::snapshot::{Selection, Snapshot, function};
 
@@ -105,11 +105,12 @@ impl Evidence {
 pub fn cause(snapshot: &Snapshot<'_>, found: &Diff, edited: &[EditedFile]) -> Result<Option<Cause>> {
     let may_be_slower = found.whole.verdict == Verdict::Inconclusive && found.whole.pct > 0.0;
     let is_in_doubt = may_be_slower && found.rounds.is_none() && !found.slowdowns().is_empty();
-    if found.severity() < 0.0 && !is_in_doubt || !found.has_samples {
+    let slower_wall = found.wall.as_ref().map(|wall| wall.change).filter(|wall| wall.verdict == Verdict::Slower);
+    if found.whole.verdict != Verdict::Slower && slower_wall.is_none() && !is_in_doubt || !found.has_samples {
         return Ok(None);
     }
     let cpu_pct = if found.whole.verdict == Verdict::Slower { found.whole.pct } else { 0.0 };
-    let is_waiting = found.wall.is_some_and(|wall| wall.verdict == Verdict::Slower && wall.low_pct > 2.0 * cpu_pct);
+    let is_waiting = slower_wall.is_some_and(|wall| wall.low_pct > 2.0 * cpu_pct);
     let evidence =
         if is_waiting { evidence_of_waiting(snapshot, found)? } else { Some(evidence_of_work(snapshot, found)?) };
     let sides = [
@@ -154,7 +155,8 @@ fn evidence_of_work(snapshot: &Snapshot<'_>, found: &Diff) -> Result<Evidence> {
 /// Time off the CPU if that rose, or else the CPU time of runs on all cores, which holds spinning.
 fn evidence_of_waiting(snapshot: &Snapshot<'_>, found: &Diff) -> Result<Option<Evidence>> {
     let [base, head] = found.rounds.as_ref().map_or_else(|| found.runs.clone(), |all| rounds::sides(&all.solo));
-    let lost = found.wall.map_or(0.0, |wall| wall.pct / 100.0) * wall::undisturbed(wall::timing(snapshot, &base[0])?);
+    let Some(wall) = found.wall.as_ref().filter(|_| !base.is_empty()) else { return Ok(None) };
+    let lost = wall.change.pct / 100.0 * wall.values[Side::Base];
     let both = Selection::new(snapshot, [&base[..], &head].concat())?;
     for event in [OFF_CPU, &found.event].into_iter().filter(|event| both.event(Some(event)).is_ok()) {
         let evidence = Evidence::new(snapshot, &DiffRequest::new(&base, &head, Some(event)), None)?;

@@ -7,7 +7,7 @@ use super::keys::FunctionKey;
 use crate::compare::Verdict;
 use crate::compare::measured::Measured;
 use crate::compare::rows::Sums;
-use crate::compare::statistics::{DECISIVE_SAMPLES, Estimate, Judge, Sides, Yardstick};
+use crate::compare::statistics::{DECISIVE_SAMPLES, Estimate, Estimator, Sides, Yardstick};
 use crate::model::Map;
 
 /// A side takes in further commits until it has this many runs.
@@ -40,7 +40,7 @@ pub struct StepFinder<'a> {
     own_costs: &'a Sums<FunctionKey>,
     tests: usize,
     /// By where the runs start, split and end.
-    windows: Map<[usize; 3], (Judge<'a>, Yardstick)>,
+    windows: Map<[usize; 3], (Estimator<'a>, Yardstick)>,
 }
 
 impl<'a> StepFinder<'a> {
@@ -103,13 +103,13 @@ impl<'a> StepFinder<'a> {
     }
 
     fn estimate(&mut self, name: &FunctionKey, weights: &[f64], window @ [from, split, to]: [usize; 3]) -> Estimate {
-        let (judge, yardstick) = self.windows.entry(window).or_insert_with(|| {
+        let (estimator, yardstick) = self.windows.entry(window).or_insert_with(|| {
             let sides = Sides { runs: &self.measured.runs[from..to], base_count: split - from };
             let all = self.own_costs.values().map(|weights| &weights[from..to]).enumerate();
-            (Judge::new(sides, self.measured.max_drift, self.tests), Yardstick::new(sides, all))
+            (Estimator::new(sides, self.measured.max_drift, self.tests), Yardstick::new(sides, all))
         });
         let others = self.own_costs.get_full(name).map(|(id, _, own)| yardstick.without(id, &own[from..to]));
-        judge.estimate(&weights[from..to], Some(others.as_deref().unwrap_or(&yardstick.levels)))
+        estimator.estimate(&weights[from..to], Some(others.as_deref().unwrap_or(&yardstick.levels)))
     }
 }
 

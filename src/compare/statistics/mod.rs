@@ -5,14 +5,13 @@
 //! divided by that, and the rest is left to a t-test.
 
 mod paired;
-pub mod sequence;
 #[cfg(test)]
 mod tests;
 mod yardstick;
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-pub use paired::PairedJudge;
+pub use paired::PairedEstimator;
 pub use yardstick::Yardstick;
 
 use super::measured::Run;
@@ -131,14 +130,14 @@ fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-pub struct Judge<'a> {
+pub struct Estimator<'a> {
     sides: Sides<'a>,
     max_drift: f64,
     normal_quantile: f64,
     student_quantile: f64,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Estimator<'a> {
     /// `tests` is the number of rows that might get a verdict.
     pub fn new(sides: Sides<'a>, max_drift: f64, tests: usize) -> Self {
         let level = 1.0 - FALSE_ALARMS / 2.0 / tests.max(1) as f64;

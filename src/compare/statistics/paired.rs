@@ -5,12 +5,12 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::{Estimate, FALSE_ALARMS, PRIOR_FREEDOM, Sides, mean};
 
-pub struct PairedJudge<'a> {
+pub struct PairedEstimator<'a> {
     sides: Sides<'a>,
     quantile: f64,
 }
 
-impl<'a> PairedJudge<'a> {
+impl<'a> PairedEstimator<'a> {
     /// The sides have their runs in the same order. `tests` is the number of rows that might get a verdict.
     pub fn new(sides: Sides<'a>, tests: usize) -> Self {
         let student = StudentsT::new(0.0, 1.0, sides.base_count as f64 - 1.0 + PRIOR_FREEDOM).expect("there is a pair");

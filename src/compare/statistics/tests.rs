@@ -43,12 +43,12 @@ impl Machine {
         let mut machine = Self { random: TestRunner::deterministic(), repeats, samples };
         let runs = vec![Run { name: String::new(), total: 0.0, quantum: 1.0, factor: 1.0 }; 2 * repeats];
         let sides = Sides { runs: &runs, base_count: repeats };
-        let judge = Judge::new(sides, 0.35, FUNCTIONS);
+        let estimator = Estimator::new(sides, 0.35, FUNCTIONS);
         let has_alarm = |_: &usize| {
             let profile = machine.profile(slowdown);
             let yardstick = Yardstick::new(sides, profile.iter().map(Vec::as_slice).enumerate());
             profile.iter().enumerate().any(|(id, weights)| {
-                let estimate = judge.estimate(weights, Some(&yardstick.without(id, weights)));
+                let estimate = estimator.estimate(weights, Some(&yardstick.without(id, weights)));
                 assert!((estimate.low..=estimate.high).contains(&estimate.delta()), "{estimate:?}");
                 estimate.verdict() == Verdict::Slower
             })

@@ -7,11 +7,10 @@ use serde_json::{Value as Json, json};
 use super::catalog::{Catalog, LONGEST_TEXT};
 use super::{Allowance, number};
 use crate::compare::history::{self, Fitness};
-use crate::compare::{self, By, Cause, Comparison, Diff, DiffRequest, DiffRow, Measure};
+use crate::compare::{self, By, DiffRequest, DiffRow, Measure, Part, Question};
 use crate::report::scope::Scope;
 use crate::report::summary::Summary;
 use crate::report::text::names::clip;
-use crate::snapshot::Snapshot;
 use crate::store::Symbol;
 
 const CHANGES: usize = 1000;
@@ -30,7 +29,12 @@ pub fn diff(base: &Scope<'_>, head: &Scope<'_>, allowance: Allowance, catalog: &
     let request = DiffRequest::new(&base.runs, &head.runs, head.compared_event());
     let functions = compare::diff(head.snapshot, &request)?;
     let lines = compare::diff(head.snapshot, &DiffRequest { by: By::Line, ..request })?;
-    let verdict = verdict(head.snapshot, [base.title(), head.title()], &functions, catalog)?;
+    let question = Question::of([&base.title(), &head.title()]);
+    let mut part = Part::judged(head.snapshot, &question, functions, None)?;
+    part.explain(head.snapshot, &[])?;
+    let (functions, mut verdict) = (&part.diff, describe(&question, &part));
+    verdict["landing"] =
+        part.cause.as_ref().and_then(|cause| cause.landing.as_ref()).map(|row| change(row, catalog)).into();
     let mut changes =
         |rows: &[DiffRow]| rows.iter().take(allowance.of(CHANGES)).map(|row| change(row, catalog)).collect_vec();
     Ok(json!({
@@ -42,19 +46,15 @@ pub fn diff(base: &Scope<'_>, head: &Scope<'_>, allowance: Allowance, catalog: &
     }))
 }
 
-fn verdict(snapshot: &Snapshot<'_>, selectors: [String; 2], diff: &Diff, catalog: &mut Catalog) -> Result<Json> {
-    let cause = compare::cause(snapshot, diff, &[])?;
-    let mut verdict = describe(snapshot, selectors, diff, cause.as_ref())?;
-    verdict["landing"] = cause.and_then(|cause| cause.landing).map(|row| change(&row, catalog)).into();
-    Ok(verdict)
-}
-
-/// What `pipa-db diff` says above its rows.
-pub fn describe(snapshot: &Snapshot<'_>, selectors: [String; 2], diff: &Diff, cause: Option<&Cause>) -> Result<Json> {
-    let sides =
-        Comparison { selectors, diffs: Vec::new(), warnings: Vec::new(), filters: None, edited_files: Vec::new() };
-    let summary = Summary { split: diff.instructions_and_speed(snapshot)?, ..Summary::new(&sides, diff, cause) };
-    Ok(json!({"finding": summary.finding(), "explanation": summary.explanation(), "totals": summary.totals()}))
+/// The judge's outcome, and what `pipa-db diff` says above its rows.
+pub fn describe(question: &Question, part: &Part) -> Json {
+    let (summary, judgement) = (Summary::new(question, part), &part.judgement);
+    json!({
+        "outcome": judgement.outcome.name(),
+        "headline": judgement.headline,
+        "explanation": summary.explanation(),
+        "totals": summary.totals(),
+    })
 }
 
 fn change(row: &DiffRow, catalog: &mut Catalog) -> Json {

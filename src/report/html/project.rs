@@ -7,8 +7,7 @@ use serde_json::{Value as Json, json};
 use super::catalog::{Catalog, LONGEST_TEXT};
 use super::{assembly, comparison, number};
 use crate::compare::history::{self, Point, Trend};
-use crate::compare::rounds::RESOLVED_PCT;
-use crate::compare::{self, By, DiffRequest, Measure, Verdict, table};
+use crate::compare::{self, By, DiffRequest, Measure, Part, Question, Verdict, table};
 use crate::model::{Map, Table, Value};
 use crate::report::history::Request;
 use crate::report::text::names::{clip, file_name};
@@ -84,6 +83,10 @@ struct Judged {
     rows: [Table; 2],
 }
 
+fn is_step(outcome: Verdict) -> bool {
+    matches!(outcome, Verdict::Slower | Verdict::Faster)
+}
+
 impl Charter<'_> {
     fn benchmark(&mut self, trend: &Trend) -> Result<Json> {
         let history = history::history(self.snapshot, trend, false, &Measure::default())?;
@@ -136,23 +139,16 @@ impl Charter<'_> {
 
     /// `ab`'s comparison of the two commits. It is better evidence than their runs, and knows what git says was edited.
     fn stored(&self, trend: &Trend, [base, head]: [&Point; 2]) -> Result<Option<Judged>> {
-        let sql = "SELECT comparison, verdict, wall_verdict, cause, cause_source, printf('%+.1f%% (%+.1f%% to %+.1f%%)', delta_pct, low_pct, high_pct),
-                     wall_delta_pct, delta_pct
+        // The change that is shown is that of the metric that the outcome is due to.
+        let sql = "SELECT comparison, outcome, headline, cause, cause_source,
+                     iif(verdict <> outcome AND wall_verdict = outcome, wall_delta_pct, delta_pct)
                    FROM comparisons WHERE paired AND base_commit = ? AND head_commit = ? AND benchmark IS ? AND event = ? ORDER BY saved_at";
-        type Row = (String, String, Option<String>, Option<String>, Option<String>, String, Option<f64>, Option<f64>);
+        type Row = (String, String, String, Option<String>, Option<String>, Option<f64>);
         let found =
             self.snapshot.select::<Row>(sql, (&base.commit, &head.commit, &trend.benchmark, &trend.event))?.pop();
-        let Some((name, verdict, wall_verdict, cause, source, change, wall_pct, change_pct)) = found else {
+        let Some((name, outcome, headline, cause, source, change_pct)) = found else {
             return Ok(None);
         };
-        let word = match (verdict.as_str(), wall_verdict.as_deref()) {
-            ("slower", _) | (_, Some("slower")) => "Slower",
-            (_, Some("inconclusive")) if wall_pct > Some(RESOLVED_PCT) => "Inconclusive",
-            ("faster", _) => "Faster",
-            ("noise", _) => "No significant change",
-            _ => "Inconclusive",
-        };
-        let wall_change = wall_pct.map(|pct| format!(", wall time {pct:+.1}%")).unwrap_or_default();
         let patch = source.iter().map(|line| format!("+ {}", clip(line.trim(), LONGEST_TEXT))).collect_vec();
         let rows = |level: &str| {
             let sql = "SELECT * FROM comparison_rows WHERE comparison = ? AND benchmark IS ? AND level = ? 
@@ -160,10 +156,11 @@ impl Charter<'_> {
             self.snapshot.table(sql, (&name, &trend.benchmark, level, self.rows as i64))
         };
         Ok(Some(Judged {
-            is_step: ["Slower", "Faster"].contains(&word),
+            is_step: is_step(Verdict::named(&outcome)),
             change_pct,
             verdict: json!({
-                "finding": format!("{word}: {} {change}{wall_change}", trend.event),
+                "outcome": outcome,
+                "headline": headline,
                 "explanation": Vec::from_iter(cause.map(|cause| (cause, patch))),
                 "totals": format!("Measured by `ab`, and stored as {name}."),
             }),
@@ -174,12 +171,13 @@ impl Charter<'_> {
     /// Only a step is followed to its lines, which is most of the work.
     fn compare(&self, trend: &Trend, [base, head]: [&Point; 2], has_stepped: bool) -> Result<Judged> {
         let request = DiffRequest::new(&base.runs, &head.runs, Some(&trend.event));
-        let functions = compare::diff(self.snapshot, &request)?;
-        let mut verdicts = [Some(functions.whole), functions.wall].into_iter().flatten().map(|change| change.verdict);
+        let question = Question::of([&base.label(), &head.label()]);
+        let mut part = Part::judged(self.snapshot, &question, compare::diff(self.snapshot, &request)?, None)?;
         // Where no binary changed, a function's step that the whole does not bear out is the machine's.
-        let has_stepped = has_stepped && !functions.has_same_binaries;
-        let is_step = has_stepped || verdicts.any(|it| matches!(it, Verdict::Slower | Verdict::Faster));
-        let cause = is_step.then(|| compare::cause(self.snapshot, &functions, &[])).transpose()?.flatten();
+        let is_step = has_stepped && !part.diff.has_same_binaries || is_step(part.judgement.outcome);
+        if is_step {
+            part.explain(self.snapshot, &[])?;
+        }
         let lines =
             is_step.then(|| compare::diff(self.snapshot, &DiffRequest { by: By::Line, ..request })).transpose()?;
         let rows = |diff: &compare::Diff| {
@@ -188,9 +186,9 @@ impl Charter<'_> {
         };
         Ok(Judged {
             is_step,
-            change_pct: Some(functions.whole.pct),
-            verdict: comparison::describe(self.snapshot, [base.label(), head.label()], &functions, cause.as_ref())?,
-            rows: [rows(&functions), lines.as_ref().map(rows).unwrap_or_default()],
+            change_pct: Some(part.judgement.deciding().change.pct),
+            verdict: comparison::describe(&question, &part),
+            rows: [rows(&part.diff), lines.as_ref().map(rows).unwrap_or_default()],
         })
     }
 

@@ -109,7 +109,8 @@ interface CostHistory {
 }
 
 interface Verdict {
-  finding: string;
+  outcome: "slower" | "faster" | "noise" | "inconclusive";
+  headline: string;
   explanation: [sentence: string, patch: string[]][];
   totals: string;
 }

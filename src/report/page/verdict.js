@@ -11,10 +11,7 @@ export function patchLine(line) {
 }
 
 /** @param {Verdict} verdict */
-export function verdictOf({ finding, explanation, totals }) {
-  const tone = finding.startsWith("Slower") ? "slower" : finding.startsWith("Faster") ? "faster" : "";
-  const [headline, advice] = finding.split(/(?<=drift); /);
+export function verdictOf({ outcome, headline, explanation, totals }) {
   const paragraphs = explanation.flatMap(([sentence, patch]) => [el("p", "", sentence), ...patch.map(patchLine)]);
-  const more = el("p", "faint", totals, advice && ` To ${advice}`);
-  return el("div", "verdict", el("h2", tone, headline), ...paragraphs, more);
+  return el("div", "verdict", el("h2", outcome, headline), ...paragraphs, el("p", "faint", totals));
 }

@@ -1,4 +1,4 @@
-//! `ab` and `bisect` with the real perf, on effects so large that a busy machine cannot hide them.
+//! `ab` and `bisect` on real programs, with effects so large that a busy machine cannot hide them.
 
 use std::time::{Duration, Instant};
 
@@ -18,9 +18,9 @@ int main(void) {
     guilty();
 }
 ";
-const BUILD: &str = "--build 'gcc -g bench.c -o bench && echo built >> $HOME/builds'";
+pub const BUILD: &str = "--build 'gcc -g bench.c -o bench && echo built >> $HOME/builds'";
 
-fn checkout() -> Sandbox {
+pub fn checkout() -> Sandbox {
     let sandbox = Sandbox::new();
     repository(&sandbox, 1);
     sandbox.write("bench.c", BENCH);
@@ -48,11 +48,25 @@ fn the_working_tree_is_measured_against_a_commit_and_left_alone() {
         sandbox.rows("SELECT DISTINCT series FROM runs JOIN run_labels USING (run) WHERE key = 'dirty'"),
         [json!(["try-head"])]
     );
+    let outcome = "SELECT outcome, gate, limit_pct, headline, head_commit, testbed FROM comparisons";
+    let said = sandbox.try_pipa("diff try-base try-head --fail-above 20");
+    assert_eq!(
+        sandbox.rows(outcome),
+        [json!(["slower", "failed", 20.0, said.stdout.lines().next(), null, std::env::consts::ARCH])]
+    );
+    assert_eq!(said.status, Some(1));
+    assert!(sandbox.pipa("diff try-head try-base --fail-above 20").stdout.starts_with("Faster: cpu-clock -"));
+    // The program spins for 40 ms in the base, and for 80 ms in the head.
+    let observed =
+        "SELECT side, min(value) >= iif(side = 'base', 39e6, 79e6), count(*) >= 7, count(run) FROM observations
+                    WHERE metric = 'cpu_time' AND judged GROUP BY 1 ORDER BY 1";
+    assert_eq!(sandbox.rows(observed), [json!(["base", 1, 1, 0]), json!(["head", 1, 1, 0])]);
+    assert_eq!(sandbox.cell("SELECT count(DISTINCT run) = (SELECT count(*) FROM runs) FROM observations"), 1);
     sandbox.pipa("check");
 
     assert!(sandbox.refusal(&format!("ab HEAD . {BUILD} --save try -- ./bench")).contains("--replace"));
     sandbox.pipa(&format!("ab HEAD . {BUILD} --save try --replace --max-time 1ms -- ./bench"));
-    assert_eq!((sandbox.read("builds").lines().count(), sandbox.cell("SELECT count(*) FROM runs")), (2, json!(4)));
+    assert_eq!((sandbox.read("builds").lines().count(), sandbox.cell("SELECT count(*) FROM runs")), (2, json!(2)));
 }
 
 #[test]
@@ -61,7 +75,7 @@ fn a_sleep_is_found_in_wall_time_also_where_both_cannot_run_at_once() {
     sandbox.sh("gcc -g bench.c -o old; mkdir new; sed 's/^    guilty();/&\\n    usleep(300000);/' bench.c > new/bench.c; gcc -g new/bench.c -o new/bench");
     let alone = |program: &str| format!("'mkdir lock && {program} && rmdir lock'");
     let ran = sandbox.try_pipa(&format!(
-        "ab --solo --base-command {} --head-command {} --fail-above 50",
+        "ab --base-command {} --head-command {} --fail-above 50",
         alone("./old"),
         alone("new/bench")
     ));
@@ -105,7 +119,8 @@ fn no_signal_leaves_a_process_behind_and_the_next_call_clears_the_files() {
     };
     for signal in ["INT", "TERM", "KILL"] {
         let sandbox = Sandbox::new();
-        let script = "setsid sleep 1000 & touch started; sleep 1000";
+        // The daemon keeps nothing by which it could be found: not our session, our parent or our environment.
+        let script = "(env -i setsid sleep 1000 &); touch started; sleep 1000";
         let mut ab = sandbox
             .command(PIPA)
             .args(["ab", "--base-command", script, "--head-command", script])
@@ -142,4 +157,40 @@ fn bisect_skips_what_does_not_build_and_ends_with_the_culprits_edit() {
     assert_eq!(columns(&culprits, "commit_sha verdict"), [format!("{} slower", commits[2])]);
     let last = format!("SELECT trim(cause_source) FROM comparisons WHERE base_commit = '{}'", commits[1]);
     assert_eq!(sandbox.cell(&last), "SPIN(50);");
+}
+
+#[test]
+fn bisect_measures_an_old_branch_from_where_it_forked() {
+    let sandbox = checkout();
+    let listed = sandbox.sh("commit() { git commit -qa --allow-empty -m $1; git rev-parse HEAD; }
+         sed -i 's/SPIN(30)/SPIN(90)/' bench.c; commit start >/dev/null; git branch topic
+         sed -i 's/SPIN(90)/SPIN(10)/' bench.c; commit good
+         git checkout -q topic; commit notes >/dev/null
+         sed -i 's/^    guilty();/&\\n    SPIN(60);/' bench.c; commit slow; commit more >/dev/null
+         git checkout -q trunk; git merge -q --no-edit topic >/dev/null");
+    let commits: Vec<&str> = listed.lines().collect();
+    let ran = sandbox.pipa(&format!("bisect {} HEAD {BUILD} --format json -- ./bench", commits[0]));
+    let rows: Vec<serde_json::Value> = serde_json::from_str(&ran.stdout).unwrap();
+    let culprits: Vec<_> = rows.into_iter().filter(|row| row["culprit"] == 1).collect();
+    assert_eq!(columns(&culprits, "commit_sha"), [commits[1]]);
+}
+
+#[test]
+fn what_could_not_be_measured_is_undecided() {
+    let sandbox = checkout();
+    sandbox.sh("sed -i 's/SPIN(10)/SPIN(50)/' bench.c; git commit -qam slow");
+    let hurried = format!("HEAD~1 HEAD {BUILD} --max-time 1ms");
+    let ran = sandbox.try_pipa(&format!("ab {hurried} --fail-above 2 --format markdown -- ./bench"));
+    assert!(ran.status == Some(3) && ran.stderr.contains("a longer --max-time"), "{}", ran.stderr);
+    assert!(ran.stdout.contains("**Undecided:** cpu-clock has had too few rounds"), "{}", ran.stdout);
+    assert_eq!(
+        sandbox.rows("SELECT outcome, gate, low_pct FROM comparisons"),
+        [json!(["inconclusive", "undecided", null])]
+    );
+    sandbox.pipa(&format!("ab {hurried} --fail-above 2 --allow-undecided -- ./bench"));
+
+    let ran = sandbox.try_pipa(&format!("bisect {hurried} --format json -- ./bench"));
+    assert!(ran.status == Some(3) && ran.stderr.contains("cannot tell whether HEAD is slower"), "{}", ran.stderr);
+    let rows: Vec<serde_json::Value> = serde_json::from_str(&ran.stdout).unwrap();
+    assert_eq!(columns(&rows, "verdict culprit"), ["inconclusive 0"]);
 }

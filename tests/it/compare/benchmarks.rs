@@ -94,3 +94,28 @@ fn the_reports_history_has_only_clean_runs_of_the_same_thing() {
     let page = sandbox.pipa("report -o -").stdout;
     assert!(page.contains(r#""commits":["aaa","eee"]"#) && page.contains(r#""weights":[100,200]"#));
 }
+
+#[test]
+fn unrelated_benchmarks_and_other_testbeds_are_never_each_others_base() {
+    let sandbox = Sandbox::new();
+    for (commit, benchmark, host, cost) in [
+        ("aaa", "parse", "small", 1000.0),
+        ("bbb", "render", "small", 9000.0),
+        ("aaa", "sort", "small", 8000.0),
+        ("bbb", "sort", "small", 8000.0),
+        ("aaa", "sort", "large", 2000.0),
+        ("bbb", "sort", "large", 6000.0),
+        ("ccc", "paint", "small", 9000.0),
+    ] {
+        let flags = format!("--commit {commit} --benchmark {benchmark} --host {host}");
+        folded(&sandbox, &format!("{commit}-{benchmark}-{host}"), &[("work", cost)], &flags);
+    }
+    let ran = sandbox.pipa("diff commit=aaa commit=bbb --save both");
+    assert!(ran.stdout.starts_with("Slower in sort on large: samples +200.0%"), "{}", ran.stdout);
+    assert_eq!(
+        sandbox.rows("SELECT benchmark, testbed, outcome FROM comparisons ORDER BY 2"),
+        [json!(["sort", "large", "slower"]), json!(["sort", "small", "noise"])]
+    );
+    assert!(sandbox.refusal("diff commit=aaa commit=ccc --fail-above 2").contains("no benchmark in common"));
+    sandbox.pipa("diff aaa-parse-small ccc-paint-small");
+}

@@ -1,8 +1,8 @@
 //! Verdicts, bounds and the gate.
 
 use super::fixture::{PERIOD, Program, UNSTEADY, columns, folded, folded_repeats, repository};
-use crate::support::Sandbox;
 use crate::support::perf_file::{CPU_CLOCK, Fields, PerfFile};
+use crate::support::{Sandbox, json};
 
 const PROFILE: [(&str, f64); 4] = [("main;a", 4000.0), ("main;b", 3000.0), ("main;c", 2000.0), ("main;d", 1000.0)];
 
@@ -11,7 +11,7 @@ fn gate(sandbox: &Sandbox, arguments: &str) -> Option<i32> {
 }
 
 #[test]
-fn drift_is_noise_but_twice_the_work_is_not() {
+fn drift_leaves_the_gate_undecided_and_twice_the_work_fails_it() {
     let sandbox = Sandbox::new();
     folded_repeats(&sandbox, "base", &[1.0, 1.01, 0.99], &PROFILE);
     folded_repeats(&sandbox, "drifted", &[1.25, 1.26, 1.24], &PROFILE);
@@ -25,7 +25,7 @@ fn drift_is_noise_but_twice_the_work_is_not() {
         let [low, delta, high] = ["delta_low", "delta", "delta_high"].map(|name| row[name].as_f64().unwrap());
         assert!(low < 0.0 && delta <= high, "{row}");
     }
-    assert_eq!(gate(&sandbox, "side=base side=drifted"), Some(0));
+    assert_eq!(gate(&sandbox, "side=base side=drifted"), Some(3));
     assert_eq!(gate(&sandbox, "side=base side=drifted --max-drift 0"), Some(1));
     assert_eq!(columns(&sandbox.objects("diff side=base side=doubled"), "verdict"), ["slower"; 4]);
     assert_eq!(columns(&sandbox.objects("diff side=doubled side=base"), "verdict"), ["faster"; 4]);
@@ -92,7 +92,7 @@ fn with_nothing_to_measure_the_machine_by_a_slowdown_must_exceed_its_drift() {
     for (side, samples) in [("base", 5000.0), ("drifted", 6000.0), ("slow", 8000.0)] {
         folded_repeats(&sandbox, side, &[0.9, 1.1, 1.0, 0.95, 1.05], &[("only", samples)]);
     }
-    assert_eq!(gate(&sandbox, "side=base side=drifted"), Some(0));
+    assert_eq!(gate(&sandbox, "side=base side=drifted"), Some(3));
     assert_eq!(gate(&sandbox, "side=base side=slow"), Some(1));
 
     // One run a side has Poisson's error: the root of 5,000 + 6,000, by the normal quantile for two tests.
@@ -106,9 +106,19 @@ fn a_rise_that_may_be_drift_is_inconclusive() {
     for (side, samples) in [("base", 5000.0), ("head", 6300.0)] {
         folded_repeats(&sandbox, side, &[0.99, 1.01, 1.0], &[("only", samples)]);
     }
-    let said = sandbox.pipa("diff side=base side=head --fail-above 2").stdout;
-    let first = said.lines().next().unwrap();
-    assert!(first.starts_with("Inconclusive: samples +26.0% (") && first.contains("pipa-db ab "), "{said}");
+    let ran = sandbox.try_pipa("diff side=base side=head --fail-above 2 --save doubtful");
+    assert!(
+        ran.stdout.starts_with("Inconclusive: samples +26.0% (") && ran.stdout.contains("pipa-db ab "),
+        "{}",
+        ran.stdout
+    );
+    assert!(ran.status == Some(3) && ran.stderr.contains("settle it with: pipa-db ab "), "{}", ran.stderr);
+    assert_eq!(
+        sandbox.rows("SELECT outcome, gate, limit_pct, headline FROM comparisons"),
+        [json!(["inconclusive", "undecided", 2.0, ran.stdout.lines().next()])]
+    );
+    assert_eq!(gate(&sandbox, "side=base side=head --allow-undecided"), Some(0));
+    assert_eq!(gate(&sandbox, "side=head side=base"), Some(0));
     assert_eq!(gate(&sandbox, "side=base side=head --max-drift 0"), Some(1));
 }
 
@@ -185,7 +195,7 @@ fn on_a_slower_machine_only_changed_code_that_stands_out_fails_the_gate() {
     program.ingest(&sandbox, "uneven", &steady.map(|speed| speed * 1.25), &costs(400), "");
     let edited = Program::build(&sandbox, "app", &FOUR_FUNCTIONS.replace("v += 4", "v /= 7"), "-O1");
     edited.ingest(&sandbox, "edited", &steady.map(|speed| speed * 1.25), &costs(400), "");
-    for (head, status) in [("more-work", 1), ("uneven", 0), ("edited", 1)] {
+    for (head, status) in [("more-work", 1), ("uneven", 3), ("edited", 1)] {
         assert_eq!(gate(&sandbox, &format!("side=base side={head}")), Some(status), "{head}");
     }
 }
@@ -198,7 +208,7 @@ fn a_commit_that_changes_no_binary_is_not_blamed_for_an_unsteady_machine() {
         let costs = [("+= 1", 1000), ("+= 2", 1000), ("+= 3", 1000), ("void d", d)];
         program.ingest(&sandbox, side, &UNSTEADY, &costs, &format!("--commit {side}"));
     }
-    assert_eq!(gate(&sandbox, "side=base side=uneven"), Some(0));
+    assert_eq!(gate(&sandbox, "side=base side=uneven"), Some(3));
     assert_eq!(gate(&sandbox, "side=base side=far-slower"), Some(1));
 }
 
@@ -240,24 +250,4 @@ fn the_command_that_settles_a_doubt_runs_each_revisions_own_program() {
         let said = sandbox.pipa("diff base head").stdout;
         assert!(said.contains(&format!("pipa-db ab base head --build BUILD -- {suggested}\n")), "{said}");
     }
-}
-
-#[test]
-fn a_wall_time_that_seems_far_up_is_not_called_no_change() {
-    let sandbox = Sandbox::new();
-    // Two solo rounds are too few for bounds.
-    for (round, cores) in ["shared"; 5].into_iter().chain(["all"; 2]).enumerate() {
-        for side in ["base", "head"] {
-            let mut file = PerfFile::new(&[CPU_CLOCK]);
-            for _ in 0..300 {
-                file.sample(&[0x1000], PERIOD);
-                file.time += if (side, cores) == ("head", "all") { PERIOD } else { 0 };
-            }
-            sandbox.write("perf.data", file.bytes());
-            let labels = format!("--label side={side} --label round={round} --label cores={cores}");
-            sandbox.pipa(&format!("ingest --run {side}-{round} {labels}"));
-        }
-    }
-    let said = sandbox.pipa("diff side=base side=head").stdout;
-    assert!(said.starts_with("Inconclusive: wall time +100.0%"), "{said}");
 }

@@ -1,24 +1,18 @@
-//! The flags and the steps that `ab` and `bisect` share.
+//! The flags and the progress display that `ab` and `bisect` share.
 
-use std::ffi::OsString;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
-use indicatif::ProgressBar;
+use anyhow::{Result, anyhow};
+use indicatif::{ProgressBar, ProgressFinish};
 use itertools::Itertools;
 
 use crate::cli::commands::diff::outcome::OutcomeArgs;
 use crate::cli::ingest_args::{FindingArgs, NamingArgs, pair};
 use crate::cli::{Context, terminal};
-use crate::compare::rounds::{CORES, ROUND};
-use crate::compare::{CHECKOUT, Comparison, EditedFile};
-use crate::measure::Program;
-use crate::measure::ab::{self, Plan, Standing};
-use crate::measure::checkout::{Builder, Checkout};
-use crate::measure::store::{self, Names};
-use crate::model::benchmark_named;
-use crate::snapshot::selector::{DIRTY, SERIES};
-use crate::store::Database;
+use crate::measure::ab::{Event, Settings};
+use crate::measure::executor::StandardInput;
+use crate::measure::schedule::{DEFAULT_TIME, Plan};
+use crate::sampler::RecorderChoice;
 
 /// Where progress cannot be redrawn, as in a CI log, a line is printed this often.
 const LOG_PAUSE: Duration = Duration::from_secs(5);
@@ -33,19 +27,23 @@ pub struct MeasuringArgs {
     #[arg(long)]
     rebuild: bool,
 
-    /// The most time to spend on measuring one pair, such as 30s or 5m
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration)]
-    max_time: Duration,
+    /// The most time to spend on measuring one pair, such as 30s or 5m [default: 60s, or what a slow command needs for bounds]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    max_time: Option<Duration>,
 
-    /// Never run both at once, for a program that holds a port or a file. It finds only larger changes
+    /// Never run both at once, for programs that would harm each other. It finds only larger changes
     #[arg(long)]
     solo: bool,
+
+    /// How samples are taken, to find the line
+    #[arg(long, value_enum, value_name = "HOW", default_value = "auto", ignore_case = true)]
+    recorder: RecorderChoice,
 
     /// What is measured [default: the command]
     #[arg(long, value_name = "NAME")]
     benchmark: Option<String>,
 
-    /// The machine's name [default: its own]
+    /// The machine's name, which is then the testbed [default: the architecture]
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
 
@@ -64,94 +62,59 @@ pub struct MeasuringArgs {
     finding: FindingArgs,
 }
 
-/// Two programs, ready to be measured.
-pub struct Pair {
-    programs: [Program; 2],
-    pub names: Names,
-    edited_files: Vec<EditedFile>,
-}
-
-pub fn build(builder: &Builder, revision: &str) -> Result<Checkout> {
-    builder.build(revision, || terminal::note(&format!("building {revision}")))
-}
-
 impl MeasuringArgs {
-    /// Refuses now what would otherwise be refused after the measuring.
-    pub fn check(&self, context: &Context) -> Result<()> {
-        let own = self.labels.iter().find(|(key, _)| [SERIES, ROUND, CORES, CHECKOUT].contains(&key.as_str()));
-        ensure!(
-            own.is_none(),
-            "--label cannot set {}, which these runs get by themselves",
-            own.map_or("", |(key, _)| key)
-        );
-        self.finding.resolve()?;
+    pub fn settings(&self, context: &Context) -> Result<Settings> {
+        let (search, sources) = self.finding.resolve()?;
+        // An output that cannot be written is better refused before the measuring than after it.
         self.outcome.output.writer()?;
-        Database::open_or_create(context.database_path()?).map(Database::abandon)
-    }
-
-    pub fn plan(&self) -> Plan {
-        Plan { max_time: self.max_time, limit_pct: self.outcome.time_limit(), is_solo: self.solo, wants_line: true }
-    }
-
-    pub fn builder(&self, context: &Context) -> Result<Builder> {
-        let own_files = [context.database_path()?].into_iter().chain(self.outcome.output.output.as_deref());
-        Builder::new(self.build.clone(), self.rebuild, &own_files.collect_vec())
-    }
-
-    /// `words` are the command that names the benchmark.
-    pub fn pair<'a>(&self, programs: [Program; 2], mut words: impl Iterator<Item = &'a str>) -> Result<Pair> {
-        let benchmark = self.benchmark.clone().or_else(|| Some(benchmark_named(words.next()?, words)));
-        let naming =
-            NamingArgs { benchmark, host: self.host.clone(), labels: self.labels.clone(), ..NamingArgs::default() }
-                .resolve()?;
-        Ok(Pair {
-            programs,
-            names: Names { name: None, replace: false, sides: [naming.clone(), naming] },
-            edited_files: Vec::new(),
+        let (benchmark, host, labels) = (self.benchmark.clone(), self.host.clone(), self.labels.clone());
+        Ok(Settings {
+            database: context.database_path()?.to_owned(),
+            folder: ".".into(),
+            output: self.outcome.output.output.clone(),
+            build: self.build.clone(),
+            rebuild: self.rebuild,
+            plan: Plan { max_time: self.max_time, is_solo: self.solo, is_brief: false },
+            limits: self.outcome.fail_above.clone(),
+            input: StandardInput::inherited(),
+            recorder: self.recorder,
+            by: self.outcome.by,
+            naming: NamingArgs { benchmark, host, labels, ..NamingArgs::default() }.resolve()?,
+            search,
+            sources,
         })
     }
 
-    pub fn pair_of_checkouts(
-        &self,
-        builder: &Builder,
-        checkouts: [&Checkout; 2],
-        command: &[OsString],
-    ) -> Result<Pair> {
-        let words = command.iter().map(|word| word.to_string_lossy()).collect_vec();
-        let mut pair =
-            self.pair(checkouts.map(|checkout| builder.program(checkout, command)), words.iter().map(AsRef::as_ref))?;
-        for (naming, checkout) in pair.names.sides.iter_mut().zip(checkouts) {
-            (naming.commit, naming.branch) = (Some(checkout.sha.clone()), checkout.branch.clone());
-            naming.labels.push((CHECKOUT.to_owned(), checkout.tree.display().to_string()));
-            naming.labels.extend(checkout.is_dirty.then(|| (DIRTY.to_owned(), "yes".to_owned())));
-        }
-        Ok(Pair { edited_files: builder.edited_files(checkouts)?, ..pair })
-    }
-
-    /// Measures a pair, and stores its runs and its comparison.
-    pub fn compare(&self, pair: Pair, plan: Plan, context: &Context) -> Result<Comparison> {
-        let (search, sources) = self.finding.resolve()?;
-        let bar = if self.quiet { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
-        let mut next_line = Duration::ZERO;
-        let mut progress = |Standing { rounds, elapsed, cpu, wall }: &Standing| {
-            let wall = wall.map(|wall| format!(", wall time {wall}")).unwrap_or_default();
-            let line = format!("{:3} s, round {rounds}: CPU time {cpu}{wall}", elapsed.as_secs());
-            if bar.is_hidden() && !self.quiet && *elapsed >= next_line {
-                terminal::note(&line);
-                next_line = *elapsed + LOG_PAUSE.min(plan.max_time / 6);
+    /// Shows on standard error what is going on.
+    pub fn progress(&self) -> impl FnMut(Event<'_>) {
+        let spinner = move || {
+            if self.quiet {
+                ProgressBar::hidden()
+            } else {
+                ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear)
             }
-            bar.set_message(line);
         };
-        let measurement = ab::measure(&pair.programs, plan, search, &mut progress);
-        bar.finish_and_clear();
-        let measurement = measurement?;
-        let database = Database::open_or_create(context.database_path()?)?;
-        let (comparison, name) =
-            store::store(&database, &measurement, &pair.names, sources, pair.edited_files, self.outcome.by)?;
-        if !self.quiet {
-            terminal::note(&format!("stored as the comparison {name}"));
+        let (mut bar, mut next_line) = (spinner(), Duration::ZERO);
+        move |event| match event {
+            Event::Building { revision } => bar.suspend(|| terminal::note(&format!("building {revision}"))),
+            Event::Step(words) => bar.suspend(|| terminal::note(&words)),
+            Event::Measured { elapsed, rounds, judgement } => {
+                let changes = judgement.metrics.iter().filter(|metric| metric.is_judged).map(|metric| &metric.found);
+                let line = format!("{:3} s, round {rounds}: {}", elapsed.as_secs(), changes.format(", "));
+                if bar.is_hidden() && !self.quiet && elapsed >= next_line {
+                    terminal::note(&line);
+                    next_line = elapsed + LOG_PAUSE.min(self.max_time.unwrap_or(DEFAULT_TIME) / 6);
+                }
+                bar.set_message(line);
+            }
+            Event::Sampling => bar.set_message("sampling, to see where the time goes"),
+            Event::Stored { name } => {
+                (bar, next_line) = (spinner(), Duration::ZERO);
+                if !self.quiet {
+                    terminal::note(&format!("stored as the comparison {name}"));
+                }
+            }
         }
-        Ok(comparison)
     }
 }
 

@@ -4,12 +4,11 @@ pub mod measuring;
 
 use std::ffi::OsString;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Result, bail};
 
-use self::measuring::{MeasuringArgs, Pair};
-use super::diff::outcome::Outcome;
+use self::measuring::MeasuringArgs;
 use crate::cli::{Context, Status, catch_interrupts};
-use crate::measure::{Program, store};
+use crate::measure::ab::{self, Saving, Subject};
 
 const EXAMPLES: &str = "Examples:
   pipa-db ab main . --build make -- ./bench
@@ -47,40 +46,28 @@ pub struct Args {
     #[arg(long, requires = "save")]
     replace: bool,
 
+    /// The head's branch, for a revision that names none, such as a hash
+    #[arg(long, value_name = "B")]
+    branch: Option<String>,
+
     #[command(flatten)]
     measuring: MeasuringArgs,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
-    let measuring = &args.measuring;
-    measuring.check(context)?;
-    if let Some(name) = args.save.as_ref().filter(|_| !args.replace && context.database_path.exists()) {
-        store::ensure_name_is_free(&context.snapshot()?, name)?;
-    }
+    let subject = match (args.base, args.head, args.base_command, args.head_command) {
+        (Some(base), Some(head), ..) => Subject::Revisions([base, head], args.command),
+        (.., Some(base), Some(head)) => Subject::Commands([base, head]),
+        _ => bail!("give two revisions, or two commands"),
+    };
+    let mut settings = args.measuring.settings(context)?;
+    settings.naming.branch = args.branch;
     catch_interrupts();
-    let checkouts;
-    let mut pair = match args.base.as_ref().zip(args.head.as_ref()) {
-        Some((base, head)) => {
-            let builder = measuring.builder(context)?;
-            // A mistyped revision is better refused before a long build than after it.
-            builder.commit(head)?;
-            checkouts = [measuring::build(&builder, base)?, measuring::build(&builder, head)?];
-            measuring.pair_of_checkouts(&builder, checkouts.each_ref(), &args.command)?
-        }
-        None => pair_of_commands(&args)?,
-    };
-    (pair.names.name, pair.names.replace) = (args.save.clone(), args.replace);
-    let comparison = measuring.compare(pair, measuring.plan(), context)?;
-    Outcome::new(&context.snapshot()?, &comparison, &measuring.outcome)?.print()
-}
-
-fn pair_of_commands(args: &Args) -> Result<Pair> {
-    let (base, head) =
-        args.base_command.as_ref().zip(args.head_command.as_ref()).context("give two revisions, or two commands")?;
-    let program = |side: &str, script: &str| Program {
-        name: format!("the {side}'s command"),
-        command: ["sh", "-c", script].map(OsString::from).into(),
-        folder: ".".into(),
-    };
-    args.measuring.pair([program("base", base), program("head", head)], head.split_whitespace())
+    let stored = ab::ab(
+        &settings,
+        &subject,
+        &Saving { name: args.save, replace: args.replace },
+        &mut args.measuring.progress(),
+    )?;
+    args.measuring.outcome.print(&stored.comparison)
 }

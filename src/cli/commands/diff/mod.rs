@@ -4,14 +4,14 @@ mod columns;
 pub mod measure;
 pub mod outcome;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use itertools::Itertools;
 
 use self::measure::MeasureArgs;
-use self::outcome::{Outcome, OutcomeArgs};
+use self::outcome::OutcomeArgs;
 use crate::cli::filter_args::FilterArgs;
 use crate::cli::{Context, Status, terminal};
-use crate::compare::{self, DiffRequest};
+use crate::compare::{self, DiffRequest, Question};
 use crate::jobs::{self, CommitTexts};
 use crate::store::comparisons;
 
@@ -62,17 +62,15 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     args.measure.normalize = args.label.take().or(args.measure.normalize.take());
     let measure = args.measure.resolve(args.filters.event.as_deref());
     let request = DiffRequest { base: &base, head: &head, by: args.outcome.by, measure };
-    let mut comparison = compare::compare(&snapshot, [&args.base, &args.head], &request)?;
-    comparison.filters = args.filters.describe();
-    if let Some(filters) = &comparison.filters {
-        let has_rows = comparison.diffs.iter().any(|diff| !diff.rows.is_empty());
-        ensure!(
-            has_rows,
-            "neither side has samples of {} that pass the filters ({filters})",
-            comparison.diffs[0].event
-        );
+    let question = Question {
+        selectors: [args.base, args.head],
+        filters: args.filters.describe(),
+        limits: args.outcome.fail_above.clone(),
+    };
+    let mut comparison = compare::compare(&snapshot, question, &request)?;
+    if args.outcome.is_for_people() || args.save.is_some() {
+        comparison.explain(&snapshot, &[])?;
     }
-    let outcome = Outcome::new(&snapshot, &comparison, &args.outcome)?;
     if let Some((name, database)) = args.save.as_ref().zip(database) {
         let stored = comparison.stored(&snapshot)?;
         drop(snapshot);
@@ -81,5 +79,5 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
         })?;
         terminal::note(&format!("{name}: saved"));
     }
-    outcome.print()
+    args.outcome.print(&comparison)
 }

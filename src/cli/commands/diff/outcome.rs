@@ -1,17 +1,16 @@
 //! Prints a comparison, and gives its exit status. `diff`, `ab` and `bisect` share this.
 
 use anyhow::Result;
-use itertools::Itertools;
 
 use super::columns;
 use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::view_args::percentage;
 use crate::cli::{Status, is_closed_pipe, terminal};
-use crate::compare::{self, By, Cause, Comparison, Diff, DiffRow, Limit, Verdict, table};
+use crate::compare::judge::{Gate, Limit};
+use crate::compare::{By, Comparison, Diff, DiffRow, Part, Verdict, table};
 use crate::model::printable;
 use crate::report::summary::Summary;
 use crate::report::text::markdown::escape_markdown;
-use crate::snapshot::Snapshot;
 
 const ROWS_FOR_PEOPLE: usize = 20;
 
@@ -21,10 +20,14 @@ pub struct OutcomeArgs {
     #[arg(long, value_enum, default_value = "function", ignore_case = true)]
     pub by: By,
 
-    /// Exit with status 1 if CPU or wall time is significantly slower, by more than this percentage. With a name, as in
-    /// peak_memory=10, if that metric or counter is so much worse. May be repeated
+    /// Exit with status 1 if CPU or wall time is significantly slower, by more than this percentage, and with 3
+    /// if that cannot be decided. With a name, as in peak_memory=10, the limit is on that metric or counter. May be repeated
     #[arg(long, value_name = "[METRIC=]PCT", value_parser = limit)]
-    fail_above: Vec<Limit>,
+    pub fail_above: Vec<Limit>,
+
+    /// Exit with status 0, and not 3, where the gate cannot decide
+    #[arg(long)]
+    allow_undecided: bool,
 
     /// Leave out the rows whose verdict is noise
     #[arg(long)]
@@ -39,16 +42,11 @@ pub struct OutcomeArgs {
 }
 
 fn limit(text: &str) -> Result<Limit, &'static str> {
-    let (counter, pct) = text.rsplit_once(['=', ':']).map_or((None, text), |(name, pct)| (Some(name.to_owned()), pct));
-    Ok(Limit { counter, pct: percentage(pct)? })
+    let (metric, pct) = text.rsplit_once(['=', ':']).map_or((None, text), |(name, pct)| (Some(name.to_owned()), pct));
+    Ok(Limit { metric, pct: percentage(pct)? })
 }
 
 impl OutcomeArgs {
-    /// The limit on CPU and wall time.
-    pub fn time_limit(&self) -> Option<f64> {
-        self.fail_above.iter().filter(|limit| limit.counter.is_none()).map(|limit| limit.pct).reduce(f64::min)
-    }
-
     pub fn is_for_people(&self) -> bool {
         matches!(self.output.format(), RowFormat::Table | RowFormat::Markdown)
     }
@@ -63,80 +61,66 @@ impl OutcomeArgs {
             None => rows.clone().take(usual).chain(rows.skip(usual).filter(is_significant).take(usual)).collect(),
         }
     }
-}
 
-pub struct Outcome<'a> {
-    comparison: &'a Comparison,
-    args: &'a OutcomeArgs,
-    /// One for each benchmark, if people are to read them.
-    causes: Vec<Option<Cause>>,
-    /// Likewise: the changes of the number of instructions, and of the cycles that each took.
-    splits: Vec<Option<[f64; 2]>>,
-    /// Why the gate is shut.
-    failure: Option<String>,
-}
-
-impl<'a> Outcome<'a> {
-    pub fn new(snapshot: &Snapshot<'_>, comparison: &'a Comparison, args: &'a OutcomeArgs) -> Result<Self> {
-        let failure = comparison.gate(snapshot, &args.fail_above)?;
-        let explained = comparison.diffs.iter().filter(|_| args.is_for_people());
-        Ok(Self {
-            comparison,
-            args,
-            failure,
-            splits: explained.clone().map(|diff| diff.instructions_and_speed(snapshot)).try_collect()?,
-            causes: explained.map(|diff| compare::cause(snapshot, diff, &comparison.edited_files)).try_collect()?,
+    pub fn print(&self, comparison: &Comparison) -> Result<Status> {
+        self.print_with(comparison, None, |out| match self.is_for_people() {
+            true => self.write_for_people(comparison, out),
+            false => self.output.write(&table::of_all(&comparison.parts, |diff| self.chosen(diff, usize::MAX)), out),
         })
     }
 
-    pub fn print(&self) -> Result<Status> {
-        self.print_with(|out| match self.args.is_for_people() {
-            true => self.write_for_people(out),
-            false => self
-                .args
-                .output
-                .write(&table::of_all(&self.comparison.diffs, |diff| self.args.chosen(diff, usize::MAX)), out),
-        })
-    }
-
-    /// The same, with what `write` puts out. Rows for programs get the finding on standard error.
-    pub fn print_with(&self, write: impl FnOnce(&mut dyn std::io::Write) -> Result<()>) -> Result<Status> {
-        let Comparison { diffs, warnings, filters, .. } = self.comparison;
-        warnings.iter().for_each(|warning| terminal::warn(warning));
-        if !self.args.is_for_people() {
-            filters.iter().for_each(|words| terminal::note(&format!("filters: {words}")));
-            diffs.iter().for_each(|diff| terminal::note(&Summary::new(self.comparison, diff, None).finding()));
+    /// The same, with what `write` puts out. Rows for programs get the headline on standard error.
+    /// `undecided` says why the caller could not decide, whatever the comparison's own gate says.
+    pub fn print_with(
+        &self,
+        comparison: &Comparison,
+        undecided: Option<String>,
+        write: impl FnOnce(&mut dyn std::io::Write) -> Result<()>,
+    ) -> Result<Status> {
+        comparison.warnings.iter().for_each(|warning| terminal::warn(warning));
+        if !self.is_for_people() {
+            comparison.question.filters.iter().for_each(|words| terminal::note(&format!("filters: {words}")));
+            for Part { judgement, .. } in &comparison.parts {
+                [&judgement.headline].into_iter().chain(&judgement.advice).for_each(|line| terminal::note(line));
+            }
         }
-        let printed = self.args.output.writer().and_then(|mut out| write(&mut out).and_then(|()| Ok(out.flush()?)));
+        let printed = self.output.writer().and_then(|mut out| write(&mut out).and_then(|()| Ok(out.flush()?)));
+        let gate = if undecided.is_some() { Some(Gate::Undecided) } else { comparison.gate() };
+        let reason = undecided.or_else(|| comparison.gate_reason()).unwrap_or_default();
+        let status = match gate {
+            Some(Gate::Failed) => {
+                terminal::note(&format!("pipa-db: {reason}"));
+                Status::GateFailed
+            }
+            Some(Gate::Undecided) => {
+                terminal::note(&format!("pipa-db: undecided: {reason}"));
+                if self.allow_undecided { Status::Done } else { Status::GateUndecided }
+            }
+            Some(Gate::Passed) | None => Status::Done,
+        };
         // A reader that stops early must not open the gate.
-        if let Some(failure) = &self.failure {
-            terminal::note(&format!("pipa-db: {failure}"));
-            if printed.as_ref().err().is_none_or(is_closed_pipe) {
-                return Ok(Status::GateFailed);
-            }
+        match printed {
+            Err(error) if status == Status::Done || !is_closed_pipe(&error) => Err(error),
+            _ => Ok(status),
         }
-        printed.map(|()| Status::Done)
     }
 
-    /// The worst benchmark comes first. In Markdown all but each one's finding and cause is folded.
-    pub fn write_for_people(&self, out: &mut dyn std::io::Write) -> Result<()> {
-        let is_markdown = self.args.output.format() == RowFormat::Markdown;
-        let explained = itertools::izip!(&self.comparison.diffs, &self.causes, &self.splits)
-            .sorted_by(|a, b| b.0.severity().total_cmp(&a.0.severity()));
-        for (index, (diff, cause, &split)) in explained.enumerate() {
-            let summary = Summary { split, ..Summary::new(self.comparison, diff, cause.as_ref()) };
-            let failure = self.failure.as_deref().filter(|_| index == 0);
-            let text = if is_markdown { summary.markdown(failure) } else { summary.plain() };
+    /// The worst benchmark comes first. In Markdown all but each one's headline and cause is folded.
+    pub fn write_for_people(&self, comparison: &Comparison, out: &mut dyn std::io::Write) -> Result<()> {
+        let is_markdown = self.output.format() == RowFormat::Markdown;
+        for (index, part) in comparison.worst_first().enumerate() {
+            let (summary, diff) = (Summary::new(&comparison.question, part), &part.diff);
+            let text = if is_markdown { summary.markdown() } else { summary.plain() };
             writeln!(out, "{}{text}", if index > 0 { "\n" } else { "" })?;
-            let rows = self.args.chosen(diff, ROWS_FOR_PEOPLE);
+            let rows = self.chosen(diff, ROWS_FOR_PEOPLE);
             if !rows.is_empty() {
-                self.args.output.write(&columns::for_people(&summary.readable, diff.by, &rows), out)?;
+                self.output.write(&columns::for_people(&summary.readable, diff.by, &rows), out)?;
             }
-            if rows.len() < diff.rows.len() && !self.args.significant {
+            if rows.len() < diff.rows.len() && !self.significant {
                 writeln!(out, "\nShowing {} of {} rows.", rows.len(), diff.rows.len())?;
             }
             if is_markdown {
-                for warning in self.comparison.warnings.iter().filter(|_| index == 0) {
+                for warning in comparison.warnings.iter().filter(|_| index == 0) {
                     writeln!(out, "\n> Warning: {}.", escape_markdown(&printable(warning)))?;
                 }
                 writeln!(out, "\n</details>")?;

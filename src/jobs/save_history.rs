@@ -1,23 +1,22 @@
-//! `history --save`
+//! `history --save`: stores the comparisons of neighbouring commits.
 
 use anyhow::Result;
 
-use crate::cli::terminal;
+use super::CommitTexts;
 use crate::compare::history::Trend;
-use crate::compare::{self, DiffRequest, Measure};
-use crate::jobs::{self, CommitTexts};
+use crate::compare::{self, DiffRequest, Measure, Question};
 use crate::snapshot::Snapshot;
 use crate::store::identity::ComparisonKey;
 use crate::store::{Database, comparisons};
 
-/// Stores a comparison for each benchmark, testbed and pair of neighbouring commits that has none.
+/// Stores a comparison for each benchmark, testbed and pair of neighbouring commits that has none, and returns how many.
 pub fn missing(
     database: &Database,
     measure: &Measure,
     trends: impl FnOnce(&Snapshot<'_>) -> Result<Vec<Trend>>,
-) -> Result<()> {
-    let count = jobs::write(database, CommitTexts::LikeSource, |connection| {
-        let (snapshot, mut count) = (jobs::snapshot_of(connection), 0);
+) -> Result<usize> {
+    super::write(database, CommitTexts::LikeSource, |connection| {
+        let (snapshot, mut count) = (super::snapshot_of(connection), 0);
         for Trend { event, points, .. } in trends(&snapshot)? {
             for (base, head) in points.iter().filter_map(|point| Some((&points[point.previous?], point))) {
                 let Some((old, new)) = base.commit.as_ref().zip(head.commit.as_ref()) else { continue };
@@ -30,8 +29,9 @@ pub fn missing(
                 }
                 let measure = Measure { event: Some(event.clone()), ..measure.clone() };
                 let request = DiffRequest { measure, ..DiffRequest::new(&base.runs, &head.runs, None) };
-                let comparison =
-                    compare::compare(&snapshot, [&format!("commit={old}"), &format!("commit={new}")], &request)?;
+                let question = Question::of([&format!("commit={old}"), &format!("commit={new}")]);
+                let mut comparison = compare::compare(&snapshot, question, &request)?;
+                comparison.explain(&snapshot, &[])?;
                 let mut key = ComparisonKey { name: format!("{}..{}", base.label(), head.label()), benchmark, testbed };
                 // The comparison of another event has that name already.
                 if snapshot.exists(
@@ -45,7 +45,5 @@ pub fn missing(
             }
         }
         Ok(count)
-    })?;
-    terminal::note(&format!("{count} comparison{} saved", if count == 1 { "" } else { "s" }));
-    Ok(())
+    })
 }

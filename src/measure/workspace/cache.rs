@@ -3,7 +3,8 @@
 //! A folder is locked while a process uses it. One that is neither locked nor marked to be kept was left by a
 //! process that was killed, and the next one removes it.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -27,10 +28,13 @@ impl Folder {
         loop {
             let path = root.join(format!("{:016x}", xxhash_rust::xxh3::xxh3_64_with_seed(key, attempt)));
             std::fs::create_dir_all(&path).with_context(|| path.display().to_string())?;
-            if let Some(lock) = lock(&path).with_context(|| path.display().to_string())? {
-                return Ok(Self { path, _lock: lock });
+            match lock(&path) {
+                Ok(Some(lock)) => return Ok(Self { path, _lock: lock }),
+                Ok(None) => attempt += 1,
+                // Another process's `sweep` took the new folder for one that was left behind.
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error).with_context(|| path.display().to_string()),
             }
-            attempt += 1;
         }
     }
 
@@ -44,7 +48,8 @@ impl Folder {
 
     /// It stays until enough others have been used since.
     pub fn keep(&self) -> Result<()> {
-        Ok(File::create(self.join(KEEP))?.set_modified(std::time::SystemTime::now())?)
+        let mark = File::create(self.join(KEEP)).and_then(|file| file.set_modified(std::time::SystemTime::now()));
+        mark.with_context(|| self.path.display().to_string())
     }
 
     pub fn stop_keeping(&self) {
@@ -56,7 +61,7 @@ impl Drop for Folder {
     fn drop(&mut self) {
         if !self.is_kept() {
             // What stays is removed by the next `sweep`.
-            let _ = std::fs::remove_dir_all(&self.path);
+            let _ = remove_all(&self.path);
         }
     }
 }
@@ -73,11 +78,25 @@ pub fn sweep() -> Result<()> {
     Ok(())
 }
 
+/// Removes a file or a folder, also one with read-only folders in it, as Go's module cache has. It follows no link.
+pub fn remove_all(path: &Path) -> std::io::Result<()> {
+    match path.symlink_metadata() {
+        Err(_) => Ok(()),
+        Ok(found) if found.is_dir() => std::fs::remove_dir_all(path).or_else(|_| {
+            std::fs::set_permissions(path, Permissions::from_mode(0o700))?;
+            path.read_dir()?.try_for_each(|entry| remove_all(&entry?.path()))?;
+            std::fs::remove_dir(path)
+        }),
+        Ok(_) => std::fs::remove_file(path),
+    }
+}
+
 /// `None` if another holds it.
 fn lock(folder: &Path) -> std::io::Result<Option<File>> {
     let file = File::create(folder.join(LOCK))?;
     match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
+        // Another process may have removed the folder between the opening and the locking.
+        Ok(()) => Ok((file.metadata()?.nlink() > 0).then_some(file)),
         Err(std::fs::TryLockError::WouldBlock) => Ok(None),
         Err(std::fs::TryLockError::Error(error)) => Err(error),
     }

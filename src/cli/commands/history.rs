@@ -1,12 +1,11 @@
 //! `pipa-db history`
 
-mod save;
-
 use anyhow::Result;
 
 use super::diff::measure::MeasureArgs;
 use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::{Context, Status, catch_interrupts, terminal};
+use crate::jobs::save_history;
 use crate::model::{Table, printable};
 use crate::report::history::{self, Request, Section, Subject};
 use crate::report::text::markdown::escape_markdown;
@@ -75,7 +74,8 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     if args.save {
         catch_interrupts();
         let trends = |snapshot: &Snapshot<'_>| history::trends(snapshot, &request, &mut Vec::new());
-        save::missing(&context.database()?, &request.measure, trends)?;
+        let count = save_history::missing(&context.database()?, &request.measure, trends)?;
+        terminal::note(&format!("{count} comparison{} saved", if count == 1 { "" } else { "s" }));
     }
     let snapshot = context.snapshot()?;
     let (sections, warnings) = history::sections(&snapshot, &request)?;

@@ -1,3 +1,0 @@
-//! Runs `perf record`.
-
-pub use crate::sampler::perf::{Perf, explain};
