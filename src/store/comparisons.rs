@@ -10,9 +10,9 @@ use super::identity::ComparisonKey;
 use super::{catalog, runs, tables};
 use crate::model::{Map, Table, Value};
 
-const SIDES: [&str; 2] = ["base", "head"];
+pub const SIDES: [&str; 2] = ["base", "head"];
 /// The columns that a part's other relations take from its summary.
-const KEY_COLUMNS: [&str; 3] = ["comparison", "benchmark", "testbed"];
+pub const KEY_COLUMNS: [&str; 3] = ["comparison", "benchmark", "testbed"];
 
 /// One benchmark's part of a comparison. A column that a table lacks is stored as NULL.
 #[derive(Clone, Default)]
@@ -73,12 +73,6 @@ fn ids(connection: &Connection, condition: &str, parameters: impl rusqlite::Para
     let mut select =
         connection.prepare_cached(&format!("SELECT id FROM _comparisons WHERE {condition} ORDER BY id"))?;
     Ok(select.query_map(parameters, |row| row.get(0))?.try_collect()?)
-}
-
-/// The id and the runs of each part of a comparison. None if the name is free.
-pub fn parts(connection: &Connection, name: &str) -> Result<Vec<(i64, [Vec<String>; 2])>> {
-    let part = |id| Ok((id, names_by_side(&compared_runs(connection, id)?)));
-    ids(connection, "comparison = ?", [name])?.into_iter().map(part).collect()
 }
 
 fn compared_runs(connection: &Connection, id: i64) -> Result<Vec<ComparedRun>> {

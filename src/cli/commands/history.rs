@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::diff::measure::MeasureArgs;
 use crate::cli::output::{OutputArgs, RowFormat};
 use crate::cli::{Context, Status, catch_interrupts, terminal};
+use crate::export::sharing::{NewComparison, Place};
 use crate::jobs::save_history;
 use crate::model::{Table, printable};
 use crate::report::history::{self, Request, Section, Subject};
@@ -74,7 +75,17 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     if args.save {
         catch_interrupts();
         let trends = |snapshot: &Snapshot<'_>| history::trends(snapshot, &request, &mut Vec::new());
-        let count = save_history::missing(&context.database()?, &request.measure, trends)?;
+        let count = match &context.dataset {
+            None => save_history::missing(&context.database()?, &request.measure, trends)?,
+            Some(place) => {
+                let (snapshot, mut new) = (context.snapshot()?, Vec::new());
+                let count =
+                    save_history::compare_missing(&snapshot, &request.measure, trends(&snapshot)?, |name, parts| {
+                        NewComparison::all(&snapshot, name, parts).map(|parts| new.extend(parts))
+                    })?;
+                Place::Dataset(place.clone()).save(&new, true).map(|()| count)?
+            }
+        };
         terminal::note(&format!("{count} comparison{} saved", if count == 1 { "" } else { "s" }));
     }
     let snapshot = context.snapshot()?;

@@ -13,7 +13,7 @@ use crate::store::{self, cells};
 
 /// Whether the migration works out a relation's rows. In the others, new columns are NULL.
 fn is_rewritten(relation: &Relation) -> bool {
-    relation.name == "runs" || relation.owner() == Owner::Comparison
+    ["runs", "events"].contains(&relation.name) || relation.owner() == Owner::Comparison
 }
 
 fn columns_in(client: &mut Client, schema: &str, relation: &Relation) -> Result<Vec<String>> {

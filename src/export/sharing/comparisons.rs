@@ -1,15 +1,16 @@
 //! Stored comparisons. Of two with one name, benchmark and testbed, the later saved stays.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Change, Rows, text};
 use crate::engine::member::Member;
 use crate::engine::text::quoted;
-use crate::model::Value;
+use crate::model::{Table, Value};
 use crate::snapshot::Snapshot;
 use crate::store::catalog::{self, Relation};
+use crate::store::comparisons::{KEY_COLUMNS, SIDES, StoredComparison};
 use crate::store::identity::{ComparisonKey, RunKey};
 
 /// One saving of a comparison.
@@ -42,7 +43,75 @@ fn saved(summaries: &Relation, row: &[Value]) -> Saved {
     Saved { key: key(summaries, row), at: text(summaries, row, "saved_at") }
 }
 
+/// A comparison that was worked out from the shared runs themselves.
+pub struct NewComparison {
+    key: ComparisonKey,
+    stored: StoredComparison,
+    /// Its rows of `comparison_runs`, without the key.
+    runs: Table,
+}
+
+impl NewComparison {
+    /// One for each benchmark and testbed. `snapshot` is the one that they were worked out from.
+    pub fn all(snapshot: &Snapshot<'_>, name: &str, parts: Vec<StoredComparison>) -> Result<Vec<Self>> {
+        ensure!(!name.trim().is_empty(), "a comparison's name cannot be empty");
+        let new = |stored: StoredComparison| {
+            let mut runs = Table::new(&["side", "run", "digest"]);
+            for (side, names) in SIDES.iter().zip(&stored.runs) {
+                for run in names {
+                    runs.rows
+                        .extend(snapshot.table("SELECT ?, run, digest FROM runs WHERE run = ?", (side, run))?.rows);
+                }
+            }
+            Ok(Self { key: stored.key(name), stored, runs })
+        };
+        parts.into_iter().map(new).collect()
+    }
+
+    fn rows(&self, relation: &Relation) -> Rows {
+        let table = match relation.name {
+            "comparisons" => &self.stored.summary,
+            "comparison_rows" => &self.stored.rows,
+            "comparison_metrics" => &self.stored.metrics,
+            "comparison_runs" => &self.runs,
+            "observations" => &self.stored.observations,
+            _ => return Vec::new(),
+        };
+        let columns = relation.columns.iter().map(|column| column.name).collect_vec();
+        let (name, benchmark, testbed) = self.key.parameters();
+        let mut rows = table.project(&columns).rows;
+        for (column, value) in KEY_COLUMNS.iter().zip([Some(name), benchmark, testbed]) {
+            for at in columns.iter().positions(|other| other == column) {
+                rows.iter_mut().for_each(|row| row[at] = value.into());
+            }
+        }
+        rows
+    }
+}
+
 impl Change<'_> {
+    /// Unless `replace` is set, a comparison that has its key must be of the same runs.
+    pub(super) fn save_comparison(&mut self, new: &NewComparison, replace: bool) -> Result<()> {
+        let (member, uses) = (Member::Comparison(new.key.name.clone()), catalog::relation("comparison_runs")?);
+        let (ours, summaries) = (new.rows(uses), catalog::relation("comparisons")?);
+        for row in &ours {
+            let run = text(uses, row, "run").unwrap_or_default();
+            let is_same = self.key_of(&run)?.is_none_or(|there| Some(there.digest) == text(uses, row, "digest"));
+            ensure!(is_same, "run {run} was replaced while it was being compared; try again");
+        }
+        if !replace && self.store.rows(&member, summaries)?.iter().any(|row| key(summaries, row) == new.key) {
+            let mut theirs = self.store.rows(&member, uses)?;
+            theirs.retain(|row| key(uses, row) == new.key);
+            ensure!(
+                theirs.len() == ours.len() && theirs.iter().all(|row| ours.contains(row)),
+                "a comparison named {} is there already, of other runs; choose another name, or add --replace",
+                new.key.name
+            );
+        }
+        new.rows(summaries).iter().for_each(|row| self.touch_summary(summaries, row));
+        self.exchange(&member, std::slice::from_ref(&new.key), |relation| Ok(new.rows(relation)))
+    }
+
     pub(super) fn export_comparison(&mut self, source: &Snapshot<'_>, name: &str) -> Result<()> {
         let (member, summaries) = (Member::Comparison(name.to_owned()), catalog::relation("comparisons")?);
         let State { removed } = self.state(&member)?.unwrap_or_default();

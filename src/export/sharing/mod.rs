@@ -13,6 +13,7 @@ mod union;
 use anyhow::{Context, Error, Result};
 use itertools::Itertools;
 
+pub use self::comparisons::NewComparison;
 use self::fingerprint::Fingerprint;
 use self::runs::NameTaken;
 use super::rows::{self, ExportedRun};
@@ -177,6 +178,10 @@ impl Place {
             listener(&run.run, &place, outcome.with_context(|| place.clone()));
         }
         Ok(())
+    }
+
+    pub fn save(&self, comparisons: &[NewComparison], replace: bool) -> Result<()> {
+        self.change(None, |change| comparisons.iter().try_for_each(|new| change.save_comparison(new, replace)))
     }
 
     /// Removes some comparisons and the runs that `choose` gives. Returns those.

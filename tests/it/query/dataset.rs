@@ -1,5 +1,6 @@
 //! Parquet datasets in a folder.
 
+use super::fixture::assert_machines_keep_their_results;
 use super::fixture::{assert_hosts_share, assert_named_queries_agree, assert_relations_agree, history, query};
 use crate::support::{RECORD, Sandbox, Value, json};
 
@@ -256,4 +257,54 @@ fn a_run_is_replaced_or_removed_with_all_that_only_it_used() {
     assert_eq!(sandbox.sh("find set -name 'part-*' -not -path 'set/_pipa/states/*'"), "");
     sandbox.pipa("export old new --format parquet -o set");
     assert_eq!(cell(&sandbox, trend), "3 7");
+}
+
+#[test]
+fn machines_keep_their_results() {
+    assert_machines_keep_their_results(&Sandbox::new(), "--format parquet -o set", "--dataset set");
+}
+
+#[test]
+fn comparisons_of_different_hosts_runs_are_saved_in_the_dataset() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "for n in 1 2 3; do
+           echo \"main;work ${{n}}000\" | $PIPA --db $n.db ingest - --run r$n --commit c$n --benchmark app; $PIPA --db $n.db {EXPORT}
+         done"
+    ));
+    assert!(sandbox.pipa("history --save --dataset set").stderr.contains("2 comparisons saved"));
+    assert!(sandbox.pipa("history --save --dataset set").stderr.contains("0 comparisons saved"));
+    sandbox.sh("for twice in 1 2; do $PIPA diff r1 r2 --save topic --dataset set; done");
+    assert!(sandbox.refusal("diff r1 r3 --save topic --dataset set").contains("add --replace"));
+    sandbox.pipa("diff r1 r3 --save topic --replace --dataset set");
+    let saved = "select string_agg(comparison || ' ' || run || ' ' || cast(cast(delta as int) as varchar), ', ' order by comparison)
+        from comparison_rows join comparison_runs using (comparison) where side = 'head' and level = 'function' and function = 'work'";
+    assert_eq!(cell(&sandbox, saved), "c1..c2 r2 1000, c2..c3 r3 1000, topic r3 2000");
+}
+
+#[test]
+fn duckdb_sees_each_row_once_while_runs_are_added() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "watch.py",
+        "import duckdb, os
+seen = 1
+while True:
+    is_last = os.path.exists('done')
+    try:
+        weights = [row[0] for row in duckdb.connect().sql(\"select weight from 'set/samples/**/*.parquet' order by 1\").fetchall()]
+    except duckdb.Error:
+        continue
+    assert weights == list(range(1, len(weights) + 1)) and len(weights) >= seen, weights
+    seen = len(weights)
+    if is_last:
+        break
+print(seen)",
+    );
+    let seen = sandbox.sh(&format!(
+        "add() {{ echo \"main $1\" | $PIPA --db $1.db ingest - --run r$1 >&2; $PIPA --db $1.db {EXPORT}; }}
+         add 1; timeout 300 '{}' watch.py & for n in {{2..12}}; do add $n; done; touch done; wait $!",
+        super::bi_tools::tool("python")
+    ));
+    assert_eq!(seen, "12\n");
 }

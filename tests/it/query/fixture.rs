@@ -146,7 +146,7 @@ pub fn assert_relations_agree(sandbox: &Sandbox, run: impl Fn(&str) -> Vec<Value
         // No run has these: they need a branch recorder, a JIT, a merge, value profiling and a symbol with two names.
         let is_unfilled = ["branches", "tier_costs", "run_origins", "coverage_values", "function_aliases"]
             .iter()
-            .chain(&["observations", "comparison_metrics"])
+            .chain(&["observations"])
             .any(|name| sql.ends_with(name));
         assert!(is_unfilled || !ours.is_empty(), "{sql} compares nothing with nothing");
     }
@@ -192,4 +192,26 @@ pub fn assert_hosts_share(sandbox: &Sandbox, location: &str, environment: &str) 
         "select f.function, sum(s.weight) from samples s join stack_frames f on f.stack_id = s.stack_id
         where s.event = 'cycles' group by 1 order by 1";
     assert_eq!(rows(through_stacks), "cold,900 hot,3300 main,4800 warm,600");
+}
+
+/// Two machines export results and a comparison of one name. `export` and `read` are the flags that name the place.
+pub fn assert_machines_keep_their_results(sandbox: &Sandbox, export: &str, read: &str) {
+    sandbox.write("bench.txt", "goos: linux\nBenchmarkParse-2 \t 10\t 5 ns/op\nBenchmarkParse-2 \t 10\t 7 ns/op\n");
+    sandbox.sh(&format!(
+        "for host in small large; do
+           export PIPA_DB=$host.db
+           $PIPA ingest bench.txt --host $host
+           for side in 1 2; do echo \"main;$host $side\" | $PIPA ingest - --run $host$side --host $host --benchmark app; done
+           $PIPA diff ${{host}}1 ${{host}}2 --save nightly; $PIPA rm ${{host}}1 ${{host}}2; $PIPA export {export}
+         done"
+    ));
+    let rows = |sql: &str| sandbox.pipa(&query(sql, &format!("{read} --format csv"))).stdout.lines().skip(1).join(" ");
+    assert_eq!(
+        rows("select testbed, value from observations order by 1, 2"),
+        "large,5.0 large,7.0 small,5.0 small,7.0"
+    );
+    let functions = "select testbed, function from comparison_rows where comparison = 'nightly' and level = 'function' and delta > 0";
+    assert_eq!(rows(&format!("{functions} order by 1")), "large,large small,small");
+    sandbox.pipa(&format!("rm host=large {}", read.replace("--engine postgres --server", "--postgres")));
+    assert_eq!(rows("select distinct testbed from observations"), "small");
 }

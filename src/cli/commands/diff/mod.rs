@@ -12,6 +12,7 @@ use self::outcome::OutcomeArgs;
 use crate::cli::filter_args::FilterArgs;
 use crate::cli::{Context, Status, terminal};
 use crate::compare::{self, DiffRequest, Question};
+use crate::export::sharing::{NewComparison, Place};
 use crate::jobs::{self, CommitTexts};
 use crate::store::comparisons;
 
@@ -55,7 +56,7 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args, context: &Context) -> Result<Status> {
-    let database = args.save.as_ref().map(|_| context.database()).transpose()?;
+    let database = args.save.as_ref().filter(|_| context.dataset.is_none()).map(|_| context.database()).transpose()?;
     let snapshot = context.snapshot()?;
     let (base, head) = (snapshot.runs(Some(&args.base))?, snapshot.runs(Some(&args.head))?);
     args.filters.apply(&snapshot, &base.iter().chain(&head).unique().cloned().collect_vec())?;
@@ -71,12 +72,16 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     if args.outcome.is_for_people() || args.save.is_some() {
         comparison.explain(&snapshot, &[])?;
     }
-    if let Some((name, database)) = args.save.as_ref().zip(database) {
+    if let Some(name) = &args.save {
         let stored = comparison.stored(&snapshot)?;
-        drop(snapshot);
-        jobs::write(&database, CommitTexts::LikeSource, |connection| {
-            comparisons::save(connection, name, &stored, args.replace)
-        })?;
+        if let Some(place) = &context.dataset {
+            Place::Dataset(place.clone()).save(&NewComparison::all(&snapshot, name, stored)?, args.replace)?;
+        } else if let Some(database) = database {
+            drop(snapshot);
+            jobs::write(&database, CommitTexts::LikeSource, |connection| {
+                comparisons::save(connection, name, &stored, args.replace)
+            })?;
+        }
         terminal::note(&format!("{name}: saved"));
     }
     args.outcome.print(&comparison)

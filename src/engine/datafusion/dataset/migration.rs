@@ -41,14 +41,20 @@ pub fn fill(transaction: &mut Transaction, storage: &Storage) -> Result<Vec<Stri
         Ok(owners.zip(table.rows).into_group_map().into_iter().collect())
     };
 
-    let runs = catalog::relation("runs")?;
-    for (run, row) in upgraded_rows(runs, "run")?.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)) {
-        let member = Member::Run(run.clone());
-        let mut relations = vec![(runs, transaction.gather_values(&member, runs, &row)?)];
-        for relation in member.relations().filter(|relation| relation.name != runs.name) {
-            relations.extend(old.rows(transaction, &member, relation, &run)?.map(|(rows, _)| (relation, rows)));
+    let mut worked_out = Map::default();
+    for name in ["runs", "events"] {
+        worked_out.insert(name, upgraded_rows(catalog::relation(name)?, "run")?);
+    }
+    for run in worked_out["runs"].keys().sorted() {
+        let (member, mut relations) = (Member::Run(run.clone()), Vec::new());
+        for relation in member.relations() {
+            let rows = match worked_out.get(relation.name).and_then(|by_run| by_run.get(run)) {
+                Some(rows) => Some(transaction.gather_values(&member, relation, rows)?),
+                None => old.rows(transaction, &member, relation, run)?.map(|(rows, _)| rows),
+            };
+            relations.extend(rows.map(|rows| (relation, rows)));
         }
-        if let Some(claim) = old.read(&format!("{CLAIMS}/{}.json", stem(&run)))? {
+        if let Some(claim) = old.read(&format!("{CLAIMS}/{}.json", stem(run)))? {
             let fingerprint: serde_json::Value = serde_json::from_slice(&claim).with_context(|| run.clone())?;
             relations.push(state(transaction, &member, json!({ "fingerprint": fingerprint }).to_string())?);
         }

@@ -5,6 +5,7 @@ mod tls;
 use itertools::Itertools;
 
 use super::model;
+use crate::query::fixture::assert_machines_keep_their_results;
 use crate::query::fixture::{assert_named_queries_agree, assert_relations_agree, history, named_queries, query};
 use crate::release::stored::{assert_whole, unpacked};
 use crate::support::{Sandbox, project};
@@ -285,4 +286,12 @@ fn what_the_last_release_published_opens_whole_before_and_after_its_migration() 
     let tables = psql("select tablename from pg_tables where schemaname = 'pipa' and tablename !~ '^_'");
     let counts = tables.split(' ').map(|table| format!("(select count(*) from pipa.{table})")).join(" + ");
     assert_eq!(psql(&format!("select {counts}")), "0");
+}
+
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn machines_keep_their_results() {
+    let sandbox = Sandbox::new();
+    let server = Published::new(&sandbox, "machines");
+    assert_machines_keep_their_results(&sandbox, &format!("--format postgres -o {}", server.url), &server.engine());
 }
