@@ -1,6 +1,7 @@
 //! The kernel's own list of its symbols.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 
@@ -44,6 +45,18 @@ pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
 impl Source {
     /// Addresses count from `_text`, or from the module's start, and so are the same on every boot.
     pub fn read(&self) -> Result<SymbolTable> {
+        // The running kernel's own symbols never change, and it is slow to list them for each recording of a series.
+        static RUNNING_KERNEL: OnceLock<SymbolTable> = OnceLock::new();
+        if self.module.is_some() || self.path != Path::new(LIVE) {
+            return self.parse();
+        } else if let Some(table) = RUNNING_KERNEL.get() {
+            return Ok(table.clone());
+        }
+        let table = self.parse()?;
+        Ok(RUNNING_KERNEL.get_or_init(|| table).clone())
+    }
+
+    fn parse(&self) -> Result<SymbolTable> {
         let bytes = files::read_bounded(files::open_regular(&self.path)?, limits::RECORD)?;
         let text = text_of(&bytes);
         let wanted = self.module.as_ref().map(|(name, _)| name.as_str());

@@ -15,7 +15,7 @@ use crate::model::{Address, Map, Set, text_of};
 /// How far back a lookup goes for a symbol that encloses smaller ones.
 const NESTING: usize = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SymbolTable {
     /// In order of address.
     pub symbols: Vec<Symbol>,

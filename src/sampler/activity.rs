@@ -93,6 +93,8 @@ pub struct Coverage {
     pub events: Vec<(String, EventAttribute)>,
     pub sees_kernel: bool,
     pub sees_preemption: bool,
+    /// The CPU time between two samples of the first event, if those that fall in the kernel are dropped.
+    pub user_only_period_ns: Option<u64>,
     /// Sentences for `diagnostics`.
     pub blind_spots: Vec<String>,
 }

@@ -4,6 +4,7 @@ use super::request::Rate;
 
 pub const HARDWARE: u32 = 0;
 pub const SOFTWARE: u32 = 1;
+pub const CYCLES: u64 = 0;
 pub const CPU_CLOCK: u64 = 0;
 pub const TASK_CLOCK: u64 = 1;
 pub const DUMMY: u64 = 9;
@@ -58,6 +59,17 @@ impl EventAttribute {
             Rate::Frequency(hertz) => (hertz, flag::FREQUENCY),
         };
         Self { kind, config, period, flags: flags | flag::SAMPLE_ID_ALL | flag::USE_CLOCK_ID, ..Self::default() }
+    }
+
+    /// The CPU time between two samples. `None` for an event that may be rare, such as page faults.
+    pub fn period_ns(self) -> Option<u64> {
+        match (self.kind, self.config, self.flags & flag::FREQUENCY != 0) {
+            (SOFTWARE, CPU_CLOCK | TASK_CLOCK, false) => Some(self.period),
+            (SOFTWARE, CPU_CLOCK | TASK_CLOCK, true) | (HARDWARE, CYCLES, true) => {
+                1_000_000_000u64.checked_div(self.period)
+            }
+            _ => None,
+        }
     }
 
     pub fn to_bytes(self) -> [u8; Self::SIZE] {

@@ -7,6 +7,7 @@ mod activity;
 mod attribute;
 mod events;
 mod file;
+mod missed;
 pub mod perf;
 mod procfs;
 mod ptrace;

@@ -10,6 +10,7 @@ use std::sync::mpsc::Receiver;
 use super::activity::{Activity, ActivityKind, Coverage, MappedCode, StackCopy, Thread, now};
 use super::attribute::{BPF_OUTPUT, EventAttribute, SOFTWARE};
 use super::file::{PerfFile, Sample};
+use super::missed::MissedSamples;
 use super::procfs;
 use super::request::{Rate, Request};
 use super::stacks::{AddressSpace, Chain, UnwindTables};
@@ -21,6 +22,8 @@ use crate::model::{Ending, Map, Set};
 
 /// The share of the waiting that may lack a stack before `diagnostics` says so.
 const NOTABLE_UNSEEN_SHARE: f64 = 0.05;
+/// Nearly every thread has a few moments of waiting that were not seen. Less than this gets no sample.
+const NOTABLE_UNSEEN_NS: u64 = 1_000_000;
 const SMALLEST_PAGE: u64 = 4096;
 const BRIDGED_BYTES: usize = 32 << 10;
 
@@ -29,6 +32,7 @@ pub struct Transcript {
     command: Vec<String>,
     notes: RecorderNotes,
     sees_kernel: bool,
+    missed: Option<MissedSamples>,
     /// The index of the event for waits, if they are recorded.
     off_cpu: Option<usize>,
     tables: Arc<UnwindTables>,
@@ -63,7 +67,7 @@ impl Transcript {
         coverage: Coverage,
         tables: Arc<UnwindTables>,
     ) -> io::Result<Self> {
-        let Coverage { mut events, sees_kernel, sees_preemption, blind_spots } = coverage;
+        let Coverage { mut events, sees_kernel, sees_preemption, user_only_period_ns, blind_spots } = coverage;
         let off_cpu = request.waits.then_some(events.len());
         if request.waits {
             events.push(("offcpu-time".to_owned(), EventAttribute::new(SOFTWARE, BPF_OUTPUT, Rate::Period(1))));
@@ -73,7 +77,8 @@ impl Transcript {
         Ok(Self {
             file: PerfFile::create(path, events)?,
             command: [&start[..], &request.words].concat(),
-            notes: RecorderNotes { recorder: recorder.to_owned(), sees_preemption, blind_spots },
+            notes: RecorderNotes { recorder: recorder.to_owned(), sees_preemption, blind_spots, missed_samples: 0 },
+            missed: user_only_period_ns.map(MissedSamples::new),
             sees_kernel,
             off_cpu,
             tables,
@@ -103,10 +108,12 @@ impl Transcript {
                 self.unseen_wait_ns as f64 / 1e6
             ));
         }
+        self.notes.missed_samples = self.missed.map_or(0, |missed| missed.count());
         self.file.finish(&self.command, &self.notes)
     }
 
     fn write(&mut self, activity: Activity, processes: &mut Map<i32, Process>) -> io::Result<()> {
+        self.missed.iter_mut().for_each(|missed| missed.note(&activity));
         let Activity { time, thread, kind } = activity;
         let space = |pid: i32| processes.get(&pid).map(|process| process.space.clone()).unwrap_or_default();
         match kind {
@@ -173,7 +180,12 @@ impl Transcript {
         let Some(event) = self.off_cpu else { return Ok(()) };
         for BilledWait { thread, nanoseconds, sighting } in waits {
             self.waited_ns += nanoseconds;
-            self.unseen_wait_ns += if sighting.is_none() { nanoseconds } else { 0 };
+            if sighting.is_none() {
+                self.unseen_wait_ns += nanoseconds;
+                if nanoseconds < NOTABLE_UNSEEN_NS {
+                    continue;
+                }
+            }
             let Sighting { time, chain } = sighting.unwrap_or(Sighting { time: now, chain: Chain::none() });
             self.file.sample(&Sample { event, thread, time, cpu: None, weight: nanoseconds.max(1), chain: &chain })?;
         }

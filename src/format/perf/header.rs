@@ -35,6 +35,8 @@ pub struct RecorderNotes {
     pub sees_preemption: bool,
     /// What it could not see, in sentences.
     pub blind_spots: Vec<String>,
+    /// How many more samples it would have taken, could it see the kernel.
+    pub missed_samples: i64,
 }
 
 impl RecorderNotes {

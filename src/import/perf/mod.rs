@@ -84,7 +84,12 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         let timing = &mut replay.builder.meta().timing;
         timing.preempted_ns = timing.preempted_ns.filter(|_| notes.sees_preemption);
         if !notes.blind_spots.is_empty() {
-            replay.builder.diagnose(DiagnosticKind::NotSampled, None, 0, notes.blind_spots.join(". Also, "));
+            replay.builder.diagnose(
+                DiagnosticKind::NotSampled,
+                None,
+                notes.missed_samples.max(0),
+                notes.blind_spots.join(". Also, "),
+            );
         }
     }
     replay.memory.finish(&header, replay.builder);

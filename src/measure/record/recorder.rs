@@ -80,6 +80,7 @@ impl Recorder {
         words.extend_from_slice(plan.command);
         let mut command = Command::new(&words[0]);
         group.adopt(command.args(&words[1..]));
+        // After an error these are dropped last to first, as they must be: a traced program cannot be reaped.
         let (running, sampling) = if let Self::Own(recorder, request) = self {
             let attach = |pid: u32| Ok((recorder.attach(pid, request, file)?, peak_kib(pid)));
             let (child, (sampling, inherited_kib)) = gate::spawn(command, attach)?;
@@ -93,8 +94,6 @@ impl Recorder {
             };
             (Running::new(child, Subject::Children), None)
         };
-        // This comes second so that, after an error, it is dropped first: a traced program cannot be reaped.
-        let sampling = sampling;
         collecting.attach(&running)?;
         let peaks = running.watch(&plan.cancellation)?;
         let sampled = sampling.map_or(Ok(()), |sampling| sampling.finish());

@@ -8,7 +8,7 @@ use std::io;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::activity::{Collector, Coverage, Sink};
-use super::attribute::{DUMMY, EventAttribute, HARDWARE, SOFTWARE, flag};
+use super::attribute::{CYCLES, DUMMY, EventAttribute, HARDWARE, SOFTWARE, flag};
 use super::procfs;
 use super::request::{EventRequest, Rate, Request};
 use crate::format::bytes::Endian;
@@ -59,14 +59,15 @@ impl Events {
         let (buffers, events) = if request.events.is_empty() {
             // Most virtual machines have no hardware counters, and a hybrid CPU has this one on only some of its cores.
             let cycles =
-                EventRequest { name: "cycles".to_owned(), kind: HARDWARE, config: 0, ..EventRequest::cpu_clock() };
+                EventRequest { name: "cycles".to_owned(), kind: HARDWARE, config: CYCLES, ..EventRequest::cpu_clock() };
             open(&[cycles]).or_else(|_| open(&[EventRequest::cpu_clock()]))?
         } else {
             open(&request.events)?
         };
-        let mut blind_spots = Vec::new();
+        let (mut blind_spots, mut user_only_period_ns) = (Vec::new(), None);
         if !self.sees_kernel && (request.events.is_empty() || request.events.iter().any(|event| !event.excludes_kernel))
         {
+            user_only_period_ns = events[0].1.period_ns();
             blind_spots.push(
                 "time in the kernel was not sampled, as that takes root or kernel.perf_event_paranoid=1; \
                  --recorder ptrace bills it to the code that entered the kernel"
@@ -78,7 +79,10 @@ impl Events {
             reader.run(is_stopped);
             Ok(())
         })?;
-        Ok((collector, Coverage { events, sees_kernel: self.sees_kernel, sees_preemption: true, blind_spots }))
+        Ok((
+            collector,
+            Coverage { events, sees_kernel: self.sees_kernel, sees_preemption: true, user_only_period_ns, blind_spots },
+        ))
     }
 
     /// Opens each event on each CPU, since the kernel shares a buffer among a program's threads only CPU by CPU.

@@ -76,6 +76,7 @@ impl Ptrace {
             events: vec![(event.name, EventAttribute::new(SOFTWARE, event.config, Rate::Period(period_ns)))],
             sees_kernel: false,
             sees_preemption: false,
+            user_only_period_ns: None,
             blind_spots: vec![
                 "the recorder ptrace sees no kernel stacks, so time in the kernel is billed to the code that entered it"
                     .to_owned(),

@@ -67,6 +67,8 @@ fn a_plain_user_records_without_perf_and_in_a_container() {
             let unseen = sandbox.cell("SELECT message FROM diagnostics WHERE kind = 'not_sampled'");
             assert!(unseen.as_str().unwrap().contains("time in the kernel"), "{unseen}");
         }
+        let said = confined.sh("pipa-db record -- dd if=/dev/zero of=/dev/null bs=1M count=3000");
+        assert_eq!(said.contains("not_sampled"), level > 1 && recorder == "events", "{said}");
         let said = confined.sh("pipa-db record -a -- ./app || true");
         assert!(said.contains("`-a` needs perf: perf is not installed"), "{said}");
     }
