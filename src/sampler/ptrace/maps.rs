@@ -16,12 +16,17 @@ pub struct Maps {
     /// Both in order of address.
     code: Vec<MappedCode>,
     ends: Vec<u64>,
+    read_at: u64,
     due: u64,
 }
 
 impl Maps {
     pub fn is_due(&self, time: u64) -> bool {
         time >= self.due
+    }
+
+    pub fn is_older_than(&self, time: u64) -> bool {
+        self.read_at < time
     }
 
     /// Returns the code that is new. It reads through a thread, as a process whose first thread has ended shows none.
@@ -37,6 +42,7 @@ impl Maps {
             (self.code, self.text) = (code, text);
         }
         let ended = now();
+        self.read_at = started;
         self.due = ended + SHORTEST_PAUSE_NS.max(PAUSE_PER_COST * (ended - started));
         fresh
     }

@@ -176,6 +176,13 @@ impl Tracee {
         _ = self.request(libc::PTRACE_DETACH as i32, 0, 0);
     }
 
+    /// Takes the report of its stop. After an `exec` that changed a thread's id, the kernel refuses requests until then.
+    pub fn acknowledge(self) {
+        let flags = libc::WSTOPPED | libc::WNOHANG | libc::__WALL;
+        // SAFETY: all zeros is a valid `siginfo_t`, and the call writes only to it.
+        unsafe { libc::waitid(libc::P_PID, self.0.cast_unsigned(), &mut std::mem::zeroed(), flags) };
+    }
+
     /// After `exec`: the id that the thread had before it took over that of its process.
     pub fn former_id(self) -> Option<i32> {
         let mut id: libc::c_ulong = 0;

@@ -223,12 +223,12 @@ impl Tracer {
 
     /// Interrupts the threads that run. Those that are blocked are never disturbed.
     fn look(&mut self) {
-        let mut threads = std::mem::take(&mut self.threads);
-        threads.values_mut().for_each(|traced| self.look_at(traced));
+        let (mut threads, started) = (std::mem::take(&mut self.threads), now());
+        threads.values_mut().for_each(|traced| self.look_at(traced, started));
         self.threads = threads;
     }
 
-    fn look_at(&mut self, traced: &mut Traced) {
+    fn look_at(&mut self, traced: &mut Traced, look_started: u64) {
         let thread = traced.thread;
         if traced.wait.as_ref().is_some_and(|wait| wait.schedule.is_some() && wait.schedule == procfs::schedule(thread))
         {
@@ -256,7 +256,9 @@ impl Tracer {
             self.report(thread, ActivityKind::Switch(ThreadState::Blocked));
             if let Some(stack) = self.waits.then(|| procfs::waiting_stack(thread)).flatten() {
                 // A long wait is seen only once, and its stack may pass through a library that was just loaded.
-                self.refresh_maps(thread);
+                if self.maps.entry(thread.pid).or_default().is_older_than(look_started) {
+                    self.refresh_maps(thread);
+                }
                 self.report(thread, ActivityKind::Waiting(Box::new(stack)));
             }
         }
@@ -280,6 +282,7 @@ impl Tracer {
     /// The process now has one thread, which has the process's id.
     fn exec(&mut self, tracee: Tracee) {
         let thread = Thread { pid: tracee.0, tid: tracee.0 };
+        tracee.acknowledge();
         if let Some(former) = tracee.former_id().filter(|&former| former != thread.tid) {
             self.forget(former);
         }

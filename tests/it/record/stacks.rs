@@ -9,10 +9,12 @@ fn threads_forks_and_execs_are_followed() {
     let first = r#"KEEP void forked(void) { BURN(100); }
         KEEP void parent(void) { BURN(50); }
         KEEP void *orphan(void *unused) { pthread_setname_np(pthread_self(), "worker"); BURN(200); return 0; }
+        void *replace(void *unused) { execl("./second", "second", NULL); _exit(2); }
         int main(void) {
-            if (!fork()) { forked(); execl("./second", "second", NULL); _exit(2); }
+            pthread_t thread;
+            if (!fork()) { forked(); pthread_create(&thread, 0, replace, 0); pause(); }
             parent(); wait(0);
-            pthread_t thread; pthread_create(&thread, 0, orphan, 0); pthread_exit(0);
+            pthread_create(&thread, 0, orphan, 0); pthread_exit(0);
         }"#;
     build(&sandbox, "first", "-O1 -no-pie", first);
     build(&sandbox, "second", "-O1 -no-pie", "KEEP void execed(void) { BURN(150); } int main(void) { execed(); }");
