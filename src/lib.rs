@@ -44,7 +44,9 @@ mod store;
 mod symbolize;
 mod unwind;
 
-pub use api::{CompareOptions, Comparison, Database, Error, ErrorKind, ExportOptions, IngestOptions, Output};
+pub use api::{
+    CompareOptions, Comparison, Database, Error, ErrorKind, ExportOptions, IngestOptions, Output, RecordOptions,
+};
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use compare::judge::{Gate, Limit};

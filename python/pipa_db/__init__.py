@@ -9,7 +9,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pipa_db._native import __version__
-from pipa_db.errors import Error, ExportError, IngestError, NoSuchRunError, OpenError, PipaWarning, QueryError
+from pipa_db.errors import (
+    Error,
+    ExportError,
+    IngestError,
+    NoSuchRunError,
+    OpenError,
+    PipaWarning,
+    QueryError,
+    RecordError,
+)
 
 if TYPE_CHECKING:
     from pipa_db._database import Database, open
@@ -28,6 +37,7 @@ __all__ = [
     "OpenError",
     "PipaWarning",
     "QueryError",
+    "RecordError",
     "__version__",
     "open",
 ]

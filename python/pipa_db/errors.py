@@ -25,5 +25,9 @@ class ExportError(Error):
     """An export cannot be written."""
 
 
+class RecordError(Error):
+    """A command cannot be recorded, or has failed. The repeats before it are stored."""
+
+
 class PipaWarning(UserWarning):
     """What the command would warn of, such as runs from different machines."""

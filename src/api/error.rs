@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Query,
     /// Writing an export.
     Export,
+    /// Running a command under a recorder, or storing its profile.
+    Record,
 }
 
 impl Error {

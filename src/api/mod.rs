@@ -2,6 +2,7 @@
 
 mod error;
 mod options;
+mod recording;
 mod views;
 mod writing;
 
@@ -11,6 +12,7 @@ use anyhow::ensure;
 pub use error::{Error, ErrorKind};
 use itertools::Itertools;
 pub use options::{CompareOptions, ExportOptions, IngestOptions};
+pub use recording::RecordOptions;
 pub use views::{Comparison, Output};
 
 use crate::engine::text;

@@ -13,22 +13,37 @@ use crate::jobs::ingest::{self, Naming, Outcome, Settings};
 use crate::snapshot::Location;
 use crate::store;
 
+impl IngestOptions {
+    pub(super) fn resolve(&self) -> (Naming, Settings) {
+        let Self { run, commit, branch, benchmark, host, labels, replace, into, .. } = self.clone();
+        let commit = commit.map(git::pin);
+        let mut settings = Settings::default();
+        settings.search.debug_dirs.clone_from(&self.debug_dirs);
+        (settings.sources.dirs, settings.sources.disabled) = (self.source_dirs.clone(), self.no_source);
+        (Naming { run, commit, branch, benchmark, host, labels, replace, into, ..Naming::default() }, settings)
+    }
+}
+
 impl Database {
     /// Stores a profile of any known format, in one transaction. Returns the names of its runs: one,
     /// unless it is another database.
     pub fn ingest(&self, profile: impl AsRef<Path>, options: &IngestOptions) -> Result<Vec<String>, Error> {
-        let IngestOptions { run, commit, branch, benchmark, host, labels, replace, into, .. } = options.clone();
-        let commit = commit.map(git::pin);
-        let naming = Naming { run, commit, branch, benchmark, host, labels, replace, into, ..Naming::default() };
-        let mut settings = Settings::default();
-        settings.search.debug_dirs.clone_from(&options.debug_dirs);
-        (settings.sources.dirs, settings.sources.disabled) = (options.source_dirs.clone(), options.no_source);
+        let (naming, settings) = options.resolve();
+        let outcomes = ErrorKind::Ingest.of(self.ingest_file(profile.as_ref(), &naming, &settings))?;
+        Ok(outcomes.into_iter().map(|(Outcome::Added(name) | Outcome::AlreadyThere(name))| name).collect())
+    }
+
+    pub(super) fn ingest_file(
+        &self,
+        file: &Path,
+        naming: &Naming,
+        settings: &Settings,
+    ) -> anyhow::Result<Vec<Outcome>> {
         let ingest = || {
             let writer = store::Database::open_or_create(self.path()?)?;
-            ingest::ingest(&writer, &Input::open(profile.as_ref())?, &naming, &settings, &|_| {})
+            ingest::ingest(&writer, &Input::open(file)?, naming, settings, &|_| {})
         };
-        let outcomes = ErrorKind::Ingest.of(ingest().with_context(|| profile.as_ref().display().to_string()))?;
-        Ok(outcomes.into_iter().map(|(Outcome::Added(name) | Outcome::AlreadyThere(name))| name).collect())
+        ingest().with_context(|| file.display().to_string())
     }
 
     /// Writes runs in one of the formats of `pipa-db export`, to a file, a folder or a URL. Returns the runs' names.
@@ -67,7 +82,7 @@ impl Database {
         ErrorKind::Export.of(write()).map(|()| runs)
     }
 
-    fn path(&self) -> anyhow::Result<&Path> {
+    pub(super) fn path(&self) -> anyhow::Result<&Path> {
         match &self.location {
             Location::Database(path) => Ok(path),
             _ => bail!("this works on a database, and a dataset is only for reading relations"),

@@ -13,7 +13,6 @@
 pub mod ab;
 pub mod bisect;
 pub mod executor;
-mod group;
 mod harness;
 mod parity;
 pub mod record;

@@ -19,6 +19,7 @@ mod exceptions {
     pyo3::import_exception!(pipa_db.errors, NoSuchRunError);
     pyo3::import_exception!(pipa_db.errors, QueryError);
     pyo3::import_exception!(pipa_db.errors, ExportError);
+    pyo3::import_exception!(pipa_db.errors, RecordError);
 }
 
 /// Python handles a signal only on its own thread, so the work gets another.
@@ -53,6 +54,7 @@ fn exception(error: Error) -> PyErr {
         ErrorKind::Ingest => exceptions::IngestError::new_err(message),
         ErrorKind::NoSuchRun => exceptions::NoSuchRunError::new_err(message),
         ErrorKind::Query => exceptions::QueryError::new_err(message),
+        ErrorKind::Record => exceptions::RecordError::new_err(message),
         ErrorKind::Export => exceptions::ExportError::new_err(message),
     }
 }

@@ -49,7 +49,7 @@ pub enum RecorderChoice {
 
 #[derive(Clone, Copy, Debug)]
 pub struct SampleOptions {
-    /// CPU time between samples. A recorder may use a longer one.
+    /// CPU time between samples. `ptrace` uses 200 microseconds at the least.
     pub period_ns: u64,
     /// Also sample where threads wait, which becomes the event `off-cpu`.
     pub waits: bool,
@@ -92,14 +92,6 @@ impl Sampler {
         }
     }
 
-    /// The recorder's name, as `--recorder` takes it.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Own(recorder) => recorder.name(),
-            Self::Perf(_) => "perf",
-        }
-    }
-
     /// Samples a process of one thread that has yet to `exec` its program, and all that it starts. Returns once
     /// sampling is on.
     pub fn attach(&self, pid: u32, options: SampleOptions, file: &Path) -> Result<Sampling> {
@@ -125,7 +117,7 @@ impl OwnRecorder {
         Ok(Self { method, tables: Arc::default() })
     }
 
-    pub fn name(&self) -> &'static str {
+    fn name(&self) -> &'static str {
         match self.method {
             Method::Events(_) => "events",
             Method::Ptrace(_) => "ptrace",

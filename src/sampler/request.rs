@@ -32,8 +32,6 @@ pub struct EventRequest {
 pub struct Request {
     pub(super) events: Vec<EventRequest>,
     pub(super) rate: Option<Rate>,
-    /// Whether the recorder may sample less often than `rate`, where that would slow the program much.
-    pub(super) may_sample_less: bool,
     pub(super) stack_bytes: Option<u32>,
     pub(super) waits: bool,
     /// The flags and the program, for `runs.command`.
@@ -69,7 +67,6 @@ impl Request {
         Self {
             events: vec![EventRequest::cpu_clock()],
             rate: Some(Rate::Period(options.period_ns)),
-            may_sample_less: true,
             waits: options.waits,
             ..Self::default()
         }

@@ -1,6 +1,7 @@
 //! `record`: runs a command under a recorder, once or as a series of repeats, and stores each run.
 
 mod gate;
+mod group;
 mod recorder;
 mod side_counters;
 mod usage;

@@ -7,10 +7,10 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::group::Group;
 use super::usage::{Running, Subject, peak_kib};
 use super::{Plan, Tool, gate};
 use crate::jobs::ingest::SideCounters;
-use crate::measure::group::Group;
 use crate::model::Usage;
 use crate::sampler::perf::Perf;
 use crate::sampler::{OwnRecorder, RecorderChoice, Request};

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::group::Group;
 use super::usage::Running;
 use crate::jobs::ingest::SideCounters;
-use crate::measure::group::Group;
 use crate::sampler::perf;
 
 /// Says its process id and waits for a line, so that `perf stat` can attach to the program and not count the recorder.

@@ -22,7 +22,8 @@ use tracer::Tracer;
 
 /// A stop costs the program some tens of microseconds. The number is a prime, so that no loop keeps in step with it.
 const DEFAULT_PERIOD_NS: u64 = 999_983;
-const SHORTEST_PERIOD_NS: u64 = 100_000;
+/// At a shorter period the program would hardly run between its stops.
+const SHORTEST_PERIOD_NS: u64 = 199_999;
 const LONGEST_PERIOD_NS: u64 = 3600 * 1_000_000_000;
 
 pub struct Ptrace(());
@@ -58,11 +59,7 @@ impl Ptrace {
             Some(Rate::Frequency(hertz)) => 1_000_000_000 / hertz,
             Some(Rate::Period(nanoseconds)) => nanoseconds,
         };
-        let period_ns = period_ns.min(LONGEST_PERIOD_NS).max(if request.may_sample_less {
-            DEFAULT_PERIOD_NS
-        } else {
-            SHORTEST_PERIOD_NS
-        });
+        let period_ns = period_ns.clamp(SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS);
         let (waits, (attached, has_attached)) = (request.waits, mpsc::channel());
         let collector = Collector::spawn(move |is_stopped| {
             let tracer = Tracer::attach(pid, period_ns, waits, sink)?;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 const MARK: &str = "PIPA_DB_GROUP";
 /// The group's leader. Its input closes when this process ends, even by `kill -9`. Unless it was dismissed with a line,
 /// it then ends all the others, and removes the files that it was given.
-const WATCHDOG: &str = r#"trap '' INT TERM HUP; read _ && exit
+const WATCHDOG: &str = r#"trap '' INT TERM HUP; read _ && exit; PATH=$PATH:/usr/bin:/bin
 for file in $(grep -lzx "$1" /proc/[0-9]*/environ); do file=${file%/*}; kill -9 "${file#/proc/}"; done
 shift; rm -rf -- "$@"; kill -9 0"#;
 
@@ -22,17 +22,13 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn new() -> Result<Self> {
-        Self::owning(&[])
-    }
-
     /// A group whose `files` are removed when its processes are ended.
     pub fn owning(files: &[&Path]) -> Result<Self> {
         let token = format!("{}-{}", std::process::id(), jiff::Timestamp::now().as_nanosecond());
-        let mut command = Command::new("sh");
+        let mut command = Command::new("/bin/sh");
         command.args(["-c", WATCHDOG, "sh", &format!("{MARK}={token}")]).args(files).process_group(0);
         let watchdog = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        Ok(Self { watchdog: watchdog.context("cannot run sh")?, token })
+        Ok(Self { watchdog: watchdog.context("cannot run /bin/sh")?, token })
     }
 
     /// A command in the group, with no input, and with its output and errors in the file `log`.
