@@ -10,11 +10,14 @@ from zipfile import ZipFile
 Json = dict[str, object]
 
 PANELS: Path = Path(__file__).parent / "panels"
-NUMBERS: set[str] = {"position", "cost", "delta_pct", "low_pct", "high_pct", "self_pct", "total_pct"}
+NUMBERS: set[str] = {"position", "cost", "chained_pct", "delta_pct", "low_pct", "high_pct", "self_pct", "total_pct"}
 COLUMNS: dict[str, list[str]] = {
-    "cost-by-commit": ["benchmark", "measure", "position", "commit", "subject", "function", "cost"],
+    "benchmarks": ["benchmark", "testbed", "metric", "position", "commit", "subject", "chained_pct"],
+    "cost-by-commit": ["benchmark", "testbed", "measure", "position", "commit", "subject", "function", "cost"],
     "regressions": [
         "benchmark",
+        "testbed",
+        "branch",
         "position",
         "commit",
         "subject",
@@ -24,8 +27,8 @@ COLUMNS: dict[str, list[str]] = {
         "cause",
         "edited_line",
     ],
-    "functions": ["benchmark", "module", "function", "self_pct", "total_pct"],
-    "lines": ["benchmark", "function", "place", "source", "self_pct"],
+    "functions": ["benchmark", "testbed", "module", "function", "self_pct", "total_pct"],
+    "lines": ["benchmark", "testbed", "function", "place", "source", "self_pct"],
 }
 
 
@@ -51,30 +54,32 @@ def ranking(groups: list[str]) -> Json:
 
 
 COMMIT: Json = {"expressionType": "SQL", "label": "commit", "sqlExpression": "lpad(position::text, 4) || ' ' || commit"}
+
+
+def by_commit(column: str, groups: list[str], y_title: str) -> Json:
+    return {
+        "viz_type": "echarts_timeseries_line",
+        "x_axis": COMMIT,
+        "x_axis_sort_asc": True,
+        "x_axis_title": "Commit, oldest first",
+        "x_axis_title_margin": 30,
+        "metrics": [summed(column, column)],
+        "groupby": ["benchmark", "testbed", *groups],
+        "truncate_metric": True,
+        "markerEnabled": True,
+        "show_legend": True,
+        "rich_tooltip": True,
+        "y_axis_title": y_title,
+        "y_axis_title_margin": 45,
+        "y_axis_title_position": "Left",
+        "row_limit": 50000,
+    }
+
+
 # Each panel's title and settings, in rows.
 CHARTS: list[dict[str, tuple[str, Json]]] = [
-    {
-        "cost-by-commit": (
-            "Cost by commit",
-            {
-                "viz_type": "echarts_timeseries_line",
-                "x_axis": COMMIT,
-                "x_axis_sort_asc": True,
-                "x_axis_title": "Commit, oldest first",
-                "x_axis_title_margin": 30,
-                "metrics": [summed("cost", "cost")],
-                "groupby": ["benchmark", "measure"],
-                "truncate_metric": True,
-                "markerEnabled": True,
-                "show_legend": True,
-                "rich_tooltip": True,
-                "y_axis_title": "Mean cost of a run",
-                "y_axis_title_margin": 45,
-                "y_axis_title_position": "Left",
-                "row_limit": 50000,
-            },
-        )
-    },
+    {"benchmarks": ("Change since the first commit", by_commit("chained_pct", ["metric"], "Chained change, %"))},
+    {"cost-by-commit": ("Cost by commit", by_commit("cost", ["measure"], "Mean cost of a run"))},
     {
         "regressions": (
             "Latest regressions",
@@ -90,8 +95,8 @@ CHARTS: list[dict[str, tuple[str, Json]]] = [
         )
     },
     {
-        "functions": ("Functions at the latest commit (click one)", ranking(["benchmark", "function"])),
-        "lines": ("Their lines", ranking(["benchmark", "place", "source"])),
+        "functions": ("Functions at the latest commit (click one)", ranking(["benchmark", "testbed", "function"])),
+        "lines": ("Their lines", ranking(["benchmark", "testbed", "place", "source"])),
     },
 ]
 
@@ -120,7 +125,7 @@ def dashboard() -> Json:
         "ROOT_ID": {"type": "ROOT", "id": "ROOT_ID", "children": ["GRID_ID"]},
         "GRID_ID": {"type": "GRID", "id": "GRID_ID", "children": rows, "parents": ["ROOT_ID"]},
     }
-    for row, charts, height in zip(rows, CHARTS, [42, 30, 48], strict=True):
+    for row, charts, height in zip(rows, CHARTS, [42, 42, 30, 48], strict=True):
         boxes, parents = [f"CHART-{panel}" for panel in charts], ["ROOT_ID", "GRID_ID"]
         background = {"background": "BACKGROUND_TRANSPARENT"}
         layout[row] = {"type": "ROW", "id": row, "children": boxes, "parents": parents, "meta": background}
@@ -133,7 +138,7 @@ def dashboard() -> Json:
         "type": "NATIVE_FILTER",
         "name": "Benchmark",
         "filterType": "filter_select",
-        "targets": [{"datasetUuid": identity("dataset/functions"), "column": {"name": "benchmark"}}],
+        "targets": [{"datasetUuid": identity("dataset/benchmarks"), "column": {"name": "benchmark"}}],
         "controlValues": {"multiSelect": True},
         "defaultDataMask": {"extraFormData": {}, "filterState": {}},
         "cascadeParentIds": [],

@@ -13,9 +13,15 @@ matched AS (
   FROM chosen
 ),
 counted AS (SELECT run, side, shared, count(*) OVER (PARTITION BY side, shared) AS repeats FROM matched),
+-- Counts with decimals are stored in parts, such as count/100.
+scaled AS (
+  SELECT run AS scaled_run, CASE unit WHEN 'microseconds' THEN 1e3 WHEN 'milliseconds' THEN 1e6 WHEN 'seconds' THEN 1e9 ELSE 1e0 END AS factor,
+    CAST(CASE WHEN unit LIKE 'count/1%' THEN substr(unit, 7) ELSE '1' END AS BIGINT) AS parts
+  FROM events WHERE run IN (:base, :head) AND event = :event
+),
 means AS (
-  SELECT f.module, f.function, c.side, 1e0 * sum(f.self_weight) / c.repeats AS weight
-  FROM counted c JOIN function_nodes f ON f.run = c.run
+  SELECT f.module, f.function, c.side, sum(f.self_weight * s.factor / s.parts) / c.repeats AS weight
+  FROM counted c JOIN function_nodes f ON f.run = c.run JOIN scaled s ON s.scaled_run = c.run
   WHERE f.run IN (:base, :head) AND f.event = :event AND f.self_weight <> 0
   GROUP BY f.module, f.function, c.side, c.shared, c.repeats
 ),

@@ -6,8 +6,9 @@ WITH points AS (
   WHERE h.function_key IN (SELECT function_key FROM function_history WHERE function IN (:function))
 )
 SELECT p.benchmark, p.event, p.position, p.commit_sha, p.committed_at, p.subject, p.module, p.function, p.runs,
-  p.self_weight, p.self_weight - earlier.self_weight AS delta, p.total_weight
+  p.self_weight, p.self_weight - earlier.self_weight AS delta, p.total_weight, p.testbed, p.branch, p.chained_weight
 FROM points p
 LEFT JOIN points earlier ON earlier.commit_sha = p.previous_sha AND earlier.function_key = p.function_key
   AND earlier.event = p.event AND coalesce(earlier.benchmark, '') = coalesce(p.benchmark, '')
-ORDER BY p.benchmark NULLS LAST, p.event, p.function_key, p.position
+  AND coalesce(earlier.testbed, '') = coalesce(p.testbed, '')
+ORDER BY p.benchmark NULLS LAST, p.testbed NULLS LAST, p.event, p.function_key, p.position

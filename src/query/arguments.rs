@@ -55,8 +55,27 @@ pub fn bind(query: &Query<'_>, given: &[(String, String)], snapshot: &Snapshot<'
     let runs = chosen.first().filter(|runs| !runs.is_empty()).cloned().map_or_else(|| snapshot.runs(None), Ok)?;
     let selection = Selection::new(snapshot, runs)?;
     snapshot.choose(&chosen.concat());
+    // A query that reads the unit deals with it. Any other would add weights that are not alike.
+    if query.body.contains("sum(") && !query.body.contains("unit") {
+        ensure_one_unit(snapshot, &chosen.concat(), &event)?;
+    }
     let body = snapshot.with_own_events(query.body, &chosen.concat(), &event)?;
     selection.adapt_query(&named::bind(&body, &arguments))
+}
+
+fn ensure_one_unit(snapshot: &Snapshot<'_>, runs: &[String], event: &str) -> Result<()> {
+    let mut units: Vec<(String, String)> = Vec::new();
+    for run in runs {
+        let sql = "SELECT run, unit FROM events WHERE run = ? AND event = ?";
+        units.extend(snapshot.select(sql, [run, &snapshot.event_in(run, event)?])?);
+    }
+    match units.iter().tuple_windows().find(|(first, second)| first.1 != second.1) {
+        Some(((first, one), (second, other))) => bail!(
+            "run {first} weighs {event} in {one} and run {second} in {other}, which cannot be added; \
+             `diff` and the query function-delta convert them"
+        ),
+        None => Ok(()),
+    }
 }
 
 /// The same for values that have their types already, so that text stays text. Several of one name are a list.

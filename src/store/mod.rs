@@ -1,5 +1,6 @@
 //! The SQLite file: its schema, and all reading and writing of its private tables.
 
+pub mod benchmark_points;
 pub mod bulk;
 pub mod catalog;
 pub mod cells;

@@ -77,11 +77,12 @@ pub fn insert(
     name: &PointName,
     point: &StoredPoint,
     runs: usize,
+    metric: &str,
     costs: &[PointCost],
 ) -> Result<()> {
     let has_totals = costs.iter().any(|cost| cost.total_weight.is_some());
     connection.execute(
-        "INSERT INTO _points VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO _points VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             name.trend.benchmark,
             name.trend.event,
@@ -91,7 +92,9 @@ pub fn insert(
             point.renames_basis,
             point.costs_basis,
             name.trend.testbed,
-            point.branch
+            point.branch,
+            metric,
+            costs.iter().map(|cost| cost.self_weight).sum::<f64>()
         ],
     )?;
     let id = connection.last_insert_rowid();

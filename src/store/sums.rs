@@ -79,7 +79,8 @@ pub fn save(connection: &Connection, run: RunId, resolved: &Resolved, sums: &[Su
 pub fn save_areas(connection: &Connection, run: RunId, areas: &[BTreeMap<Area<'_>, AreaCost>]) -> Result<()> {
     let rows = event_ids(connection, run)?.into_iter().zip(areas).flat_map(|(event, areas)| {
         areas.iter().enumerate().map(move |(position, (&area, AreaCost { own, within, total }))| {
-            let (is_owner, (Area::Folder(name) | Area::Owner(name))) = (matches!(area, Area::Owner(_)), area);
+            let (Area::Folder(name) | Area::Owner(name)) = area;
+            let is_owner = matches!(area, Area::Owner(_));
             row![
                 event,
                 is_owner,

@@ -122,6 +122,7 @@ pub const TABLES: &[Table] = &[
     table("_coverage_graphs", Link::None, Stage::Other, &[]),
     table("_texts", Link::None, Stage::Other, &[]),
     table("_function_keys", Link::None, Stage::Other, &[]),
+    table("_benchmark_points", Link::None, Stage::Other, &[]),
     table("_commits", Link::None, Stage::Other, &[]),
     table("_endings", Link::None, Stage::Other, &[]),
     table("_types", Link::None, Stage::Other, &[]),

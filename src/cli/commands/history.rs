@@ -16,17 +16,18 @@ const EXAMPLES: &str = "Examples:
   pipa-db history
   pipa-db history --save
   pipa-db history parse_row --runs branch=main
+  pipa-db history --by benchmark cpu_time
   pipa-db history --by counter peak_memory
   pipa-db history parse_row --cost total --format csv";
 
-/// Show a function's cost at each commit or, without one, the largest steps of all
+/// Show the cost of a function or benchmark at each commit or, without one, what changed most
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A function's name, whose parameters and scope may be left out; or that of a counter or metric
+    /// A function's name, whose parameters and scope may be left out; or that of a counter, metric or benchmark
     function: Option<String>,
 
-    /// What to follow [default: functions, or counters if no function fits]
+    /// What to follow [default: functions, or else counters or benchmarks]
     #[arg(long, value_enum, ignore_case = true)]
     by: Option<Subject>,
 

@@ -3,6 +3,8 @@
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::points::leading_branch;
+use crate::compare::OrderedMap;
 use crate::git;
 use crate::model::{Map, Set, iso_time};
 use crate::snapshot::Snapshot;
@@ -22,16 +24,23 @@ pub fn refresh(snapshot: &Snapshot<'_>, with_source: bool) -> Result<()> {
     stored.keys().try_for_each(|sha| commits::remove(snapshot.connection(), sha))
 }
 
-/// The commits of all runs, in order. Git is asked only about those whose ancestry is not stored.
+/// The commits of all runs and paired comparisons, in order. Git is asked only about those whose ancestry is not stored.
 pub fn arranged(snapshot: &Snapshot<'_>, with_source: bool) -> Result<Vec<Commit>> {
     snapshot.run_names()?;
-    let sql = "SELECT commit_sha, min(branch) FROM runs WHERE commit_sha IS NOT NULL
-               GROUP BY 1 ORDER BY min(coalesce(recorded_at, ingested_at)), min(ingested_at), 1";
-    let measured: Vec<(String, Option<String>)> = snapshot.select(sql, [])?;
+    let sql = "SELECT commit_sha, branch FROM (
+                 SELECT commit_sha, branch, coalesce(recorded_at, ingested_at) AS time, ingested_at, 0 AS is_head FROM runs
+                 UNION ALL SELECT base_commit, NULL, saved_at, saved_at, 0 FROM comparisons WHERE paired = 1
+                 UNION ALL SELECT head_commit, branch, saved_at, saved_at, 1 FROM comparisons WHERE paired = 1)
+               WHERE commit_sha IS NOT NULL ORDER BY time, ingested_at, is_head, 1";
+    let mut measured: OrderedMap<String, Option<String>> = OrderedMap::default();
+    for (sha, branch) in snapshot.select(sql, [])? {
+        let known = measured.entry(sha).or_default();
+        *known = leading_branch(known.take(), branch);
+    }
     let stored: Map<String, Commit> = snapshot.commits()?.into_iter().map(|it| (it.sha.clone(), it)).collect();
     let branches: Map<&str, Option<&str>> =
         measured.iter().map(|(sha, branch)| (sha.as_str(), branch.as_deref())).collect();
-    let commit = |(sha, _): &(String, _)| {
+    let commit = |sha: &String| {
         let known = stored.get(sha).cloned().unwrap_or_else(|| Commit { sha: sha.clone(), ..Commit::default() });
         // An ancestor whose runs were removed passes its own on.
         let ancestors =
@@ -39,7 +48,7 @@ pub fn arranged(snapshot: &Snapshot<'_>, with_source: bool) -> Result<Vec<Commit
         let ancestor_sha = ancestors.take(stored.len()).find(|sha| branches.contains_key(sha.as_str())).cloned();
         Commit { ancestor_sha, ..known }
     };
-    let mut by_time = measured.iter().map(commit).collect_vec();
+    let mut by_time = measured.keys().map(commit).collect_vec();
     ask_git(&mut by_time, with_source);
     let mut commits = in_order(by_time);
     link(&mut commits, &branches);

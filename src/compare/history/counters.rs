@@ -60,14 +60,17 @@ impl CounterTrend {
         let names = Symbol { module: name.source.clone(), function: name.counter.clone() };
         let costs = Sums::from_iter([(Keys::default().of(&names), values.clone())]);
         let steps = steps_of(&measured, points, &runs_of, &costs, None).into_values().flatten();
+        let (drifts, steps) =
+            steps.map(|step| Step { verdict: name.verdict(step.verdict), ..step }).partition(|it| it.since.is_some());
         let series = Series {
             names,
             former_names: Vec::new(),
             weights: (0..points.len())
                 .map(|at| values[runs_of(at)].iter().sum::<f64>() / runs_of(at).len() as f64)
                 .collect(),
-            steps: steps.map(|step| Step { verdict: name.verdict(step.verdict), ..step }).collect(),
+            steps,
+            drifts,
         };
-        Ok(History { trend, unit: name.unit.clone(), series: vec![series] })
+        Ok(History { trend, unit: name.unit.clone(), totals: series.weights.clone(), series: vec![series] })
     }
 }

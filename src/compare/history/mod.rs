@@ -1,25 +1,32 @@
 //! The cost of every function at each commit, and where it stepped.
 
+pub mod benchmarks;
+mod chain;
 pub mod commits;
 pub mod counters;
+mod drift;
 mod keys;
 mod points;
+mod readings;
 mod steps;
 pub mod stored;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
-pub use points::{Fitness, Point, RunFacts, all_runs, keep_fittest};
+pub use chain::LogChange;
+pub use points::{Fitness, Point, RunFacts, all_runs, keep_fittest, short_commit};
 pub use steps::Step;
 
+use super::OrderedMap;
 use super::measured::{Cost, Measure, Measured};
 use super::rows::Sums;
-use super::{OrderedMap, benchmarks};
 use crate::model::{Event, Map, Set, suggestion};
 use crate::snapshot::{Selection, Snapshot};
 use crate::store::Symbol;
+use crate::store::benchmark_points::MetricName;
 use crate::store::commits::Commit;
+use benchmarks::MetricTrend;
 use keys::{FunctionKey, Keys};
 
 #[derive(Debug)]
@@ -41,9 +48,27 @@ pub struct Trend {
     pub points: Vec<Point>,
 }
 
+pub fn title(benchmark: &Option<String>, testbed: Option<&String>) -> String {
+    let on_testbed = testbed.map(|testbed| format!(" on {testbed}")).unwrap_or_default();
+    format!("{}{on_testbed}", super::benchmarks::title(benchmark))
+}
+
 impl Trend {
-    pub fn title(&self) -> &str {
-        benchmarks::title(&self.benchmark)
+    /// Its benchmark, and its testbed too if some of `all` have another.
+    pub fn title<'a>(&self, all: impl IntoIterator<Item = &'a Self>) -> String {
+        let is_one_of_several = all.into_iter().any(|other| other.testbed != self.testbed);
+        title(&self.benchmark, self.testbed.as_ref().filter(|_| is_one_of_several))
+    }
+
+    /// The history of the metric that its event's weights add up to.
+    pub fn metric<'m>(&self, metrics: &'m [MetricTrend]) -> Option<&'m MetricTrend> {
+        let Self { benchmark, testbed, event, .. } = self;
+        let name = MetricName {
+            benchmark: benchmark.clone(),
+            testbed: testbed.clone(),
+            metric: readings::metric_of_event(event),
+        };
+        metrics.iter().find(|trend| trend.name == name)
     }
 
     /// The last points, and those before them that their changes and steps are judged by.
@@ -135,18 +160,26 @@ pub struct Series {
     /// The mean over the runs of each point.
     pub weights: Vec<f64>,
     pub steps: Vec<Step>,
+    pub drifts: Vec<Step>,
 }
 
 pub struct History<'t> {
     pub trend: &'t Trend,
     pub unit: String,
     pub series: Vec<Series>,
+    /// The mean total of each point's runs.
+    pub totals: Vec<f64>,
 }
 
 impl History<'_> {
     /// The steps of all functions.
     pub fn steps(&self) -> impl Iterator<Item = (&Series, &Step)> {
         self.series.iter().flat_map(|series| series.steps.iter().map(move |step| (series, step)))
+    }
+
+    pub fn steps_and_drifts(&self) -> impl Iterator<Item = (&Series, &Step)> {
+        let drifts = self.series.iter().flat_map(|series| series.drifts.iter().map(move |drift| (series, drift)));
+        self.steps().chain(drifts)
     }
 
     /// The positions of a point's ancestors, itself and the longest line of its descendants, in order.
@@ -193,23 +226,28 @@ pub fn history<'t>(
     };
     let costs = by_key(measure.cost)?;
     let own_costs = (measure.cost == Cost::Total).then(|| by_key(Cost::Own)).transpose()?;
-    let mut steps = steps_of(&measured, points, &runs_of, &costs, own_costs.as_ref());
+    let mut changes = steps_of(&measured, points, &runs_of, &costs, own_costs.as_ref());
     let series = |(key, weights): (&FunctionKey, &Vec<f64>)| {
         let mut former_names =
             names[key].iter().sorted().rev().map(|(_, symbol)| symbol.clone()).unique().collect_vec();
+        let (drifts, steps) = changes.remove(key).unwrap_or_default().into_iter().partition(|it| it.since.is_some());
         Series {
             names: former_names.remove(0),
             former_names,
             weights: (0..points.len())
                 .map(|at| weights[runs_of(at)].iter().sum::<f64>() / runs_of(at).len() as f64)
                 .collect(),
-            steps: steps.remove(key).unwrap_or_default(),
+            steps,
+            drifts,
         }
     };
-    Ok(History { trend, unit: measured.unit.clone(), series: costs.iter().map(series).collect() })
+    let total =
+        |at: usize| measured.runs[runs_of(at)].iter().map(|run| run.total).sum::<f64>() / runs_of(at).len() as f64;
+    let totals = (0..points.len()).map(total).collect();
+    Ok(History { trend, unit: measured.unit.clone(), totals, series: costs.iter().map(series).collect() })
 }
 
-/// Steps are looked for along each branch, so that going from one branch to another is none.
+/// Steps and drifts are looked for along each branch, so that going from one branch to another is none.
 fn steps_of(
     measured: &Measured<'_>,
     points: &[Point],
@@ -227,12 +265,24 @@ fn steps_of(
         };
         let (measured, costs, own_costs) = (measured.part(&runs), on_branch(costs), own_costs.map(on_branch));
         let mut finder = steps::StepFinder::new(&measured, &starts, own_costs.as_ref().unwrap_or(&costs));
+        let drift_finder = drift::DriftFinder {
+            measured: &measured,
+            starts: &starts,
+            own_costs: own_costs.as_ref().unwrap_or(&costs),
+        };
         for (key, weights) in &costs {
-            let own = finder.steps(key, weights).into_iter().filter(|step| step.point >= branch.shared);
-            found
-                .entry(key.clone())
-                .or_default()
-                .extend(own.map(|step| Step { point: branch.points[step.point], ..step }));
+            let steps = finder.steps(key, weights);
+            // A short branch shares most of its points with the one that it forks from, whose drift is not its own.
+            let drifts = drift_finder
+                .drifts(key, weights, &steps)
+                .into_iter()
+                .filter(|it| it.since.map(|at| at + 1) >= Some(branch.shared));
+            let own = steps.into_iter().chain(drifts).filter(|step| step.point >= branch.shared);
+            found.entry(key.clone()).or_default().extend(own.map(|step| Step {
+                point: branch.points[step.point],
+                since: step.since.map(|at| branch.points[at]),
+                ..step
+            }));
         }
     }
     found

@@ -34,6 +34,14 @@ pub struct RunFacts {
     recorded_at: Option<String>,
 }
 
+impl RunFacts {
+    /// A side of a paired comparison, which measured its commit though it may have no runs.
+    pub fn of_side(commit: Option<String>, branch: Option<String>, recorded_at: Option<String>) -> Self {
+        let (name, digest, benchmark, testbed, series) = Default::default();
+        Self { name, digest, benchmark, testbed, branch, commit, fitness: Fitness::Clean, series, recorded_at }
+    }
+}
+
 /// Every run, by recording time.
 pub fn all_runs(snapshot: &Snapshot<'_>) -> Result<Vec<RunFacts>> {
     snapshot.run_names()?;
@@ -83,12 +91,13 @@ pub struct Point {
 impl Point {
     /// The start of its commit, or else the name of its first run.
     pub fn label(&self) -> String {
-        match &self.commit {
-            Some(sha) if sha.chars().all(|c| c.is_ascii_hexdigit()) => sha.chars().take(10).collect(),
-            Some(name) => name.clone(),
-            None => self.runs[0].clone(),
-        }
+        self.commit.as_deref().map_or_else(|| self.runs[0].clone(), short_commit)
     }
+}
+
+/// The start of a hash, or any other name whole.
+pub fn short_commit(commit: &str) -> String {
+    if commit.chars().all(|c| c.is_ascii_hexdigit()) { commit.chars().take(10).collect() } else { commit.to_owned() }
 }
 
 /// `runs` are by recording time. Those with a commit then change places, to follow `commits`.
@@ -115,10 +124,13 @@ pub fn in_order(runs: &[&RunFacts], commits: &[Commit]) -> Vec<Point> {
         [without.into_iter(), with.into_iter().sorted_by_key(|point| commit_of(point).map(|it| it.position))];
     let mut points = has_commit.iter().filter_map(|&has| sources[usize::from(has)].next()).collect_vec();
     let mut places: Map<&str, usize> = Map::default();
+    let is_on_main = points.iter().map(|point| point.branch.as_deref().map(is_main_line)).collect_vec();
     for (at, point) in points.iter_mut().enumerate() {
         let own = commit_of(point);
         let earlier = std::iter::successors(own, |commit| commits.get(commit.previous_sha.as_deref()?).copied());
-        let ancestor = earlier.take(commits.len()).find_map(|commit| places.get(commit.sha.as_str()).copied());
+        let mut ancestors = earlier.take(commits.len()).filter_map(|commit| places.get(commit.sha.as_str()).copied());
+        // A pull request's commits may have been merged, but what was measured there is no part of the main line.
+        let ancestor = ancestors.find(|&earlier| (is_on_main[at], is_on_main[earlier]) != (Some(true), Some(false)));
         let neighbour = at.checked_sub(1).filter(|&before| own.is_none() || !has_commit[before]);
         point.previous = neighbour.or(ancestor);
         places.extend(own.map(|commit| (commit.sha.as_str(), at)));

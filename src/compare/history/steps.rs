@@ -20,6 +20,8 @@ const NOTABLE_SHARE: f64 = 0.001;
 pub struct Step {
     /// The first point at the new level.
     pub point: usize,
+    /// For a drift, the point that it started from. `point` is then its last.
+    pub since: Option<usize>,
     pub before: f64,
     pub after: f64,
     /// The change had the machine kept its speed.
@@ -68,6 +70,7 @@ impl<'a> StepFinder<'a> {
             let ([before, after], verdict) = (estimate.means, estimate.verdict());
             (verdict != Verdict::Noise).then_some(Step {
                 point: around[1],
+                since: None,
                 before,
                 after,
                 net_delta: estimate.net,
@@ -113,7 +116,7 @@ impl<'a> StepFinder<'a> {
     }
 }
 
-fn is_notable(measured: &Measured<'_>, weights: &[f64]) -> bool {
+pub fn is_notable(measured: &Measured<'_>, weights: &[f64]) -> bool {
     measured.samples(weights) >= DECISIVE_SAMPLES
         && weights.iter().zip(&measured.runs).any(|(weight, run)| *weight >= run.total * NOTABLE_SHARE)
 }

@@ -1,18 +1,21 @@
-//! Keeps `commits` and `function_history` up to date. Only the points whose runs or names changed are worked out again.
+//! Keeps `commits`, `benchmark_history` and `function_history` up to date.
+//!
+//! Of the last, only the points whose runs or names changed are worked out again.
 
 use anyhow::Result;
 use itertools::Itertools;
 use statrs::statistics::Statistics;
 
-use super::commits;
+use super::benchmarks::{self, MetricPoint, MetricTrend};
 use super::keys::{self, Keys};
 use super::points::{self, Fitness, Point, RunFacts};
+use super::{LogChange, commits, readings};
 use crate::compare::OrderedMap;
 use crate::compare::measured::{Cost, Measure, Measured, UnitsDiffer};
-use crate::model::{Map, Set};
+use crate::model::{Map, Set, Value};
 use crate::snapshot::{Selection, Snapshot};
 use crate::store::points::{self as store, PointCost, PointName, StoredPoint, TrendName};
-use crate::store::{Symbol, texts};
+use crate::store::{Symbol, benchmark_points, texts};
 
 const RELATION: &str = "function_nodes";
 
@@ -53,11 +56,34 @@ pub fn refresh_points(snapshot: &Snapshot<'_>, is_wanted: impl Fn(&Option<String
     let mut refresher =
         Refresher { snapshot, digests, stored: store::all(snapshot.connection())?, touched_keys: Set::default() };
     let commits = snapshot.commits()?;
+    let metrics = benchmarks::trends(snapshot, &commits, &is_wanted)?;
+    benchmark_points::replace_all(snapshot.connection(), metrics.iter().flat_map(rows_of_metric).collect())?;
     for (trend, runs) in trends {
         refresher.trend(&trend, &points::in_order(&runs, &commits))?;
     }
     std::mem::take(&mut refresher.stored).values().try_for_each(|point| refresher.remove(point))?;
     store::remove_unused_keys(snapshot.connection(), refresher.touched_keys)
+}
+
+/// In the order of [`benchmark_points::COLUMNS`].
+fn rows_of_metric(MetricTrend { name, unit, points }: &MetricTrend) -> impl Iterator<Item = Vec<Value>> {
+    points.iter().map(move |point| {
+        let MetricPoint { commit, branch, previous, value, is_paired, delta, chained, chained_value } = point;
+        let previous = previous.map(|at| points[at].commit.as_str());
+        let texts = [
+            name.benchmark.as_deref(),
+            name.testbed.as_deref(),
+            Some(&name.metric),
+            Some(commit),
+            branch.as_deref(),
+            previous,
+        ];
+        let mut row = Vec::from(texts.map(Value::from));
+        row.extend([(*value).into(), unit.as_str().into(), i64::from(*is_paired).into()]);
+        row.extend([*delta, *chained].into_iter().flat_map(LogChange::cells));
+        row.push((*chained_value).into());
+        row
+    })
 }
 
 struct Refresher<'a> {
@@ -113,6 +139,7 @@ impl Refresher<'_> {
                         &name,
                         &new,
                         point.runs.len(),
+                        &readings::metric_of_event(event),
                         &costs(&measured, &keys)?,
                     )?;
                 }

@@ -21,15 +21,18 @@ pub fn sections(snapshot: &Snapshot<'_>, request: &Request) -> Result<(Vec<Secti
             let known = all.iter().map(|trend| &trend.name.counter).collect_vec();
             bail!("no run has a metric or counter {word}; {}", suggestion(word, "counters", &known));
         }
-        Some(_) => histories = histories.into_iter().unique_by(|history| history.trend.benchmark.clone()).collect(),
-        None if histories.iter().any(|history| history.steps().next().is_some()) => {
-            histories.retain(|history| history.steps().next().is_some());
+        Some(_) => {
+            histories =
+                histories.into_iter().unique_by(|history| (&history.trend.benchmark, &history.trend.testbed)).collect()
+        }
+        None if histories.iter().any(|history| history.steps_and_drifts().next().is_some()) => {
+            histories.retain(|history| history.steps_and_drifts().next().is_some());
         }
         None => {
-            let (heading, rows) = section(&histories[0], false, request);
+            let (heading, rows) = section(&histories[0], &[], &[], request);
             return Ok((vec![(heading.map(|_| "No counter or metric stepped.".to_owned()), rows)], warnings));
         }
     }
-    let names_benchmark = !all.iter().map(|trend| &trend.trend.benchmark).all_equal();
-    Ok((histories.iter().map(|history| section(history, names_benchmark, request)).collect(), warnings))
+    let trends = all.iter().map(|trend| &trend.trend).collect_vec();
+    Ok((histories.iter().map(|history| section(history, &trends, &[], request)).collect(), warnings))
 }

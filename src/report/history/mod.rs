@@ -1,5 +1,6 @@
-//! A function's or counter's cost at each commit, or the steps of all.
+//! A benchmark's, function's or counter's cost at each commit, or the changes of all.
 
+pub mod benchmarks;
 mod counters;
 mod view;
 
@@ -7,8 +8,9 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use self::view::View;
-use crate::compare::Measure;
+use crate::compare::history::benchmarks::MetricTrend;
 use crate::compare::history::{self, History, RunFacts, Series, Trend};
+use crate::compare::{Measure, Scale};
 use crate::model::{Set, Table, suggestion};
 use crate::report::text::readable::Readable;
 use crate::snapshot::{Selection, Snapshot, function};
@@ -18,6 +20,7 @@ use crate::store::Symbol;
 pub enum Subject {
     Function,
     Counter,
+    Benchmark,
 }
 
 /// The flags of `pipa-db history` describe the fields.
@@ -39,13 +42,30 @@ pub fn sections(snapshot: &Snapshot<'_>, request: &Request) -> Result<(Vec<Secti
     match request.by {
         Some(Subject::Counter) => counters::sections(snapshot, request),
         Some(Subject::Function) => function_sections(snapshot, request),
-        None => function_sections(snapshot, request).or_else(|error| {
-            let may_be_counter = request.measure.event.is_none()
-                && request.module.is_none()
-                && (request.name.is_some() || error.is::<history::NoSamples>());
-            may_be_counter.then(|| counters::sections(snapshot, request).ok()).flatten().ok_or(error)
-        }),
+        Some(Subject::Benchmark) => Ok((benchmarks::sections(snapshot, request)?, Vec::new())),
+        None => any_sections(snapshot, request),
     }
+}
+
+/// Functions, or else counters, or else benchmarks. People who name nothing see the benchmarks first in any case.
+fn any_sections(snapshot: &Snapshot<'_>, request: &Request) -> Result<(Vec<Section>, Vec<String>)> {
+    let is_open = request.measure.event.is_none() && request.module.is_none();
+    let has_no_functions = |error: &anyhow::Error| error.is::<history::NoSamples>() || snapshot.all_runs().is_err();
+    let (mut sections, warnings) = match function_sections(snapshot, request) {
+        Err(error) if is_open && (request.name.is_some() || has_no_functions(&error)) => {
+            match counters::sections(snapshot, request) {
+                Ok(found) => found,
+                Err(_) => return Ok((benchmarks::sections(snapshot, request).map_err(|_| error)?, Vec::new())),
+            }
+        }
+        found => found?,
+    };
+    if is_open && request.is_for_people && request.name.is_none() && request.measure.scale == Scale::Absolute {
+        let trends = benchmarks::trends(snapshot, request)?;
+        let changing = trends.iter().filter(|trend| trend.points.len() > 1).collect_vec();
+        sections.splice(..0, (!changing.is_empty()).then(|| benchmarks::overview(&changing, request)));
+    }
+    Ok((sections, warnings))
 }
 
 /// Rows, with a heading if they are for people.
@@ -62,20 +82,27 @@ fn function_sections(snapshot: &Snapshot<'_>, request: &Request) -> Result<(Vec<
         Some(Ok(histories)) => histories,
         _ => chosen(snapshot, &trends, request)?,
     };
-    Ok((histories.iter().map(|history| section(history, trends.len() > 1, request)).collect(), warnings))
+    let is_chained = request.name.is_some() && request.measure.scale == Scale::Absolute;
+    let metrics = if is_chained { benchmarks::trends(snapshot, request)? } else { Vec::new() };
+    let all = trends.iter().collect_vec();
+    Ok((histories.iter().map(|history| section(history, &all, &metrics, request)).collect(), warnings))
 }
 
-fn section(history: &History<'_>, names_benchmark: bool, request: &Request) -> Section {
+/// The heading names what tells the history's trend from the others of `all`.
+fn section(history: &History<'_>, all: &[&Trend], metrics: &[MetricTrend], request: &Request) -> Section {
     let is_for_people = request.is_for_people;
     let limit = |usual: usize| request.limit.map_or(usual, |limit| if limit == 0 { usize::MAX } else { limit });
     let largest = history.series.iter().flat_map(|series| &series.weights).copied().fold(0.0, f64::max);
     let view = View { history, readable: is_for_people.then(|| Readable::new(&history.unit, largest)) };
     let series = request.name.as_ref().and(history.series.first());
     let table = match series {
-        Some(series) => view.commits(series, limit(usize::MAX)),
+        Some(series) => view.commits(series, metrics, limit(usize::MAX)),
         None => view.steps(limit(if is_for_people { 20 } else { usize::MAX })),
     };
-    let of_benchmark = if names_benchmark { format!(" ({})", history.trend.title()) } else { String::new() };
+    let Trend { benchmark, testbed, .. } = history.trend;
+    let is_alone = all.iter().all(|other| (&other.benchmark, &other.testbed) == (benchmark, testbed));
+    let of_benchmark =
+        if is_alone { String::new() } else { format!(" ({})", history.trend.title(all.iter().copied())) };
     (view.heading(series).map(|heading| heading + &of_benchmark), table)
 }
 

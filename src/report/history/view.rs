@@ -2,15 +2,16 @@
 
 use itertools::Itertools;
 
-use crate::compare::history::{History, Series, Trend};
+use crate::compare::history::benchmarks::MetricTrend;
+use crate::compare::history::{History, Point, Series, Trend};
 use crate::compare::table;
-use crate::model::{Table, Value};
+use crate::model::{Map, Table, Value};
 use crate::report::text::readable::Readable;
 use crate::report::text::shorten::{NAME_IN_SENTENCE, shorten};
 use crate::report::text::units::sparkline;
 
 /// A longer history has several commits in a bar.
-const LONGEST_SPARKLINE: usize = 60;
+pub const LONGEST_SPARKLINE: usize = 60;
 
 pub struct View<'a> {
     pub history: &'a History<'a>,
@@ -31,7 +32,7 @@ impl View<'_> {
                 )
             }
             None if points.len() == 1 => "One commit has runs, so nothing can have stepped.".to_owned(),
-            None if self.history.steps().next().is_none() => {
+            None if self.history.steps_and_drifts().next().is_none() => {
                 format!("No function's {event} stepped in {} commits.", points.len())
             }
             None => format!("Steps in {} commits: {event}, in {unit}", points.len()),
@@ -46,11 +47,12 @@ impl View<'_> {
         )
     }
 
-    /// Programs get the benchmark as a last column.
+    /// Programs get the benchmark and the testbed as last columns.
     fn finished(&self, mut table: Table) -> Table {
         if self.readable.is_none() {
-            table.columns.push("benchmark".to_owned());
-            table.rows.iter_mut().for_each(|row| row.push(self.history.trend.benchmark.clone().into()));
+            let Trend { benchmark, testbed, .. } = self.history.trend;
+            table.columns.extend(["benchmark", "testbed"].map(str::to_owned));
+            table.rows.iter_mut().for_each(|row| row.extend([benchmark.clone().into(), testbed.clone().into()]));
         }
         table
     }
@@ -68,7 +70,26 @@ impl View<'_> {
         [self.weight(after - before), (before > 0.0).then(|| 100.0 * (after - before) / before).into()]
     }
 
-    pub fn commits(&self, series: &Series, limit: usize) -> Table {
+    /// The change since the first point of the function's share of its benchmark's chained value.
+    fn chained(&self, series: &Series, metrics: &[MetricTrend]) -> Vec<Value> {
+        let points = &self.history.trend.points;
+        let of_metric = self.history.trend.metric(metrics).into_iter().flat_map(|trend| &trend.points);
+        let levels: Map<&String, f64> =
+            of_metric.filter_map(|point| Some((&point.commit, point.chained?.value.exp()))).collect();
+        let cost = |(at, point): (usize, &Point)| {
+            Some(series.weights[at] / self.history.totals[at] * levels.get(point.commit.as_ref()?)?)
+        };
+        let costs = points.iter().enumerate().map(cost).collect_vec();
+        let first = costs.iter().flatten().copied().find(|cost| *cost > 0.0);
+        costs
+            .iter()
+            .map(|cost| {
+                cost.zip(first).map(|(cost, first)| 100.0 * (cost / first - 1.0)).filter(|it| it.is_finite()).into()
+            })
+            .collect()
+    }
+
+    pub fn commits(&self, series: &Series, metrics: &[MetricTrend], limit: usize) -> Table {
         let mut table = Table::new(&["commit_sha", "recorded_at", "runs", "weight", "delta", "delta_pct", "step"]);
         let points = &self.history.trend.points;
         for (at, point) in points.iter().enumerate().skip(points.len().saturating_sub(limit)) {
@@ -89,7 +110,15 @@ impl View<'_> {
         if self.readable.is_none() {
             table.columns.extend(["module", "function", "first_run"].map(str::to_owned));
         }
-        self.finished(table)
+        let mut table = self.finished(table);
+        let chained = self.chained(series, metrics);
+        // People see it first. For programs the earlier columns keep their places.
+        if self.readable.is_none() || chained.iter().any(|cell| *cell != Value::Null) {
+            let column = if self.readable.is_some() { 1 } else { table.columns.len() };
+            table.columns.insert(column, "chained_pct".to_owned());
+            table.rows.iter_mut().rev().zip(chained.into_iter().rev()).for_each(|(row, cell)| row.insert(column, cell));
+        }
+        table
     }
 
     pub fn steps(&self, limit: usize) -> Table {
@@ -105,9 +134,13 @@ impl View<'_> {
             "net_delta",
             "sparkline",
         ]);
-        for (series, step) in
-            self.history.steps().sorted_by(|a, b| b.1.delta().abs().total_cmp(&a.1.delta().abs())).take(limit)
-        {
+        let largest = self
+            .history
+            .steps_and_drifts()
+            .sorted_by(|a, b| b.1.delta().abs().total_cmp(&a.1.delta().abs()))
+            .take(limit);
+        let largest = largest.collect_vec();
+        for (series, step) in &largest {
             let mut row = vec![
                 series.names.module.as_str().into(),
                 series.names.function.as_str().into(),
@@ -120,6 +153,15 @@ impl View<'_> {
             table.rows.push(row);
         }
         table.columns.extend(self.readable.is_none().then(|| "first_run".to_owned()));
-        self.finished(table)
+        let mut table = self.finished(table);
+        if self.readable.is_none() || largest.iter().any(|(_, step)| step.since.is_some()) {
+            table.columns.extend(["kind", "since_sha"].map(str::to_owned));
+            for (row, (_, step)) in table.rows.iter_mut().zip(largest) {
+                row.extend(
+                    step.since.map_or(["step".into(), Value::Null], |since| ["drift".into(), self.commit(since)]),
+                );
+            }
+        }
+        table
     }
 }

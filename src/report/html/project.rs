@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::catalog::{Catalog, LONGEST_TEXT};
 use super::{assembly, comparison, number};
+use crate::compare::history::benchmarks::MetricTrend;
 use crate::compare::history::{self, Point, Trend};
 use crate::compare::{self, By, DiffRequest, Measure, Part, Question, Verdict, table};
 use crate::model::{Map, Table, Value};
@@ -50,10 +51,12 @@ pub fn page(snapshot: &Snapshot<'_>, among: Option<&str>, event: Option<&str>) -
     let commits = history::commits::arranged(snapshot, false)?.into_iter().map(|it| (it.sha.clone(), it)).collect();
     let mut charter =
         Charter { snapshot, commits, rows: (ROWS / 2 / points).clamp(1, MOST_ROWS), catalog: Catalog::default() };
-    let mut benchmarks = Vec::new();
+    let (metrics, mut benchmarks) = (crate::report::history::benchmarks::trends(snapshot, &request)?, Vec::new());
     for trend in &trends {
-        match charter.benchmark(trend) {
-            Err(error) if error.is::<compare::UnitsDiffer>() => warnings.push(format!("{}: {error}", trend.title())),
+        match charter.benchmark(trend, &trend.title(&trends), trend.metric(&metrics)) {
+            Err(error) if error.is::<compare::UnitsDiffer>() => {
+                warnings.push(format!("{}: {error}", trend.title(&trends)))
+            }
             benchmark => benchmarks.push(benchmark?),
         }
     }
@@ -88,7 +91,14 @@ fn is_step(outcome: Verdict) -> bool {
 }
 
 impl Charter<'_> {
-    fn benchmark(&mut self, trend: &Trend) -> Result<Json> {
+    fn benchmark(&mut self, trend: &Trend, name: &str, metric: Option<&MetricTrend>) -> Result<Json> {
+        // Paired comparisons tell what each commit would have cost on the first one's runner.
+        let paired = metric.filter(|metric| metric.points.iter().any(|point| point.is_paired));
+        let chained: Map<&String, f64> = paired
+            .iter()
+            .flat_map(|it| &it.points)
+            .filter_map(|point| Some((&point.commit, point.chained_value?)))
+            .collect();
         let history = history::history(self.snapshot, trend, false, &Measure::default())?;
         let steps = history
             .steps()
@@ -100,15 +110,21 @@ impl Charter<'_> {
             let totals: Vec<f64> = point.runs.iter().map(|run| self.total(run, &trend.event)).try_collect()?;
             let mean = totals.iter().sum::<f64>() / totals.len() as f64;
             let (low, high) = totals.iter().copied().minmax().into_option().unwrap_or_default();
+            let scale = point
+                .commit
+                .as_ref()
+                .and_then(|sha| chained.get(sha))
+                .filter(|_| mean != 0.0)
+                .map_or(1.0, |it| it / mean);
             let commit = point.commit.as_ref().and_then(|sha| self.commits.get(sha));
             let mut json = json!({
                 "label": point.label(),
                 "subject": commit.and_then(|it| it.subject.as_deref()).map(|subject| clip(subject, LONGEST_NAME)),
                 "date": commit.and_then(|it| it.committed_at.as_ref()).or(point.recorded_at.as_ref()),
                 "runs": totals.len(),
-                "mean": number(mean),
-                "low": number(low),
-                "high": number(high),
+                "mean": number(mean * scale),
+                "low": number(low * scale),
+                "high": number(high * scale),
                 "previous": point.previous,
             });
             if let Some(previous) = point.previous.map(|previous| &trend.points[previous]) {
@@ -124,7 +140,9 @@ impl Charter<'_> {
             }
             points.push(json);
         }
-        Ok(json!({"name": trend.title(), "event": trend.event, "unit": history.unit, "points": points}))
+        let event =
+            format!("{}{}", trend.event, if chained.is_empty() { "" } else { ", chained from paired comparisons" });
+        Ok(json!({"name": name, "event": event, "unit": history.unit, "points": points}))
     }
 
     fn total(&self, run: &str, event: &str) -> Result<f64> {
@@ -142,18 +160,22 @@ impl Charter<'_> {
         // The change that is shown is that of the metric that the outcome is due to.
         let sql = "SELECT comparison, outcome, headline, cause, cause_source,
                      iif(verdict <> outcome AND wall_verdict = outcome, wall_delta_pct, delta_pct)
-                   FROM comparisons WHERE paired AND base_commit = ? AND head_commit = ? AND benchmark IS ? AND event = ? ORDER BY saved_at";
+                   FROM comparisons WHERE paired AND base_commit = ? AND head_commit = ? AND benchmark IS ? AND testbed IS ?
+                     AND event = ? ORDER BY saved_at";
         type Row = (String, String, String, Option<String>, Option<String>, Option<f64>);
-        let found =
-            self.snapshot.select::<Row>(sql, (&base.commit, &head.commit, &trend.benchmark, &trend.event))?.pop();
+        let found = self
+            .snapshot
+            .select::<Row>(sql, (&base.commit, &head.commit, &trend.benchmark, &trend.testbed, &trend.event))?
+            .pop();
         let Some((name, outcome, headline, cause, source, change_pct)) = found else {
             return Ok(None);
         };
         let patch = source.iter().map(|line| format!("+ {}", clip(line.trim(), LONGEST_TEXT))).collect_vec();
         let rows = |level: &str| {
-            let sql = "SELECT * FROM comparison_rows WHERE comparison = ? AND benchmark IS ? AND level = ? 
+            let sql =
+                "SELECT * FROM comparison_rows WHERE comparison = ? AND benchmark IS ? AND testbed IS ? AND level = ?
                        ORDER BY verdict = 'noise', abs(delta) DESC LIMIT ?";
-            self.snapshot.table(sql, (&name, &trend.benchmark, level, self.rows as i64))
+            self.snapshot.table(sql, (&name, &trend.benchmark, &trend.testbed, level, self.rows as i64))
         };
         Ok(Some(Judged {
             is_step: is_step(Verdict::named(&outcome)),

@@ -64,3 +64,12 @@ fn histograms_are_compared_by_their_own_cost() {
     assert!(!sandbox.objects("set intersect user full").is_empty());
     assert!(sandbox.refusal("diff user full --cost total").contains("no total cost"));
 }
+
+#[test]
+fn counts_with_decimals_are_converted_or_refused_and_never_added_to_whole_ones() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("printf 'parse 100\\nsort 50\\n' | $PIPA ingest - --run a; printf 'parse 100.25\\nsort 50\\n' | $PIPA ingest - --run b");
+    let deltas = sandbox.objects("query function-delta -p base=a -p head=b");
+    assert_eq!(Vec::from_iter(deltas.iter().map(|row| row["delta"].as_f64())), [Some(0.25), Some(0.0)]);
+    assert!(sandbox.refusal("query hot-functions -p run=a,b").contains("in count and run b in count/100"));
+}

@@ -4,6 +4,7 @@ mod ab;
 mod benchmarks;
 mod builds;
 mod cause;
+mod chained;
 mod counts;
 mod fixture;
 mod gate;

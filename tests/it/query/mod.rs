@@ -6,6 +6,7 @@ mod dataset;
 #[cfg(feature = "datafusion")]
 mod engines;
 pub mod fixture;
+mod manual;
 mod named;
 mod output;
 mod shell;

@@ -237,12 +237,13 @@ fn the_dashboards_panels_find_their_rows() {
     let panel = |name: &str| std::fs::read_to_string(project(&format!("dashboards/panels/{name}.sql"))).unwrap();
     assert_eq!(
         run(
-            "commit, cost",
+            "commit, round(cost)",
             &format!("select * from ({}) as costs where function = 'hot'", panel("cost-by-commit")),
             "made"
         ),
         "ddd|8999 eee|26999"
     );
+    assert_eq!(run("commit, round(chained_pct)", &panel("benchmarks"), "made"), "ddd|0 eee|200");
     assert_eq!(run("commit, delta_pct", &panel("regressions"), "made"), "eee|200");
     assert_eq!(run("function, self_pct::float8", &panel("functions"), "built"), "hot|62.5 cold|37.5");
     assert_eq!(run("place, self_pct::float8", &panel("lines"), "built"), "work.c:3|62.5");
