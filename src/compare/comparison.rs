@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::judge::{self, Evidence, Gate, Judgement, Limit, MetricChange, Pairing};
-use super::{Cause, Diff, DiffRequest, EditedFile, benchmarks, cause, diff};
-use crate::model::{Metric, workload_of};
-use crate::snapshot::Snapshot;
+use super::{Cause, Diff, DiffRequest, EditedFile, Measure, Side, benchmarks, cause, diff};
+use crate::model::{Direction, Memory, Metric, workload_of};
+use crate::snapshot::{Selection, Snapshot};
 
 /// What is asked of two sides, besides their rows.
 #[derive(Clone, Default)]
@@ -103,14 +103,20 @@ impl Part {
         for limit in &mut limits {
             match &mut limit.metric {
                 Some(word) if !changes.iter().any(|change| change.metric.is_called(word)) => {
-                    let change = diff.counters(snapshot)?.metric_change(word)?;
+                    let change = match diff.change_of_memory(snapshot, word)? {
+                        Some(change) => change,
+                        None => diff.counters(snapshot)?.metric_change(word)?,
+                    };
                     *word = change.metric.name.to_string();
                     if changes.iter().all(|known| known.metric != change.metric) {
                         changes.push(change);
                     }
                 }
                 Some(_) => {}
-                None => ensure_has_samples(question, &diff)?,
+                None => {
+                    ensure_has_samples(question, &diff)?;
+                    ensure_is_a_cost(snapshot, &diff)?;
+                }
             }
         }
         let is_paired = diff.paired.is_some() || diff.rounds.is_some();
@@ -141,7 +147,8 @@ impl Diff {
         }
         let is_cpu_time =
             self.unit == Metric::CPU_TIME.unit && ["cpu-clock", "task-clock", "cpu"].contains(&&*self.event);
-        let metric = if is_cpu_time { Metric::CPU_TIME } else { Metric::new(&self.event, &self.unit) };
+        let name = Memory::of_event(&self.event).map_or(&*self.event, |memory| memory.names()[0]);
+        let metric = if is_cpu_time { Metric::CPU_TIME } else { Metric::new(name, &self.unit) };
         let whole = MetricChange {
             label: self.event.clone(),
             is_higher_better: self.is_higher_better,
@@ -149,6 +156,28 @@ impl Diff {
         };
         [whole].into_iter().chain(self.wall.clone()).collect()
     }
+
+    /// The change of another event of the same heap profiles, if `name` is one.
+    fn change_of_memory(&self, snapshot: &Snapshot<'_>, name: &str) -> Result<Option<MetricChange>> {
+        let is_event = |runs: Vec<String>| Selection::new(snapshot, runs).and_then(|all| all.event(Some(name))).is_ok();
+        if Memory::of_event(name).is_none() || !is_event(self.runs.concat()) {
+            return Ok(None);
+        }
+        let request = self.request();
+        let measure = Measure { event: Some(name.to_owned()), ..request.measure.clone() };
+        Ok(diff(snapshot, &DiffRequest { measure, ..request })?.changes().into_iter().next())
+    }
+}
+
+fn ensure_is_a_cost(snapshot: &Snapshot<'_>, diff: &Diff) -> Result<()> {
+    let Some(run) = diff.runs[Side::Head].last() else { return Ok(()) };
+    let sql = "SELECT 1 FROM events WHERE run = ? AND event = ? AND direction = ?";
+    ensure!(
+        !snapshot.exists(sql, [run, &diff.event, Direction::Neutral.as_str()])?,
+        "{} is no cost, so --fail-above has nothing to judge; choose another --event",
+        diff.event
+    );
+    Ok(())
 }
 
 /// Neither a mistyped filter nor a recording that caught nothing may open the gate.

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::sample_weight::{self, StoredEvent};
-use crate::model::{Direction, EvidenceKind, Memory, Unit};
+use crate::model::{EvidenceKind, Memory, Unit};
 use crate::snapshot::{EXECUTIONS, Kind, Selection, Snapshot};
 
 /// How far the machine's speed may differ between batches, as a fraction.
@@ -92,7 +92,6 @@ pub struct Measured<'a> {
     pub runs: Vec<Run>,
     pub event: String,
     pub unit: String,
-    pub direction: Direction,
     pub max_drift: f64,
     pub has_totals: bool,
 }
@@ -103,7 +102,6 @@ impl<'a> Measured<'a> {
         let event = selection.event(measure.event.as_deref())?;
         let mut runs = Vec::new();
         let (mut unit, mut has_totals) = (String::new(), true);
-        let mut direction = Direction::LowerIsBetter;
         for (position, name) in selection.runs.iter().enumerate() {
             let stored = Stored::read(&selection.part(&[position]), &snapshot.event_in(name, &event)?)?;
             if measure.cost == Cost::Total && !stored.has_totals {
@@ -126,7 +124,6 @@ impl<'a> Measured<'a> {
                 factor,
             });
             (unit, has_totals) = (stored.unit, has_totals && stored.has_totals);
-            direction = stored.direction;
         }
         let is_exact = runs.iter().all(|run| run.quantum == 0.0);
         let drifts = measure.scale != Scale::Share && !is_exact && !counts_work(&event, &unit);
@@ -136,7 +133,7 @@ impl<'a> Measured<'a> {
             Scale::Share => "percent".to_owned(),
             Scale::Per(label) => format!("{unit} per {label}"),
         };
-        Ok(Self { selection, runs, event, unit, direction, max_drift, has_totals })
+        Ok(Self { selection, runs, event, unit, max_drift, has_totals })
     }
 
     pub fn snapshot(&self) -> &'a Snapshot<'a> {
@@ -202,7 +199,6 @@ struct Stored {
     scale: f64,
     total: f64,
     quantum: f64,
-    direction: Direction,
     has_totals: bool,
 }
 
@@ -211,7 +207,7 @@ impl Stored {
         let (snapshot, run) = (selection.snapshot, selection.latest_run());
         let mut found = None;
         selection.each_row(
-            "SELECT unit, weight, samples, coalesce(direction, ''), coalesce(evidence, ''), sample_weight
+            "SELECT unit, weight, samples, coalesce(evidence, ''), sample_weight
              FROM events WHERE run = ?1 AND event = ?2",
             &[&event],
             |_, row| {
@@ -219,21 +215,13 @@ impl Stored {
                 Ok(())
             },
         )?;
-        let (unit, total, samples, direction, evidence, sample_weight): (String, _, _, String, String, _) =
-            found.unwrap_or_default();
+        let (unit, total, samples, evidence, sample_weight): (String, _, _, String, _) = found.unwrap_or_default();
         let sql = "SELECT 1 FROM module_costs WHERE run = ? AND event = ? AND total_weight IS NULL";
         let has_totals = unit != EXECUTIONS && !snapshot.exists(sql, [run, event])?;
         let (unit, evidence) = (Unit::named(&unit), EvidenceKind::named(&evidence, sample_weight));
         let stored = StoredEvent { run, name: event, unit: &unit, evidence, samples, weight: total };
         let (quantum, (canonical, scale)) = (sample_weight::of(snapshot, &stored)?, unit.canonical());
-        Ok(Self {
-            unit: canonical.to_string(),
-            scale,
-            total,
-            quantum,
-            direction: Direction::named(&direction),
-            has_totals,
-        })
+        Ok(Self { unit: canonical.to_string(), scale, total, quantum, has_totals })
     }
 }
 

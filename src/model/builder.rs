@@ -78,7 +78,11 @@ impl<'a> ProfileBuilder<'a> {
             return Ok(known);
         }
         let mut idle = Event { is_default: false, ..self.profile.events[event.index()].clone() };
-        idle.name = if self.profile.events.len() == 1 { "idle".to_owned() } else { format!("idle-{}", idle.name) };
+        idle.name = if self.profile.events.len() == 1 {
+            Event::IDLE.to_owned()
+        } else {
+            format!("{}-{}", Event::IDLE, idle.name)
+        };
         (idle.raw_name, idle.quantity.direction) = (idle.name.clone(), Direction::Neutral);
         let index = self.event(idle)?;
         self.idle_events.insert(event, index);

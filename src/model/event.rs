@@ -49,6 +49,8 @@ pub struct Event {
 impl Event {
     /// The time that threads spent off their CPU.
     pub const OFF_CPU: &str = "off-cpu";
+    /// The time in which a runtime had nothing to do.
+    pub const IDLE: &str = "idle";
     /// The names under which recorders measure CPU time.
     pub const CPU_TIME: [&str; 4] = ["cpu-clock", "task-clock", "cpu", "cpu-time"];
 

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::{Event, Memory, Unit};
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Metric {
     pub name: Cow<'static, str>,
@@ -41,6 +43,15 @@ impl Metric {
     /// The direction follows from the unit: a rate, such as `bytes/s`, should be high, and any other amount low.
     pub fn is_higher_better(&self) -> bool {
         self.unit.ends_with("/s")
+    }
+
+    /// What a headline calls a worse result and a better one. `None` for time, and what stands for it.
+    pub fn amount_words(&self) -> Option<[&'static str; 2]> {
+        match Memory::of_event(&self.name).map(Memory::unit) {
+            Some(Unit::Count) => Some(["More allocations", "Fewer allocations"]),
+            _ if self.name.split('-').next() == Some(Event::IDLE) => Some(["More idle time", "Less idle time"]),
+            _ => (self.unit == BYTES || self.unit.starts_with("bytes per ")).then_some(["More memory", "Less memory"]),
+        }
     }
 
     /// Whether a user's word names it. Letter case, and dashes or spaces for underscores, make no difference.

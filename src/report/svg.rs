@@ -8,7 +8,7 @@ use super::flame::{FlameBox, MAX_DEPTH, Order, Side, Tree};
 use super::scope::Scope;
 use super::stacks::{self, Frames};
 use super::text::{names, units};
-use crate::model::{UNKNOWN, printable};
+use crate::model::{Metric, UNKNOWN, printable};
 use crate::snapshot::Kind;
 
 const MAX_BOXES: usize = 50_000;
@@ -68,7 +68,9 @@ fn options<'a>(head: &Scope<'_>, base: Option<&Scope<'_>>, settings: &Settings) 
         Some(base) => format!("{} against {}", head.title(), base.title()),
         None => head.title(),
     };
-    let legend = base.map(|_| "red is slower, blue is faster".to_owned());
+    let is_memory = Metric::new(&head.leading_measure().name, &head.leading_measure().unit).amount_words().is_some();
+    let legend =
+        base.map(|_| if is_memory { "red is more, blue is less" } else { "red is slower, blue is faster" }.to_owned());
     let subtitle = [Some(units::summary(head, head.leading_measure())), settings.filters.clone(), legend];
     let mut options = Options::default();
     options.title = xml_safe(settings.title.as_ref().unwrap_or(&title));

@@ -15,7 +15,7 @@ use suspects::{Inquiry, Link};
 
 use super::measured::{Cost, Measure};
 use super::{By, Diff, DiffRequest, DiffRow, Side, Verdict, diff, rounds};
-use crate::model::Set;
+use crate::model::{Memory, Set, Unit};
 use crate::snapshot::{Selection, Snapshot, function};
 
 /// The label that holds the folder which a run's revision was built in. Files are named from there.
@@ -134,8 +134,12 @@ pub fn cause(snapshot: &Snapshot<'_>, found: &Diff, edited: &[EditedFile]) -> Re
         .or_else(|| Some(std::env::current_dir().ok()?.display().to_string()))
         .unwrap_or_default()
         + "/";
-    let case = Case { inquiry: Inquiry::new(&files, rows, &unchanged), files: &files, root, is_waiting, slowest };
-    let has_moved = !is_waiting && slowest.is_some_and(|row| moved.contains(&row.function));
+    let resource = Resource::of(found);
+    let case =
+        Case { inquiry: Inquiry::new(&files, rows, &unchanged), files: &files, root, is_waiting, resource, slowest };
+    // Where code lies changes how long it takes, and not what it allocates.
+    let has_moved =
+        !is_waiting && resource == Resource::Time && slowest.is_some_and(|row| moved.contains(&row.function));
     let is_recompiled = !is_waiting && slowest.is_some_and(|row| !unchanged.contains(&row.function));
     let mut cause =
         case.solve(evidence.as_ref().map_or(0.0, |it| it.excess), builds.as_ref(), is_recompiled, has_moved)?;
@@ -167,12 +171,39 @@ fn evidence_of_waiting(snapshot: &Snapshot<'_>, found: &Diff) -> Result<Option<E
     Ok(None)
 }
 
+/// What the head uses more of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Resource {
+    Time,
+    Bytes,
+    Allocations,
+}
+
+impl Resource {
+    fn of(found: &Diff) -> Self {
+        match Memory::of_event(&found.event).map_or_else(|| Unit::named(&found.unit), Memory::unit) {
+            Unit::Bytes => Self::Bytes,
+            _ if Memory::of_event(&found.event).is_some() => Self::Allocations,
+            _ => Self::Time,
+        }
+    }
+
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Time => "time",
+            Self::Bytes => "bytes",
+            Self::Allocations => "allocations",
+        }
+    }
+}
+
 struct Case<'a> {
     inquiry: Inquiry<'a>,
     files: &'a [SourceFile],
     /// The folder that files are named from, with its slash.
     root: String,
     is_waiting: bool,
+    resource: Resource,
     slowest: Option<&'a DiffRow>,
 }
 
@@ -180,8 +211,9 @@ impl<'a> Case<'a> {
     fn solve(&self, excess: f64, builds: Option<&Builds<'_>>, is_recompiled: bool, has_moved: bool) -> Result<Cause> {
         let cause = |sentence: String, edit, doubt| Ok(Cause { sentence, edit, landing: None, doubt });
         let slower = self.slowest.map_or("the program".to_owned(), |row| function::bare(&row.function));
+        let noun = self.resource.noun();
         let effect =
-            if self.is_waiting { "makes the program wait".to_owned() } else { format!("adds time in {slower}") };
+            if self.is_waiting { "makes the program wait".to_owned() } else { format!("adds {noun} in {slower}") };
         let compiler = builds.filter(|_| is_recompiled).map(Builds::compiler_change).transpose()?.flatten();
         let of_build = self
             .hunks()
@@ -264,12 +296,13 @@ impl<'a> Case<'a> {
                 } else {
                     format!(", {} and not {}", self.named(new), self.named(old))
                 };
-                format!("No edit fits: {slower} is slower in another version of its binary{in_module}{versions}.")
+                let worse = if self.resource == Resource::Time { "is slower" } else { "allocates more" };
+                format!("No edit fits: {slower} {worse} in another version of its binary{in_module}{versions}.")
             }
             _ if self.files.is_empty() => format!(
-                "Most of the time went to {slower}{in_module}, and no source is stored to tell which edit did it."
+                "Most of the {noun} went to {slower}{in_module}, and no source is stored to tell which edit did it."
             ),
-            _ => format!("No edit, compiler flag or library fits: most of the time went to {slower}{in_module}."),
+            _ => format!("No edit, compiler flag or library fits: most of the {noun} went to {slower}{in_module}."),
         };
         cause(sentence, None, None)
     }

@@ -53,7 +53,6 @@ impl CounterTrend {
             runs: name.runs(values),
             event: name.counter.clone(),
             unit: name.unit.clone(),
-            direction: crate::model::Direction::LowerIsBetter,
             max_drift: name.max_drift(measure),
             has_totals: false,
         };

@@ -147,9 +147,10 @@ fn headline(evidence: &Evidence<'_>, metrics: &[JudgedMetric], outcome: Verdict,
     let changes =
         [&metrics[deciding]].into_iter().chain(others.map(|(_, metric)| metric)).map(|it| &it.found).join(", ");
     let of = evidence.title.map(|title| format!(" in {title}")).unwrap_or_default();
+    let [worse, better] = metrics[deciding].found.metric.amount_words().unwrap_or(["Slower", "Faster"]);
     match outcome {
-        Verdict::Slower => format!("Slower{of}: {changes}"),
-        Verdict::Faster => format!("Faster{of}: {changes}"),
+        Verdict::Slower => format!("{worse}{of}: {changes}"),
+        Verdict::Faster => format!("{better}{of}: {changes}"),
         Verdict::Noise => format!("No significant change{of}: {changes}"),
         Verdict::Inconclusive if is_paired => format!("Inconclusive{of}: {changes}"),
         Verdict::Inconclusive => format!("Inconclusive{of}: {changes}, which may be the machine's drift"),

@@ -76,7 +76,7 @@ fn another_metric_counts_only_with_a_limit_and_in_its_own_direction() {
         (with(Limit::on_time(2.0)).outcome, with(Limit::on_time(2.0)).gate),
         (Verdict::Noise, Some(Gate::Passed))
     );
-    assert!(with(Limit::on("Peak-Memory", 20.0)).headline.starts_with("Slower: peak_memory +200.0%"));
+    assert!(with(Limit::on("Peak-Memory", 20.0)).headline.starts_with("More memory: peak_memory +200.0%"));
     let reason = with(Limit::on("throughput", 20.0)).gate_reason;
     assert_eq!(reason.as_deref(), Some("throughput is down 30.0%, which is above the limit of 20%"));
 }

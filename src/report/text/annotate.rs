@@ -64,7 +64,7 @@ pub(super) fn title(page: &mut Page<'_>, listing: &Listing) -> Result<()> {
 pub(super) fn cost_summary(scope: &Scope<'_>, measure: &Measure, cost: Cost) -> String {
     let (weight, percent) = (units::weight(scope, measure, cost), cost.percent_of(measure.total).unwrap_or(0.0));
     let mean = if scope.runs.len() > 1 { format!(" (the mean of {} runs)", scope.runs.len()) } else { String::new() };
-    let samples = if scope.kind == Kind::Coverage {
+    let samples = if !measure.evidence.has_samples() {
         String::new()
     } else {
         format!(" in {} samples", units::count(cost.samples))
@@ -85,19 +85,26 @@ impl View<'_> {
         for measure in shown(&self.scope.measures) {
             grid.column(if self.scope.kind == Kind::Coverage { "share" } else { &measure.name }, Fit::Number);
         }
-        grid.column(if self.scope.kind == Kind::Coverage { "executions" } else { "samples" }, Fit::Number);
+        let title = match self.scope.kind {
+            Kind::Coverage => "executions",
+            _ if self.scope.leading_measure().evidence.has_samples() => "samples",
+            _ => &self.scope.leading_measure().unit,
+        };
+        grid.column(title, Fit::Number);
         for &(title, fit) in columns {
             grid.column(title, fit);
         }
         grid
     }
 
-    /// The mark of a hot row, its shares of the function's cost, and its samples.
+    /// The mark of a hot row, its shares of the function's cost, and its samples, or its weight if there are none.
     fn costs(&self, cost: impl Fn(usize) -> Cost) -> Vec<Cell> {
         let wholes = &self.listing.costs[..shown(&self.scope.measures).len()];
         let is_hot = Tone::of_share(cost(0).percent_of(wholes[0])) == Tone::Hot;
         let shares = wholes.iter().enumerate().map(|(measure, &whole)| share(cost(measure), whole));
-        let samples = if cost(0).samples == 0 { String::new() } else { units::count(cost(0).samples) };
+        let has_count = self.scope.kind == Kind::Coverage || self.scope.leading_measure().evidence.has_samples();
+        let number = if has_count { cost(0).samples } else { cost(0).weight };
+        let samples = if number == 0 { String::new() } else { units::count(number) };
         let mark = Cell::new(Tone::Hot, if is_hot { "▶" } else { "" });
         std::iter::once(mark).chain(shares).chain([Cell::new(Tone::Faint, samples)]).collect()
     }

@@ -28,6 +28,7 @@ fn idle_time_is_no_cost_and_late_samples_take_their_place() {
     assert_eq!(own_weights(&sandbox), expected);
     assert_eq!(sandbox.objects("top")[0]["function"], "work");
     assert_eq!(sandbox.cell("SELECT direction FROM events WHERE event = 'idle'"), "neutral");
+    assert!(sandbox.refusal("diff r r --event idle --fail-above 1").contains("idle is no cost"));
 }
 
 #[test]

@@ -123,6 +123,13 @@ fn a_gate_fails_on_more_bytes_and_names_the_edit() {
     let compared = sandbox.try_pipa("diff base head --fail-above 2");
     assert_eq!(compared.status, Some(1), "{}", compared.stdout);
     assert!(compared.stdout.contains("app.c:4") && compared.stdout.contains("KiB"), "{}", compared.stdout);
+    assert!(compared.stdout.starts_with("More memory: allocated_bytes +5.45%"), "{}", compared.stdout);
+    assert!(compared.stdout.contains("adds bytes in churn"), "{}", compared.stdout);
+    assert_eq!(
+        sandbox.try_pipa("diff base head --fail-above allocations=0 --fail-above in_use_bytes=0").status,
+        Some(0)
+    );
+    assert_eq!(sandbox.try_pipa("diff base head --event allocations --fail-above alloc_space=2").status, Some(1));
     assert_eq!(sandbox.try_pipa("diff base head --event allocations --fail-above 0").status, Some(0));
 }
 

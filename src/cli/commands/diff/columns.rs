@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use crate::compare::{By, DiffRow, Status};
-use crate::model::{Table, Value};
+use crate::compare::{By, Diff, DiffRow, Status, Verdict};
+use crate::model::{Metric, Table, Value};
 use crate::report::text::readable::Readable;
 
 type Cells = Vec<(&'static str, Value)>;
@@ -31,7 +31,8 @@ fn judgement(row: &DiffRow, weight: impl Fn(f64) -> Value) -> Cells {
     ]
 }
 
-pub fn for_people(readable: &Readable, by: By, rows: &[&DiffRow]) -> Table {
+pub fn for_people(readable: &Readable, diff: &Diff, rows: &[&DiffRow]) -> Table {
+    let (by, is_amount) = (diff.by, Metric::new(&diff.event, &diff.unit).amount_words().is_some());
     let has_renames = rows.iter().any(|row| row.status == Status::Renamed && row.base_function.is_some());
     table(rows, |row| {
         if by == By::Counter {
@@ -54,6 +55,12 @@ pub fn for_people(readable: &Readable, by: By, rows: &[&DiffRow]) -> Table {
             )
         };
         cells.extend(judgement(row, |weight| readable.cell(weight)).into_iter().map(shorter));
+        let verdict = match row.verdict {
+            Verdict::Slower if is_amount => "more",
+            Verdict::Faster if is_amount => "less",
+            verdict => verdict.name(),
+        };
+        cells.iter_mut().filter(|(name, _)| *name == "verdict").for_each(|(_, cell)| *cell = verdict.into());
         // The code needs the room more.
         cells.retain(|(name, _)| *name != "delta_pct" || !matches!(by, By::Line | By::Instruction));
         match by {

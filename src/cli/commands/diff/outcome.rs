@@ -114,7 +114,7 @@ impl OutcomeArgs {
             writeln!(out, "{}{text}", if index > 0 { "\n" } else { "" })?;
             let rows = self.chosen(diff, ROWS_FOR_PEOPLE);
             if !rows.is_empty() {
-                self.output.write(&columns::for_people(&summary.readable, diff.by, &rows), out)?;
+                self.output.write(&columns::for_people(&summary.readable, diff, &rows), out)?;
             }
             if rows.len() < diff.rows.len() && !self.significant {
                 writeln!(out, "\nShowing {} of {} rows.", rows.len(), diff.rows.len())?;
