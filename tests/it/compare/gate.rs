@@ -1,4 +1,4 @@
-//! The script of docs/ci.md, against a real repository and the real perf.
+//! The script of docs/ci.md, against a real repository.
 
 use super::ab::BENCH;
 use super::fixture::repository;

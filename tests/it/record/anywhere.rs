@@ -45,6 +45,16 @@ impl Confined {
         Self { sandbox, refused }
     }
 
+    /// Runs `ab` on a commit that adds this statement to the program, and expects its gate to fail.
+    fn compare(&self, planted: &str) -> String {
+        build(&self.sandbox, "base", "", &PROGRAM.replace("    PLANTED;\n", ""));
+        build(&self.sandbox, "head", "", &PROGRAM.replace("PLANTED", planted));
+        self.sh("git init -q project; cd project; cp ../prelude.h .
+            for side in base head; do cp ../$side.c app.c; git add .; git -c user.name=a -c user.email=a@example.com commit -qm $side; done
+            pipa-db --db ../pipa.db ab HEAD~1 HEAD --build 'gcc -O1 -g app.c -o app' --fail-above 10 -- ./app && exit 9
+            [ $? = 1 ]")
+    }
+
     /// Returns what the script printed, with its errors.
     fn sh(&self, script: &str) -> String {
         let script = shlex::try_quote(script).unwrap();
@@ -72,6 +82,27 @@ fn a_plain_user_records_without_perf_and_in_a_container() {
         let said = confined.sh("pipa-db record -a -- ./app || true");
         assert!(said.contains("`-a` needs perf: perf is not installed"), "{said}");
     }
+}
+
+#[test]
+fn a_plain_users_ab_names_added_work_and_an_added_sleep_without_perf_and_in_a_container() {
+    for (refused, recorder) in [("", "events"), ("perf_event_open", "ptrace")] {
+        for planted in ["SPIN(70000000)", "usleep(100000)"] {
+            let confined = Confined::new(refused);
+            let said = confined.compare(planted);
+            let found = confined.sandbox.rows("SELECT gate, cause_line FROM comparisons");
+            assert_eq!(found, [json!(["failed", PLANTED_LINE])], "{recorder}, {planted}: {said}");
+            assert_eq!(confined.sandbox.rows("SELECT DISTINCT recorder FROM runs"), [json!([recorder])]);
+        }
+    }
+}
+
+#[test]
+fn where_nothing_may_sample_ab_still_gives_its_verdict() {
+    let confined = Confined::new("perf_event_open,ptrace");
+    let said = confined.compare("SPIN(70000000)");
+    assert!(said.contains("no line can be named") && said.contains("ptrace is refused"), "{said}");
+    assert_eq!(confined.sandbox.rows("SELECT gate, cause_line FROM comparisons"), [json!(["failed", null])]);
 }
 
 #[test]
