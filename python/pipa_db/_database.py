@@ -1,8 +1,9 @@
 """A database or dataset, and the calls on it."""
 
 import os
+import shlex
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, timezone
 from typing import Literal, TypeAlias, cast
 
@@ -18,6 +19,7 @@ from pipa_db.errors import PipaWarning, QueryError
 Path: TypeAlias = str | os.PathLike[str]
 Scalar: TypeAlias = int | float | str | date | None
 Level: TypeAlias = Literal["function", "inline", "line", "instruction", "module", "edge", "counter"]
+Recorder: TypeAlias = Literal["auto", "events", "ptrace", "perf"]
 Format: TypeAlias = Literal["parquet", "postgres", "csv", "pprof", "folded", "dot", "gcda", "lcov"]
 
 
@@ -59,7 +61,7 @@ class Database:
             "branch": branch,
             "benchmark": benchmark,
             "host": host,
-            "labels": [(key, str(value)) for key, value in (labels or {}).items()],
+            "labels": _pairs(labels),
             "replace": replace,
             "into": into,
             "debug_dirs": _listed(debug_dirs),
@@ -67,6 +69,50 @@ class Database:
             "no_source": no_source,
         }
         runs, cautions = self._handle.ingest(os.path.expanduser(profile), options)
+        _warn(cautions)
+        return runs
+
+    def record(
+        self,
+        command: str | Sequence[Path],
+        *,
+        repeat: int = 1,
+        recorder: Recorder = "auto",
+        flags: str | Sequence[str] = (),
+        output: Path | None = None,
+        run: str | None = None,
+        commit: str | None = None,
+        branch: str | None = None,
+        benchmark: str | None = None,
+        host: str | None = None,
+        labels: Mapping[str, object] | None = None,
+        replace: bool = False,
+        debug_dirs: Path | Iterable[Path] = (),
+        source_dirs: Path | Iterable[Path] = (),
+        no_source: bool = False,
+    ) -> list[str]:
+        """Profiles a program, and returns the names of its runs. `flags` are those of `perf record`, such as `-F 999`.
+
+        A command in one string is split into words as a shell would, but no shell runs it.
+        """
+        options = {
+            "repeat": repeat,
+            "recorder": recorder,
+            "flags": _words(flags),
+            "output": None if output is None else os.path.expanduser(output),
+            "run": run,
+            "commit": commit,
+            "branch": branch,
+            "benchmark": benchmark,
+            "host": host,
+            "labels": _pairs(labels),
+            "replace": replace,
+            "into": None,
+            "debug_dirs": _listed(debug_dirs),
+            "source_dirs": _listed(source_dirs),
+            "no_source": no_source,
+        }
+        runs, cautions = self._handle.record(_words(command), options)
         _warn(cautions)
         return runs
 
@@ -168,6 +214,14 @@ def open(path: Path | None = None) -> Database:
     The default is `$PIPA_DB`, or else `pipa.db`.
     """
     return Database(path or os.environ.get("PIPA_DB") or "pipa.db")
+
+
+def _words(given: str | Sequence[Path]) -> list[str]:
+    return shlex.split(given) if isinstance(given, str) else [os.fspath(word) for word in given]
+
+
+def _pairs(labels: Mapping[str, object] | None) -> list[tuple[str, str]]:
+    return [(key, str(value)) for key, value in (labels or {}).items()]
 
 
 def _listed(given: Path | Iterable[Path]) -> list[Path]:

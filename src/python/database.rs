@@ -1,5 +1,6 @@
 //! The calls of [`Database`], with Python's values.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use itertools::Itertools;
@@ -7,7 +8,7 @@ use pyo3::prelude::*;
 
 use super::rows::Rows;
 use super::waiting::wait_for;
-use crate::api::{CompareOptions, Database, Error, ExportOptions, IngestOptions, Output};
+use crate::api::{CompareOptions, Database, Error, ExportOptions, IngestOptions, Output, RecordOptions};
 use crate::model::Value;
 
 #[derive(FromPyObject)]
@@ -28,16 +29,40 @@ fn value(parameter: Option<Parameter>) -> Value {
 
 /// Each kind of options arrives as a dictionary with all its fields.
 macro_rules! options {
-    ($from:expr, $kind:ident { $($field:ident),* }) => {
-        $kind { $($field: $from.get_item(stringify!($field))?.extract()?),* }
+    ($from:expr, $kind:ident { $($field:ident),* } $(, ..$rest:expr)?) => {
+        $kind { $($field: $from.get_item(stringify!($field))?.extract()?,)* $(..$rest)? }
     };
 }
 
 fn compare_options(given: &Bound<'_, PyAny>) -> PyResult<CompareOptions> {
-    Ok(options!(given, CompareOptions { by, event, total, normalize }))
+    Ok(options!(given, CompareOptions { by, event, total, normalize }, ..CompareOptions::default()))
+}
+
+fn ingest_options(given: &Bound<'_, PyAny>) -> PyResult<IngestOptions> {
+    Ok(options!(
+        given,
+        IngestOptions {
+            run,
+            commit,
+            branch,
+            benchmark,
+            host,
+            labels,
+            replace,
+            debug_dirs,
+            source_dirs,
+            no_source,
+            into
+        }
+    ))
 }
 
 type Warnings = Vec<String>;
+
+fn with_warnings(database: &Database, runs: Vec<String>) -> Result<(Vec<String>, Warnings), Error> {
+    let warnings = runs.iter().map(|run| database.warnings(run)).flatten_ok().try_collect()?;
+    Ok((runs, warnings))
+}
 
 #[pyclass(frozen, module = "pipa_db._native")]
 pub struct Handle(Database);
@@ -63,27 +88,24 @@ impl Handle {
         profile: PathBuf,
         options: &Bound<'_, PyAny>,
     ) -> PyResult<(Vec<String>, Warnings)> {
-        let options = options!(
-            options,
-            IngestOptions {
-                run,
-                commit,
-                branch,
-                benchmark,
-                host,
-                labels,
-                replace,
-                debug_dirs,
-                source_dirs,
-                no_source,
-                into
-            }
-        );
-        self.call(py, |database| {
-            let runs = database.ingest(profile, &options)?;
-            let warnings = runs.iter().map(|run| database.warnings(run)).flatten_ok().try_collect()?;
-            Ok((runs, warnings))
-        })
+        let options = ingest_options(options)?;
+        self.call(py, |database| with_warnings(&database, database.ingest(profile, &options)?))
+    }
+
+    fn record(
+        &self,
+        py: Python<'_>,
+        command: Vec<OsString>,
+        options: &Bound<'_, PyAny>,
+    ) -> PyResult<(Vec<String>, Warnings)> {
+        let options = RecordOptions {
+            repeat: options.get_item("repeat")?.extract()?,
+            recorder: options.get_item("recorder")?.extract()?,
+            flags: options.get_item("flags")?.extract()?,
+            output: options.get_item("output")?.extract()?,
+            ingest: ingest_options(options)?,
+        };
+        self.call(py, |database| with_warnings(&database, database.record(command, &options)?))
     }
 
     fn export(
