@@ -25,7 +25,12 @@ impl Trino {
             let table = format!("{schema}.\"{}\"", relation.name);
             let location = format!("{}/{}", root.trim_end_matches('/'), relation.name);
             if existing.contains(&relation.name.into()) {
-                self.update(&table, relation, &location)?;
+                self.ensure_reads(&table, &location)?;
+                self.update(&table, relation, &location).with_context(|| {
+                    format!(
+                        "{table} is of an older format, and cannot be updated; register the dataset in a new schema"
+                    )
+                })?;
             } else {
                 self.rows(&declaration(&table, relation, &location)).context(location)?;
             }
@@ -33,19 +38,22 @@ impl Trino {
         Ok(())
     }
 
-    /// A table that was declared for an older format gets the columns that it lacks, and their types.
-    fn update(&self, table: &str, relation: &Relation, location: &str) -> Result<()> {
+    fn ensure_reads(&self, table: &str, location: &str) -> Result<()> {
         let declared = self.rows(&format!("SHOW CREATE TABLE {table}"))?.rows.concat().iter().join("");
         let plain = |text: &str| text.replace("file:///", "file:/");
         ensure!(
-            plain(&declared).contains(&plain(&quoted(location))),
+            plain(&declared).contains(&plain(&format!("external_location = {}", quoted(location)))),
             "the table {table} exists, and reads other files than {location}; choose another schema"
         );
+        Ok(())
+    }
+
+    /// An external table that was declared for an older format gets the columns that it lacks, and their types.
+    fn update(&self, table: &str, relation: &Relation, location: &str) -> Result<()> {
         let described = self.rows(&format!("DESCRIBE {table}"))?.rows;
         let is_time = |name: &Value| relation.columns.iter().any(|it| it.is_time() && name.as_str() == Some(it.name));
         if described.iter().any(|row| is_time(&row[0]) && !row[1].to_string().starts_with("timestamp")) {
-            // Hive cannot change a column's type. Dropping a table deletes its files unless it is external.
-            ensure!(declared.contains("external_location"), "the table {table} is not external; choose another schema");
+            // Hive cannot change a column's type. Dropping an external table leaves its files.
             self.rows(&format!("DROP TABLE {table}"))?;
             return self.rows(&declaration(table, relation, location)).map(drop);
         }

@@ -13,7 +13,7 @@ use crate::store::catalog;
 use crate::store::commits::{self, Commit};
 
 const BENCHMARKS: &str = "SELECT benchmark FROM runs WHERE commit_sha IS NOT NULL
-    UNION SELECT benchmark FROM comparisons WHERE head_commit IS NOT NULL";
+    UNION SELECT benchmark FROM comparisons WHERE coalesce(head_commit, base_commit) IS NOT NULL";
 
 impl Change<'_> {
     pub(super) fn update_history(&mut self) -> Result<()> {

@@ -42,6 +42,7 @@ fn small_runs_share_files() {
         "for n in 208 209 210; do $PIPA --db $n.db ingest $n.folded --run r$n; $PIPA --db $n.db {EXPORT}; done"
     ));
     assert_eq!(sandbox.sh("ls set/samples/part-* | wc -l; ls -A set/_pipa/staging"), "2\n");
+    assert_eq!(sandbox.sh("stat --format %s $(ls set/samples/part-* | tail -n 1)"), "16384\n");
     assert_eq!(cell(&sandbox, "select sum(weight) from samples"), 210 * 211 / 2);
     assert_eq!(sandbox.pipa("export r209 --format folded --dataset set").stdout, "main;work209 209\n");
 }

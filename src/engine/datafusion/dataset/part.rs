@@ -1,6 +1,8 @@
 //! One Parquet file of a shard. Its footer says whose rows it holds, and of which revisions it has the rows.
 
+use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -23,6 +25,8 @@ use crate::store::catalog::Relation;
 const NOTE_KEY: &str = "pipa-db";
 /// Enough for the names of a large program, so that they stay a dictionary.
 const DICTIONARY_BYTES: usize = 8 << 20;
+/// A padded file's size is a power of two between these, or a multiple of the second.
+const PADDED_BYTES: [u64; 2] = [16 << 10, 512 << 10];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Footer {
@@ -114,4 +118,18 @@ impl<W: Write + Send> Writer<W> {
         self.0.append_key_value_metadata(KeyValue::new(NOTE_KEY.to_owned(), serde_json::to_string(footer)?));
         Ok(self.0.into_inner()?)
     }
+}
+
+/// Rounds a finished file's size up, with unused bytes before its metadata, so that its next version is likely to have
+/// the same size. Trino takes the size from the folder's listing, and fails if the file that it then opens has another.
+pub fn pad(file: &File) -> Result<()> {
+    // A file ends with its metadata, the metadata's length in four bytes, and `PAR1`.
+    let (size, mut length) = (file.metadata()?.len(), [0; 4]);
+    file.read_exact_at(&mut length, size - 8)?;
+    let mut tail = vec![0; u32::from_le_bytes(length) as usize + 8];
+    let start = size - tail.len() as u64;
+    file.read_exact_at(&mut tail, start)?;
+    let padded = size.next_multiple_of(size.next_power_of_two().clamp(PADDED_BYTES[0], PADDED_BYTES[1]));
+    file.set_len(start)?;
+    Ok(file.write_all_at(&tail, padded - tail.len() as u64)?)
 }

@@ -16,7 +16,7 @@ use rusqlite::Connection;
 use tempfile::{NamedTempFile, TempPath};
 
 use super::layout::{self, Manifest, Move, Shard, ShardFile};
-use super::part::{Footer, Part, Writer};
+use super::part::{self, Footer, Part, Writer};
 use super::storage::{self, REQUESTS_AT_ONCE, Storage};
 use super::{Dataset, NOT_A_DATASET, batches, map, migration};
 use crate::engine::Changed;
@@ -342,7 +342,9 @@ impl Transaction {
                 for (_, rows) in new {
                     rows.batches(relation)?.try_for_each(|batch| writer.write(&batch?))?;
                 }
-                Some(writer.finish(&footer)?.into_temp_path().into())
+                let file = writer.finish(&footer)?;
+                part::pad(file.as_file())?;
+                Some(file.into_temp_path().into())
             }
         };
         let bytes = local.as_ref().map_or(Ok(0), |local| local.metadata().map(|facts| facts.len()))?;
