@@ -84,6 +84,7 @@ impl Trial {
         let (locator, simpleperf) = (Locator::new(SearchPaths::default())?, Default::default());
         let context = import::Context {
             off_cpu: import::OffCpuTime::AsRecorded,
+            timed: &Default::default(),
             locator: &locator,
             simpleperf: &simpleperf,
             progress: &|_| {},

@@ -4,8 +4,9 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::judge::{self, Evidence, Gate, Judgement, Limit, MetricChange, Pairing};
+use super::suite::{SuiteNotes, some_of};
 use super::{Cause, Diff, DiffRequest, EditedFile, Measure, Side, benchmarks, cause, diff};
-use crate::model::{Direction, Memory, Metric, workload_of};
+use crate::model::{Direction, Map, Memory, Metric, workload_of};
 use crate::snapshot::{Selection, Snapshot};
 
 /// What is asked of two sides, besides their rows.
@@ -16,6 +17,8 @@ pub struct Question {
     /// The sample filters that are in force, in words.
     pub filters: Option<String>,
     pub limits: Vec<Limit>,
+    /// A benchmark that is here has these in the place of `limits`.
+    pub limits_by_benchmark: Map<String, Vec<Limit>>,
 }
 
 impl Question {
@@ -27,9 +30,11 @@ impl Question {
 
 pub struct Comparison {
     pub question: Question,
-    /// One for each benchmark and testbed; never none.
+    /// One for each benchmark and testbed. Only a suite can have none, when its sides have no benchmark in common.
     pub parts: Vec<Part>,
     pub warnings: Vec<String>,
+    /// Where `ab` measured a suite.
+    pub suite: Option<SuiteNotes>,
 }
 
 pub struct Part {
@@ -52,7 +57,7 @@ pub fn compare(snapshot: &Snapshot<'_>, question: Question, request: &DiffReques
         let has_rows = diffs.iter().any(|diff| !diff.rows.is_empty());
         ensure!(has_rows, "neither side has samples of {} that pass the filters ({filters})", diffs[0].event);
     }
-    Comparison::of(snapshot, question, diffs, warnings)
+    Comparison::of(snapshot, question, diffs, warnings, None)
 }
 
 impl Comparison {
@@ -61,17 +66,18 @@ impl Comparison {
         question: Question,
         diffs: Vec<Diff>,
         mut warnings: Vec<String>,
+        suite: Option<SuiteNotes>,
     ) -> Result<Self> {
         warnings.extend(diffs.iter().flat_map(|diff| &diff.warnings).unique().cloned());
         let has_several_testbeds = !diffs.iter().map(|diff| &diff.benchmark).all_unique();
-        let is_one_of_several = diffs.len() > 1;
+        let is_one_of_several = diffs.len() > 1 || suite.is_some();
         let part = |diff: Diff| {
             let on = diff.testbed.as_ref().filter(|_| has_several_testbeds).map(|testbed| format!(" on {testbed}"));
             let title = format!("{}{}", benchmarks::title(&diff.benchmark), on.unwrap_or_default());
             Part::judged(snapshot, &question, diff, is_one_of_several.then_some(&title))
         };
         let parts = diffs.into_iter().map(part).try_collect()?;
-        Ok(Self { question, parts, warnings })
+        Ok(Self { question, parts, warnings, suite })
     }
 
     /// Looks for each slowdown's cause. `edited` are the files that git knows to differ, with or without code.
@@ -81,13 +87,28 @@ impl Comparison {
 
     /// The worst of the benchmarks' gates; `None` with no limit.
     pub fn gate(&self) -> Option<Gate> {
-        self.parts.iter().filter_map(|part| part.judgement.gate).max()
+        let of_suite = self.suite.as_ref().filter(|suite| suite.has_limit);
+        let of_suite = of_suite.map(|suite| suite.doubt(self.parts.len()).map_or(Gate::Passed, |_| Gate::Undecided));
+        self.parts.iter().filter_map(|part| part.judgement.gate).chain(of_suite).max()
     }
 
     /// Why the gate did not pass, if it did not.
     pub fn gate_reason(&self) -> Option<String> {
-        let deciding = self.parts.iter().map(|part| &part.judgement).filter(|judgement| judgement.gate == self.gate());
-        Some(deciding.filter_map(|judgement| judgement.gate_reason.as_ref()).join("; ")).filter(|it| !it.is_empty())
+        let gate = self.gate();
+        // What would decide one benchmark is much the same for the others.
+        let most_reasons = if gate == Some(Gate::Failed) { 3 } else { 1 };
+        let deciding =
+            self.worst_first().filter(|part| part.judgement.gate == gate && gate != Some(Gate::Passed)).collect_vec();
+        let (told, others) = deciding.split_at(deciding.len().min(most_reasons));
+        let others = others.iter().map(|part| benchmarks::title(&part.diff.benchmark)).collect_vec();
+        let others = (!others.is_empty()).then(|| format!("likewise {}", some_of(&others)));
+        let of_suite = self
+            .suite
+            .as_ref()
+            .and_then(|suite| suite.doubt(self.parts.len()))
+            .filter(|_| gate == Some(Gate::Undecided));
+        let reasons = told.iter().filter_map(|part| part.judgement.gate_reason.clone()).chain(others).chain(of_suite);
+        Some(reasons.unique().join("; ")).filter(|it| !it.is_empty())
     }
 
     pub fn worst_first(&self) -> impl Iterator<Item = &Part> {
@@ -99,7 +120,12 @@ impl Part {
     /// `title` names the benchmark, where there are several.
     pub fn judged(snapshot: &Snapshot<'_>, question: &Question, diff: Diff, title: Option<&str>) -> Result<Self> {
         let mut changes = diff.changes();
-        let mut limits = question.limits.clone();
+        let mut limits = diff
+            .benchmark
+            .as_ref()
+            .and_then(|name| question.limits_by_benchmark.get(name))
+            .unwrap_or(&question.limits)
+            .clone();
         for limit in &mut limits {
             match &mut limit.metric {
                 Some(word) if !changes.iter().any(|change| change.metric.is_called(word)) => {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::judge::MetricChange;
 use super::measured::{self, Run};
 use super::statistics::{Estimate, Estimator, PairedEstimator, Sides};
-use super::{Change, DiffRow, Measure, OrderedMap, Scale, Side, Verdict};
+use super::{Change, DiffRow, Measure, OrderedMap, Scale, Side, Verdict, results};
 use crate::model::counters::ALL;
 use crate::model::{Event, Metric, StackMethod, suggestion};
 use crate::snapshot::Snapshot;
@@ -49,6 +49,8 @@ pub type Values = OrderedMap<Name, Vec<Option<f64>>>;
 pub fn values(snapshot: &Snapshot<'_>, runs: &[String], scale: &Scale) -> Result<Values> {
     ensure!(*scale != Scale::Share, "counters have no shares; give --normalize a label to divide by");
     let sql = "SELECT ?2, metric, ?3, unit, value, unit = 'nanoseconds' FROM run_metrics WHERE run = ?1
+               UNION ALL SELECT ?2, metric, ?3, unit, avg(value), 0 FROM observations
+               WHERE run = ?1 AND comparison IS NULL GROUP BY metric, unit
                UNION ALL SELECT source, counter, scope, unit, value, kind = 'count' FROM counter_totals
                WHERE run = ?1 AND counter NOT IN ('wall_time', 'peak_memory')
                UNION ALL SELECT source, counter, ?3, unit, sum(value), 1 FROM counter_totals WHERE run = ?1 AND kind = 'count'
@@ -79,7 +81,7 @@ impl Name {
     }
 
     pub fn is_higher_better(&self) -> bool {
-        GOOD.contains(&self.counter.as_str())
+        GOOD.contains(&self.counter.as_str()) || self.source == METRIC && Metric::new("", &self.unit).is_higher_better()
     }
 
     /// How much of a change may be the machine's speed. Work and memory do not depend on that.
@@ -87,7 +89,12 @@ impl Name {
         let event = Event::from_perf_name(&self.counter, StackMethod::None).name.replace('_', "-");
         let is_steady =
             measured::counts_work(&event, self.unit.split(' ').next().unwrap_or_default()) && self.counter != "ipc";
-        measure.max_drift.unwrap_or(if is_steady { 0.0 } else { measured::USUAL_DRIFT })
+        measure.max_drift.unwrap_or(if is_steady || self.is_allocations() { 0.0 } else { measured::USUAL_DRIFT })
+    }
+
+    /// A harness counts them exactly.
+    fn is_allocations(&self) -> bool {
+        self.source == METRIC && self.counter == Metric::ALLOCATIONS.name
     }
 
     /// The runs as the statistics take them. Small counts vary as samples do.
@@ -96,7 +103,7 @@ impl Name {
         // A miss rate is a ratio of two large counts, and far finer than sar's shares of clock ticks.
         let is_coarse =
             matches!(self.unit.as_str(), "count" | "percent" | "1/s") && !self.counter.ends_with("_miss_rate");
-        let least = if is_coarse { 1.0_f64.min(level) } else { 0.0 };
+        let least = if is_coarse && !self.is_allocations() { 1.0_f64.min(level) } else { 0.0 };
         vec![
             Run { name: String::new(), total: 0.0, quantum: (level / RESOLUTION).max(least), factor: 1.0 };
             values.len()
@@ -124,13 +131,19 @@ impl Counters {
         measure: &Measure,
     ) -> Result<Self> {
         let shared = values(snapshot, &[base, head].concat(), &measure.scale)?.into_iter();
-        let shared = shared
-            .filter_map(|(name, values)| Some((name, values.into_iter().collect::<Option<Vec<_>>>()?)))
+        // Each counter with the values of both sides, and how many of those are the base's.
+        let mut shared = shared
+            .filter_map(|(name, values)| Some((name, values.into_iter().collect::<Option<Vec<_>>>()?, base.len())))
             .collect_vec();
-        let tests = shared.iter().filter(|(_, values)| !values.iter().all_equal()).count();
-        let estimator = |(name, values): (Name, Vec<f64>)| {
+        // A result file has its repeats within one run.
+        for (name, sides) in results::observed(snapshot, [base, head])? {
+            shared.retain(|(other, ..)| *other != name);
+            shared.push((name, sides.concat(), sides[Side::Base].len()));
+        }
+        let tests = shared.iter().filter(|(_, values, _)| !values.iter().all_equal()).count();
+        let estimator = |(name, values, base_count): (Name, Vec<f64>, usize)| {
             let runs = name.runs(&values);
-            let sides = Sides { runs: &runs, base_count: base.len() };
+            let sides = Sides { runs: &runs, base_count };
             let with_drift = |drift: f64| match are_paired {
                 true => PairedEstimator::new(sides, tests).estimate(&values),
                 false => Estimator::new(sides, drift, tests).without_reference(&values, drift),

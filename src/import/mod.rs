@@ -15,6 +15,7 @@ mod perf_script;
 mod pprof;
 pub mod results;
 pub mod simpleperf;
+mod timed;
 
 use anyhow::{Result, bail};
 
@@ -23,6 +24,7 @@ use crate::format::detect::Format;
 use crate::model::ProfileBuilder;
 use input::Input;
 pub use perf::{RangeMap, ThreadState};
+pub use timed::TimedPart;
 
 /// As perf's flags, these record context switches like `--switch-events` alone. In a recording's command line they
 /// say that the switches are there only for the run's times, and are not to become the event `off-cpu`.
@@ -40,6 +42,7 @@ pub enum OffCpuTime {
 /// What an importer has besides the bytes.
 pub struct Context<'a> {
     pub off_cpu: OffCpuTime,
+    pub timed: &'a TimedPart,
     pub locator: &'a Locator,
     pub simpleperf: &'a simpleperf::Options,
     /// Takes the number of further input bytes that were read.

@@ -87,6 +87,7 @@ pub fn add_profile(
         let on_read = |bytes: u64| progress(Progress::Read(bytes));
         let context = import::Context {
             off_cpu: settings.off_cpu,
+            timed: &settings.timed,
             locator: &locator,
             simpleperf: &settings.simpleperf,
             progress: &on_read,

@@ -74,6 +74,7 @@ pub struct Settings {
     pub repository: Arc<RepoFiles>,
     pub epm: EpmScope,
     pub off_cpu: import::OffCpuTime,
+    pub timed: import::TimedPart,
     pub locale: import::counters::Locale,
     pub simpleperf: import::simpleperf::Options,
 }

@@ -4,27 +4,31 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::executor::{Executor, Invocation, Machine, StandardInput};
-use super::harness::{Harness, PlainCommand};
+use super::executor::{Executor, Machine, StandardInput};
+use super::fixed_time;
+use super::harness::{HarnessChoice, PlainCommand, Site};
 use super::parity::{self, FilesUsed, OtherOutput};
+use super::project::{self, Pattern, Project, Suite};
 use super::schedule::Plan;
 pub use super::store::Saving;
 use super::store::{self, Measurement};
+use super::suite::{Job, Kept};
 use super::trial::Trial;
+use super::workspace::Builder;
 use super::workspace::watch::Watch;
-use super::workspace::{Builder, Workspace};
 use crate::binary::SearchPaths;
 use crate::binary::sources::SourcePaths;
 use crate::compare::judge::{Judgement, Limit};
 use crate::compare::rounds::{CORES, ROUND};
+use crate::compare::suite::{Absence, SuiteNotes};
 use crate::compare::{By, CHECKOUT, Comparison, Verdict};
 use crate::jobs::ingest::Naming;
 use crate::model::benchmark_named;
 use crate::sampler::RecorderChoice;
-use crate::snapshot::selector::{DIRTY, SERIES};
+use crate::snapshot::selector::SERIES;
 use crate::store::Database;
 
 /// A head that prints an error is suspected of skipping its work only if it saves this percentage.
@@ -40,6 +44,11 @@ pub struct Settings {
     pub output: Option<PathBuf>,
     pub build: Option<String>,
     pub rebuild: bool,
+    pub harness: HarnessChoice,
+    /// Chooses benchmarks by their names.
+    pub filter: Option<String>,
+    /// The files and folders that every revision takes from the head.
+    pub from_head: Vec<PathBuf>,
     pub plan: Plan,
     pub limits: Vec<Limit>,
     pub input: StandardInput,
@@ -54,7 +63,7 @@ pub struct Settings {
 
 /// What to measure.
 pub enum Subject {
-    /// The base and the head, and the command that runs in the worktree of each.
+    /// The base and the head, and the command that runs in the worktree of each. With none, `pipa.toml` says what runs.
     Revisions([String; 2], Vec<OsString>),
     /// A shell command for each side.
     Commands([String; 2]),
@@ -69,6 +78,16 @@ pub enum Event<'a> {
         elapsed: Duration,
         rounds: usize,
         judgement: &'a Judgement,
+    },
+    /// A harness is asked for its benchmarks.
+    Listing,
+    /// Of `all` the benchmarks of a suite, so many are `done`, and so many have had no round yet.
+    Suite {
+        elapsed: Duration,
+        planned: Duration,
+        done: usize,
+        unseen: usize,
+        all: usize,
     },
     Sampling,
     Stored {
@@ -92,44 +111,64 @@ pub fn ab(
 ) -> Result<Stored> {
     let mut session = Session::new(settings, progress)?;
     store::ensure_name_is_free(settings, saving)?;
-    match subject {
+    let mut kept = Kept::default();
+    let measurements = match subject {
         Subject::Revisions([base, head], command) => {
+            let (settings, suites) = settings.suites(command)?;
             let builder = settings.builder()?;
             // A mistyped revision is better refused before a long build than after it.
             builder.commit(head)?;
-            session.compare_revisions(&builder, [base, head], command, settings, saving)
+            session.measure_revisions(&builder, ([base, head], head), &suites, &settings, &mut kept)?
         }
-        Subject::Commands(scripts) => {
-            let invocation = |(side, script): (&str, &String)| Invocation {
-                name: format!("the {side}'s command"),
-                words: ["sh", "-c", script].map(OsString::from).into(),
-                folder: settings.folder.clone(),
-                environment: Vec::new(),
-            };
-            let commands = [("base", &scripts[0]), ("head", &scripts[1])].map(invocation);
-            let harness = settings.harness(scripts[1].split_whitespace());
-            let measurement = session.measure(&harness, &commands, None, settings)?;
-            session.store(&measurement, settings, saving)
-        }
-    }
+        Subject::Commands(scripts) => vec![session.measure_commands(scripts, settings, &mut kept)?],
+    };
+    session.store(&measurements, settings, saving)
 }
 
 impl Settings {
     pub(super) fn builder(&self) -> Result<Builder> {
         let own_files = [&self.database].into_iter().chain(&self.output).cloned().collect_vec();
-        Builder::new(&self.folder, self.build.clone(), self.rebuild, &own_files)
+        Builder::new(&self.folder, self.rebuild, &own_files)
     }
 
-    /// `words` are the command.
-    fn harness<'a>(&self, mut words: impl Iterator<Item = &'a str>) -> PlainCommand {
-        let named_after_command = || Some(benchmark_named(words.next()?, words));
-        PlainCommand { benchmark: self.naming.benchmark.clone().or_else(named_after_command).unwrap_or_default() }
+    pub(super) fn suite(&self, command: Vec<OsString>) -> Suite {
+        self.over(Suite { command, ..Suite::default() })
+    }
+
+    /// What `command` runs or, if it is empty, what `pipa.toml` lists. The settings then get that file's folder and time.
+    pub(super) fn suites(&self, command: &[OsString]) -> Result<(Self, Vec<Suite>)> {
+        if !command.is_empty() {
+            return Ok((self.clone(), vec![self.suite(command.to_vec())]));
+        }
+        let Project { folder, max_time, suites } = Project::around(&self.folder)?;
+        ensure!(
+            suites.len() == 1 || self.naming.benchmark.is_none(),
+            "--benchmark names one suite, and {} has several",
+            project::FILE
+        );
+        let plan = Plan { max_time: self.plan.max_time.or(max_time), ..self.plan };
+        Ok((Self { folder, plan, ..self.clone() }, suites.into_iter().map(|suite| self.over(suite)).collect()))
+    }
+
+    /// What is set here goes before what a suite has.
+    fn over(&self, suite: Suite) -> Suite {
+        Suite {
+            name: self.naming.benchmark.clone().or(suite.name),
+            build: self.build.clone().or(suite.build),
+            harness: if self.harness == HarnessChoice::Auto { suite.harness } else { self.harness },
+            filter: self.filter.as_deref().map(Pattern::new).or(suite.filter),
+            from_head: [suite.from_head, self.from_head.clone()].concat(),
+            limits: project::overridden(suite.limits, &self.limits),
+            ..suite
+        }
     }
 }
 
 /// One call of `ab` or `bisect`, which may measure many pairs.
 pub(super) struct Session<'a> {
-    machine: Machine,
+    pub machine: Machine,
+    /// Then a revision that cannot be built is never taken for one that lacks the benchmarks.
+    pub is_bisecting: bool,
     pub progress: &'a mut dyn FnMut(Event<'_>),
 }
 
@@ -144,54 +183,37 @@ impl<'a> Session<'a> {
             own.map_or("", |(key, _)| key)
         );
         Database::open_or_create(&settings.database)?.abandon();
-        Ok(Self { machine: Machine::new(settings.input.clone(), settings.recorder)?, progress })
+        Ok(Self { machine: Machine::new(settings.input.clone(), settings.recorder)?, is_bisecting: false, progress })
     }
 
-    pub fn compare_revisions(
-        &mut self,
-        builder: &Builder,
-        revisions: [&str; 2],
-        command: &[OsString],
-        settings: &Settings,
-        saving: &Saving,
-    ) -> Result<Stored> {
-        let mut build = |revision: &str| builder.build(revision, || (self.progress)(Event::Building { revision }));
-        let workspaces = [&build(revisions[0])?, &build(revisions[1])?];
-        let commands = workspaces.map(|workspace| {
-            workspace
-                .invocation(format!("the command, in a fresh worktree of {},", workspace.revision), command.to_vec())
-        });
-        let words = command.iter().map(|word| word.to_string_lossy()).collect_vec();
-        let harness = settings.harness(words.iter().map(AsRef::as_ref));
-        let mut measurement = self.measure(&harness, &commands, Some(workspaces), settings)?;
-        for (naming, workspace) in measurement.namings.iter_mut().zip(workspaces) {
-            naming.commit = Some(workspace.sha.clone());
-            naming.branch = naming.branch.take().or(workspace.branch.clone());
-            naming.labels.push((CHECKOUT.to_owned(), workspace.tree.display().to_string()));
-            naming.labels.extend(workspace.is_dirty().then(|| (DIRTY.to_owned(), "yes".to_owned())));
+    /// Measures a command that does a fixed amount of work.
+    pub fn measure_plain(&mut self, sites: &[Site; 2], has_base: bool, job: &Job<'_>) -> Result<Measurement> {
+        let Job { suite, settings, workspaces, .. } = *job;
+        let words = suite.command.iter().map(|word| word.to_string_lossy()).collect_vec();
+        let named_after_command = || Some(benchmark_named(words.first()?, words[1..].iter().map(AsRef::as_ref)));
+        let name = suite.name.clone().or_else(named_after_command).unwrap_or_default();
+        let is_chosen = suite.filter.as_ref().is_none_or(|filter| filter.matches(&name));
+        ensure!(
+            is_chosen || job.suites > 1,
+            "the command is in no harness that is known, so --filter has no benchmarks to choose from"
+        );
+        if !is_chosen || !has_base {
+            let notes =
+                SuiteNotes { absent: Vec::from_iter(is_chosen.then_some((name, Absence::Added))), ..suite.notes() };
+            return Ok(Measurement { notes: Some(notes), ..Measurement::of(Vec::new(), Vec::new(), settings) });
         }
-        measurement.edited_files = builder.edited_files(workspaces)?;
-        self.store(&measurement, settings, saving)
-    }
-
-    fn measure(
-        &mut self,
-        harness: &dyn Harness,
-        commands: &[Invocation; 2],
-        workspaces: Option<[&Workspace; 2]>,
-        settings: &Settings,
-    ) -> Result<Measurement> {
-        let [base, head] = [harness.benchmarks(&commands[0])?, harness.benchmarks(&commands[1])?];
-        let benchmarks = base.into_iter().zip(head).next().context("the command has no benchmark")?;
-        let mut trial = Trial::new(benchmarks.into(), settings.plan, settings.limits.clone(), 1.0);
+        let benchmarks = sites.each_ref().map(|site| PlainCommand::benchmark(&name, site));
+        let plan = Plan { is_solo: settings.plan.is_solo || suite.is_solo, ..settings.plan };
+        let mut trial = Trial::new(benchmarks, plan, suite.limits_of(&name), 1.0 / job.suites as f64);
 
         let watches = workspaces.and_then(|[base, head]| Some([Watch::start(&base.tree)?, Watch::start(&head.tree)?]));
         self.machine.restart();
         let warm_up = trial.warm_up(&mut self.machine)?;
         let opened = watches.and_then(|[base, head]| Some([base.opened()?, head.opened()?]));
-        let files = workspaces.map(|workspaces| parity::compare_files(workspaces, &commands[1], &warm_up, opened));
+        let files = workspaces.map(|workspaces| parity::compare_files(workspaces, &sites[1].command, &warm_up, opened));
         let files = files.transpose()?.unwrap_or(FilesUsed::Different);
         let output = parity::compare_output(&warm_up, workspaces.map(|sides| sides.map(|side| side.tree.as_path())));
+        let printed = fixed_time::Output::of(&warm_up);
         trial.has_same_files = files != FilesUsed::Different;
 
         while trial.step(&mut self.machine)? {
@@ -200,6 +222,9 @@ impl<'a> Session<'a> {
         }
         let mut warnings = Vec::new();
         trial.paired.doubt = doubt(&trial.judgement(), &files, output, &mut warnings);
+        if trial.paired.doubt.is_none() && suite.harness != HarnessChoice::None {
+            trial.paired.doubt = fixed_time::doubt(&printed, &trial.rounds, trial.paired.is_parallel);
+        }
         if !settings.plan.is_brief {
             (self.progress)(Event::Sampling);
         }
@@ -214,13 +239,14 @@ impl<'a> Session<'a> {
         warnings.extend(trial.paired.is_sharing_misleading.then(|| {
             "the command behaves otherwise on one shared core, so only the rounds on all cores were judged".to_owned()
         }));
-        let namings = [Naming { branch: None, ..settings.naming.clone() }, settings.naming.clone()];
-        Ok(Measurement { trials: vec![trial], namings, edited_files: Vec::new(), warnings })
+        Ok(Measurement::of(vec![trial], warnings, settings))
     }
 
-    fn store(&mut self, measurement: &Measurement, settings: &Settings, saving: &Saving) -> Result<Stored> {
-        let stored = store::store(measurement, settings, saving)?;
-        (self.progress)(Event::Stored { name: &stored.name });
+    pub fn store(&mut self, measurements: &[Measurement], settings: &Settings, saving: &Saving) -> Result<Stored> {
+        let stored = store::store(measurements, settings, saving)?;
+        if !stored.comparison.parts.is_empty() {
+            (self.progress)(Event::Stored { name: &stored.name });
+        }
         Ok(stored)
     }
 }
@@ -233,11 +259,7 @@ fn doubt(
     warnings: &mut Vec<String>,
 ) -> Option<String> {
     if *files == FilesUsed::None {
-        return Some(
-            "the command opened no file of either worktree, so it does not measure the revisions; \
-             name the program by a path inside the repository"
-                .to_owned(),
-        );
+        return Some(parity::NO_FILES_USED.to_owned());
     }
     let OtherOutput { description, suggests_failure } = output?;
     let seems_faster =

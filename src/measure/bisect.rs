@@ -7,7 +7,9 @@ use itertools::Itertools;
 
 use super::Failed;
 use super::ab::{Event, Saving, Session, Settings};
+use super::project::{Pattern, Suite};
 use super::schedule::Plan;
+use super::suite::Kept;
 use super::workspace::Builder;
 use crate::compare::judge::{Gate, Judgement, Limit, MetricChange};
 use crate::compare::{Comparison, Verdict};
@@ -34,7 +36,10 @@ pub fn bisect(
     command: &[OsString],
     progress: &mut dyn FnMut(Event<'_>),
 ) -> Result<Bisection> {
-    let (session, builder) = (Session::new(settings, progress)?, settings.builder()?);
+    let (settings, suites) = settings.suites(command)?;
+    let settings = &settings;
+    let (mut session, builder) = (Session::new(settings, progress)?, settings.builder()?);
+    session.is_bisecting = true;
     let [first, last] = [builder.repository.commit(good)?, builder.repository.commit(bad)?];
     let is_before = first != last && builder.repository.merge_base(&first, &last).as_ref() == Some(&first);
     ensure!(is_before, "{good} is not an ancestor of {bad}; give the older, faster revision first");
@@ -42,13 +47,15 @@ pub fn bisect(
         session,
         builder,
         settings,
-        command,
+        suites,
+        newest: last.clone(),
         measured: Vec::new(),
         skipped: Vec::new(),
         close_calls: Vec::new(),
     };
 
-    let ends = search.compare(&first, &last, settings)?;
+    let mut ends = search.compare(&first, &last, None)?;
+    search.follow_worst(&mut ends);
     let judgement = &ends.parts[0].judgement;
     let slowdown = followed(judgement);
     search.note(&first, &last, slowdown);
@@ -74,8 +81,7 @@ pub fn bisect(
     }
 
     let (before, culprit) = search.narrow(&first, &last, slowdown)?;
-    let last =
-        if [&before, &culprit] == [&first, &last] { ends } else { search.compare(&before, &culprit, settings)? };
+    let last = if [&before, &culprit] == [&first, &last] { ends } else { search.compare(&before, &culprit, None)? };
     let mut suspects = search.builder.repository.commits_between(&before, &culprit)?;
     suspects.retain(|sha| search.skipped.contains(sha));
     let mut warnings = Vec::from_iter((!suspects.is_empty()).then(|| {
@@ -112,6 +118,18 @@ fn followed(judgement: &Judgement) -> &MetricChange {
     judgement.metrics.iter().map(|it| &it.found).filter(|it| it.is_wall_time()).find(is_mostly_waiting).unwrap_or(first)
 }
 
+/// A commit lacks the benchmark that is followed, or that fails there.
+#[derive(Debug)]
+struct NothingCompared(String);
+
+impl std::fmt::Display for NothingCompared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NothingCompared {}
+
 struct Step {
     base: String,
     head: String,
@@ -122,7 +140,9 @@ struct Search<'a, 'p> {
     session: Session<'p>,
     builder: Builder,
     settings: &'a Settings,
-    command: &'a [OsString],
+    suites: Vec<Suite>,
+    /// The revision that `--from-head` takes its files from.
+    newest: String,
     measured: Vec<Step>,
     /// The commits that could not be built or run.
     skipped: Vec<String>,
@@ -131,12 +151,38 @@ struct Search<'a, 'p> {
 }
 
 impl Search<'_, '_> {
-    fn compare(&mut self, base: &str, head: &str, settings: &Settings) -> Result<Comparison> {
-        let stored =
-            self.session.compare_revisions(&self.builder, [base, head], self.command, settings, &Saving::default())?;
+    /// With a `threshold`, it measures only until it is sure on which side of that the change is.
+    fn compare(&mut self, base: &str, head: &str, threshold: Option<Limit>) -> Result<Comparison> {
+        let settings =
+            Settings { plan: Plan { is_brief: threshold.is_some(), ..self.settings.plan }, ..self.settings.clone() };
+        let (mut suites, mut kept) = (self.suites.clone(), Kept::default());
+        for suite in suites.iter_mut().filter(|_| threshold.is_some()) {
+            (suite.limits, suite.limits_by_benchmark) = (Vec::from_iter(threshold.clone()), Vec::new());
+        }
+        let measured = self.session.measure_revisions(
+            &self.builder,
+            ([base, head], &self.newest),
+            &suites,
+            &settings,
+            &mut kept,
+        )?;
         self.builder.reuse(base);
         self.builder.reuse(head);
-        Ok(stored.comparison)
+        let comparison = self.session.store(&measured, &settings, &Saving::default())?.comparison;
+        let crash = comparison.suite.as_ref().and_then(|suite| suite.crashes());
+        let why =
+            crash.unwrap_or_else(|| format!("no chosen benchmark runs in both {} and {}", short(base), short(head)));
+        ensure!(!comparison.parts.is_empty(), NothingCompared(why));
+        Ok(comparison)
+    }
+
+    /// Of a suite, only the benchmark that is worst at the ends is measured from here on. It is put first in `ends`.
+    fn follow_worst(&mut self, ends: &mut Comparison) {
+        ends.parts.sort_by(|a, b| a.judgement.worst_first(&b.judgement));
+        if let Some(name) = ends.parts[0].diff.benchmark.as_ref().filter(|_| ends.suite.is_some()) {
+            self.suites.iter_mut().for_each(|suite| suite.filter = Some(Pattern::exactly(name)));
+            (self.session.progress)(Event::Step(format!("following {name}")));
+        }
     }
 
     fn note(&mut self, base: &str, head: &str, found: &MetricChange) {
@@ -147,12 +193,7 @@ impl Search<'_, '_> {
     /// Measures until it is sure on which side of `threshold_pct` a metric's change is. `None` if the commit cannot be
     /// built or run.
     fn probe(&mut self, base: &str, head: &str, metric: &Metric, threshold_pct: f64) -> Result<Option<MetricChange>> {
-        let settings = Settings {
-            plan: Plan { is_brief: true, ..self.settings.plan },
-            limits: vec![Limit::on(metric.name.clone(), threshold_pct)],
-            ..self.settings.clone()
-        };
-        let reason = match self.compare(base, head, &settings) {
+        let reason = match self.compare(base, head, Some(Limit::on(metric.name.clone(), threshold_pct))) {
             Ok(comparison) => {
                 let part = &comparison.parts[0];
                 let found = part.judgement.metrics.iter().map(|it| &it.found).find(|it| it.metric == *metric);
@@ -164,7 +205,7 @@ impl Search<'_, '_> {
                     (_, doubt) => doubt.unwrap_or_else(|| format!("it has no {}", metric.name)),
                 }
             }
-            Err(error) if error.is::<Failed>() => error.to_string(),
+            Err(error) if error.is::<Failed>() || error.is::<NothingCompared>() => error.to_string(),
             Err(error) => return Err(error),
         };
         (self.session.progress)(Event::Step(format!("{}: skipped, as {reason}", short(head))));

@@ -13,13 +13,16 @@
 pub mod ab;
 pub mod bisect;
 pub mod executor;
-mod harness;
+mod fixed_time;
+pub mod harness;
 mod parity;
+pub mod project;
 pub mod record;
 pub mod schedule;
 #[cfg(test)]
 mod simulation;
 mod store;
+mod suite;
 mod trial;
 mod workspace;
 

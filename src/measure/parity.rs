@@ -21,6 +21,10 @@ const WORDS_OF_FAILURE: [&str; 8] = ["error", "fail", "cannot", "can't", "not fo
 /// Larger files are taken to differ.
 const LARGEST_COMPARED_FILE: u64 = 256 << 20;
 
+/// The doubt about a command that uses [`FilesUsed::None`].
+pub const NO_FILES_USED: &str = "the command opened no file of either worktree, so it does not measure the revisions; \
+    name the program by a path inside the repository";
+
 /// How what the head prints differs from what the base prints.
 pub struct OtherOutput {
     pub description: String,

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::Failed;
 use super::executor::{Executor, Finished, Invocation, RoundRequest};
-use super::harness::{Harness, PlainCommand};
+use super::harness::{PlainCommand, Site};
 use super::schedule::Plan;
 use super::trial::Trial;
 use crate::compare::Verdict;
@@ -170,14 +170,10 @@ impl Scenario {
             speed: 0.0,
             difference: 0.0,
         };
-        let benchmark = || {
-            PlainCommand { benchmark: "simulated".to_owned() }
-                .benchmarks(&Invocation::default())
-                .map(|mut all| all.remove(0))
-        };
+        let benchmark = || PlainCommand::benchmark("simulated", &Site::default());
         let plan = Plan { max_time: self.max_time.map(Duration::from_secs), ..Plan::default() };
         let mut trial =
-            Trial::new([benchmark()?, benchmark()?], plan, Vec::from_iter(self.limit.map(Limit::on_time)), 1.0);
+            Trial::new([benchmark(), benchmark()], plan, Vec::from_iter(self.limit.map(Limit::on_time)), 1.0);
         trial.warm_up(&mut machine)?;
         trial.has_same_files = self.has_same_files;
         while trial.step(&mut machine)? {}

@@ -8,7 +8,8 @@ use super::ab::{Settings, Stored};
 use super::trial::Trial;
 use crate::compare::judge::{Cores, Round};
 use crate::compare::rounds::{CORES, ROUND};
-use crate::compare::{self, Comparison, Diff, DiffRequest, EditedFile, Question};
+use crate::compare::suite::SuiteNotes;
+use crate::compare::{self, Comparison, Diff, DiffRequest, EditedFile, Question, Scale};
 use crate::import::OffCpuTime;
 use crate::import::input::Input;
 use crate::jobs;
@@ -20,6 +21,8 @@ use crate::store::{Database, comparisons, remove};
 
 /// The label, with its value, of the runs of a measurement that went on until its time was spent.
 const OUT_OF_TIME: (&str, &str) = ("stopped_by", "max-time");
+/// The label that says how many iterations a sampled run of a harness's benchmark stands for.
+const ITERATION: &str = "iteration";
 const SIDES: [&str; 2] = ["base", "head"];
 
 /// Under which name a comparison is stored.
@@ -37,6 +40,15 @@ pub struct Measurement {
     pub namings: [Naming; 2],
     pub edited_files: Vec<EditedFile>,
     pub warnings: Vec<String>,
+    /// `None` for a plain command.
+    pub notes: Option<SuiteNotes>,
+}
+
+impl Measurement {
+    pub fn of(trials: Vec<Trial>, warnings: Vec<String>, settings: &Settings) -> Self {
+        let namings = [Naming { branch: None, ..settings.naming.clone() }, settings.naming.clone()];
+        Self { trials, namings, edited_files: Vec::new(), warnings, notes: None }
+    }
 }
 
 /// The series that hold a comparison's runs.
@@ -82,7 +94,7 @@ fn free_name(snapshot: &Snapshot<'_>, testbed: &str) -> Result<String> {
 }
 
 /// All of it lands in one transaction.
-pub fn store(measurement: &Measurement, settings: &Settings, saving: &Saving) -> Result<Stored> {
+pub fn store(measurements: &[Measurement], settings: &Settings, saving: &Saving) -> Result<Stored> {
     let reading =
         ingest::Settings { search: settings.search.clone(), sources: settings.sources.clone(), ..Default::default() };
     let testbed = testbed(settings);
@@ -99,22 +111,46 @@ pub fn store(measurement: &Measurement, settings: &Settings, saving: &Saving) ->
         } else {
             refuse_taken(&snapshot, &name, &testbed)?;
         }
-        let writer = Writer { connection, measurement, name: &name, testbed: &testbed, reading: &reading };
-        let runs: Vec<[Vec<String>; 2]> =
-            measurement.trials.iter().map(|trial| writer.add_runs(trial)).try_collect()?;
+        let all = measurements
+            .iter()
+            .flat_map(|measurement| measurement.trials.iter().map(move |trial| (measurement, trial)));
+        let twice = all.clone().map(|(_, trial)| trial.name()).duplicates().next();
+        ensure!(twice.is_none(), "two suites have the benchmark {}; give each suite a name", twice.unwrap_or_default());
+        let mut diffs = Vec::new();
+        for (measurement, trial) in all.clone() {
+            let writer = Writer { connection, measurement, name: &name, testbed: &testbed, reading: &reading };
+            diffs.push(writer.diff(trial, &writer.add_runs(trial)?, settings)?);
+        }
         if saving.replace {
             remove::unused_binaries(connection)?;
         }
-        let diffs = measurement.trials.iter().zip(&runs).map(|(trial, runs)| writer.diff(trial, runs, settings));
-        let question = Question { selectors: series(&name), filters: None, limits: settings.limits.clone() };
-        let mut comparison = Comparison::of(&snapshot, question, diffs.try_collect()?, measurement.warnings.clone())?;
-        comparison.explain(&snapshot, if reading.sources.disabled { &[] } else { &measurement.edited_files })?;
+        let question = Question {
+            selectors: series(&name),
+            filters: None,
+            limits: settings.limits.clone(),
+            limits_by_benchmark: all.clone().map(|(_, trial)| (trial.name.clone(), trial.limits.clone())).collect(),
+        };
+        let warnings = measurements.iter().flat_map(|measurement| measurement.warnings.clone()).collect();
+        let mut comparison = Comparison::of(&snapshot, question, diffs, warnings, notes(measurements))?;
+        for (part, (measurement, _)) in comparison.parts.iter_mut().zip(all.clone()) {
+            part.explain(&snapshot, if reading.sources.disabled { &[] } else { &measurement.edited_files })?;
+        }
         let mut parts = comparison.stored(&snapshot)?;
-        for (part, trial) in parts.iter_mut().zip(&measurement.trials) {
+        for (part, (_, trial)) in parts.iter_mut().zip(all) {
             part.observations = observations(trial, &part.runs);
         }
         comparisons::save(connection, &name, &parts, true)?;
         Ok(Stored { name, comparison })
+    })
+}
+
+/// Several plain commands are a suite too.
+fn notes(measurements: &[Measurement]) -> Option<SuiteNotes> {
+    let all = || measurements.iter().filter_map(|measurement| measurement.notes.clone());
+    (measurements.len() > 1 || all().next().is_some()).then(|| SuiteNotes {
+        absent: all().flat_map(|notes| notes.absent).collect(),
+        edited: all().flat_map(|notes| notes.edited).collect(),
+        has_limit: all().any(|notes| notes.has_limit),
     })
 }
 
@@ -140,7 +176,9 @@ impl Writer<'_> {
             let cores = sampled.round.cores;
             for (side, series) in series(self.name).into_iter().enumerate() {
                 let mut naming = self.measurement.namings[side].clone();
-                (naming.run, naming.usage) = (Some(name_of(&series, position)), Some(sampled.usages[side]));
+                (naming.run, naming.usage) =
+                    (Some(name_of(&series, position)), sampled.usages.map(|usages| usages[side]));
+                naming.labels.extend(iterations(trial).map(|count| (ITERATION.to_owned(), count.to_string())));
                 naming.benchmark = Some(trial.name().to_owned());
                 let labels =
                     [(SERIES, series), (ROUND, name_of(self.name, position)), (CORES, cores.name().to_owned())];
@@ -149,10 +187,11 @@ impl Writer<'_> {
                     .labels
                     .extend(trial.is_out_of_time.then(|| (OUT_OF_TIME.0.to_owned(), OUT_OF_TIME.1.to_owned())));
                 let off_cpu = if cores == Cores::All { OffCpuTime::Waits } else { OffCpuTime::AsRecorded };
-                let reading = ingest::Settings { off_cpu, ..self.reading.clone() };
+                let reading =
+                    ingest::Settings { off_cpu, timed: sampled.recordings[side].timed.clone(), ..self.reading.clone() };
                 ingest::add_profile(
                     self.connection,
-                    &Input::open(&sampled.recordings[side])?,
+                    &Input::open(&sampled.recordings[side].file)?,
                     &naming,
                     &reading,
                     &|_| {},
@@ -165,7 +204,8 @@ impl Writer<'_> {
 
     /// The rows come from the samples, and the change of the whole from the observations.
     fn diff(&self, trial: &Trial, [base, head]: &[Vec<String>; 2], settings: &Settings) -> Result<Diff> {
-        let request = DiffRequest { by: settings.by, ..DiffRequest::new(base, head, None) };
+        let mut request = DiffRequest { by: settings.by, ..DiffRequest::new(base, head, None) };
+        request.measure.scale = Scale::of(iterations(trial).map(|_| ITERATION));
         let rows =
             (!base.is_empty()).then(|| compare::diff(&jobs::snapshot_of(self.connection), &request)).transpose()?;
         let namings = &self.measurement.namings;
@@ -180,6 +220,11 @@ impl Writer<'_> {
             ..Diff::of_paired(trial.paired.clone(), rows, settings.by)
         })
     }
+}
+
+/// The samples of all of a benchmark's runs are weighed for this many iterations.
+fn iterations(trial: &Trial) -> Option<u64> {
+    trial.sampled.first()?.round.readings[0].iterations
 }
 
 /// `runs` are those of the sampled rounds.

@@ -1,6 +1,5 @@
 //! One benchmark under measurement: it runs the rounds that the schedule asks for, and keeps what they yield.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -8,7 +7,7 @@ use itertools::Itertools;
 
 use super::Failed;
 use super::executor::{Executor, Finished, RoundRequest};
-use super::harness::Benchmark;
+use super::harness::{Benchmark, Recording, Request};
 use super::schedule::{Plan, Progress, Step};
 use crate::compare::judge::{self, Cores, Evidence, Judgement, Limit, Look, Paired, Pairing, Round};
 use crate::model::{Usage, interrupt, suggestion};
@@ -17,15 +16,17 @@ use crate::sampler::SampleOptions;
 /// A round that was sampled. Sampling slows a program, so the verdict does not rest on its values.
 pub struct SampledRound {
     pub round: Round,
-    pub recordings: [PathBuf; 2],
-    pub usages: [Usage; 2],
+    pub recordings: [Recording; 2],
+    /// Those of a harness's benchmark would be mostly its set-up, so it has none.
+    pub usages: Option<[Usage; 2]>,
 }
 
 pub struct Trial {
+    pub name: String,
     /// The base's and the head's.
     pub benchmarks: [Box<dyn Benchmark>; 2],
     plan: Plan,
-    limits: Vec<Limit>,
+    pub limits: Vec<Limit>,
     risk_share: f64,
     pub rounds: Vec<Round>,
     pub sampled: Vec<SampledRound>,
@@ -44,6 +45,7 @@ impl Trial {
     /// `risk_share` is its share of the chance of a false alarm, which the benchmarks of a suite divide among them.
     pub fn new(benchmarks: [Box<dyn Benchmark>; 2], plan: Plan, limits: Vec<Limit>, risk_share: f64) -> Self {
         Self {
+            name: benchmarks[1].name().to_owned(),
             benchmarks,
             plan,
             limits,
@@ -60,7 +62,7 @@ impl Trial {
     }
 
     pub fn name(&self) -> &str {
-        self.benchmarks[1].name()
+        &self.name
     }
 
     /// Runs both sides without counting them. They run one after the other, so that a first run fills its caches alone.
@@ -88,8 +90,13 @@ impl Trial {
             self.measure(executor, cores, count)?;
         }
         self.is_out_of_time = step == Step::OutOfTime;
-        self.paired = Paired::of(&self.rounds, Look { is_last: self.is_out_of_time, risk_share: self.risk_share });
+        self.look(self.is_out_of_time);
         Ok(matches!(step, Step::Measure(..)))
+    }
+
+    /// Works out what the rounds so far show.
+    pub fn look(&mut self, is_last: bool) {
+        self.paired = Paired::of(&self.rounds, Look { is_last, risk_share: self.risk_share });
     }
 
     fn measure(&mut self, executor: &mut dyn Executor, cores: Cores, count: usize) -> Result<()> {
@@ -118,11 +125,11 @@ impl Trial {
                 Ok(outcome) => outcome,
                 Err(error) => return interrupt::check().map(|()| Some(error)),
             };
-            if let Some(recordings) = base.recording.zip(head.recording) {
+            if let Some(recordings) = self.benchmarks[0].recording(&base)?.zip(self.benchmarks[1].recording(&head)?) {
                 self.sampled.push(SampledRound {
                     round,
                     recordings: recordings.into(),
-                    usages: [base.usage, head.usage],
+                    usages: Some([base.usage, head.usage]),
                 });
             }
         }
@@ -158,8 +165,10 @@ impl Trial {
         // Each kind counts its own rounds, so that the order swaps within each however the kinds take turns.
         let earlier = self.rounds.iter().chain(self.sampled.iter().map(|it| &it.round)).filter(|it| it.cores == cores);
         let number = if self.warm_up.is_some() { 1 + earlier.count() } else { 0 };
+        let once = Request::once(cores, sampling.is_some());
+        let sampling = sampling.filter(|_| !self.benchmarks[1].samples_itself());
         let request = RoundRequest { number, cores, sampling, patience: self.plan.patience(self.warm_up) };
-        let invocations = self.benchmarks.each_ref().map(|benchmark| benchmark.invocation(request));
+        let invocations = [self.benchmarks[0].invocation(once)?, self.benchmarks[1].invocation(once)?];
         let finished = executor.run(invocations.each_ref(), request)?;
         let read = |side: usize| self.benchmarks[side].read(&finished[side], cores);
         let round = Round { cores, readings: [read(0)?, read(1)?] };

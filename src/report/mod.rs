@@ -11,6 +11,7 @@ pub mod listing;
 mod renames;
 pub mod scope;
 mod stacks;
+pub mod suite;
 pub mod summary;
 pub mod svg;
 pub mod text;

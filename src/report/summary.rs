@@ -40,10 +40,7 @@ impl<'a> Summary<'a> {
         let mut paragraphs = vec![format!("### {}", escaped(headline))];
         for (sentence, source) in self.explanation() {
             paragraphs.push(escaped(&sentence));
-            let source = source.iter().map(|line| printable(line)).join("\n");
-            let longest_ticks = source.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-            let fence = "`".repeat(longest_ticks.max(2) + 1);
-            paragraphs.extend((!source.is_empty()).then(|| format!("{fence}diff\n{source}\n{fence}")));
+            paragraphs.extend((!source.is_empty()).then(|| fenced("diff", &source)));
         }
         let result = if *gate == Some(Gate::Failed) { "Failed" } else { "Undecided" };
         paragraphs.extend(gate_reason.iter().map(|reason| format!("**{result}:** {}.", escaped(reason))));
@@ -125,7 +122,15 @@ impl<'a> Summary<'a> {
     }
 }
 
-fn counted(count: usize, noun: &str) -> String {
+/// Lines that Markdown shows as they are.
+pub(super) fn fenced(language: &str, lines: &[String]) -> String {
+    let text = lines.iter().map(|line| printable(line)).join("\n");
+    let longest_ticks = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_ticks.max(2) + 1);
+    format!("{fence}{language}\n{text}\n{fence}")
+}
+
+pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -140,6 +145,6 @@ fn patch(lines: [(char, &Option<String>); 2]) -> Vec<String> {
     lines.into_iter().filter_map(marked).collect()
 }
 
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     escape_markdown(&printable(text))
 }

@@ -8,6 +8,7 @@ use rusqlite::{Row, ToSql};
 
 use super::Snapshot;
 use crate::engine::text;
+use crate::format::results;
 use crate::model::{Event, StackMethod, counters, suggestion};
 
 /// The event and unit of gcov runs, which have none of their own.
@@ -107,7 +108,9 @@ impl<'a> Selection<'a> {
 
     /// Whether some run came from a file of counters.
     pub fn has_only_counters(&self) -> bool {
-        self.formats.iter().any(|format| [counters::PERF_STAT, counters::SAR].contains(&format.as_str()))
+        self.formats.iter().any(|format| {
+            [counters::PERF_STAT, counters::SAR].iter().chain(&results::FORMATS).contains(&format.as_str())
+        })
     }
 
     pub fn is_of_one_kind(&self) -> bool {

@@ -11,6 +11,7 @@ use crate::model::Table;
 
 const EXAMPLES: &str = "Examples:
   pipa-db bisect v1.4 main --build make -- ./bench
+  pipa-db bisect v1.4 main --filter BenchmarkParse -- go test -bench . ./...
   pipa-db bisect HEAD~40 HEAD --build 'cargo build --release' --max-time 30s --format json -- target/release/app";
 
 /// Find the commit that made a program slower, by measuring commits against a good one
@@ -23,8 +24,8 @@ pub struct Args {
     /// A later one that is slow
     bad: String,
 
-    /// The program and its arguments. It runs in each commit's worktree
-    #[arg(last = true, required = true, value_name = "COMMAND")]
+    /// The program and its arguments. It runs in each commit's worktree [default: what pipa.toml lists]
+    #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 
     #[command(flatten)]

@@ -12,6 +12,7 @@ mod paired;
 #[cfg(test)]
 mod tests;
 
+pub use bounds::median;
 pub use change::{Change, MetricChange, RESOLVED_PCT};
 pub use gate::{Gate, Limit};
 use itertools::Itertools;

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::bounds::{Ratio, Risk, mean, median};
 use super::{Change, Cores, MetricChange, Round};
+use crate::compare::Verdict;
 use crate::model::Metric;
 
 /// The chances that the bounds miss: at any look, and at the last one.
@@ -70,7 +71,22 @@ pub struct Paired {
 }
 
 impl Paired {
+    /// Where benchmarks share the chance of a false alarm, calling a change significant takes the wider bounds of their
+    /// share. Ruling one out does not: that a slowdown is missed in one benchmark is no likelier for there being others.
     pub fn of(rounds: &[Round], look: Look) -> Self {
+        let mut paired = Self::at_one_risk(rounds, Look { risk_share: 1.0, ..look });
+        let is_significant = |change: &Change| matches!(change.verdict, Verdict::Slower | Verdict::Faster);
+        if look.risk_share < 1.0 && paired.changes.iter().any(|found| is_significant(&found.change)) {
+            for (found, strict) in paired.changes.iter_mut().zip(Self::at_one_risk(rounds, look).changes) {
+                let Change { pct, low_pct, high_pct, .. } = found.change;
+                let doubted = Change::paired(pct, low_pct.min(0.0), high_pct.max(0.0));
+                found.change = if is_significant(&strict.change) { strict.change } else { doubted };
+            }
+        }
+        paired
+    }
+
+    fn at_one_risk(rounds: &[Round], look: Look) -> Self {
         let (shared, solo): (Vec<&Round>, Vec<&Round>) = rounds.iter().partition(|round| round.cores == Cores::Shared);
         let times = |rounds: &[&Round]| rounds.iter().filter_map(|round| Times::of(round)).collect_vec();
         let kinds = Kinds::new(times(&shared), times(&solo));

@@ -9,6 +9,13 @@ use super::{Results, Round, bytes_per_second, nanoseconds};
 use crate::format::text::Lines;
 use crate::model::Metric;
 
+struct ResultLine {
+    /// With its dot.
+    package: String,
+    name: String,
+    round: Round,
+}
+
 pub fn recognises(lines: &[String]) -> bool {
     let has_time = |round: &Round| round.value(&Metric::WALL_TIME).is_some();
     lines.iter().any(|line| result(line).is_some_and(|(_, round)| has_time(&round)))
@@ -17,6 +24,22 @@ pub fn recognises(lines: &[String]) -> bool {
 
 /// A benchmark is called `PACKAGE.NAME`, since packages may use the same names.
 pub fn parse(text: impl Read) -> Result<Results> {
+    let (mut results, found) = read(text)?;
+    // Go appends the number of cores to every name, which differs between machines. Several numbers come from -cpu.
+    let has_one_suffix = found.iter().map(|line| without_cores(&line.name).1).all_equal();
+    for ResultLine { package, name, round } in found {
+        results.add(&format!("{package}{}", if has_one_suffix { without_cores(&name).0 } else { &name }), round);
+    }
+    Ok(results)
+}
+
+/// The results of one package's test program, each under the name that it is printed with.
+pub fn rounds(text: impl Read) -> Result<Vec<(String, Round)>> {
+    Ok(read(text)?.1.into_iter().map(|line| (line.name, line.round)).collect())
+}
+
+/// All but the benchmarks, and then each line of results.
+fn read(text: impl Read) -> Result<(Results, Vec<ResultLine>)> {
     let (mut results, mut lines) = (Results::new("go-benchmark"), Lines::new(text)?);
     let (mut package, mut found) = (String::new(), Vec::new());
     // A benchmark that prints something parts its name from its values.
@@ -26,7 +49,7 @@ pub fn parse(text: impl Read) -> Result<Results> {
         let text = text.trim();
         let continued = || result(&format!("{} {text}", announced.as_ref()?.0));
         if let Some((name, round)) = result(text).or_else(continued) {
-            found.push((format!("{package}{name}"), round));
+            found.push(ResultLine { package: package.clone(), name, round });
             announced = None;
         } else if let Some(name) = name(text) {
             // With -v, a name alone on its line only says that the benchmark starts.
@@ -42,16 +65,11 @@ pub fn parse(text: impl Read) -> Result<Results> {
         }
     }
     results.rejected_lines.extend(announced.map(|(_, number)| number));
-    // Go appends the number of cores to every name, which differs between machines. Several numbers come from -cpu.
-    let has_one_suffix = found.iter().map(|(name, _)| without_cores(name).1).all_equal();
-    for (name, round) in found {
-        results.add(if has_one_suffix { without_cores(&name).0 } else { &name }, round);
-    }
-    Ok(results)
+    Ok((results, found))
 }
 
 /// Parts a name from the `-8` that says how many cores Go used.
-pub fn without_cores(name: &str) -> (&str, Option<u32>) {
+fn without_cores(name: &str) -> (&str, Option<u32>) {
     let parted = name.rsplit_once('-').and_then(|(rest, cores)| Some((rest, Some(cores.parse().ok()?))));
     parted.unwrap_or((name, None))
 }

@@ -22,14 +22,14 @@ struct Command {
     memory_usage_byte: Vec<f64>,
     /// A run that a signal ended has none.
     #[serde(default)]
-    exit_codes: Vec<Option<i64>>,
+    exit_codes: Vec<Option<f64>>,
 }
 
 pub fn parse(text: &str) -> Result<Results> {
     let file: File = json::decode(text, "result file of hyperfine")?;
     let mut results = Results::new("hyperfine");
     for Command { command, times, user, system, memory_usage_byte, exit_codes } in file.results {
-        let failed = exit_codes.iter().filter(|code| **code != Some(0)).count();
+        let failed = exit_codes.iter().filter(|code| **code != Some(0.0)).count();
         if failed > 0 {
             results.failures.push((command.clone(), format!("{failed} of its {} runs failed", times.len())));
         }

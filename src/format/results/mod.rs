@@ -20,6 +20,10 @@ use serde_json::Value;
 use super::json;
 use crate::model::Metric;
 
+/// The values of `runs.format` that result files give.
+pub const FORMATS: [&str; 8] =
+    ["go-benchmark", "google-benchmark", "criterion", "pytest-benchmark", "pyperf", "jmh", "hyperfine", "bencher"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     GoText,

@@ -18,7 +18,7 @@ use std::fs::File;
 use anyhow::{Result, ensure};
 
 use super::simpleperf::Device;
-use super::{Context, Input};
+use super::{Context, Input, TimedPart};
 use crate::format::bytes::Cursor;
 use crate::format::perf::{self, Header, Record, RecordKind, Sample};
 use crate::model::{DiagnosticKind, Metadata, ProfileBuilder, Stack};
@@ -45,6 +45,7 @@ struct Replay<'a, 'b> {
     off_cpu: OffCpu,
     clock: Clock,
     deferred: Deferred,
+    timed: TimedPart,
 }
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
@@ -67,6 +68,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         losses: Losses::default(),
         clock: Clock::default(),
         deferred: Deferred::default(),
+        timed: context.timed.clone(),
     };
     let mut rest = &initial_records[..];
     while let Ok(Some((record, size))) = Record::split(rest, header.endian) {
@@ -208,6 +210,9 @@ impl Replay<'_, '_> {
         let weights = self.events.weights(header, index, sample, self.builder)?;
         let Some(&(leader, _)) = weights.first() else { return Ok(()) };
         self.losses.has_samples = true;
+        if !self.timed.holds(sample.time) {
+            return Ok(());
+        }
         let attribute = &header.attributes[index];
         let task = self.tasks.task(sample.thread, sample.cpu, self.builder);
         let mut space = self.memory.space(sample, header, self.builder);
@@ -226,7 +231,7 @@ impl Replay<'_, '_> {
         };
         for &(event, weight) in weights {
             let index = if event == leader { leader_stack } else { self.builder.stack(Stack { event, ..stack }) };
-            self.builder.sample(index, task, sample.time, weight)?;
+            self.builder.sample(index, task, sample.time, self.timed.scaled(weight))?;
             self.memory.note_sample(stack.leaf, self.builder);
         }
         if let Some(((_, tid), time)) = sample.thread.zip(sample.time).filter(|_| !attribute.is_off_cpu()) {

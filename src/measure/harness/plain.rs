@@ -2,34 +2,49 @@
 
 use anyhow::Result;
 
-use super::{Benchmark, Harness};
+use super::interpreter::{self, Interpreter};
+use super::{Benchmark, Recording, Request, Site};
 use crate::compare::judge::{Cores, Reading};
-use crate::measure::executor::{Finished, Invocation, RoundRequest};
+use crate::measure::executor::{Finished, Invocation};
 use crate::model::Metric;
 
 pub struct PlainCommand {
-    /// The name of its one benchmark.
-    pub benchmark: String,
-}
-
-struct WholeCommand {
     name: String,
-    command: Invocation,
+    site: Site,
+    interpreter: Option<Interpreter>,
 }
 
-impl Harness for PlainCommand {
-    fn benchmarks(&self, command: &Invocation) -> Result<Vec<Box<dyn Benchmark>>> {
-        Ok(vec![Box::new(WholeCommand { name: self.benchmark.clone(), command: command.clone() })])
+impl PlainCommand {
+    pub fn benchmark(name: &str, site: &Site) -> Box<dyn Benchmark> {
+        Box::new(Self {
+            name: name.to_owned(),
+            site: site.clone(),
+            interpreter: Interpreter::of(&site.command).filter(|_| !site.has_only_native_edits),
+        })
     }
 }
 
-impl Benchmark for WholeCommand {
+impl Benchmark for PlainCommand {
     fn name(&self) -> &str {
         &self.name
     }
 
-    fn invocation(&self, _: RoundRequest) -> Invocation {
-        self.command.clone()
+    fn invocation(&self, request: Request) -> Result<Invocation> {
+        match self.interpreter.filter(|_| request.is_sampled) {
+            Some(interpreter) => interpreter.sampling(&self.site),
+            None => Ok(self.site.command.clone()),
+        }
+    }
+
+    fn samples_itself(&self) -> bool {
+        self.interpreter.is_some()
+    }
+
+    fn recording(&self, finished: &Finished) -> Result<Option<Recording>> {
+        match self.interpreter {
+            Some(_) => interpreter::recording(&self.site),
+            None => Ok(finished.recording.clone().map(Recording::whole)),
+        }
     }
 
     fn read(&self, finished: &Finished, cores: Cores) -> Result<Reading> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::Recipe;
 use crate::git::{self, WorkingTree};
 
 /// A build may read any variable, so all count but those that differ between two terminals or two steps of one job.
@@ -24,13 +25,13 @@ const PACKAGE_LISTS: [&str; 5] = [
 ];
 
 /// `place` is the folder of the checkout in which the user is.
-pub fn of(place: &Path, sha: &str, working_tree: Option<&WorkingTree>, command: Option<&str>) -> [u8; 16] {
+pub fn of(place: &Path, sha: &str, working_tree: Option<&WorkingTree>, recipe: Recipe<'_>) -> [u8; 16] {
     let mut hash = Xxh3::new();
-    (place, sha, command, working_tree.is_some()).hash(&mut hash);
+    (place, sha, recipe.command, recipe.from_head.map(|files| files.digest), working_tree.is_some()).hash(&mut hash);
     for (path, metadata) in working_tree.into_iter().flat_map(WorkingTree::files) {
         (path, version(metadata)).hash(&mut hash);
     }
-    if let Some(command) = command {
+    if let Some(command) = recipe.command {
         let variables = std::env::vars_os().filter(|(name, _)| !is_passing(&name.to_string_lossy(), command));
         let variables = variables.sorted().collect_vec();
         variables.hash(&mut hash);

@@ -1,6 +1,7 @@
 //! The workspace: turns a revision into built files, in a worktree of its own.
 
 pub mod cache;
+mod from_head;
 mod key;
 mod manifest;
 pub mod watch;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use cache::Folder;
+pub use from_head::FromHead;
 use itertools::Itertools;
 use manifest::Manifest;
 
@@ -31,12 +33,18 @@ pub struct Builder {
     pub repository: Repository,
     /// The user's folder, from the repository's top. Commands run in the same folder of a worktree.
     inside: PathBuf,
-    command: Option<String>,
     rebuild: bool,
     /// The commits whose builds may be reused despite `rebuild`.
     rebuilt: Set<String>,
     /// The files that this program writes itself, by device and inode. They are no part of the working tree.
     own_files: Vec<(u64, u64)>,
+}
+
+/// How a revision is built.
+#[derive(Clone, Copy)]
+pub struct Recipe<'a> {
+    pub command: Option<&'a str>,
+    pub from_head: Option<&'a FromHead>,
 }
 
 /// A revision that is built, in the state in which its build left it.
@@ -55,13 +63,13 @@ pub struct Workspace {
 
 impl Builder {
     /// `folder` is where the user is, and `own_files` are the database and the output.
-    pub fn new(folder: &Path, command: Option<String>, rebuild: bool, own_files: &[PathBuf]) -> Result<Self> {
+    pub fn new(folder: &Path, rebuild: bool, own_files: &[PathBuf]) -> Result<Self> {
         let (repository, inside) = Repository::around(folder).context("revisions need a git checkout")?;
         cache::sweep()?;
         let streams = ["/proc/self/fd/1", "/proc/self/fd/2"].map(PathBuf::from);
         let own_files = own_files.iter().chain(&streams).filter_map(|path| path.metadata().ok());
         let own_files = own_files.map(|file| (file.dev(), file.ino())).collect();
-        Ok(Self { repository, inside, command, rebuild, rebuilt: Set::default(), own_files })
+        Ok(Self { repository, inside, rebuild, rebuilt: Set::default(), own_files })
     }
 
     pub fn commit(&self, revision: &str) -> Result<String> {
@@ -74,7 +82,7 @@ impl Builder {
     }
 
     /// `announce` is called unless an earlier build is reused.
-    pub fn build(&self, revision: &str, announce: impl FnOnce()) -> Result<Workspace> {
+    pub fn build(&self, revision: &str, recipe: Recipe<'_>, announce: impl FnOnce()) -> Result<Workspace> {
         let sha = self.commit(revision)?;
         let is_own =
             |path: &Path| path.symlink_metadata().is_ok_and(|it| self.own_files.contains(&(it.dev(), it.ino())));
@@ -87,7 +95,7 @@ impl Builder {
             working_tree = Some(WorkingTree::list(&self.repository, &is_own)?);
         }
         let place = self.repository.top().join(&self.inside);
-        let cache_folder = Folder::take(&key::of(&place, &sha, working_tree.as_ref(), self.command.as_deref()))?;
+        let cache_folder = Folder::take(&key::of(&place, &sha, working_tree.as_ref(), recipe))?;
         let (tree, manifest_file) = (cache_folder.join("tree"), cache_folder.join("manifest"));
         let earlier = ((!self.rebuild || self.rebuilt.contains(&sha)) && cache_folder.is_kept())
             .then(|| Manifest::read(&manifest_file))
@@ -112,20 +120,26 @@ impl Builder {
         if !is_reused {
             announce();
             workspace.cache_folder.stop_keeping();
-            workspace.manifest = self.build_afresh(&workspace, working_tree.as_ref())?;
+            workspace.manifest = self.build_afresh(&workspace, working_tree.as_ref(), recipe)?;
             workspace.manifest.write(&manifest_file).with_context(|| manifest_file.display().to_string())?;
         }
         workspace.cache_folder.keep()?;
         Ok(workspace)
     }
 
-    fn build_afresh(&self, workspace: &Workspace, working_tree: Option<&WorkingTree>) -> Result<Manifest> {
+    fn build_afresh(
+        &self,
+        workspace: &Workspace,
+        working_tree: Option<&WorkingTree>,
+        recipe: Recipe<'_>,
+    ) -> Result<Manifest> {
         let Workspace { revision, sha, tree, .. } = workspace;
         cache::remove_all(tree).with_context(|| format!("cannot clear {}", tree.display()))?;
         match working_tree {
             Some(working_tree) => working_tree.copy(tree)?,
             None => self.repository.copy_commit(sha, tree)?,
         }
+        recipe.from_head.map(|files| files.put_in(tree)).transpose()?;
         // The user's folder may be new, or may have been a link in this revision.
         for folder in self.inside.ancestors().collect_vec().into_iter().rev().map(|inside| tree.join(inside)) {
             match folder.symlink_metadata() {
@@ -134,7 +148,7 @@ impl Builder {
             }
         }
         let started = jiff::Timestamp::now();
-        if let Some(script) = &self.command {
+        if let Some(script) = recipe.command {
             let words = ["sh", "-c", script].map(OsString::from).into();
             let build = workspace.invocation(format!("the build of {revision}"), words);
             executor::run_to_end(&build, &workspace.cache_folder.join("build.log"))?;

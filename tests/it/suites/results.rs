@@ -163,3 +163,19 @@ fn bad_files_are_refused_with_the_cause() {
         assert!(message.contains("bad") && message.contains(cause), "{content}: {message}");
     }
 }
+
+#[test]
+fn diff_takes_the_rounds_of_a_file_as_repeats() {
+    let sandbox = Sandbox::new();
+    for (run, time, allocations) in
+        [("old", 100, 2), ("same", 100, 2), ("leaky", 100, 3), ("warm", 110, 2), ("slow", 300, 2)]
+    {
+        let line = |jitter: i32| format!("BenchmarkA 10 {} ns/op {allocations} allocs/op\n", time + jitter);
+        sandbox.write(run, [-1, 0, 1, 0, -1, 1].map(line).concat());
+        sandbox.pipa(&format!("ingest {run} --run {run}"));
+    }
+    for (head, status) in [("same", 0), ("leaky", 1), ("warm", 3), ("slow", 1)] {
+        let ran = sandbox.try_pipa(&format!("diff old {head} --fail-above 2 --fail-above allocations=0"));
+        assert_eq!(ran.status, Some(status), "{head}: {}{}", ran.stdout, ran.stderr);
+    }
+}

@@ -1,8 +1,9 @@
 //! The flags and the progress display that `ab` and `bisect` share.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
 use itertools::Itertools;
 
@@ -11,6 +12,8 @@ use crate::cli::ingest_args::{FindingArgs, NamingArgs, pair};
 use crate::cli::{Context, terminal};
 use crate::measure::ab::{Event, Settings};
 use crate::measure::executor::StandardInput;
+use crate::measure::harness::HarnessChoice;
+use crate::measure::project::duration;
 use crate::measure::schedule::{DEFAULT_TIME, Plan};
 use crate::sampler::RecorderChoice;
 
@@ -27,7 +30,19 @@ pub struct MeasuringArgs {
     #[arg(long)]
     rebuild: bool,
 
-    /// The most time to spend on measuring one pair, such as 30s or 5m [default: 60s, or what a slow command needs for bounds]
+    /// The benchmark harness that the command uses
+    #[arg(long, value_enum, value_name = "NAME", default_value = "auto", ignore_case = true)]
+    harness: HarnessChoice,
+
+    /// Only the benchmarks whose names hold this text, or match it as a regular expression
+    #[arg(long, value_name = "PATTERN")]
+    filter: Option<String>,
+
+    /// Give every side the head's copy of this file or folder, so that one version of the benchmarks measures all; may be repeated
+    #[arg(long, value_name = "PATH")]
+    from_head: Vec<PathBuf>,
+
+    /// The most time to spend on measuring one pair, with all its benchmarks, such as 30s or 5m [default: 60s or 3.5s a benchmark, or what a slow command needs for bounds]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     max_time: Option<Duration>,
 
@@ -39,7 +54,7 @@ pub struct MeasuringArgs {
     #[arg(long, value_enum, value_name = "HOW", default_value = "auto", ignore_case = true)]
     recorder: RecorderChoice,
 
-    /// What is measured [default: the command]
+    /// What is measured [default: the command]. It goes before the names of a suite's benchmarks
     #[arg(long, value_name = "NAME")]
     benchmark: Option<String>,
 
@@ -74,6 +89,9 @@ impl MeasuringArgs {
             output: self.outcome.output.output.clone(),
             build: self.build.clone(),
             rebuild: self.rebuild,
+            harness: self.harness,
+            filter: self.filter.clone(),
+            from_head: self.from_head.clone(),
             plan: Plan { max_time: self.max_time, is_solo: self.solo, is_brief: false },
             limits: self.outcome.fail_above.clone(),
             input: StandardInput::inherited(),
@@ -95,37 +113,44 @@ impl MeasuringArgs {
             }
         };
         let (mut bar, mut next_line) = (spinner(), Duration::ZERO);
-        move |event| match event {
-            Event::Building { revision } => bar.suspend(|| terminal::note(&format!("building {revision}"))),
-            Event::Step(words) => bar.suspend(|| terminal::note(&words)),
-            Event::Measured { elapsed, rounds, judgement } => {
-                let changes = judgement.metrics.iter().filter(|metric| metric.is_judged).map(|metric| &metric.found);
-                let line = format!("{:3} s, round {rounds}: {}", elapsed.as_secs(), changes.format(", "));
+        move |event| {
+            let mut show = |elapsed: Duration, words: String| {
+                let line = format!("{:3} s{words}", elapsed.as_secs());
                 if bar.is_hidden() && !self.quiet && elapsed >= next_line {
                     terminal::note(&line);
                     next_line = elapsed + LOG_PAUSE.min(self.max_time.unwrap_or(DEFAULT_TIME) / 6);
                 }
                 bar.set_message(line);
-            }
-            Event::Sampling => bar.set_message("sampling, to see where the time goes"),
-            Event::Stored { name } => {
-                (bar, next_line) = (spinner(), Duration::ZERO);
-                if !self.quiet {
-                    terminal::note(&format!("stored as the comparison {name}"));
+            };
+            match event {
+                Event::Building { revision } => bar.suspend(|| terminal::note(&format!("building {revision}"))),
+                Event::Step(words) => bar.suspend(|| terminal::note(&words)),
+                Event::Measured { elapsed, rounds, judgement } => {
+                    let changes =
+                        judgement.metrics.iter().filter(|metric| metric.is_judged).map(|metric| &metric.found);
+                    show(elapsed, format!(", round {rounds}: {}", changes.format(", ")));
+                }
+                Event::Listing => {
+                    bar.set_message("listing the benchmarks");
+                    next_line = Duration::ZERO;
+                }
+                Event::Suite { elapsed, planned, done, unseen, all } => {
+                    let (planned, open) = (planned.as_secs(), all - done - unseen);
+                    show(
+                        elapsed,
+                        format!(
+                            " of {planned}: {done} of {all} benchmarks decided, {open} in doubt, {unseen} not begun"
+                        ),
+                    );
+                }
+                Event::Sampling => bar.set_message("sampling, to see where the time goes"),
+                Event::Stored { name } => {
+                    (bar, next_line) = (spinner(), Duration::ZERO);
+                    if !self.quiet {
+                        terminal::note(&format!("stored as the comparison {name}"));
+                    }
                 }
             }
         }
     }
-}
-
-/// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration> {
-    let seconds = text
-        .trim()
-        .parse()
-        .ok()
-        .or_else(|| Some(text.trim().to_lowercase().parse::<jiff::SignedDuration>().ok()?.as_secs_f64()));
-    let duration =
-        seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).filter(|duration| !duration.is_zero());
-    duration.ok_or_else(|| anyhow!("expected a time such as 30s, 5m or 1h"))
 }

@@ -11,6 +11,7 @@ use crate::cli::{Context, Status, catch_interrupts};
 use crate::measure::ab::{self, Saving, Subject};
 
 const EXAMPLES: &str = "Examples:
+  pipa-db ab main . --fail-above 2 -- cargo bench
   pipa-db ab main . --build make -- ./bench
   pipa-db ab origin/main HEAD --build 'cargo build --release' --fail-above 1 -o comment.md -- target/release/app
   pipa-db ab --base-command 'old/app input.txt' --head-command 'new/app input.txt'";
@@ -20,18 +21,18 @@ const EXAMPLES: &str = "Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// A git revision; `.` is the working tree as it is
-    #[arg(required_unless_present = "base_command", requires_all = ["head", "command"])]
+    #[arg(required_unless_present = "base_command", requires = "head")]
     base: Option<String>,
 
     /// The same for the new code
     head: Option<String>,
 
-    /// The program and its arguments. It runs in each revision's worktree
+    /// The program and its arguments. It runs in each revision's worktree [default: what pipa.toml lists]
     #[arg(last = true, value_name = "COMMAND", requires = "base")]
     command: Vec<OsString>,
 
     /// A shell command that runs the old program, in place of revisions
-    #[arg(long, value_name = "CMD", requires = "head_command", conflicts_with_all = ["base", "build", "rebuild", "command"])]
+    #[arg(long, value_name = "CMD", requires = "head_command", conflicts_with_all = ["base", "build", "rebuild", "from_head", "command"])]
     base_command: Option<String>,
 
     /// The same for the new program

@@ -65,6 +65,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     let request = DiffRequest { base: &base, head: &head, by: args.outcome.by, measure };
     let question = Question {
         selectors: [args.base, args.head],
+        limits_by_benchmark: Default::default(),
         filters: args.filters.describe(),
         limits: args.outcome.fail_above.clone(),
     };

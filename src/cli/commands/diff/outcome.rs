@@ -9,6 +9,7 @@ use crate::cli::{Status, is_closed_pipe, terminal};
 use crate::compare::judge::{Gate, Limit};
 use crate::compare::{By, Comparison, Diff, DiffRow, Part, Verdict, table};
 use crate::model::printable;
+use crate::report::suite::SuiteReport;
 use crate::report::summary::Summary;
 use crate::report::text::markdown::escape_markdown;
 
@@ -80,6 +81,11 @@ impl OutcomeArgs {
         comparison.warnings.iter().for_each(|warning| terminal::warn(warning));
         if !self.is_for_people() {
             comparison.question.filters.iter().for_each(|words| terminal::note(&format!("filters: {words}")));
+            comparison
+                .suite
+                .iter()
+                .filter_map(|_| SuiteReport::of(comparison))
+                .for_each(|it| terminal::note(&it.headline()));
             for Part { judgement, .. } in &comparison.parts {
                 [&judgement.headline].into_iter().chain(&judgement.advice).for_each(|line| terminal::note(line));
             }
@@ -98,6 +104,9 @@ impl OutcomeArgs {
             }
             Some(Gate::Passed) | None => Status::Done,
         };
+        let crashes = comparison.suite.as_ref().and_then(|suite| suite.crashes());
+        crashes.iter().for_each(|crashes| terminal::note(&format!("pipa-db: {crashes}")));
+        let status = if crashes.is_some() { Status::Failed } else { status };
         // A reader that stops early must not open the gate.
         match printed {
             Err(error) if status == Status::Done || !is_closed_pipe(&error) => Err(error),
@@ -108,6 +117,11 @@ impl OutcomeArgs {
     /// The worst benchmark comes first. In Markdown all but each one's headline and cause is folded.
     pub fn write_for_people(&self, comparison: &Comparison, out: &mut dyn std::io::Write) -> Result<()> {
         let is_markdown = self.output.format() == RowFormat::Markdown;
+        if let Some(report) =
+            SuiteReport::of(comparison).filter(|_| comparison.suite.is_some() || self.by != By::Counter)
+        {
+            return Ok(out.write_all(if is_markdown { report.markdown() } else { report.plain() }.as_bytes())?);
+        }
         for (index, part) in comparison.worst_first().enumerate() {
             let (summary, diff) = (Summary::new(&comparison.question, part), &part.diff);
             let text = if is_markdown { summary.markdown() } else { summary.plain() };
