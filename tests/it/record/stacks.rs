@@ -83,7 +83,8 @@ fn a_library_that_takes_the_place_of_another_and_generated_code_are_named() {
             memcpy(page, __start_movable, size); __builtin___clear_cache(page, page + size);
             sprintf(name, "perf-%d.map", getpid());
             FILE *map = fopen(name, "w"); fprintf(map, "%lx %lx generated\n", (long)page, size); fclose(map);
-            FOR_MS(200) ((void (*)(long))page)(1000000);
+            /* On a busy machine a thread is often preempted as it reads its CPU clock, so that is done seldom. */
+            FOR_MS(200) ((void (*)(long))page)(40000000);
         }"#;
     build(&sandbox, "app", "-O1", source);
     for recorder in RECORDERS {
