@@ -11,6 +11,18 @@ use crate::snapshot::{EXECUTIONS, Snapshot};
 use crate::store::benchmark_points::MetricName;
 use crate::store::identity::ComparisonKey;
 
+/// These explain one measurement, and vary too much with the machine to be followed over commits.
+const DETAILS: [Metric; 8] = [
+    Metric::ELAPSED_TIME,
+    Metric::BLOCKED_TIME,
+    Metric::USER_TIME,
+    Metric::SYSTEM_TIME,
+    Metric::MINOR_FAULTS,
+    Metric::MAJOR_FAULTS,
+    Metric::VOLUNTARY_SWITCHES,
+    Metric::INVOLUNTARY_SWITCHES,
+];
+
 /// What one metric of a benchmark read at one commit, in one run or on one side of a comparison.
 pub struct Reading {
     /// A comparison's side counts as a run of its commit.
@@ -48,6 +60,7 @@ pub fn gather(snapshot: &Snapshot<'_>, is_wanted: &dyn Fn(&Option<String>) -> bo
             && !compared_runs.contains(&run.name)
     });
     add_runs(snapshot, &runs, &mut gathered)?;
+    gathered.retain(|name, _| DETAILS.iter().all(|detail| detail.name != name.metric));
     Ok(gathered)
 }
 
@@ -108,6 +121,8 @@ fn add_comparisons(
             unit: unit.clone(),
             value,
         }));
+        // Too few rounds for bounds say little, and their errors would add up along the chain. Those of values do not.
+        let change = change.filter(|change: &LogChange| change.margin.is_some() || values.contains(&None));
         paired.extend(sides.iter().filter_map(|side| side.commit.clone()).collect_array().zip(change));
     }
     Ok(compared_runs)

@@ -74,6 +74,17 @@ fn a_second_measurement_counts_by_its_precision_and_a_long_one_anchors_the_chain
 }
 
 #[test]
+fn comparisons_without_bounds_do_not_add_up_and_details_have_no_history() {
+    let sandbox = Sandbox::new();
+    store(&sandbox, &[["a", "b"], ["b", "c"], ["c", "d"]].map(|[base, head]| Paired::on_main(base, head, -10.0)));
+    sandbox.sh("sqlite3 job.db \"UPDATE _comparison_metrics SET low_pct = NULL, high_pct = NULL, base_value = 100, head_value = 90;
+                  INSERT INTO _comparison_metrics (comparison_id, position, metric, head_value) VALUES (0, 1, 'minor_faults', 7)\"
+                $PIPA ingest job.db --replace");
+    let last = "SELECT metric, paired, round(chained_pct) FROM benchmark_history WHERE commit_sha = 'd' OR metric <> 'cpu_time'";
+    assert_eq!(sandbox.rows(last), [json!(["cpu_time", 0, -10.0])]);
+}
+
+#[test]
 fn neither_a_pull_request_nor_another_testbed_bends_the_main_line() {
     let sandbox = Sandbox::new();
     let request = |base, pct| Paired { branch: "feature", ..Paired::on_main(base, "p", pct) };
