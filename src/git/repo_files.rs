@@ -60,9 +60,8 @@ impl Checkout {
     fn locate(&mut self, paths: &[String]) -> Vec<Option<RepoFile>> {
         let in_copies = paths.iter().map(|path| self.within_copy(path)).collect_vec();
         // A file that lies in a checkout of another repository is that one's, however like ours its path is.
-        let is_open = |path: &&String| {
-            !is_foreign(path) && !(checkouts_around(path).next().is_some() && Path::new(path).exists())
-        };
+        let is_elsewhere = |path: &str| checkouts_around(path).next().is_some() && Path::new(path).exists();
+        let is_open = |path: &&String| !is_foreign(path) && !is_elsewhere(path);
         let open = paths.iter().zip(&in_copies).filter(|(_, found)| found.is_none()).map(|(path, _)| path);
         let open: Set<&String> = open.filter(is_open).collect();
         let build_root = self.build_root(&open);

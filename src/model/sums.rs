@@ -82,7 +82,6 @@ pub struct Span {
 /// One event's sums. Each list is in order of its keys.
 #[derive(Debug, Default)]
 pub struct Sums {
-    pub event: Cost,
     pub functions: Vec<(FunctionKey, NodeCost)>,
     pub inlined: Vec<(FunctionKey, NodeCost)>,
     pub modules: Vec<(String, NodeCost)>,

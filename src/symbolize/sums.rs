@@ -80,16 +80,7 @@ pub fn sum(profile: &Profile, resolved: &Resolved, epm: EpmScope) -> Vec<Sums> {
         );
         let edges = if scope.weight_of_all_calls.is_some() { within_totals(edges, &functions_sum) } else { edges };
         let modules = modules.sum(scope).into_iter().map(|(name, cost)| (name.to_owned(), cost)).collect();
-        Sums {
-            event,
-            functions: functions_sum,
-            inlined,
-            modules,
-            lines,
-            edges,
-            addresses,
-            tiers: tiers(scope, resolved),
-        }
+        Sums { functions: functions_sum, inlined, modules, lines, edges, addresses, tiers: tiers(scope, resolved) }
     };
     scopes.par_iter().zip(profile.event_costs()).map(sum_event).collect()
 }
