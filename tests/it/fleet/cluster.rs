@@ -67,7 +67,8 @@ fn tables_that_were_declared_for_an_older_format_are_brought_up_to_date() {
                while [[ $next ]]; do next=$(ask $next); done"#
         ));
     }
-    let server = format!("--server {coordinator}/hive/{schema}");
+    // Only a table's owner may change it.
+    let server = format!("--server {}/hive/{schema}", coordinator.replace("://", "://test@"));
     assert!(
         sandbox
             .refusal(&query("select recorded_at, testbed from runs", &format!("--engine trino {server}")))
