@@ -45,9 +45,11 @@ mod symbolize;
 mod unwind;
 
 pub use api::{
-    CompareOptions, Comparison, Database, Error, ErrorKind, ExportOptions, IngestOptions, Output, RecordOptions,
+    Bisection, CompareOptions, Comparison, Database, Error, ErrorKind, ExportOptions, IngestOptions, MeasureOptions,
+    Output, RecordOptions,
 };
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use compare::judge::{Gate, Limit};
 pub use model::{Cancellation, Table, Value};
+pub use snapshot::filter::Filters;

@@ -13,6 +13,7 @@ from pipa_db.errors import (
     Error,
     ExportError,
     IngestError,
+    MeasureError,
     NoSuchRunError,
     OpenError,
     PipaWarning,
@@ -22,10 +23,11 @@ from pipa_db.errors import (
 
 if TYPE_CHECKING:
     from pipa_db._database import Database, open
-    from pipa_db._display import Diff, FlameGraph
+    from pipa_db._display import Bisection, Diff, FlameGraph
     from pipa_db._functions import FunctionTable
 
 __all__ = [
+    "Bisection",
     "Database",
     "Diff",
     "Error",
@@ -33,6 +35,7 @@ __all__ = [
     "FlameGraph",
     "FunctionTable",
     "IngestError",
+    "MeasureError",
     "NoSuchRunError",
     "OpenError",
     "PipaWarning",

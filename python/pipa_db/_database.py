@@ -1,25 +1,28 @@
 """A database or dataset, and the calls on it."""
 
 import os
-import shlex
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, timezone
-from typing import Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Literal, TypeAlias, cast
 
 import pandas as pd
 
-from pipa_db._display import Diff, FlameGraph
+from pipa_db import _options
+from pipa_db._display import Bisection, Diff, FlameGraph
 from pipa_db._frames import to_frame
 from pipa_db._functions import FunctionTable
 from pipa_db._native import Handle
+from pipa_db._options import Filters, Level, Limits, MeasureOptions, Path, Recorder
 from pipa_db._workers import HandleInWorker
 from pipa_db.errors import PipaWarning, QueryError
 
-Path: TypeAlias = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from pipa_db._native import Compared
+
 Scalar: TypeAlias = int | float | str | date | None
-Level: TypeAlias = Literal["function", "inline", "line", "instruction", "module", "edge", "counter"]
-Recorder: TypeAlias = Literal["auto", "events", "ptrace", "perf"]
 Format: TypeAlias = Literal["parquet", "postgres", "csv", "pprof", "folded", "dot", "gcda", "lcov"]
 
 
@@ -61,11 +64,11 @@ class Database:
             "branch": branch,
             "benchmark": benchmark,
             "host": host,
-            "labels": _pairs(labels),
+            "labels": _options.pairs(labels),
             "replace": replace,
             "into": into,
-            "debug_dirs": _listed(debug_dirs),
-            "source_dirs": _listed(source_dirs),
+            "debug_dirs": _options.listed(debug_dirs),
+            "source_dirs": _options.listed(source_dirs),
             "no_source": no_source,
         }
         runs, cautions = self._handle.ingest(os.path.expanduser(profile), options)
@@ -98,21 +101,21 @@ class Database:
         options = {
             "repeat": repeat,
             "recorder": recorder,
-            "flags": _words(flags),
+            "flags": _options.words(flags),
             "output": None if output is None else os.path.expanduser(output),
             "run": run,
             "commit": commit,
             "branch": branch,
             "benchmark": benchmark,
             "host": host,
-            "labels": _pairs(labels),
+            "labels": _options.pairs(labels),
             "replace": replace,
             "into": None,
-            "debug_dirs": _listed(debug_dirs),
-            "source_dirs": _listed(source_dirs),
+            "debug_dirs": _options.listed(debug_dirs),
+            "source_dirs": _options.listed(source_dirs),
             "no_source": no_source,
         }
-        runs, cautions = self._handle.record(_words(command), options)
+        runs, cautions = self._handle.record(_options.words(command), options)
         _warn(cautions)
         return runs
 
@@ -141,13 +144,40 @@ class Database:
         event: str | None = None,
         total: bool = False,
         normalize: bool | str = False,
+        fail_above: Limits = None,
+        filters: Filters = None,
     ) -> Diff:
         """What got slower or faster. `normalize` is `True` for shares of each run, or a label to divide by."""
-        rows, verdicts, summary, cautions = self._handle.diff(base, head, _comparing(by, event, total, normalize))
+        options = _options.comparing(by, event, total, normalize, fail_above)
+        compared, cautions = self._handle.diff(base, head, options, _options.filter_flags(filters))
         _warn(cautions)
-        diff = Diff(to_frame(rows))
-        diff.summary, diff.verdicts = summary, to_frame(verdicts)
-        return diff
+        return _to_diff(compared)
+
+    def ab(self, base: str, head: str, command: str | Sequence[Path] = (), **options: "Unpack[MeasureOptions]") -> Diff:
+        """Builds two revisions, measures a command on both, and stores the comparison. `.` is the working tree.
+
+        A command in one string is split into words as a shell would. Without one, it runs what `pipa.toml` lists.
+        A gate that does not pass raises nothing: look at the result's `gate`.
+        """
+        compared, cautions = self._handle.ab(base, head, _options.words(command), _options.measuring(options))
+        _warn(cautions)
+        return _to_diff(compared)
+
+    def ab_commands(self, base: str, head: str, **options: "Unpack[MeasureOptions]") -> Diff:
+        """The same for two shell commands, which need no repository."""
+        compared, cautions = self._handle.ab(base, head, None, _options.measuring(options))
+        _warn(cautions)
+        return _to_diff(compared)
+
+    def bisect(
+        self, good: str, bad: str, command: str | Sequence[Path] = (), **options: "Unpack[MeasureOptions]"
+    ) -> Bisection:
+        """Finds the commit between two revisions that made a command slower."""
+        commits, culprit, undecided, compared, cautions = self._handle.bisect(
+            good, bad, _options.words(command), _options.measuring(options)
+        )
+        _warn(cautions)
+        return Bisection(culprit, undecided, to_frame(commits), _to_diff(compared))
 
     def history(
         self,
@@ -160,27 +190,32 @@ class Database:
         normalize: bool | str = False,
     ) -> pd.DataFrame:
         """A function's or counter's cost at each commit or, without one, the steps of all."""
-        rows, cautions = self._handle.history(function, runs, _comparing(by, event, total, normalize))
+        rows, cautions = self._handle.history(function, runs, _options.comparing(by, event, total, normalize))
         _warn(cautions)
         return to_frame(rows)
 
-    def functions(self, run: str | None = None, *, event: str | None = None) -> FunctionTable:
+    def functions(self, run: str | None = None, *, event: str | None = None, filters: Filters = None) -> FunctionTable:
         """The functions that the run met, as a set. Weights are means over the repeats."""
         return FunctionTable._of_run(
-            self._handle.functions(run, event), " ".join(filter(None, [run or "latest", event]))
+            self._handle.functions(run, event, _options.filter_flags(filters)),
+            " ".join(filter(None, [run or "latest", event])),
         )
 
-    def epm(self, run: str | None = None, *, function: str | None = None, event: str | None = None) -> pd.DataFrame:
+    def epm(
+        self, run: str | None = None, *, function: str | None = None, event: str | None = None, filters: Filters = None
+    ) -> pd.DataFrame:
         """A row for each instruction, in the order of their addresses."""
-        return to_frame(self._handle.epm(run, event, function))
+        return to_frame(self._handle.epm(run, event, function, _options.filter_flags(filters)))
 
     def counters(self, run: str | None = None) -> pd.DataFrame:
         """The run's metrics, its counters' totals, and findings. The relation `counters` has each interval."""
         return to_frame(self._handle.counters(run))
 
-    def flamegraph(self, run: str | None = None, *, base: str | None = None, event: str | None = None) -> FlameGraph:
+    def flamegraph(
+        self, run: str | None = None, *, base: str | None = None, event: str | None = None, filters: Filters = None
+    ) -> FlameGraph:
         """With `base`, each box is coloured by its change since then."""
-        svg, cautions = self._handle.flamegraph(run, event, base)
+        svg, cautions = self._handle.flamegraph(run, event, base, _options.filter_flags(filters))
         _warn(cautions)
         return FlameGraph(svg)
 
@@ -195,17 +230,18 @@ class Database:
         schema: str | None = None,
         samples: bool = False,
         source_files: bool = False,
+        filters: Filters = None,
     ) -> list[str]:
         """Writes to a file, a folder or a URL, and returns the names of the runs."""
         options = {
-            "runs": _listed(runs),
+            "runs": _options.listed(runs),
             "event": event,
             "replace": replace,
             "schema": schema,
             "samples": samples,
             "source_files": source_files,
         }
-        return self._handle.export(format, os.path.expanduser(output), options)
+        return self._handle.export(format, os.path.expanduser(output), options, _options.filter_flags(filters))
 
 
 def open(path: Path | None = None) -> Database:
@@ -214,18 +250,6 @@ def open(path: Path | None = None) -> Database:
     The default is `$PIPA_DB`, or else `pipa.db`.
     """
     return Database(path or os.environ.get("PIPA_DB") or "pipa.db")
-
-
-def _words(given: str | Sequence[Path]) -> list[str]:
-    return shlex.split(given) if isinstance(given, str) else [os.fspath(word) for word in given]
-
-
-def _pairs(labels: Mapping[str, object] | None) -> list[tuple[str, str]]:
-    return [(key, str(value)) for key, value in (labels or {}).items()]
-
-
-def _listed(given: Path | Iterable[Path]) -> list[Path]:
-    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def _as_stored(value: Scalar) -> int | float | str | None:
@@ -238,8 +262,12 @@ def _as_stored(value: Scalar) -> int | float | str | None:
     return value.isoformat() if isinstance(value, date) else value
 
 
-def _comparing(by: str | None, event: str | None, total: bool, normalize: bool | str) -> dict[str, object]:
-    return {"by": by, "event": event, "total": total, "normalize": "" if normalize is True else normalize or None}
+def _to_diff(compared: "Compared") -> Diff:
+    rows, verdicts, metrics, summary, gate, gate_reason = compared
+    diff = Diff(to_frame(rows))
+    diff.summary, diff.verdicts, diff.metrics = summary, to_frame(verdicts), to_frame(metrics)
+    diff.gate, diff.gate_reason = gate, gate_reason
+    return diff
 
 
 def _warn(cautions: list[str]) -> None:

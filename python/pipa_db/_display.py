@@ -27,12 +27,18 @@ _COLUMNS_SHOWN = (
 class Diff(pd.DataFrame):
     """The rows of `pipa-db diff`, and its verdict. What is derived from it is a plain DataFrame."""
 
-    _metadata = ["summary", "verdicts"]  # noqa: RUF012 (pandas declares it so)
+    _metadata = ["summary", "verdicts", "metrics", "gate", "gate_reason"]  # noqa: RUF012 (pandas declares it so)
 
     summary: str
     """The verdict, its bounds and its cause, in words."""
     verdicts: pd.DataFrame
     """The same as a row for each benchmark, with the columns of `comparisons`."""
+    metrics: pd.DataFrame
+    """A row for each benchmark and metric, with the columns of `comparison_metrics`."""
+    gate: str | None
+    """`passed`, `failed` or `undecided`; `None` without `fail_above`."""
+    gate_reason: str | None
+    """Why the gate did not pass, and what would decide it."""
 
     def _repr_html_(self) -> str:
         has_functions = "function" in self and self["function"].notna().any()
@@ -42,6 +48,20 @@ class Diff(pd.DataFrame):
         rows = self[columns].head(_ROWS_SHOWN).to_html(index=False, na_rep="", float_format="{:,.1f}".format)
         counts = f"{min(len(self), _ROWS_SHOWN)} of {len(self)} rows, {len(columns)} of {len(self.columns)} columns"
         return f'<div class="{plain}"><pre>{escape(self.summary)}</pre>{rows}<p>{counts}</p></div>'
+
+
+@dataclass(frozen=True)
+class Bisection:
+    """What `bisect` found."""
+
+    culprit: str | None
+    """The commit that made the program slower. `None` if it is not slower, or if that is undecided."""
+    undecided: str | None
+    """Why it cannot be told whether there is a culprit, or which it is."""
+    commits: pd.DataFrame = field(repr=False)
+    """A row for each commit that was measured."""
+    diff: Diff = field(repr=False)
+    """The culprit against the commit before it or, if there is none, the two ends."""
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ _MOST_IDLE_WORKERS: int = 4
 _SECONDS_BEFORE_WARNING: float = 3
 # Smaller results are copied, as a process may have only so many mappings.
 _LEAST_MAPPED_BYTES: int = 1 << 20
-_WRITING_METHODS: frozenset[str] = frozenset({"record", "ingest"})
+_WRITING_METHODS: frozenset[str] = frozenset({"ab", "bisect", "ingest", "record"})
 
 
 class HandleInWorker:

@@ -29,5 +29,9 @@ class RecordError(Error):
     """A command cannot be recorded, or has failed. The repeats before it are stored."""
 
 
+class MeasureError(Error):
+    """`ab` or `bisect` cannot build or run something. The text ends with what that printed."""
+
+
 class PipaWarning(UserWarning):
     """What the command would warn of, such as runs from different machines."""

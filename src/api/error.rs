@@ -1,5 +1,6 @@
 //! The library's one error type.
 
+use crate::measure::Failed;
 use crate::model::describe_error;
 
 /// Why something failed. Its text names the file and the cause.
@@ -25,12 +26,19 @@ pub enum ErrorKind {
     Export,
     /// Running a command under a recorder, or storing its profile.
     Record,
+    /// Building or measuring revisions or commands, for `ab` or `bisect`.
+    Measure,
 }
 
 impl Error {
     /// What could not be done.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// The end of what a build or a measured command printed, if this is its failure.
+    pub fn output(&self) -> Option<&str> {
+        self.cause.downcast_ref::<Failed>().map(|failed| failed.output.as_str())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The library's whole public surface.
 
 mod error;
+mod measuring;
 mod options;
 mod recording;
 mod views;
@@ -11,6 +12,7 @@ use std::path::Path;
 use anyhow::ensure;
 pub use error::{Error, ErrorKind};
 use itertools::Itertools;
+pub use measuring::{Bisection, MeasureOptions};
 pub use options::{CompareOptions, ExportOptions, IngestOptions};
 pub use recording::RecordOptions;
 pub use views::{Comparison, Output};
@@ -19,6 +21,7 @@ use crate::engine::text;
 use crate::model::{Cancellation, Table, Value};
 use crate::query::named::Query;
 use crate::query::{LocalEngine, Reader, arguments};
+use crate::snapshot::filter::Filters;
 use crate::snapshot::{Location, Snapshot};
 use crate::store;
 
@@ -30,6 +33,7 @@ pub struct Database {
     /// A path is absolute, as the program may change its folder.
     location: Location,
     cancellation: Cancellation,
+    filters: Filters,
 }
 
 impl Database {
@@ -54,16 +58,39 @@ impl Database {
     }
 
     fn at(location: Location) -> Self {
-        Self { location, cancellation: Cancellation::default() }
+        Self { location, cancellation: Cancellation::default(), filters: Filters::default() }
     }
 
     /// The same database, with reads that another thread can cancel. Other reads go on.
     pub fn until(&self, cancellation: &Cancellation) -> Self {
-        Self { location: self.location.clone(), cancellation: cancellation.clone() }
+        Self { cancellation: cancellation.clone(), ..self.clone() }
+    }
+
+    /// The same database, in which [`Self::diff`], [`Self::functions`], [`Self::epm`], [`Self::flamegraph`] and
+    /// [`Self::export`] see only the samples that pass the filters. The calls that work on whole runs refuse them.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let database = pipa_db::Database::open(folder.path().join("pipa.db"))?;
+    /// # database.ingest("examples/grid/grid.data", &Default::default())?;
+    /// let mut filters = pipa_db::Filters::default();
+    /// filters.focus = vec!["sum_by_rows".to_owned()];
+    /// let functions = database.filtered(&filters).functions(None, None)?;
+    /// assert_eq!(functions.rows[0][1].as_str(), Some("sum_by_rows"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn filtered(&self, filters: &Filters) -> Self {
+        Self { filters: filters.clone(), ..self.clone() }
+    }
+
+    fn refuse_filters(&self) -> Result<(), Error> {
+        let refusal = |words| anyhow::anyhow!("this call works on whole runs, and takes no filters ({words})");
+        ErrorKind::Query.of(self.filters.describe().map(refusal).map_or(Ok(()), Err))
     }
 
     /// Runs one read-only statement: on SQLite, or for a dataset on DataFusion.
     pub fn query(&self, sql: &str) -> Result<Table, Error> {
+        self.refuse_filters()?;
         ErrorKind::Query.of(self.reader()?.table(sql))
     }
 
@@ -83,6 +110,7 @@ impl Database {
         parameters: &[(&str, Value)],
         run: impl FnOnce(&Reader, &str) -> anyhow::Result<T>,
     ) -> Result<T, Error> {
+        self.refuse_filters()?;
         let reader = self.reader()?;
         let bind_and_run = || {
             let sql = arguments::bind_typed(Query::named_or_own(sql_or_name)?, parameters, &reader.snapshot)?;

@@ -83,10 +83,12 @@ impl Database {
         let compare = || {
             let by = options.by.as_deref().map_or(Ok(By::Function), |name| choice("by", name))?;
             let request = DiffRequest { base: &base_runs, head: &head_runs, by, measure: options.measure() };
-            let question = Question { limits: options.fail_above.clone(), ..Question::of([base, head]) };
+            let warnings = self.filters.apply(snapshot, &[&base_runs[..], &head_runs].concat())?;
+            let (filters, limits) = (self.filters.describe(), options.fail_above.clone());
+            let question = Question { filters, limits, ..Question::of([base, head]) };
             let mut found = compare::compare(snapshot, question, &request)?;
             found.explain(snapshot, &[])?;
-            Ok(Output { value: Comparison::of(&found), warnings: found.warnings })
+            Ok(Output { value: Comparison::of(&found), warnings: [warnings, found.warnings].concat() })
         };
         ErrorKind::Query.of(compare())
     }
@@ -98,6 +100,7 @@ impl Database {
         among: Option<&str>,
         options: &CompareOptions,
     ) -> Result<Output<Table>, Error> {
+        self.refuse_filters()?;
         let snapshot = &self.snapshot()?;
         runs(snapshot, among)?;
         let follow = || {
@@ -137,6 +140,7 @@ impl Database {
         let snapshot = &self.snapshot()?;
         let runs = runs(snapshot, run)?;
         let read = || {
+            self.filters.apply(snapshot, &runs)?;
             let selection = Selection::new(snapshot, runs.clone())?;
             let event = selection.event(event)?;
             let functions = match function {
@@ -163,6 +167,7 @@ impl Database {
 
     /// The rows of `pipa-db counters`: metrics, each counter's total, and findings.
     pub fn counters(&self, run: Option<&str>) -> Result<Table, Error> {
+        self.refuse_filters()?;
         let snapshot = &self.snapshot()?;
         let runs = runs(snapshot, run)?;
         let read = || {
@@ -181,10 +186,12 @@ impl Database {
         let snapshot = &self.snapshot()?;
         let (head, base) = (runs(snapshot, run)?, base.map(|base| runs(snapshot, Some(base))).transpose()?);
         let draw = || {
+            let mut warnings =
+                self.filters.apply(snapshot, &head.iter().chain(base.iter().flatten()).cloned().collect_vec())?;
             let scope = Scope::new(Selection::new(snapshot, head)?, EventChoice { event, with_off_cpu: false })?;
             let head = Scope { selector: run.map(str::to_owned), ..scope };
             let base = base.map(|runs| head.base(runs)).transpose()?;
-            let mut warnings = svg::check_stacks(&head, base.as_ref())?;
+            warnings.extend(svg::check_stacks(&head, base.as_ref())?);
             anyhow::ensure!(!head.is_empty(), "{} has no samples of {}", head.title(), head.leading_measure().name);
             let settings = svg::Settings {
                 order: Order::CallersFirst,
@@ -192,7 +199,7 @@ impl Database {
                 with_inlined: true,
                 min_percent: NARROWEST_BOX_PCT,
                 title: None,
-                filters: None,
+                filters: self.filters.describe(),
             };
             let picture = svg::draw(&head, base.as_ref(), &settings)?;
             warnings.extend(picture.warnings);

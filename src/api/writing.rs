@@ -64,7 +64,7 @@ impl Database {
             guards_formulas: true,
             schema: options.schema.as_deref(),
             sharing: Options {
-                filters: None,
+                filters: self.filters.describe(),
                 replace: options.replace,
                 named_runs: options.runs.clone(),
                 source_files: if options.source_files { SourceFiles::Whole } else { SourceFiles::Outlines },
@@ -75,6 +75,7 @@ impl Database {
             if format.needs_database() {
                 self.path()?;
             }
+            self.filters.apply(&snapshot, &runs)?;
             let mut refusals = Vec::new();
             request.write(&snapshot, &runs, &mut |_, _, outcome| refusals.extend(outcome.err()))?;
             refusals.into_iter().next().map_or(Ok(()), Err)

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use pyo3::prelude::*;
 
+use super::options::{self, compare_options, export_options, ingest_options, measure_options};
 use super::rows::Rows;
 use super::waiting::wait_for;
-use crate::api::{CompareOptions, Database, Error, ExportOptions, IngestOptions, Output, RecordOptions};
+use crate::api::{Bisection, Comparison, Database, Error, Output, RecordOptions};
+use crate::compare::judge::Gate;
 use crate::model::Value;
 
 #[derive(FromPyObject)]
@@ -27,37 +29,22 @@ fn value(parameter: Option<Parameter>) -> Value {
     }
 }
 
-/// Each kind of options arrives as a dictionary with all its fields.
-macro_rules! options {
-    ($from:expr, $kind:ident { $($field:ident),* } $(, ..$rest:expr)?) => {
-        $kind { $($field: $from.get_item(stringify!($field))?.extract()?,)* $(..$rest)? }
-    };
-}
+type Warnings = Vec<String>;
+/// The rows, the verdicts, the metrics, the summary, the gate and its reason.
+type Compared = (Rows, Rows, Rows, String, Option<&'static str>, Option<String>);
+/// The commits, the culprit, why that is undecided, and the last comparison.
+type Bisected = (Rows, Option<String>, Option<String>, Compared, Warnings);
 
-fn compare_options(given: &Bound<'_, PyAny>) -> PyResult<CompareOptions> {
-    Ok(options!(given, CompareOptions { by, event, total, normalize }, ..CompareOptions::default()))
-}
-
-fn ingest_options(given: &Bound<'_, PyAny>) -> PyResult<IngestOptions> {
-    Ok(options!(
-        given,
-        IngestOptions {
-            run,
-            commit,
-            branch,
-            benchmark,
-            host,
-            labels,
-            replace,
-            debug_dirs,
-            source_dirs,
-            no_source,
-            into
-        }
+fn compared(found: Comparison) -> PyResult<Compared> {
+    Ok((
+        Rows::of_table(found.rows, "comparison_rows")?,
+        Rows::of_table(found.verdicts, "comparisons")?,
+        Rows::of_table(found.metrics, "comparison_metrics")?,
+        found.summary,
+        found.gate.map(Gate::name),
+        found.gate_reason,
     ))
 }
-
-type Warnings = Vec<String>;
 
 fn with_warnings(database: &Database, runs: Vec<String>) -> Result<(Vec<String>, Warnings), Error> {
     let warnings = runs.iter().map(|run| database.warnings(run)).flatten_ok().try_collect()?;
@@ -114,9 +101,10 @@ impl Handle {
         format: &str,
         output: PathBuf,
         options: &Bound<'_, PyAny>,
+        filters: Vec<String>,
     ) -> PyResult<Vec<String>> {
-        let options = options!(options, ExportOptions { runs, event, replace, schema, samples, source_files });
-        self.call(py, |database| database.export(format, output, &options))
+        let (options, filters) = (export_options(options)?, options::filters(filters)?);
+        self.call(py, |database| database.filtered(&filters).export(format, output, &options))
     }
 
     fn query(&self, py: Python<'_>, sql: &str, parameters: Vec<(String, Option<Parameter>)>) -> PyResult<Rows> {
@@ -125,18 +113,49 @@ impl Handle {
         self.call(py, |database| database.with_statement(sql, &parameters, Rows::of_statement))
     }
 
-    /// The rows, the verdicts, and those in words.
     fn diff(
         &self,
         py: Python<'_>,
         base: &str,
         head: &str,
         options: &Bound<'_, PyAny>,
-    ) -> PyResult<(Rows, Rows, String, Warnings)> {
-        let options = compare_options(options)?;
-        let Output { value, warnings } = self.call(py, |database| database.diff(base, head, &options))?;
-        let verdicts = Rows::of_table(value.verdicts, "comparisons")?;
-        Ok((Rows::of_table(value.rows, "comparison_rows")?, verdicts, value.summary, warnings))
+        filters: Vec<String>,
+    ) -> PyResult<(Compared, Warnings)> {
+        let (options, filters) = (compare_options(options)?, options::filters(filters)?);
+        let Output { value, warnings } =
+            self.call(py, |database| database.filtered(&filters).diff(base, head, &options))?;
+        Ok((compared(value)?, warnings))
+    }
+
+    /// Without a command, the two sides are shell commands and not revisions.
+    fn ab(
+        &self,
+        py: Python<'_>,
+        base: &str,
+        head: &str,
+        command: Option<Vec<OsString>>,
+        options: &Bound<'_, PyAny>,
+    ) -> PyResult<(Compared, Warnings)> {
+        let options = measure_options(options)?;
+        let Output { value, warnings } = self.call(py, |database| match command {
+            Some(command) => database.ab(base, head, command, &options),
+            None => database.ab_commands(base, head, &options),
+        })?;
+        Ok((compared(value)?, warnings))
+    }
+
+    fn bisect(
+        &self,
+        py: Python<'_>,
+        good: &str,
+        bad: &str,
+        command: Vec<OsString>,
+        options: &Bound<'_, PyAny>,
+    ) -> PyResult<Bisected> {
+        let options = measure_options(options)?;
+        let Output { value, warnings } = self.call(py, |database| database.bisect(good, bad, command, &options))?;
+        let Bisection { commits, culprit, undecided, comparison } = value;
+        Ok((Rows::of_table(commits, "comparisons")?, culprit, undecided, compared(comparison)?, warnings))
     }
 
     fn history(
@@ -151,12 +170,27 @@ impl Handle {
         Ok((Rows::of_table(value, "function_history")?, warnings))
     }
 
-    fn functions(&self, py: Python<'_>, run: Option<&str>, event: Option<&str>) -> PyResult<Rows> {
-        Rows::of_table(self.call(py, |database| database.functions(run, event))?, "function_history")
+    fn functions(
+        &self,
+        py: Python<'_>,
+        run: Option<&str>,
+        event: Option<&str>,
+        filters: Vec<String>,
+    ) -> PyResult<Rows> {
+        let filters = options::filters(filters)?;
+        Rows::of_table(self.call(py, |database| database.filtered(&filters).functions(run, event))?, "function_history")
     }
 
-    fn epm(&self, py: Python<'_>, run: Option<&str>, event: Option<&str>, function: Option<&str>) -> PyResult<Rows> {
-        Rows::of_table(self.call(py, |database| database.epm(run, event, function))?, "epm")
+    fn epm(
+        &self,
+        py: Python<'_>,
+        run: Option<&str>,
+        event: Option<&str>,
+        function: Option<&str>,
+        filters: Vec<String>,
+    ) -> PyResult<Rows> {
+        let filters = options::filters(filters)?;
+        Rows::of_table(self.call(py, |database| database.filtered(&filters).epm(run, event, function))?, "epm")
     }
 
     fn counters(&self, py: Python<'_>, run: Option<&str>) -> PyResult<Rows> {
@@ -169,8 +203,11 @@ impl Handle {
         run: Option<&str>,
         event: Option<&str>,
         base: Option<&str>,
+        filters: Vec<String>,
     ) -> PyResult<(String, Warnings)> {
-        let Output { value, warnings } = self.call(py, |database| database.flamegraph(run, event, base))?;
+        let filters = options::filters(filters)?;
+        let Output { value, warnings } =
+            self.call(py, |database| database.filtered(&filters).flamegraph(run, event, base))?;
         Ok((value, warnings))
     }
 }

@@ -1,6 +1,7 @@
 //! `pipa_db._native`: the library's calls for Python. The package in `python/` makes DataFrames of their results.
 
 mod database;
+mod options;
 mod rows;
 mod waiting;
 

@@ -20,6 +20,7 @@ mod exceptions {
     pyo3::import_exception!(pipa_db.errors, QueryError);
     pyo3::import_exception!(pipa_db.errors, ExportError);
     pyo3::import_exception!(pipa_db.errors, RecordError);
+    pyo3::import_exception!(pipa_db.errors, MeasureError);
 }
 
 /// Python handles a signal only on its own thread, so the work gets another.
@@ -55,6 +56,10 @@ fn exception(error: Error) -> PyErr {
         ErrorKind::NoSuchRun => exceptions::NoSuchRunError::new_err(message),
         ErrorKind::Query => exceptions::QueryError::new_err(message),
         ErrorKind::Record => exceptions::RecordError::new_err(message),
+        ErrorKind::Measure => {
+            let printed = error.output().map(str::trim_end).filter(|output| !output.is_empty());
+            exceptions::MeasureError::new_err(printed.map_or(message.clone(), |output| format!("{message}\n{output}")))
+        }
         ErrorKind::Export => exceptions::ExportError::new_err(message),
     }
 }

@@ -4,6 +4,7 @@
 
 mod frames;
 mod losses;
+mod options;
 mod restore;
 mod rules;
 mod sieve;
@@ -14,8 +15,9 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use rusqlite::Connection;
 
-pub use rules::{Choice, Filter, LabelTest, Pattern, number_range};
-pub use times::{TimeFile, time_range};
+pub use options::Filters;
+use rules::{Choice, Filter, LabelTest, Pattern, number_range};
+use times::{TimeFile, time_range};
 
 use super::{Handle, Snapshot};
 use crate::model::{Diagnostic, DiagnosticKind, Profile};
@@ -29,14 +31,14 @@ use crate::symbolize::costs;
 pub const FILTERS: &str = "filters";
 
 /// A run with no samples left.
-pub struct Emptied {
-    pub run: String,
-    pub why: String,
+struct Emptied {
+    run: String,
+    why: String,
 }
 
 impl Snapshot<'_> {
     /// Makes the snapshot show these runs alone, filtered. `words` describe the filter.
-    pub fn filter(&self, names: &[String], filter: &Filter, words: &str) -> Result<Vec<Emptied>> {
+    fn filter(&self, names: &[String], filter: &Filter, words: &str) -> Result<Vec<Emptied>> {
         let Handle::Own(database) = &self.handle else { bail!("a writer's runs cannot be filtered") };
         self.require_stacks(names)?;
         let target = database.connection();
