@@ -60,6 +60,13 @@ impl SuiteNotes {
     }
 }
 
+/// What a sentence calls a function of a harness. Measured code is often inlined into one, which is not to blame for that.
+pub fn in_place_of(function: &str) -> Option<&'static str> {
+    let harnesses = ["criterion::", "divan::", "benchmark::", "testing."];
+    let is_of_harness = harnesses.iter().any(|prefix| function.trim_start_matches('<').starts_with(prefix));
+    is_of_harness.then_some("the benchmark's loop")
+}
+
 /// The first few names, and how many more there are.
 pub fn some_of(names: &[&str]) -> String {
     const SHOWN: usize = 5;

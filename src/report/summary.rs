@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::compare::judge::{Gate, Judgement};
-use crate::compare::{Cause, Diff, DiffRow, Part, Question, Status, Verdict};
+use crate::compare::{Cause, Diff, DiffRow, Part, Question, Status, Verdict, suite};
 use crate::model::printable;
 use crate::report::text::markdown::escape_markdown;
 use crate::report::text::readable::Readable;
@@ -135,7 +135,8 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
 }
 
 fn name(row: &DiffRow) -> String {
-    shorten(if row.function.is_empty() { &row.module } else { &row.function }, NAME_IN_SENTENCE)
+    let name = if row.function.is_empty() { &row.module } else { &row.function };
+    shorten(suite::in_place_of(name).unwrap_or(name), NAME_IN_SENTENCE)
 }
 
 fn patch(lines: [(char, &Option<String>); 2]) -> Vec<String> {

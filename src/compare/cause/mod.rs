@@ -211,6 +211,7 @@ impl<'a> Case<'a> {
     fn solve(&self, excess: f64, builds: Option<&Builds<'_>>, is_recompiled: bool, has_moved: bool) -> Result<Cause> {
         let cause = |sentence: String, edit, doubt| Ok(Cause { sentence, edit, landing: None, doubt });
         let slower = self.slowest.map_or("the program".to_owned(), |row| function::bare(&row.function));
+        let slower = super::suite::in_place_of(&slower).map_or(slower, str::to_owned);
         let noun = self.resource.noun();
         let effect =
             if self.is_waiting { "makes the program wait".to_owned() } else { format!("adds {noun} in {slower}") };
