@@ -52,10 +52,8 @@ impl WorkingTree {
         // After a build beside the sources, new sources are mixed with the output, so only the mark itself goes.
         let (mixed, apart): (Vec<_>, Vec<_>) =
             outputs.into_iter().partition(|folder| tracked.iter().any(|path| path.starts_with(folder)));
-        untracked.retain(|path| {
-            !apart.iter().any(|folder| path.starts_with(folder))
-                && !(is_mark(&path) && mixed.iter().any(|folder| path.parent() == Some(folder)))
-        });
+        untracked.retain(|path| !apart.iter().any(|folder| path.starts_with(folder)));
+        untracked.retain(|path| !(is_mark(&path) && mixed.iter().any(|folder| path.parent() == Some(folder))));
 
         let mut real_folders = Set::default();
         let listed = tracked.iter().map(|path| (path, true)).chain(untracked.iter().map(|path| (path, false)));
