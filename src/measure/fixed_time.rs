@@ -75,7 +75,11 @@ pub fn doubt(output: &Output, rounds: &[Round], is_parallel: bool) -> Option<Str
     let sign = match output.harness {
         Some(harness) => format!("it prints the report of {harness}"),
         None if !is_busy => return None,
-        None if !is_parallel && shared.len() >= 6 && usual(&shared) < SHARE_WHEN_SHARING * usual(&solo) => {
+        // The machine's speed may differ as much between two moments, so most rounds of each kind must show it.
+        None if !is_parallel
+            && shared.len() >= 6
+            && shared[shared.len() * 3 / 4] < SHARE_WHEN_SHARING * solo[solo.len() / 4] =>
+        {
             "it does less work when it has to share its core".to_owned()
         }
         None if !is_parallel && spread(&solo) > 0.1 && spread(&elapsed) < spread(&solo) / 5.0 => {

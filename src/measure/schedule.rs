@@ -174,11 +174,9 @@ impl Plan {
             Verdict::Slower => (rounds_at(period_ns).ceil() as usize).clamp(SAMPLED_ROUNDS[0], SAMPLED_ROUNDS[1]),
             _ => 2,
         };
-        // Finding the line may take a quarter as long again as measuring was allowed.
-        let left = self
-            .time()
-            .mul_f64(if judgement.outcome == Verdict::Slower { 1.25 } else { 1.0 })
-            .saturating_sub(progress.elapsed);
+        // Finding the line may take a quarter as long again as measuring was allowed, unless the gate passes anyway.
+        let needs_line = judgement.outcome == Verdict::Slower && judgement.gate != Some(Gate::Passed);
+        let left = self.time().mul_f64(if needs_line { 1.25 } else { 1.0 }).saturating_sub(progress.elapsed);
         let affordable = (left.as_secs_f64() / progress.usual(leading).as_secs_f64()) as usize;
         // One solo round shows where the program waits.
         let kinds = std::iter::repeat_n(leading, wanted).chain((leading == Cores::Shared).then_some(Cores::All));
