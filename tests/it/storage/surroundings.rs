@@ -92,13 +92,14 @@ fn a_huge_depth_is_damage() {
 fn the_next_export_removes_what_a_killed_one_staged_and_not_what_a_living_one_did() {
     let sandbox = Sandbox::new();
     sandbox.sh("echo 'main 1' | $PIPA ingest -");
-    let formats = [("csv", "out"), ("parquet", "out/_pipa/staging")];
-    for (format, folder) in formats.into_iter().filter(|(format, _)| cfg!(feature = "datafusion") || *format == "csv") {
-        let left = sandbox.sh(&format!(
-            "rm -rf out; $PIPA export --format {format} -o out; cd {folder}; touch .pipa-staged-{{killed,living}}
-             flock .pipa-staged-living env -C $OLDPWD $PIPA export --format {format} -o out; ls -A | grep staged"
-        ));
-        assert_eq!(left, ".pipa-staged-living\n");
+    let left = sandbox.sh("$PIPA export --format csv -o out; touch out/.pipa-staged-{killed,living}
+         flock out/.pipa-staged-living $PIPA export --format csv -o out; ls -A out | grep staged");
+    assert_eq!(left, ".pipa-staged-living\n");
+    // A dataset's writers take turns under one lock, so whatever the next one finds was left by one that was killed.
+    if cfg!(feature = "datafusion") {
+        let left = sandbox.sh("$PIPA export --format parquet -o set; touch set/_pipa/staging/.pipa-staged-killed
+             $PIPA export --format parquet -o set; ls -A set/_pipa/staging");
+        assert_eq!(left, "");
     }
 }
 
