@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::Failed;
-use super::executor::{Executor, Finished, RoundRequest};
+use super::executor::{Executor, Finished, RoundRequest, sample_without_losses};
 use super::harness::{Benchmark, Recording, Request};
 use super::schedule::{Plan, Progress, Step};
 use crate::compare::judge::{self, Cores, Evidence, Judgement, Limit, Look, Paired, Pairing, Round};
@@ -68,7 +68,7 @@ impl Trial {
     /// Runs both sides without counting them. They run one after the other, so that a first run fills its caches alone.
     pub fn warm_up(&mut self, executor: &mut dyn Executor) -> Result<[Finished; 2]> {
         let start = executor.elapsed();
-        let (round, finished) = self.run(executor, Cores::All, None)?;
+        let (round, finished) = self.run(executor, Cores::All)?;
         self.warm_up = Some(executor.elapsed() - start);
         let metrics = round.readings[1].values.iter().map(|(metric, _)| metric).collect_vec();
         let mut named = self.limits.iter().filter_map(|limit| limit.metric.as_deref());
@@ -102,7 +102,7 @@ impl Trial {
     fn measure(&mut self, executor: &mut dyn Executor, cores: Cores, count: usize) -> Result<()> {
         for _ in 0..count {
             let start = executor.elapsed();
-            match self.run(executor, cores, None) {
+            match self.run(executor, cores) {
                 Ok((round, _)) => self.rounds.push(round),
                 // Each ran well alone, so they may hold a port or a lock file. If not, a solo round will fail too.
                 Err(error) if cores == Cores::Shared && error.is::<Failed>() => {
@@ -121,7 +121,8 @@ impl Trial {
     /// Runs the sampled rounds. Where nothing may sample, the verdict stands without them, and this returns why.
     pub fn sample(&mut self, executor: &mut dyn Executor) -> Result<Option<anyhow::Error>> {
         for (cores, options) in self.plan.sampled_rounds(&self.progress(&self.judgement(), executor)) {
-            let (round, [base, head]) = match self.run(executor, cores, Some(options)) {
+            let finished = sample_without_losses(options, |options| self.execute(executor, cores, Some(options)));
+            let (round, [base, head]) = match finished.and_then(|it| Ok((self.read(&it, cores)?, it))) {
                 Ok(outcome) => outcome,
                 Err(error) => return interrupt::check().map(|()| Some(error)),
             };
@@ -156,12 +157,22 @@ impl Trial {
         }
     }
 
-    fn run(
+    fn run(&self, executor: &mut dyn Executor, cores: Cores) -> Result<(Round, [Finished; 2])> {
+        let finished = self.execute(executor, cores, None)?;
+        Ok((self.read(&finished, cores)?, finished))
+    }
+
+    fn read(&self, finished: &[Finished; 2], cores: Cores) -> Result<Round> {
+        let read = |side: usize| self.benchmarks[side].read(&finished[side], cores);
+        Ok(Round { cores, readings: [read(0)?, read(1)?] })
+    }
+
+    fn execute(
         &self,
         executor: &mut dyn Executor,
         cores: Cores,
         sampling: Option<SampleOptions>,
-    ) -> Result<(Round, [Finished; 2])> {
+    ) -> Result<[Finished; 2]> {
         // Each kind counts its own rounds, so that the order swaps within each however the kinds take turns.
         let earlier = self.rounds.iter().chain(self.sampled.iter().map(|it| &it.round)).filter(|it| it.cores == cores);
         let number = if self.warm_up.is_some() { 1 + earlier.count() } else { 0 };
@@ -170,13 +181,11 @@ impl Trial {
         let request = RoundRequest { number, cores, sampling, patience: self.plan.patience(self.warm_up) };
         let invocations = [self.benchmarks[0].invocation(once)?, self.benchmarks[1].invocation(once)?];
         let finished = executor.run(invocations.each_ref(), request)?;
-        let read = |side: usize| self.benchmarks[side].read(&finished[side], cores);
-        let round = Round { cores, readings: [read(0)?, read(1)?] };
         log::debug!(
             "round {number} on {} cores: {:?}",
             cores.name(),
             finished.each_ref().map(|it| (it.usage.cpu_ns(), it.wall, it.elapsed))
         );
-        Ok((round, finished))
+        Ok(finished)
     }
 }

@@ -76,7 +76,7 @@ enum Method {
 pub struct Sampling(Running);
 
 enum Running {
-    Own { collector: Collector, writer: JoinHandle<Result<()>> },
+    Own { collector: Collector, writer: JoinHandle<Result<f64>> },
     Perf(perf::Attached),
 }
 
@@ -142,14 +142,15 @@ impl OwnRecorder {
 }
 
 impl Sampling {
-    /// Stops sampling, and completes the file.
-    pub fn finish(self) -> Result<()> {
+    /// Stops sampling, and completes the file. Returns the share of the samples that are known to be lost.
+    pub fn finish(self) -> Result<f64> {
         match self.0 {
             Running::Own { collector, writer } => {
                 let collected = collector.finish();
-                writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(collected)
+                let lost_share = writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+                collected.map(|()| lost_share)
             }
-            Running::Perf(perf) => perf.finish(),
+            Running::Perf(perf) => perf.finish().map(|()| 0.0),
         }
     }
 }

@@ -39,6 +39,8 @@ pub struct Transcript {
     waits: Waits,
     waited_ns: u64,
     unseen_wait_ns: u64,
+    samples: u64,
+    lost: u64,
 }
 
 #[derive(Default)]
@@ -85,11 +87,13 @@ impl Transcript {
             waits: Waits::default(),
             waited_ns: 0,
             unseen_wait_ns: 0,
+            samples: 0,
+            lost: 0,
         })
     }
 
-    /// Returns when the recorder has ended and the file is complete.
-    pub fn write_all(mut self, batches: Receiver<Vec<Activity>>) -> io::Result<()> {
+    /// Returns when the recorder has ended and the file is complete, with the share of the samples that were lost.
+    pub fn write_all(mut self, batches: Receiver<Vec<Activity>>) -> io::Result<f64> {
         if self.sees_kernel {
             kernel_code()
                 .iter()
@@ -109,7 +113,8 @@ impl Transcript {
             ));
         }
         self.notes.missed_samples = self.missed.map_or(0, |missed| missed.count());
-        self.file.finish(&self.command, &self.notes)
+        self.file.finish(&self.command, &self.notes)?;
+        Ok(self.lost as f64 / (self.samples + self.lost).max(1) as f64)
     }
 
     fn write(&mut self, activity: Activity, processes: &mut Map<i32, Process>) -> io::Result<()> {
@@ -118,6 +123,7 @@ impl Transcript {
         let space = |pid: i32| processes.get(&pid).map(|process| process.space.clone()).unwrap_or_default();
         match kind {
             ActivityKind::Sample(raw) => {
+                self.samples += 1;
                 let (event, weight, cpu) = (raw.event, raw.weight, raw.cpu);
                 let copy_end = raw.stack.as_ref().and_then(StackCopy::end);
                 let chain = space(thread.pid).chain(*raw);
@@ -171,7 +177,10 @@ impl Transcript {
                 }
                 self.file.exit(thread, time)
             }
-            ActivityKind::Lost(count) => self.file.lost(thread, time, count),
+            ActivityKind::Lost(count) => {
+                self.lost += count;
+                self.file.lost(thread, time, count)
+            }
             ActivityKind::Throttled => self.file.throttled(thread, time),
         }
     }

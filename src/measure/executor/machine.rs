@@ -87,7 +87,9 @@ impl Machine {
         for relay in relays {
             self.input = relay.finish()?;
         }
-        samplings.into_iter().try_for_each(|sampling| sampling.finish())?;
+        for (sampling, command) in samplings.into_iter().zip(&mut commands) {
+            command.finished.lost_share = sampling.finish()?;
+        }
         for (command, (side, _)) in commands.iter().zip(sides) {
             self.leaves_daemons[*side] |= command.has_left_daemons;
         }

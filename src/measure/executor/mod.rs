@@ -27,6 +27,8 @@ use crate::sampler::SampleOptions;
 
 /// While nothing else is to be done, Ctrl-C is looked for this often.
 const INTERRUPT_PAUSE: Duration = Duration::from_millis(20);
+const BEARABLE_LOSS: f64 = 0.02;
+const RETRIES_AFTER_LOSSES: usize = 3;
 
 /// A command, ready to run.
 #[derive(Clone, Debug, Default)]
@@ -67,6 +69,8 @@ pub struct Finished {
     /// The programs and libraries that it was seen to run. They are collected only in the warm-up.
     pub programs: Set<PathBuf>,
     pub recording: Option<PathBuf>,
+    /// The share of its samples that the recorder lost.
+    pub lost_share: f64,
 }
 
 pub trait Executor {
@@ -75,6 +79,24 @@ pub trait Executor {
 
     /// The time since measuring began.
     fn elapsed(&self) -> Duration;
+}
+
+/// Runs a sampled round, and runs it again at a lower rate while the recorder loses samples, as it may on a busy
+/// machine. Losses come in bursts and hit one side more than the other, so they would point to the wrong line.
+pub fn sample_without_losses(
+    mut options: SampleOptions,
+    mut run: impl FnMut(SampleOptions) -> Result<[Finished; 2]>,
+) -> Result<[Finished; 2]> {
+    for _ in 0..RETRIES_AFTER_LOSSES {
+        let finished = run(options)?;
+        if finished.iter().all(|side| side.lost_share <= BEARABLE_LOSS) {
+            return Ok(finished);
+        }
+        log::info!("the recorder lost samples, so the round is run again at half the rate");
+        // It stays odd, so that no loop keeps in step with it.
+        options.period_ns = 2 * options.period_ns + 1;
+    }
+    run(options)
 }
 
 /// Runs a command that is not measured, such as a build, with all that it prints in the file `log`.
@@ -102,4 +124,29 @@ fn wait_for_any(descriptors: &[RawFd], wait: Duration) -> Vec<bool> {
     // SAFETY: the call writes only within `watched`.
     unsafe { libc::ppoll(watched.as_mut_ptr(), watched.len() as _, &timeout, std::ptr::null()) };
     watched.iter().map(|one| one.revents != 0).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The periods at which a round is run, if the head loses half its samples at any period below `fastest_whole_ns`.
+    fn periods(fastest_whole_ns: u64) -> Vec<u64> {
+        let mut periods = Vec::new();
+        let run = |SampleOptions { period_ns, .. }| {
+            periods.push(period_ns);
+            let lost_share = if period_ns < fastest_whole_ns { 0.5 } else { 0.0 };
+            Ok([Finished::default(), Finished { lost_share, ..Finished::default() }])
+        };
+        sample_without_losses(SampleOptions { period_ns: 100, waits: false }, run).unwrap();
+        periods
+    }
+
+    #[test]
+    fn a_round_that_loses_samples_is_run_again_more_slowly_but_not_for_ever() {
+        assert_eq!(
+            [periods(100), periods(300), periods(u64::MAX)],
+            [&[100][..], &[100, 201, 403], &[100, 201, 403, 807]]
+        );
+    }
 }

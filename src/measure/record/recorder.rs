@@ -96,7 +96,7 @@ impl Recorder {
         };
         collecting.attach(&running)?;
         let peaks = running.watch(&plan.cancellation)?;
-        let sampled = sampling.map_or(Ok(()), |sampling| sampling.finish());
+        let sampled = sampling.map_or(Ok(()), |sampling| sampling.finish().map(drop));
         let (status, usage) = running.reap(peaks);
         sampled?;
         let side_counters = collecting.finish()?;

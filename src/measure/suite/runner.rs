@@ -11,7 +11,7 @@ use crate::compare::judge::{Cores, Reading, Round};
 use crate::compare::suite::Absence;
 use crate::measure::Failed;
 use crate::measure::ab::Event;
-use crate::measure::executor::{Executor, Finished, Invocation, RoundRequest};
+use crate::measure::executor::{Executor, Finished, Invocation, RoundRequest, sample_without_losses};
 use crate::measure::harness::{Request, Skipped};
 use crate::measure::schedule::Plan;
 use crate::measure::trial::{SampledRound, Trial};
@@ -91,7 +91,7 @@ impl Runner<'_> {
     /// Runs a benchmark's sampled rounds. Its verdict stands without them, so this returns why they failed if they did.
     pub fn sample(&mut self, position: usize) -> Result<Option<Error>> {
         while let Some((cores, options)) = schedule::sampled(&self.members[position].trial) {
-            let finished = self.run(&[position], BOTH, cores, Some(options));
+            let finished = sample_without_losses(options, |options| self.run(&[position], BOTH, cores, Some(options)));
             let trial = &mut self.members[position].trial;
             match finished.and_then(|finished| sampled_round(trial, &finished, cores)) {
                 Ok(round) => trial.sampled.push(round),
