@@ -77,12 +77,12 @@ fn with(file: &str, source: &str) -> Sandbox {
     sandbox
 }
 
-/// `record` writes the file `profile`.
+/// `record` writes the file `profile`. It gets three tries, as some profilers crash now and then when their program ends.
 fn agrees_with_itself(sandbox: &Sandbox, record: &str, expected: Expected<'_>) {
     let tools = project("target/runtimes/bin");
     let record_as = |run: &str| {
         sandbox.sh(&format!(
-            "PATH={}:$PATH; rm -f profile; {{ {record}; }} >/dev/null
+            "PATH={}:$PATH; record() {{ rm -f profile; {record}; }}; {{ record || record || record; }} >/dev/null
              $PIPA ingest -q profile --run {run} --label take={run} --benchmark app",
             tools.display()
         ));
