@@ -263,9 +263,10 @@ def _as_stored(value: Scalar) -> int | float | str | None:
 
 
 def _to_diff(compared: "Compared") -> Diff:
-    rows, verdicts, metrics, summary, gate, gate_reason = compared
+    rows, verdicts, metrics, causes, summary, gate, gate_reason = compared
     diff = Diff(to_frame(rows))
     diff.summary, diff.verdicts, diff.metrics = summary, to_frame(verdicts), to_frame(metrics)
+    diff.causes = to_frame(causes)
     diff.gate, diff.gate_reason = gate, gate_reason
     return diff
 

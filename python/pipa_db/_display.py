@@ -27,7 +27,7 @@ _COLUMNS_SHOWN = (
 class Diff(pd.DataFrame):
     """The rows of `pipa-db diff`, and its verdict. What is derived from it is a plain DataFrame."""
 
-    _metadata = ["summary", "verdicts", "metrics", "gate", "gate_reason"]  # noqa: RUF012 (pandas declares it so)
+    _metadata = ["summary", "verdicts", "metrics", "causes", "gate", "gate_reason"]  # noqa: RUF012 (pandas declares it so)
 
     summary: str
     """The verdict, its bounds and its cause, in words."""
@@ -35,6 +35,8 @@ class Diff(pd.DataFrame):
     """The same as a row for each benchmark, with the columns of `comparisons`."""
     metrics: pd.DataFrame
     """A row for each benchmark and metric, with the columns of `comparison_metrics`."""
+    causes: pd.DataFrame
+    """The hunks that may be the cause, with the columns of `comparison_causes`."""
     gate: str | None
     """`passed`, `failed` or `undecided`; `None` without `fail_above`."""
     gate_reason: str | None

@@ -8,7 +8,7 @@ __version__: str
 class Rows:
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
 
-Compared: TypeAlias = tuple[Rows, Rows, Rows, str, str | None, str | None]
+Compared: TypeAlias = tuple[Rows, Rows, Rows, Rows, str, str | None, str | None]
 
 @final
 class Handle:

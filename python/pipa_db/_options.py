@@ -20,6 +20,8 @@ class MeasureOptions(TypedDict, total=False):
 
     build: str | None
     rebuild: bool
+    as_built: bool
+    confirm: bool
     fail_above: Limits
     max_time: float | timedelta | None
     """A number is seconds."""

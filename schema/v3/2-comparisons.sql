@@ -82,7 +82,7 @@ CREATE VIEW comparisons AS SELECT
   c.gate AS gate, -- TEXT: passed, failed or undecided; NULL if no limit was set.
   c.limit_pct AS limit_pct, -- REAL: The limit of the gate.
   c.headline AS headline, -- TEXT: The outcome as a sentence.
-  c.layout_pct AS layout_pct, -- REAL: How far the layout of the code alone moves the benchmark; NULL if only one layout was measured.
+  c.layout_pct AS layout_pct, -- REAL: The typical change between two layouts of the same code; NULL if there was one layout, and in the steps of bisect.
   c.gate_reason AS gate_reason, -- TEXT: Why the gate failed or is undecided, and what would decide it.
   c.doubt AS doubt -- TEXT: Why the figures may not mean what they seem to, such as a head that skipped its work; usually NULL.
 FROM _comparisons c;
@@ -170,6 +170,45 @@ CREATE VIEW comparison_metrics AS SELECT
 FROM _comparisons c
 JOIN _comparison_metrics m ON m.comparison_id = c.id;
 
+CREATE TABLE _comparison_causes (
+  comparison_id INTEGER NOT NULL,
+  position INTEGER NOT NULL,
+  rank INTEGER NOT NULL,
+  file TEXT NOT NULL,
+  line INTEGER,
+  source TEXT,
+  hunk TEXT,
+  evidence TEXT,
+  share_pct REAL,
+  undone TEXT,
+  explained_pct REAL,
+  explained_low_pct REAL,
+  explained_high_pct REAL,
+  PRIMARY KEY (comparison_id, position)
+) STRICT;
+
+INSERT INTO _comparison_causes (comparison_id, position, rank, file, line, source)
+SELECT id, 0, 1, cause_file, cause_line, cause_source FROM _comparisons WHERE cause_file IS NOT NULL;
+
+-- One row per stored comparison and hunk that may be the cause of its slowdown; at most three.
+CREATE VIEW comparison_causes AS SELECT
+  c.comparison AS comparison, -- TEXT: Joins comparisons, with benchmark and testbed.
+  c.benchmark AS benchmark, -- TEXT: As in comparisons.
+  c.testbed AS testbed, -- TEXT: As in comparisons.
+  h.rank AS rank, -- INTEGER: 1 for the likeliest, which comparisons names too.
+  h.file AS file, -- TEXT: The edited file.
+  h.line AS line, -- INTEGER: The hunk's most telling line in the head; for lines that were deleted, the one after them.
+  h.source AS source, -- TEXT: That line as written.
+  h.hunk AS hunk, -- TEXT: The hunk as `git diff` shows it, cut to 40 lines.
+  h.evidence AS evidence, -- TEXT: strong or weak.
+  h.share_pct AS share_pct, -- REAL: How much of the slowdown the samples show in the lines that the hunk bears on.
+  h.undone AS undone, -- TEXT: What `ab --confirm` undid to measure it: hunk, or file if the hunk could not go alone; otherwise NULL.
+  h.explained_pct AS explained_pct, -- REAL: How much of the slowdown went with that.
+  h.explained_low_pct AS explained_low_pct, -- REAL: Its lower bound.
+  h.explained_high_pct AS explained_high_pct -- REAL: Its upper bound.
+FROM _comparisons c
+JOIN _comparison_causes h ON h.comparison_id = c.id;
+
 CREATE TABLE _comparison_observations (
   comparison_id INTEGER NOT NULL,
   position INTEGER NOT NULL,
@@ -206,13 +245,13 @@ CREATE VIEW observations AS SELECT
   (SELECT o.side UNION ALL SELECT text FROM _types) AS side, -- TEXT: base or head; NULL for an ingested result.
   (SELECT o.round UNION ALL SELECT integer FROM _types) AS round, -- INTEGER: The number of the round, which the two sides share, or of the repeat in a result file.
   (SELECT o.cores UNION ALL SELECT text FROM _types) AS cores, -- TEXT: shared if the two sides ran at once on the same cores, and all if each had the machine to itself.
-  (SELECT o.layout UNION ALL SELECT integer FROM _types) AS layout, -- INTEGER: Which layout of the side's code ran.
+  (SELECT o.layout UNION ALL SELECT integer FROM _types) AS layout, -- INTEGER: Which layout of the side's code ran, from 1; NULL if it ran as it was built.
   (SELECT o.metric UNION ALL SELECT text FROM _types) AS metric, -- TEXT: Such as cpu_time, wall_time, peak_memory, allocations or allocated_bytes.
   (SELECT o.value UNION ALL SELECT real FROM _types) AS value, -- REAL: What was measured; per iteration where iterations is set.
   (SELECT o.unit UNION ALL SELECT text FROM _types) AS unit, -- TEXT: The unit of the value. Each metric has one.
   (SELECT o.iterations UNION ALL SELECT integer FROM _types) AS iterations, -- INTEGER: How many iterations the harness ran for this value.
   (SELECT o.testbed UNION ALL SELECT text FROM _types) AS testbed, -- TEXT: As in runs.
-  (SELECT o.judged UNION ALL SELECT integer FROM _types) AS judged -- INTEGER: 0 for a round that the verdict does not rest on, such as one that was sampled; otherwise 1.
+  (SELECT o.judged UNION ALL SELECT integer FROM _types) AS judged -- INTEGER: 0 for a round that the verdict does not rest on, such as one that was sampled or whose sides had different layouts; otherwise 1.
 FROM (
   SELECT c.comparison, v.run, c.benchmark, v.side, v.round, v.cores, v.layout, v.metric, v.value, v.unit, v.iterations, c.testbed, v.judged
   FROM _comparisons c JOIN _comparison_observations v ON v.comparison_id = c.id

@@ -25,6 +25,10 @@ pub struct MeasureOptions {
     pub build: Option<String>,
     /// Whether to build again where an earlier build could be reused.
     pub rebuild: bool,
+    /// Whether to measure the programs as they were linked, in no other layout.
+    pub as_built: bool,
+    /// Whether to build the head without the blamed hunk, and measure how much of the slowdown goes.
+    pub confirm: bool,
     /// The limits of the gate.
     pub fail_above: Vec<Limit>,
     /// The most time to spend on measuring one pair.
@@ -138,6 +142,8 @@ impl Database {
             folder: options.folder.clone().unwrap_or_else(|| ".".into()),
             build: options.build.clone(),
             rebuild: options.rebuild,
+            as_built: options.as_built,
+            confirm: options.confirm,
             harness: choice("harness", options.harness.as_deref().unwrap_or("auto"))?,
             filter: options.filter.clone(),
             from_head: options.from_head.clone(),

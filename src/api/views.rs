@@ -49,6 +49,8 @@ pub struct Comparison {
     pub summary: String,
     /// A row for each benchmark and metric, with the columns of `comparison_metrics`.
     pub metrics: Table,
+    /// The hunks that may be the cause, with the columns of `comparison_causes`.
+    pub causes: Table,
     /// What the gate decided, over all benchmarks. `None` if no limit was set.
     pub gate: Option<Gate>,
     /// Why the gate failed or is undecided, and what would decide it.
@@ -62,6 +64,7 @@ impl Comparison {
             verdicts: Table::concat(found.parts.iter().map(|part| found.summary(part))),
             summary: found.parts.iter().map(|part| Summary::new(&found.question, part).plain()).collect(),
             metrics: Table::concat(found.parts.iter().map(relations::metrics)),
+            causes: Table::concat(found.parts.iter().map(relations::causes)),
             gate: found.gate(),
             gate_reason: found.gate_reason(),
         }

@@ -110,6 +110,10 @@ impl Elf {
         Ok(Self { modified, ..Self::parse(path, bytes)? })
     }
 
+    pub fn has_section(&self, name: &str) -> bool {
+        object::File::parse(&*self.bytes).is_ok_and(|file| file.section_by_name(name).is_some())
+    }
+
     /// Call it after a pass over much of the file.
     pub fn release(&self) {
         self.bytes.release();

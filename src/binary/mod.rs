@@ -11,6 +11,7 @@ mod go_table;
 mod itanium;
 pub mod kallsyms;
 pub mod kernel;
+pub mod loaded;
 mod locate;
 pub mod names;
 pub mod packed;

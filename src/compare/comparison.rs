@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::judge::{self, Evidence, Gate, Judgement, Limit, MetricChange, Pairing};
 use super::suite::{SuiteNotes, some_of};
 use super::{Cause, Diff, DiffRequest, EditedFile, Measure, Side, benchmarks, cause, diff};
-use crate::model::{Direction, Map, Memory, Metric, workload_of};
+use crate::model::{Direction, Event, Map, Memory, Metric, workload_of};
 use crate::snapshot::{Selection, Snapshot};
 
 /// What is asked of two sides, besides their rows.
@@ -171,8 +171,7 @@ impl Diff {
         if let Some(paired) = &self.paired {
             return paired.changes.clone();
         }
-        let is_cpu_time =
-            self.unit == Metric::CPU_TIME.unit && ["cpu-clock", "task-clock", "cpu"].contains(&&*self.event);
+        let is_cpu_time = self.unit == Metric::CPU_TIME.unit && Event::CPU_TIME.contains(&&*self.event);
         let name = Memory::of_event(&self.event).map_or(&*self.event, |memory| memory.names()[0]);
         let metric = if is_cpu_time { Metric::CPU_TIME } else { Metric::new(name, &self.unit) };
         let whole = MetricChange {

@@ -28,7 +28,7 @@ mod wall;
 mod warnings;
 mod whole;
 
-pub use cause::{CHECKOUT, Cause, EditedFile, cause};
+pub use cause::{Blame, CHECKOUT, Cause, EditedFile, Hunk, Proof, cause, lies_in_moved_code};
 pub use comparison::{Comparison, Part, Question, compare};
 pub use diff::{By, Diff, DiffRequest, diff};
 use judge::Change;

@@ -1,10 +1,10 @@
-//! A comparison as rows of `comparisons`, `comparison_metrics` and `comparison_rows`.
+//! A comparison as rows of `comparisons`, `comparison_metrics`, `comparison_causes` and `comparison_rows`.
 
 use anyhow::Result;
 use itertools::Itertools;
 
 use super::judge::{Gate, JudgedMetric};
-use super::{By, Comparison, Diff, DiffRequest, Part, Side, Verdict, diff, table};
+use super::{Blame, By, Comparison, Diff, DiffRequest, Part, Proof, Side, Verdict, diff, table};
 use crate::model::{Table, Value, iso_time};
 use crate::snapshot::Snapshot;
 use crate::store::comparisons::StoredComparison;
@@ -16,6 +16,7 @@ impl Comparison {
             Ok(StoredComparison {
                 summary: self.summary(part),
                 metrics: metrics(part),
+                causes: causes(part),
                 rows: rows(snapshot, &part.diff)?,
                 runs: part.diff.runs.clone(),
                 observations: Table::default(),
@@ -30,7 +31,7 @@ impl Comparison {
         let selector =
             |side: Side| Value::from([&question.selectors[side]].into_iter().chain(&question.filters).join(" "));
         let cause = cause.as_ref().filter(|_| judgement.outcome == Verdict::Slower);
-        let edit = cause.and_then(|cause| cause.edit.as_ref());
+        let edit = cause.and_then(|cause| cause.blamed.first());
         let ([pct, low, high], wall) = (diff.whole.cells(), diff.wall.as_ref().map(|wall| wall.change));
         Table::of_one_row([
             ("benchmark", diff.benchmark.clone().into()),
@@ -60,7 +61,7 @@ impl Comparison {
             ("gate", judgement.gate.map(Gate::name).into()),
             ("limit_pct", judgement.limit_pct().into()),
             ("headline", judgement.headline.as_str().into()),
-            ("layout_pct", Value::Null),
+            ("layout_pct", diff.paired.as_ref().and_then(|paired| paired.layout_pct).into()),
             ("gate_reason", judgement.gate_reason.clone().into()),
             ("doubt", diff.paired.as_ref().and_then(|paired| paired.doubt.clone()).into()),
         ])
@@ -87,6 +88,36 @@ pub fn metrics(part: &Part) -> Table {
         ])
     };
     Table::concat(part.judgement.metrics.iter().map(row))
+}
+
+/// A part's rows of `comparison_causes`, without the comparison's name.
+pub fn causes(part: &Part) -> Table {
+    let row = |(rank, blame): (i64, &Blame)| {
+        let (explained, undone) = match blame.proof {
+            Some(Proof::Measured { explained_pct, is_whole_file }) => {
+                (explained_pct, Some(if is_whole_file { "file" } else { "hunk" }))
+            }
+            _ => ([f64::NAN; 3], None),
+        };
+        let [explained, low, high] = explained.map(Value::finite);
+        Table::of_one_row([
+            ("benchmark", part.diff.benchmark.clone().into()),
+            ("testbed", part.diff.testbed.clone().into()),
+            ("rank", rank.into()),
+            ("file", blame.file.as_str().into()),
+            ("line", (blame.line as i64).into()),
+            ("source", blame.source.clone().into()),
+            ("hunk", blame.hunk.text().into()),
+            ("evidence", if blame.is_strong { "strong" } else { "weak" }.into()),
+            ("share_pct", blame.share_pct.into()),
+            ("undone", undone.into()),
+            ("explained_pct", explained),
+            ("explained_low_pct", low),
+            ("explained_high_pct", high),
+        ])
+    };
+    let cause = part.cause.iter().filter(|_| part.judgement.outcome == Verdict::Slower);
+    Table::concat((1..).zip(cause.flat_map(|cause| &cause.blamed)).map(row))
 }
 
 fn rows(snapshot: &Snapshot<'_>, found: &Diff) -> Result<Table> {

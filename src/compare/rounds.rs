@@ -54,18 +54,21 @@ impl SampledRounds {
     /// What `ab` found when it took these samples. Of several measurements, it is the closest.
     pub(super) fn stored_measurement(&self, snapshot: &Snapshot<'_>) -> Result<Option<Paired>> {
         // A later `diff --save` may be of the same runs, so the first comparison is `ab`'s own.
-        let sql = "SELECT c.comparison, c.benchmark, c.testbed, u.side = 'head', c.doubt FROM comparison_runs u
+        let sql = "SELECT c.comparison, c.benchmark, c.testbed, u.side = 'head', c.doubt, c.layout_pct FROM comparison_runs u
                    JOIN comparisons c ON c.comparison = u.comparison AND c.benchmark IS u.benchmark AND c.testbed IS u.testbed
                    WHERE u.run = ? AND c.paired ORDER BY c.saved_at LIMIT 1";
-        type Found = (String, Option<String>, Option<String>, bool, Option<String>);
+        type Found = (String, Option<String>, Option<String>, bool, Option<String>, Option<f64>);
         let found = self.for_cpu().iter().map(|[base, _]| snapshot.select::<Found>(sql, [base]));
         let mut measurements = Vec::new();
-        for (name, benchmark, testbed, is_reversed, doubt) in
-            found.flatten_ok().collect::<Result<Vec<_>>>()?.into_iter().unique()
+        for (name, benchmark, testbed, is_reversed, doubt, layout_pct) in found
+            .flatten_ok()
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .unique_by(|it| (it.0.clone(), it.1.clone(), it.2.clone()))
         {
             let changes = stored_changes(snapshot, &ComparisonKey { name, benchmark, testbed }, is_reversed)?;
             if changes.first().is_some_and(|first| first.metric == Metric::CPU_TIME) {
-                measurements.push(Paired { changes, doubt, ..Paired::default() });
+                measurements.push(Paired { changes, doubt, layout_pct, ..Paired::default() });
             }
         }
         let margin = |paired: &Paired| paired.changes[0].change.margin_pct();

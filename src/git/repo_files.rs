@@ -9,13 +9,8 @@ use itertools::Itertools;
 use super::Repository;
 use super::code_owners::CodeOwners;
 use crate::model::facts::RepoFile;
+use crate::model::origin::is_foreign_source;
 use crate::model::{Map, Set};
-
-/// Folders of the system, of toolchains and of installed packages. Their `src/lib.rs` or `util.h` is not the project's.
-const FOREIGN_ROOTS: [&str; 6] =
-    ["/usr/include/", "/usr/lib/", "/usr/local/include/", "/usr/local/go/", "/rustc/", "/rust/deps/"];
-const FOREIGN_FOLDERS: [&str; 7] =
-    ["/.cargo/", "/cargo/registry/", "/.rustup/", "/pkg/mod/", "/site-packages/", "/dist-packages/", "/node_modules/"];
 
 /// Asks git nothing until it is needed, and each thing once.
 #[derive(Default)]
@@ -37,7 +32,7 @@ impl RepoFiles {
     /// holds the files.
     pub fn locate(&self, paths: &[&str]) -> Vec<Option<RepoFile>> {
         let paths = paths.iter().map(|path| without_dots(path)).collect_vec();
-        let own = || paths.iter().filter(|path| !is_foreign(path));
+        let own = || paths.iter().filter(|path| !is_foreign_source(path));
         let root = own().next().and_then(|_| {
             let here = self.here.get_or_init(|| Repository::here().ok().map(|repository| repository.0));
             here.clone().or_else(|| own().flat_map(|path| checkouts_around(path)).next().map(Path::to_owned))
@@ -61,7 +56,7 @@ impl Checkout {
         let in_copies = paths.iter().map(|path| self.within_copy(path)).collect_vec();
         // A file that lies in a checkout of another repository is that one's, however like ours its path is.
         let is_elsewhere = |path: &str| checkouts_around(path).next().is_some() && Path::new(path).exists();
-        let is_open = |path: &&String| !is_foreign(path) && !is_elsewhere(path);
+        let is_open = |path: &&String| !is_foreign_source(path) && !is_elsewhere(path);
         let open = paths.iter().zip(&in_copies).filter(|(_, found)| found.is_none()).map(|(path, _)| path);
         let open: Set<&String> = open.filter(is_open).collect();
         let build_root = self.build_root(&open);
@@ -81,7 +76,7 @@ impl Checkout {
         let root =
             checkouts_around(path).find(|root| *copies.entry(root.to_path_buf()).or_insert_with_key(has_our_commit))?;
         let relative = Path::new(path).strip_prefix(root).ok()?.to_str()?;
-        (tracked.contains(relative) || !is_foreign(path)).then_some(relative)
+        (tracked.contains(relative) || !is_foreign_source(path)).then_some(relative)
     }
 
     /// Where the repository was when the program was built, if that is gone or on another machine: the start that
@@ -104,11 +99,6 @@ fn below<'p>(path: &'p str, root: &str) -> Option<&'p str> {
 /// The roots of the checkouts that a path lies in, innermost first.
 fn checkouts_around(path: &str) -> impl Iterator<Item = &Path> {
     Path::new(path).ancestors().skip(1).filter(|folder| folder.is_absolute() && folder.join(".git").exists())
-}
-
-fn is_foreign(path: &str) -> bool {
-    FOREIGN_ROOTS.iter().any(|root| path.starts_with(root))
-        || FOREIGN_FOLDERS.iter().any(|folder| path.contains(folder))
 }
 
 /// A build in `out/` names its files `out/../src/a.c`.

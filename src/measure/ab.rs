@@ -7,18 +7,19 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::executor::{Executor, Machine, StandardInput};
+use super::executor::{Executor, InLayouts, Machine, StandardInput};
 use super::fixed_time;
 use super::harness::{HarnessChoice, PlainCommand, Site};
-use super::parity::{self, FilesUsed, OtherOutput};
+use super::parity::{self, FileParity, OtherOutput};
 use super::project::{self, Pattern, Project, Suite};
 use super::schedule::Plan;
 pub use super::store::Saving;
 use super::store::{self, Measurement};
-use super::suite::{Job, Kept};
+use super::suite::{Job, Kept, Revisions};
 use super::trial::Trial;
+use super::used::FilesUsed;
 use super::workspace::Builder;
-use super::workspace::watch::Watch;
+use super::workspace::watch::opened_during;
 use crate::binary::SearchPaths;
 use crate::binary::sources::SourcePaths;
 use crate::compare::judge::{Judgement, Limit};
@@ -30,6 +31,7 @@ use crate::model::benchmark_named;
 use crate::sampler::RecorderChoice;
 use crate::snapshot::selector::SERIES;
 use crate::store::Database;
+use crate::store::comparisons::StoredComparison;
 
 /// A head that prints an error is suspected of skipping its work only if it saves this percentage.
 const SUSPICIOUS_SAVING_PCT: f64 = 5.0;
@@ -44,6 +46,10 @@ pub struct Settings {
     pub output: Option<PathBuf>,
     pub build: Option<String>,
     pub rebuild: bool,
+    /// Measures the programs as they were linked, in no other layout.
+    pub as_built: bool,
+    /// Measures the head again without the hunk that is blamed.
+    pub confirm: bool,
     pub harness: HarnessChoice,
     /// Chooses benchmarks by their names.
     pub filter: Option<String>,
@@ -101,6 +107,8 @@ pub enum Event<'a> {
 pub struct Stored {
     pub name: String,
     pub comparison: Comparison,
+    /// Its parts, as they were saved.
+    pub(super) saved: Vec<StoredComparison>,
 }
 
 pub fn ab(
@@ -112,17 +120,27 @@ pub fn ab(
     let mut session = Session::new(settings, progress)?;
     store::ensure_name_is_free(settings, saving)?;
     let mut kept = Kept::default();
-    let measurements = match subject {
-        Subject::Revisions([base, head], command) => {
-            let (settings, suites) = settings.suites(command)?;
-            let builder = settings.builder()?;
-            // A mistyped revision is better refused before a long build than after it.
-            builder.commit(head)?;
-            session.measure_revisions(&builder, ([base, head], head), &suites, &settings, &mut kept)?
+    let (base, head, command) = match subject {
+        Subject::Revisions([base, head], command) => (base, head, command),
+        Subject::Commands(scripts) => {
+            ensure!(!settings.confirm, "--confirm needs two revisions, as it builds the head without a hunk");
+            let measurement = session.measure_commands(scripts, settings, &mut kept)?;
+            return session.store(&[measurement], settings, saving);
         }
-        Subject::Commands(scripts) => vec![session.measure_commands(scripts, settings, &mut kept)?],
     };
-    session.store(&measurements, settings, saving)
+    let (settings, suites) = settings.suites(command)?;
+    let (mut builder, revisions) = (settings.builder()?, Revisions { base, head, newest: head, base_patch: None });
+    // A mistyped revision is better refused before a long build than after it.
+    let head_commit = builder.commit(head)?;
+    let measurements = session.measure_revisions(&builder, revisions, &suites, &settings, &mut kept)?;
+    let mut stored = session.store(&measurements, &settings, saving)?;
+    // The head's build can be used again once these let go of it.
+    drop((measurements, kept));
+    if settings.confirm {
+        builder.reuse(&head_commit);
+        session.confirm(&mut stored, &builder, revisions, &suites, &settings)?;
+    }
+    Ok(stored)
 }
 
 impl Settings {
@@ -206,18 +224,18 @@ impl<'a> Session<'a> {
         let plan = Plan { is_solo: settings.plan.is_solo || suite.is_solo, ..settings.plan };
         let mut trial = Trial::new(benchmarks, plan, suite.limits_of(&name), 1.0 / job.suites as f64);
 
-        let watches = workspaces.and_then(|[base, head]| Some([Watch::start(&base.tree)?, Watch::start(&head.tree)?]));
         self.machine.restart();
-        let warm_up = trial.warm_up(&mut self.machine)?;
-        let opened = watches.and_then(|[base, head]| Some([base.opened()?, head.opened()?]));
-        let files = workspaces.map(|workspaces| parity::compare_files(workspaces, &sites[1].command, &warm_up, opened));
-        let files = files.transpose()?.unwrap_or(FilesUsed::Different);
-        let output = parity::compare_output(&warm_up, workspaces.map(|sides| sides.map(|side| side.tree.as_path())));
-        let printed = fixed_time::Output::of(&warm_up);
-        trial.has_same_files = files != FilesUsed::Different;
+        let (warm_up, opened) = opened_during(job.trees(), || trial.warm_up(&mut self.machine));
+        let warm_up = warm_up?;
+        let files = workspaces.map(|sides| parity::compare_files(sides, &sites[1].command, &warm_up, opened.as_ref()));
+        let files = files.transpose()?.unwrap_or(FileParity::Different);
+        let (output, printed) = (parity::compare_output(&warm_up, job.trees()), fixed_time::Output::of(&warm_up));
+        trial.has_same_files = files != FileParity::Different;
 
-        while trial.step(&mut self.machine)? {
-            let (elapsed, rounds) = (self.machine.elapsed(), trial.rounds.len());
+        let used = workspaces.map(|workspaces| FilesUsed::new(workspaces, opened, Some(&warm_up)));
+        let mut executor = InLayouts::new(&mut self.machine, || job.linking(used.as_ref()))?;
+        while trial.step(&mut executor)? {
+            let (elapsed, rounds) = (executor.elapsed(), trial.rounds.len());
             (self.progress)(Event::Measured { elapsed, rounds, judgement: &trial.judgement() });
         }
         let mut warnings = Vec::new();
@@ -228,7 +246,8 @@ impl<'a> Session<'a> {
         if !settings.plan.is_brief {
             (self.progress)(Event::Sampling);
         }
-        let failure = trial.sample(&mut self.machine)?;
+        trial.cross_layouts(&mut executor)?;
+        let failure = trial.sample(&mut executor)?;
         warnings.extend(failure.map(|error| match trial.sampled.is_empty() {
             true => format!("no samples were taken, so no line can be named: {error:#}"),
             false => format!("sampling ended early: {error:#}"),
@@ -239,7 +258,11 @@ impl<'a> Session<'a> {
         warnings.extend(trial.paired.is_sharing_misleading.then(|| {
             "the command behaves otherwise on one shared core, so only the rounds on all cores were judged".to_owned()
         }));
-        Ok(Measurement::of(vec![trial], warnings, settings))
+        Ok(Measurement {
+            linking: executor.finish()?,
+            edited_files: used.map(|used| used.possible_causes(job.edited_files, None)).unwrap_or_default(),
+            ..Measurement::of(vec![trial], warnings, settings)
+        })
     }
 
     pub fn store(&mut self, measurements: &[Measurement], settings: &Settings, saving: &Saving) -> Result<Stored> {
@@ -254,11 +277,11 @@ impl<'a> Session<'a> {
 /// Why the figures cannot be trusted, if they cannot. What is only worth knowing goes to `warnings`.
 fn doubt(
     judgement: &Judgement,
-    files: &FilesUsed,
+    files: &FileParity,
     output: Option<OtherOutput>,
     warnings: &mut Vec<String>,
 ) -> Option<String> {
-    if *files == FilesUsed::None {
+    if *files == FileParity::None {
         return Some(parity::NO_FILES_USED.to_owned());
     }
     let OtherOutput { description, suggests_failure } = output?;

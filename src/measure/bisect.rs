@@ -9,9 +9,9 @@ use super::Failed;
 use super::ab::{Event, Saving, Session, Settings};
 use super::project::{Pattern, Suite};
 use super::schedule::Plan;
-use super::suite::Kept;
+use super::suite::{Kept, Revisions};
 use super::workspace::Builder;
-use crate::compare::judge::{Gate, Judgement, Limit, MetricChange};
+use crate::compare::judge::{Gate, Limit, MetricChange};
 use crate::compare::{Comparison, Verdict};
 use crate::model::{Metric, Table, Value};
 
@@ -57,7 +57,7 @@ pub fn bisect(
     let mut ends = search.compare(&first, &last, None)?;
     search.follow_worst(&mut ends);
     let judgement = &ends.parts[0].judgement;
-    let slowdown = followed(judgement);
+    let slowdown = judgement.followed();
     search.note(&first, &last, slowdown);
     let is_slower = judgement.gate.map_or(judgement.outcome == Verdict::Slower, |gate| gate == Gate::Failed);
     if !is_slower {
@@ -105,19 +105,6 @@ pub fn bisect(
     Ok(Bisection { commits: search.table(&first, culprit.as_deref())?, culprit, last, undecided, warnings })
 }
 
-/// The metric that the search follows: one that fails the gate, or else the one that the outcome is due to.
-fn followed(judgement: &Judgement) -> &MetricChange {
-    let failed = judgement.metrics.iter().find(|metric| metric.gate == Some(Gate::Failed));
-    let first = failed.map_or(judgement.deciding(), |metric| &metric.found);
-    // Where most of the slowdown is waiting, a commit that adds a little CPU time must not be taken for the culprit.
-    let is_mostly_waiting = |wall: &&MetricChange| {
-        first.metric == Metric::CPU_TIME
-            && wall.change.verdict == Verdict::Slower
-            && wall.change.low_pct > 2.0 * first.change.pct
-    };
-    judgement.metrics.iter().map(|it| &it.found).filter(|it| it.is_wall_time()).find(is_mostly_waiting).unwrap_or(first)
-}
-
 /// A commit lacks the benchmark that is followed, or that fails there.
 #[derive(Debug)]
 struct NothingCompared(String);
@@ -161,14 +148,21 @@ impl Search<'_, '_> {
         }
         let measured = self.session.measure_revisions(
             &self.builder,
-            ([base, head], &self.newest),
+            Revisions { base, head, newest: &self.newest, base_patch: None },
             &suites,
             &settings,
             &mut kept,
         )?;
         self.builder.reuse(base);
         self.builder.reuse(head);
-        let comparison = self.session.store(&measured, &settings, &Saving::default())?.comparison;
+        let mut stored = self.session.store(&measured, &settings, &Saving::default())?;
+        drop((measured, kept));
+        if settings.confirm && threshold.is_none() && self.builder.repository.parents(head)?.iter().any(|it| it == base)
+        {
+            let revisions = Revisions { base, head, newest: &self.newest, base_patch: None };
+            self.session.confirm(&mut stored, &self.builder, revisions, &suites, &settings)?;
+        }
+        let comparison = stored.comparison;
         let crash = comparison.suite.as_ref().and_then(|suite| suite.crashes());
         let why =
             crash.unwrap_or_else(|| format!("no chosen benchmark runs in both {} and {}", short(base), short(head)));

@@ -2,7 +2,7 @@
 //!
 //! Measuring two revisions has five parts, each with one job:
 //!
-//! - A [`workspace`] turns a revision into built files.
+//! - A [`workspace`] turns a revision into built files, and links those in several layouts.
 //! - A [`harness`] lists a command's benchmarks, and reads their values. A plain command is the simplest harness.
 //! - The [`executor`] runs a *round*, in which the base and the head run once each, and returns what the kernel counted.
 //! - The [`schedule`] picks the next round, and says when enough is known.
@@ -12,6 +12,7 @@
 
 pub mod ab;
 pub mod bisect;
+mod confirm;
 pub mod executor;
 mod fixed_time;
 pub mod harness;
@@ -24,6 +25,7 @@ mod simulation;
 mod store;
 mod suite;
 mod trial;
+mod used;
 mod workspace;
 
 use std::io::{Read, Seek, SeekFrom};

@@ -2,26 +2,24 @@
 //!
 //! A head that skips its work, or two sides that run one and the same program, would otherwise pass any gate.
 
-use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
-use object::{Object, ObjectSection, SectionFlags};
 
 use super::executor::{Finished, Invocation};
 use super::workspace::Workspace;
+use super::workspace::watch::Opened;
+use crate::binary::loaded;
 use crate::model::Set;
 
 /// So much of the start of what a side prints is compared.
 const COMPARED_BYTES: u64 = 64 << 10;
 const LONGEST_QUOTE: usize = 120;
 const WORDS_OF_FAILURE: [&str; 8] = ["error", "fail", "cannot", "can't", "not found", "no such", "skip", "usage"];
-/// Larger files are taken to differ.
-const LARGEST_COMPARED_FILE: u64 = 256 << 20;
 
-/// The doubt about a command that uses [`FilesUsed::None`].
+/// The doubt about a command that uses [`FileParity::None`].
 pub const NO_FILES_USED: &str = "the command opened no file of either worktree, so it does not measure the revisions; \
     name the program by a path inside the repository";
 
@@ -67,9 +65,9 @@ pub fn compare_output(warm_up: &[Finished; 2], trees: Option<[&Path; 2]>) -> Opt
     Some(OtherOutput { description, suggests_failure })
 }
 
-/// What the sides used of their worktrees.
+/// How the files compare that the sides used of their worktrees.
 #[derive(PartialEq)]
-pub enum FilesUsed {
+pub enum FileParity {
     /// They differ, or it is not known.
     Different,
     /// The same files, with the same content or the same machine code.
@@ -84,19 +82,20 @@ pub fn compare_files(
     workspaces: [&Workspace; 2],
     command: &Invocation,
     warm_up: &[Finished; 2],
-    opened: Option<[BTreeSet<PathBuf>; 2]>,
-) -> Result<FilesUsed> {
+    opened: Option<&[Opened; 2]>,
+) -> Result<FileParity> {
     let trees = workspaces.map(|workspace| workspace.tree.as_path());
+    let is_alike = |path: &PathBuf| loaded::are_alike(trees, [&trees[0].join(path), &trees[1].join(path)]);
     let used = match opened {
-        Some([base, head]) if base.is_empty() && head.is_empty() => FilesUsed::None,
-        Some([base, head]) if base == head && base.iter().all(|path| are_alike(trees, path)) => FilesUsed::Same,
-        _ => FilesUsed::Different,
+        Some([base, head]) if base.is_empty() && head.is_empty() => FileParity::None,
+        Some([base, head]) if base == head && base.iter().all(is_alike) => FileParity::Same,
+        _ => FileParity::Different,
     };
     let later = usize::from(workspaces[1].was_built_after(workspaces[0]));
     // The first build may also have fetched a tool that both sides use. That matters only if nothing else differs.
     let is_built = |path: &&PathBuf| {
         workspaces[later].may_have_written(path)
-            || used != FilesUsed::Different && workspaces[1 - later].may_have_written(path)
+            || used != FileParity::Different && workspaces[1 - later].may_have_written(path)
     };
     let named = named_programs(command);
     let common = warm_up[0].programs.intersection(&warm_up[1].programs).chain(&named);
@@ -125,35 +124,4 @@ fn named_programs(command: &Invocation) -> Vec<PathBuf> {
     let is_program =
         |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
     words.filter_map(resolve).filter(is_program).collect()
-}
-
-/// Whether a path holds the same in both worktrees, apart from the worktree's own path and from debug information.
-fn are_alike(trees: [&Path; 2], path: &Path) -> bool {
-    let content = |tree: &Path| -> Option<Vec<u8>> {
-        let (path, found) = (tree.join(path), tree.join(path).metadata().ok()?);
-        if found.is_dir() {
-            let names = path.read_dir().ok()?.flatten().map(|entry| entry.file_name().into_encoded_bytes());
-            return Some(names.sorted().collect_vec().join(&0));
-        }
-        let mut bytes =
-            (found.is_file() && found.len() <= LARGEST_COMPARED_FILE).then(|| std::fs::read(path).ok())??;
-        let own_path = tree.as_os_str().as_encoded_bytes();
-        for start in memchr::memmem::find_iter(&bytes, own_path).collect_vec() {
-            bytes[start..start + own_path.len()].fill(0);
-        }
-        Some(loaded_sections(&bytes).unwrap_or(bytes))
-    };
-    content(trees[0]).is_some_and(|base| Some(base) == content(trees[1]))
-}
-
-/// What the loader maps of an ELF program, without its build-id.
-fn loaded_sections(file: &[u8]) -> Option<Vec<u8>> {
-    let is_loaded = |section: &object::Section<'_, '_>| {
-        matches!(section.flags(), SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(object::elf::SHF_ALLOC))
-            && !section.name().is_ok_and(|name| name.starts_with(".note."))
-    };
-    let elf = object::File::parse(file).ok()?;
-    let parts: Vec<&[u8]> =
-        elf.sections().filter(is_loaded).map(|section| section.data().ok()).collect::<Option<_>>()?;
-    (!parts.is_empty()).then(|| parts.concat())
 }

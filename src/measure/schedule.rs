@@ -24,6 +24,10 @@ const SOLO_SHARE: f64 = 0.5;
 /// No change is looked for below these percentages: of CPU time, and of any other metric.
 const FINEST_PCT: [f64; 2] = [0.25, 4.0];
 
+/// The fewest and the most rounds in which the sides have different layouts, and the time that more than the fewest may take.
+pub const CROSSED_ROUNDS: [usize; 2] = [2, 7];
+const TIME_FOR_CROSSED_ROUNDS: Duration = Duration::from_secs(2);
+
 /// A slowdown's line can be found once it holds this many samples.
 const SAMPLES_FOR_A_LINE: f64 = 250.0;
 /// Sampled rounds of the kind that shows a slowdown: enough for its rows to get bounds, and the most that are worth storing.
@@ -101,6 +105,22 @@ impl Plan {
         if self.is_solo || progress.cannot_share { &[Cores::All] } else { &[Cores::All, Cores::Shared] }
     }
 
+    /// The kind of round that tells CPU time best.
+    fn best_kind(&self, progress: &Progress<'_>) -> Cores {
+        if self.kinds(progress).len() == 1 || progress.paired.is_sharing_misleading {
+            Cores::All
+        } else {
+            Cores::Shared
+        }
+    }
+
+    /// The kind and number of the rounds that show how far layout alone moves the benchmark.
+    pub fn crossed_rounds(&self, progress: &Progress<'_>) -> (Cores, usize) {
+        let cores = self.best_kind(progress);
+        let affordable = TIME_FOR_CROSSED_ROUNDS.div_duration_f64(progress.usual(cores)) as usize;
+        (cores, if self.is_brief { 0 } else { affordable.clamp(CROSSED_ROUNDS[0], CROSSED_ROUNDS[1]) })
+    }
+
     /// The kind of round that is needed next, if any is.
     fn needed(&self, progress: &Progress<'_>) -> Option<Cores> {
         let Progress { paired, judgement, spent, elapsed, .. } = *progress;
@@ -126,7 +146,7 @@ impl Plan {
             .map(|(position, _)| paired.narrowed_by[position])
             .collect();
         let is_solos_turn = spent[Cores::All as usize] < spent[Cores::Shared as usize].mul_f64(SOLO_SHARE);
-        let best = if kinds.len() == 1 || paired.is_sharing_misleading { Cores::All } else { Cores::Shared };
+        let best = self.best_kind(progress);
         match (wanted.contains(&Cores::Shared), wanted.contains(&Cores::All)) {
             (true, true) if !is_solos_turn => Some(best),
             (_, true) => Some(Cores::All),
@@ -155,11 +175,8 @@ impl Plan {
             return Vec::new();
         }
         let Progress { paired, judgement, .. } = progress;
-        let slowdown = |metric| paired.change_of(metric).filter(|it| it.change.verdict == Verdict::Slower);
-        let (cpu, wall) = (slowdown(&Metric::CPU_TIME), slowdown(&Metric::WALL_TIME));
-        let is_waiting = wall.is_some_and(|wall| wall.change.low_pct > 2.0 * cpu.map_or(0.0, |it| it.change.pct));
-        let can_share = self.kinds(progress).len() > 1 && !paired.is_sharing_misleading;
-        let leading = if can_share && !is_waiting { Cores::Shared } else { Cores::All };
+        let (cpu, is_waiting) = (paired.added_work(), paired.is_mostly_waiting());
+        let leading = if is_waiting { Cores::All } else { self.best_kind(progress) };
 
         let run_ns = paired.change_of(&Metric::CPU_TIME).map_or(0.0, |it| it.values[0]);
         let excess_ns = cpu.filter(|_| !is_waiting).map(|it| run_ns * it.change.pct / 100.0);

@@ -6,7 +6,8 @@ use rusqlite::Connection;
 
 use super::ab::{Settings, Stored};
 use super::trial::Trial;
-use crate::compare::judge::{Cores, Round};
+use super::workspace::layout::{self, Linking};
+use crate::compare::judge::{self, Cores, Gate, Round};
 use crate::compare::rounds::{CORES, ROUND};
 use crate::compare::suite::SuiteNotes;
 use crate::compare::{self, Comparison, Diff, DiffRequest, EditedFile, Question, Scale};
@@ -14,16 +15,18 @@ use crate::import::OffCpuTime;
 use crate::import::input::Input;
 use crate::jobs;
 use crate::jobs::ingest::{self, Naming};
-use crate::model::{Table, Value, interrupt};
+use crate::model::{Metric, Table, Value, interrupt};
 use crate::snapshot::selector::{DIRTY, SERIES};
 use crate::snapshot::{Location, Snapshot};
+use crate::store::comparisons::SIDES;
 use crate::store::{Database, comparisons, remove};
 
 /// The label, with its value, of the runs of a measurement that went on until its time was spent.
 const OUT_OF_TIME: (&str, &str) = ("stopped_by", "max-time");
 /// The label that says how many iterations a sampled run of a harness's benchmark stands for.
 const ITERATION: &str = "iteration";
-const SIDES: [&str; 2] = ["base", "head"];
+/// Where the sides were measured as built, layout alone may explain a slowdown of up to this percentage.
+const LAYOUT_AT_MOST_PCT: f64 = 8.0;
 
 /// Under which name a comparison is stored.
 #[derive(Clone, Default)]
@@ -38,7 +41,9 @@ pub struct Measurement {
     pub trials: Vec<Trial>,
     /// What the runs of each side have in common.
     pub namings: [Naming; 2],
+    /// Those that can be the cause.
     pub edited_files: Vec<EditedFile>,
+    pub linking: Linking,
     pub warnings: Vec<String>,
     /// `None` for a plain command.
     pub notes: Option<SuiteNotes>,
@@ -47,7 +52,7 @@ pub struct Measurement {
 impl Measurement {
     pub fn of(trials: Vec<Trial>, warnings: Vec<String>, settings: &Settings) -> Self {
         let namings = [Naming { branch: None, ..settings.naming.clone() }, settings.naming.clone()];
-        Self { trials, namings, edited_files: Vec::new(), warnings, notes: None }
+        Self { trials, namings, edited_files: Vec::new(), linking: Linking::Irrelevant, warnings, notes: None }
     }
 }
 
@@ -119,7 +124,13 @@ pub fn store(measurements: &[Measurement], settings: &Settings, saving: &Saving)
         let mut diffs = Vec::new();
         for (measurement, trial) in all.clone() {
             let writer = Writer { connection, measurement, name: &name, testbed: &testbed, reading: &reading };
-            diffs.push(writer.diff(trial, &writer.add_runs(trial)?, settings)?);
+            let layouts = measurement.linking.layouts().filter(|_| !trial.sampled.is_empty());
+            // The samples are of these files, and name them by their paths.
+            layouts.map(|layouts| layouts.install([layout::SAMPLED; 2])).transpose()?;
+            let mut diff = writer.diff(trial, &writer.add_runs(trial)?, settings)?;
+            layouts.map(|layouts| layouts.restore()).transpose()?;
+            writer.allow_for_layout(trial, &mut diff)?;
+            diffs.push(diff);
         }
         if saving.replace {
             remove::unused_binaries(connection)?;
@@ -140,7 +151,17 @@ pub fn store(measurements: &[Measurement], settings: &Settings, saving: &Saving)
             part.observations = observations(trial, &part.runs);
         }
         comparisons::save(connection, &name, &parts, true)?;
-        Ok(Stored { name, comparison })
+        Ok(Stored { name, comparison, saved: parts })
+    })
+}
+
+/// Saves a comparison again, as its causes have changed.
+pub fn update_causes(stored: &mut Stored, settings: &Settings) -> Result<()> {
+    for (saved, part) in stored.saved.iter_mut().zip(&stored.comparison.parts) {
+        (saved.summary, saved.causes) = (stored.comparison.summary(part), compare::relations::causes(part));
+    }
+    jobs::write(&Database::open_or_create(&settings.database)?, jobs::CommitTexts::LikeSource, |connection| {
+        comparisons::save(connection, &stored.name, &stored.saved, true)
     })
 }
 
@@ -167,8 +188,9 @@ impl Writer<'_> {
     fn add_runs(&self, trial: &Trial) -> Result<[Vec<String>; 2]> {
         // Jobs that save under one name, for other benchmarks or on other machines, must not clash when they are pooled.
         let tag = xxhash_rust::xxh3::xxh3_64(format!("{}\0{}", trial.name(), self.testbed).as_bytes()) >> 32;
-        let name_of =
-            |series: &str, position: usize| format!("{series}-{tag:08x}-{}", trial.rounds.len() + position + 1);
+        let name_of = |series: &str, position: usize| {
+            format!("{series}-{tag:08x}-{}", trial.rounds.len() + trial.crossed.len() + position + 1)
+        };
         // The shared rounds go last, so that the latest run is one whose only event is CPU time.
         for (position, sampled) in
             trial.sampled.iter().enumerate().sorted_by_key(|(_, it)| it.round.cores == Cores::Shared)
@@ -208,7 +230,8 @@ impl Writer<'_> {
         request.measure.scale = Scale::of(iterations(trial).map(|_| ITERATION));
         let rows =
             (!base.is_empty()).then(|| compare::diff(&jobs::snapshot_of(self.connection), &request)).transpose()?;
-        let namings = &self.measurement.namings;
+        let (namings, mut paired) = (&self.measurement.namings, trial.paired.clone());
+        paired.layout_pct = judge::layout_effect_pct(&trial.rounds, &trial.crossed);
         // Uncommitted changes are of no commit.
         let commit =
             |naming: &Naming| naming.commit.clone().filter(|_| naming.labels.iter().all(|(key, _)| key != DIRTY));
@@ -217,8 +240,31 @@ impl Writer<'_> {
             benchmark: Some(trial.name().to_owned()),
             testbed: Some(self.testbed.to_owned()),
             branch: namings[1].branch.clone(),
-            ..Diff::of_paired(trial.paired.clone(), rows, settings.by)
+            ..Diff::of_paired(paired, rows, settings.by)
         })
+    }
+
+    /// Where the sides could not be given the same layouts, a small slowdown in code that only moved proves nothing.
+    fn allow_for_layout(&self, trial: &Trial, diff: &mut Diff) -> Result<()> {
+        let Linking::AsBuilt(why) = &self.measurement.linking else { return Ok(()) };
+        let is_small = trial.paired.added_work().is_some_and(|cpu| cpu.change.pct < LAYOUT_AT_MOST_PCT);
+        let is_work = is_small && !trial.paired.is_mostly_waiting() && diff.has_samples;
+        if !is_work || !compare::lies_in_moved_code(&jobs::snapshot_of(self.connection), diff)? {
+            return Ok(());
+        }
+        let Some(paired) = &mut diff.paired else { return Ok(()) };
+        // A slowdown that is within the limit passes whatever its cause.
+        if trial.judgement().gate != Some(Gate::Passed) {
+            paired.doubt = Some(format!(
+                "the {:.1}% lies in machine code that only moved, so it may be due to layout, which was not varied because \
+                 {why}; --as-built takes the figure as it is",
+                diff.whole.pct
+            ));
+        }
+        paired.doubt_slowdown();
+        diff.whole = paired.changes[0].change;
+        diff.wall = paired.change_of(&Metric::WALL_TIME).cloned();
+        Ok(())
     }
 }
 
@@ -229,12 +275,13 @@ fn iterations(trial: &Trial) -> Option<u64> {
 
 /// `runs` are those of the sampled rounds.
 fn observations(trial: &Trial, runs: &[Vec<String>; 2]) -> Table {
-    let columns = ["run", "side", "round", "cores", "metric", "value", "unit", "iterations", "judged"];
+    let columns = ["run", "side", "round", "cores", "layout", "metric", "value", "unit", "iterations", "judged"];
     let mut table = Table::new(&columns);
-    let unsampled = trial.rounds.iter().map(|round| (round, None));
+    let unsampled = trial.rounds.iter().chain(&trial.crossed).map(|round| (round, None));
     let sampled = trial.sampled.iter().enumerate().map(|(position, sampled)| (&sampled.round, Some(position)));
-    for (number, (Round { cores, readings }, position)) in (1_i64..).zip(unsampled.chain(sampled)) {
-        let is_judged = position.is_none() && !(*cores == Cores::Shared && trial.paired.is_sharing_misleading);
+    for (number, (Round { cores, readings, layouts }, position)) in (1_i64..).zip(unsampled.chain(sampled)) {
+        let is_judged =
+            number as usize <= trial.rounds.len() && !(*cores == Cores::Shared && trial.paired.is_sharing_misleading);
         for (side, reading) in readings.iter().enumerate() {
             table.rows.extend(reading.values.iter().map(|(metric, value)| {
                 vec![
@@ -242,6 +289,7 @@ fn observations(trial: &Trial, runs: &[Vec<String>; 2]) -> Table {
                     SIDES[side].into(),
                     number.into(),
                     cores.name().into(),
+                    layouts.map(|layouts| layouts[side] as i64 + 1).into(),
                     metric.name.as_ref().into(),
                     Value::finite(*value),
                     metric.unit.as_ref().into(),

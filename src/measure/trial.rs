@@ -21,6 +21,20 @@ pub struct SampledRound {
     pub usages: Option<[Usage; 2]>,
 }
 
+/// What a round is for.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Judged,
+    Crossed,
+    Sampled(SampleOptions),
+}
+
+impl Purpose {
+    pub fn sampling(self) -> Option<SampleOptions> {
+        if let Self::Sampled(options) = self { Some(options) } else { None }
+    }
+}
+
 pub struct Trial {
     pub name: String,
     /// The base's and the head's.
@@ -29,6 +43,8 @@ pub struct Trial {
     pub limits: Vec<Limit>,
     risk_share: f64,
     pub rounds: Vec<Round>,
+    /// Those in which the sides had different layouts. The verdict does not rest on them.
+    pub crossed: Vec<Round>,
     pub sampled: Vec<SampledRound>,
     /// What the rounds so far show.
     pub paired: Paired,
@@ -51,6 +67,7 @@ impl Trial {
             limits,
             risk_share,
             rounds: Vec::new(),
+            crossed: Vec::new(),
             sampled: Vec::new(),
             paired: Paired::default(),
             is_out_of_time: false,
@@ -118,10 +135,35 @@ impl Trial {
         Ok(())
     }
 
+    pub fn has_several_layouts(&self) -> bool {
+        !self.rounds.iter().filter_map(|round| round.layouts).all_equal()
+    }
+
+    /// Runs the rounds that show how far layout alone moves the benchmark.
+    pub fn cross_layouts(&mut self, executor: &mut dyn Executor) -> Result<()> {
+        let (cores, count) = self.plan.crossed_rounds(&self.progress(&self.judgement(), executor));
+        while self.has_several_layouts() && self.crossed.len() < count {
+            let finished = self.execute(executor, Purpose::Crossed, cores)?;
+            self.crossed.push(self.read(&finished, cores)?);
+        }
+        Ok(())
+    }
+
+    /// What a round of this kind is asked with. Each kind counts its own rounds, so that the order swaps within each
+    /// however the kinds take turns. `is_warm` says that the sides have run before.
+    pub fn request(&self, purpose: Purpose, cores: Cores, is_warm: bool, patience: Duration) -> RoundRequest {
+        let earlier = self.rounds.iter().chain(self.sampled.iter().map(|it| &it.round)).filter(|it| it.cores == cores);
+        let is_crossed = matches!(purpose, Purpose::Crossed);
+        let number = if is_crossed { self.crossed.len() } else { earlier.count() } + usize::from(is_warm);
+        let sampling = purpose.sampling().filter(|_| !self.benchmarks[1].samples_itself());
+        RoundRequest { number, is_crossed, cores, sampling, patience }
+    }
+
     /// Runs the sampled rounds. Where nothing may sample, the verdict stands without them, and this returns why.
     pub fn sample(&mut self, executor: &mut dyn Executor) -> Result<Option<anyhow::Error>> {
         for (cores, options) in self.plan.sampled_rounds(&self.progress(&self.judgement(), executor)) {
-            let finished = sample_without_losses(options, |options| self.execute(executor, cores, Some(options)));
+            let finished =
+                sample_without_losses(options, |options| self.execute(executor, Purpose::Sampled(options), cores));
             let (round, [base, head]) = match finished.and_then(|it| Ok((self.read(&it, cores)?, it))) {
                 Ok(outcome) => outcome,
                 Err(error) => return interrupt::check().map(|()| Some(error)),
@@ -158,31 +200,24 @@ impl Trial {
     }
 
     fn run(&self, executor: &mut dyn Executor, cores: Cores) -> Result<(Round, [Finished; 2])> {
-        let finished = self.execute(executor, cores, None)?;
+        let finished = self.execute(executor, Purpose::Judged, cores)?;
         Ok((self.read(&finished, cores)?, finished))
     }
 
-    fn read(&self, finished: &[Finished; 2], cores: Cores) -> Result<Round> {
+    pub fn read(&self, finished: &[Finished; 2], cores: Cores) -> Result<Round> {
         let read = |side: usize| self.benchmarks[side].read(&finished[side], cores);
-        Ok(Round { cores, readings: [read(0)?, read(1)?] })
+        let layouts = finished[0].layout.zip(finished[1].layout).map(Into::into);
+        Ok(Round { cores, readings: [read(0)?, read(1)?], layouts })
     }
 
-    fn execute(
-        &self,
-        executor: &mut dyn Executor,
-        cores: Cores,
-        sampling: Option<SampleOptions>,
-    ) -> Result<[Finished; 2]> {
-        // Each kind counts its own rounds, so that the order swaps within each however the kinds take turns.
-        let earlier = self.rounds.iter().chain(self.sampled.iter().map(|it| &it.round)).filter(|it| it.cores == cores);
-        let number = if self.warm_up.is_some() { 1 + earlier.count() } else { 0 };
-        let once = Request::once(cores, sampling.is_some());
-        let sampling = sampling.filter(|_| !self.benchmarks[1].samples_itself());
-        let request = RoundRequest { number, cores, sampling, patience: self.plan.patience(self.warm_up) };
+    fn execute(&self, executor: &mut dyn Executor, purpose: Purpose, cores: Cores) -> Result<[Finished; 2]> {
+        let once = Request::once(cores, purpose.sampling().is_some());
+        let request = self.request(purpose, cores, self.warm_up.is_some(), self.plan.patience(self.warm_up));
         let invocations = [self.benchmarks[0].invocation(once)?, self.benchmarks[1].invocation(once)?];
         let finished = executor.run(invocations.each_ref(), request)?;
         log::debug!(
-            "round {number} on {} cores: {:?}",
+            "round {} on {} cores: {:?}",
+            request.number,
             cores.name(),
             finished.each_ref().map(|it| (it.usage.cpu_ns(), it.wall, it.elapsed))
         );

@@ -15,6 +15,7 @@ pub mod limits;
 pub mod mapping;
 mod metric;
 mod module;
+pub mod origin;
 mod profile;
 mod quantity;
 pub mod runtime;

@@ -30,8 +30,8 @@ fn value(parameter: Option<Parameter>) -> Value {
 }
 
 type Warnings = Vec<String>;
-/// The rows, the verdicts, the metrics, the summary, the gate and its reason.
-type Compared = (Rows, Rows, Rows, String, Option<&'static str>, Option<String>);
+/// The rows, the verdicts, the metrics, the causes, the summary, the gate and its reason.
+type Compared = (Rows, Rows, Rows, Rows, String, Option<&'static str>, Option<String>);
 /// The commits, the culprit, why that is undecided, and the last comparison.
 type Bisected = (Rows, Option<String>, Option<String>, Compared, Warnings);
 
@@ -40,6 +40,7 @@ fn compared(found: Comparison) -> PyResult<Compared> {
         Rows::of_table(found.rows, "comparison_rows")?,
         Rows::of_table(found.verdicts, "comparisons")?,
         Rows::of_table(found.metrics, "comparison_metrics")?,
+        Rows::of_table(found.causes, "comparison_causes")?,
         found.summary,
         found.gate.map(Gate::name),
         found.gate_reason,

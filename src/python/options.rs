@@ -55,6 +55,8 @@ pub fn measure_options(given: &Bound<'_, PyAny>) -> PyResult<MeasureOptions> {
         MeasureOptions {
             build,
             rebuild,
+            as_built,
+            confirm,
             solo,
             harness,
             filter,

@@ -227,7 +227,7 @@ impl<'a> SuiteReport<'a> {
 
 /// The file and the line that are to blame.
 fn edit_of(part: &Part) -> Option<(&str, usize)> {
-    part.cause.as_ref()?.edit.as_ref().map(|edit| (edit.file.as_str(), edit.line))
+    part.cause.as_ref()?.blamed.first().map(|edit| (edit.file.as_str(), edit.line))
 }
 
 /// The columns, two spaces apart.

@@ -3,13 +3,15 @@
 use itertools::Itertools;
 
 use crate::compare::judge::{Gate, Judgement};
-use crate::compare::{Cause, Diff, DiffRow, Part, Question, Status, Verdict, suite};
+use crate::compare::{Blame, Cause, Diff, DiffRow, Hunk, Part, Proof, Question, Verdict, suite};
 use crate::model::printable;
 use crate::report::text::markdown::escape_markdown;
 use crate::report::text::readable::Readable;
 use crate::report::text::shorten::{NAME_IN_SENTENCE, shorten};
 
 const LONGEST_SOURCE: usize = 400;
+/// The costs of a hunk's lines stand no further to the right than this.
+const COST_COLUMN: usize = 90;
 
 pub struct Summary<'a> {
     question: &'a Question,
@@ -65,23 +67,50 @@ impl<'a> Summary<'a> {
     }
 
     fn causes(&self) -> Vec<Paragraph> {
-        let Some(Cause { sentence, edit, landing, doubt }) = &self.part.cause else {
+        let Some(Cause { sentence, blamed, landing, doubt }) = &self.part.cause else {
             return Vec::from_iter(self.largest_saving());
         };
-        let patch = edit.as_ref().map(|edit| patch([('-', &edit.base_source), ('+', &edit.source)]));
-        let mut paragraphs = vec![(sentence.clone(), patch.unwrap_or_default())];
-        if let Some(row) = landing {
+        let mut paragraphs = Vec::from_iter(blamed.is_empty().then(|| (sentence.clone(), Vec::new())));
+        for (rank, blame) in blamed.iter().enumerate() {
+            let is_sampled = blame.proof.is_none();
+            let share =
+                blame.share_pct.filter(|_| is_sampled).map(|share| format!(", which bears on {share:.0}% of it"));
+            let other = || format!("Another suspect is the edit at {}{}.", blame.place(), share.unwrap_or_default());
+            let words = [if rank == 0 { sentence.clone() } else { other() }].into_iter().chain(proof(blame)).join(" ");
+            paragraphs.push((words, self.with_costs(&blame.hunk, blame.has_own_unit)));
+        }
+        let is_shown = |row: &&DiffRow| {
+            let is_in = |blame: &Blame| blame.hunk.lines.iter().any(|line| Some(&line.text) == row.source.as_ref());
+            blamed.iter().any(|blame| row.file.as_ref() == Some(&blame.file) && is_in(blame))
+        };
+        if let Some(row) = landing.as_ref().filter(|row| !is_shown(row)) {
             let (file, line) =
                 (row.file.as_deref().unwrap_or_default(), row.head_line.or(row.base_line).unwrap_or_default());
             let [before, after] = [row.base_weight, row.head_weight].map(|weight| self.readable.text(weight));
-            let is_shown = edit.as_ref().is_some_and(|edit| edit.file == file && edit.line as i64 == line);
-            let mark = if row.status == Status::Added || row.base_source.is_some() { '+' } else { ' ' };
-            let source =
-                if is_shown { Vec::new() } else { self::patch([('-', &row.base_source), (mark, &row.source)]) };
-            paragraphs.push((format!("{file}:{line} in {} went from {before} to {after}", name(row)), source));
+            let source = row.source.iter().map(|source| format!(" {}", clipped(source))).collect();
+            paragraphs.push((format!("{file}:{line} in {} went from {before} to {after}:", name(row)), source));
         }
         paragraphs.extend(doubt.iter().map(|doubt| (doubt.clone(), Vec::new())));
         paragraphs
+    }
+
+    /// A hunk's lines, with what each cost in the base and in the head to the right of it.
+    fn with_costs(&self, hunk: &Hunk, has_own_unit: bool) -> Vec<String> {
+        let texts = hunk.lines.iter().map(|line| format!("{}{}", line.mark, clipped(&line.text))).collect_vec();
+        let widths = texts.iter().map(|text| console::measure_text_width(text));
+        let width = widths.filter(|width| *width <= COST_COLUMN).max().unwrap_or(0);
+        let per = self.readable.unit.split(" per ").next().unwrap_or_default();
+        let amount = |cost: f64| self.readable.text(cost).replace(&self.readable.unit, "").trim_end().to_owned();
+        let lines = hunk.lines.iter().zip(texts).map(|(line, text)| {
+            let cost = match (line.mark, line.costs.map(amount)) {
+                _ if !has_own_unit || line.costs == [0.0; 2] => return text,
+                ('-', [base, _]) => base,
+                ('+', [_, head]) => head,
+                (_, [base, head]) => format!("{base} → {head}"),
+            };
+            format!("{}  │ {cost} {per}", console::pad_str(&text, width, console::Alignment::Left, None))
+        });
+        [clipped(&hunk.header)].into_iter().chain(lines).collect()
     }
 
     fn largest_saving(&self) -> Option<Paragraph> {
@@ -108,6 +137,9 @@ impl<'a> Summary<'a> {
         let mut text = format!("Total {event}: {}, {}.", side(0, base_total), side(1, head_total));
         if let Some([shared, solo]) = paired.as_ref().map(|paired| paired.rounds).filter(|rounds| *rounds != [0, 0]) {
             text += &format!(" Measured in {} on one shared core and {solo} on all cores.", counted(shared, "round"));
+        }
+        if let Some(layout_pct) = paired.as_ref().and_then(|paired| paired.layout_pct) {
+            text += &format!(" Layout alone moves it by about {layout_pct:.1}%, which pairing the layouts takes out.");
         }
         if let Some(percent) =
             machine_factor.map(|factor| 100.0 * (factor - 1.0)).filter(|percent| percent.abs() >= 1.0)
@@ -139,11 +171,21 @@ fn name(row: &DiffRow) -> String {
     shorten(suite::in_place_of(name).unwrap_or(name), NAME_IN_SENTENCE)
 }
 
-fn patch(lines: [(char, &Option<String>); 2]) -> Vec<String> {
-    let marked = |(mark, text): (char, &Option<String>)| {
-        Some(format!("{mark} {}", console::truncate_str(text.as_ref()?.trim(), LONGEST_SOURCE, "…")))
-    };
-    lines.into_iter().filter_map(marked).collect()
+fn proof(blame: &Blame) -> Option<String> {
+    Some(match blame.proof.as_ref()? {
+        Proof::Measured { explained_pct: [estimate, low, high], is_whole_file } => {
+            let undone =
+                if *is_whole_file { "It cannot be undone alone. Undoing its whole file" } else { "Undoing it" };
+            let bounds = (low.is_finite() && high.is_finite()).then(|| format!(" ({low:.0}% to {high:.0}%)"));
+            format!("{undone} takes away {estimate:.0}% of the slowdown{}.", bounds.unwrap_or_default())
+        }
+        Proof::Impossible(why) => format!("It could not be confirmed: without it, {why}."),
+    })
+}
+
+/// Tabs would move the costs beside a line out of their column.
+fn clipped(source: &str) -> String {
+    console::truncate_str(&source.trim_end().replace('\t', "    "), LONGEST_SOURCE, "…").into_owned()
 }
 
 pub(super) fn escaped(text: &str) -> String {

@@ -23,6 +23,8 @@ pub struct StoredComparison {
     pub rows: Table,
     /// Its rows of `comparison_metrics`.
     pub metrics: Table,
+    /// Its rows of `comparison_causes`.
+    pub causes: Table,
     /// Its rows of `observations`.
     pub observations: Table,
     /// The names of the base's runs, and those of the head's. There are none if nothing was sampled.
@@ -96,6 +98,7 @@ fn load_part(connection: &Connection, id: i64) -> Result<Part> {
         summary: cells::table(connection, "SELECT * FROM _comparisons WHERE id = ?", [id])?,
         rows: rows_of("_comparison_rows")?,
         metrics: rows_of("_comparison_metrics")?,
+        causes: rows_of("_comparison_causes")?,
         observations: rows_of("_comparison_observations")?,
         runs: names_by_side(&runs),
     };
@@ -148,6 +151,7 @@ pub fn copy(
         }
         if !options.with_source {
             rewrite(&mut stored.summary, &["cause_source"], |_| Value::Null);
+            rewrite(&mut stored.causes, &["source", "hunk"], |_| Value::Null);
             rewrite(&mut stored.rows, &["source", "base_source"], |_| Value::Null);
         }
     }
@@ -192,6 +196,7 @@ fn insert(connection: &Connection, name: &str, Part { stored, runs }: &Part) -> 
     for (relation, table, rows) in [
         ("comparison_rows", "_comparison_rows", &stored.rows),
         ("comparison_metrics", "_comparison_metrics", &stored.metrics),
+        ("comparison_causes", "_comparison_causes", &stored.causes),
         ("observations", "_comparison_observations", &stored.observations),
     ] {
         let mut rows = rows.project(&columns_of(relation)?.filter(|name| !KEY_COLUMNS.contains(name)).collect_vec());
@@ -230,6 +235,7 @@ pub fn remove_made_from(connection: &Connection, run: &str, digest: &str) -> Res
 pub fn remove_source_of_made_from(connection: &Connection, run: &str, digest: &str) -> Result<()> {
     for id in ids(connection, MADE_FROM_RUN, [run, digest])? {
         connection.execute("UPDATE _comparisons SET cause_source = NULL WHERE id = ?", [id])?;
+        connection.execute("UPDATE _comparison_causes SET source = NULL, hunk = NULL WHERE comparison_id = ?", [id])?;
         connection
             .execute("UPDATE _comparison_rows SET source = NULL, base_source = NULL WHERE comparison_id = ?", [id])?;
     }

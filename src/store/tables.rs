@@ -116,6 +116,7 @@ pub const TABLES: &[Table] = &[
     table("_points", Link::Id("id", "_points"), Stage::Other, &[]),
     table("_comparison_rows", COMPARISON, Stage::Other, &[]),
     table("_comparison_metrics", COMPARISON, Stage::Other, &[]),
+    table("_comparison_causes", COMPARISON, Stage::Other, &[]),
     table("_comparison_observations", COMPARISON, Stage::Other, &[]),
     table("_comparison_runs", COMPARISON, Stage::Other, &[]),
     table("_comparisons", Link::Id("id", "_comparisons"), Stage::Other, &[]),

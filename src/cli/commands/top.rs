@@ -13,6 +13,7 @@ const ROWS_FOR_READING: usize = 25;
 const EXAMPLES: &str = "Examples:
   pipa-db top
   pipa-db top before --by line -n 10
+  pipa-db top --own --by line
   pipa-db top --total --by file
   pipa-db top branch=main --by thread --format csv";
 

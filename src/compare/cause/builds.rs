@@ -4,11 +4,8 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use crate::compare::{DiffRow, Side};
-use crate::model::{Map, Set};
+use crate::model::Map;
 use crate::snapshot::{Selection, Snapshot};
-
-/// Code that moved by a multiple of this meets the processor's caches and decoder as before.
-const CACHE_LINE: i64 = 64;
 
 /// The two builds of the module that a row is in.
 pub struct Builds<'a> {
@@ -58,14 +55,14 @@ impl<'a> Builds<'a> {
         Ok([of(Side::Base)?, of(Side::Head)?])
     }
 
-    /// The functions whose machine code is the same, and those of them that lie otherwise in their cache lines.
-    pub fn unchanged_and_moved(&self) -> Result<[Set<String>; 2]> {
+    /// The functions whose machine code is the same on both sides, and by how many bytes each has moved.
+    pub fn shifts_of_unchanged(&self) -> Result<Map<String, i64>> {
         let [base, head] = self.symbols()?;
-        let same = head
-            .iter()
-            .filter_map(|(name, (hash, at))| base.get(name).filter(|old| old.0 == *hash).map(|old| (name, at - old.1)));
-        let moved = same.clone().filter(|(_, shift)| shift % CACHE_LINE != 0);
-        Ok([same.map(|(name, _)| name.clone()).collect(), moved.map(|(name, _)| name.clone()).collect()])
+        let shift = |(name, (hash, at)): (String, (i64, i64))| {
+            let (_, old) = base.get(&name).filter(|(old, _)| *old == hash)?;
+            Some((name, at - old))
+        };
+        Ok(head.into_iter().filter_map(shift).collect())
     }
 
     /// A side may have sampled a part that the other has missed, so only descriptions that each side alone has are compared.

@@ -1,15 +1,20 @@
 //! The source files of both sides, and the stretches in which they differ.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use anyhow::Result;
 use itertools::Itertools;
 use similar::{Algorithm, DiffTag};
 
+use super::hunk::Hunks;
+use super::outline::{self, Definition};
+use super::renames::Renames;
 use super::syntax;
 use crate::compare::identity::shared_suffix;
 use crate::compare::{Side, pairing};
 use crate::model::Map;
+use crate::model::origin::is_foreign_source;
 use crate::snapshot::{Selection, function};
 
 /// A file that differs between the sides. One that a side lacks is empty there.
@@ -19,49 +24,101 @@ pub struct EditedFile {
     pub texts: [String; 2],
 }
 
-/// Positions of lines count from 0.
-pub struct Hunk {
+/// A stretch of lines that differs between the sides in more than comments, spacing and names. Positions count from 0.
+pub struct Edit {
     pub lines: [Range<usize>; 2],
+    /// Which of the file's hunks holds it. Edits that lie close together share one.
+    pub hunk: usize,
 }
 
 pub struct SourceFile {
+    pub whole: EditedFile,
     pub paths: [String; 2],
     pub lines: [Vec<String>; 2],
-    /// Those that change more than comments and layout.
-    pub hunks: Vec<Hunk>,
-    /// The head's functions that runs met: each one's last name, and the positions of its lines.
-    pub functions: Vec<(String, Range<usize>)>,
+    /// The same lines without block comments, and all with the head's names.
+    pub code: [Vec<String>; 2],
+    pub edits: Vec<Edit>,
+    pub hunks: Hunks,
+    /// The head's.
+    pub definitions: Vec<Definition>,
+}
+
+impl Definition {
+    /// Lines that were deleted just before it or just after it are none of its own.
+    pub fn holds(&self, edit: &Edit) -> bool {
+        let Range { start, end } = edit.lines[Side::Head];
+        end <= self.lines.end
+            && if start == end { self.lines.start < start && start < self.lines.end } else { self.lines.start <= start }
+    }
 }
 
 impl SourceFile {
-    fn new(EditedFile { paths, texts }: EditedFile, starts: &[(String, usize)]) -> Self {
-        let lines = texts.each_ref().map(|text| text.lines().map(str::to_owned).collect_vec());
-        let uncommented = texts.each_ref().map(|text| syntax::without_block_comments(text));
-        let code = uncommented.each_ref().map(|text| text.lines().map(syntax::code).collect_vec());
-        let squeezed =
-            |side: Side, range: &Range<usize>| code[side][range.clone()].concat().replace(char::is_whitespace, "");
-        let operations = similar::capture_diff_slices(Algorithm::Patience, &code[Side::Base], &code[Side::Head]);
-        let differing = operations.iter().map(similar::DiffOp::as_tag_tuple).filter(|(tag, ..)| *tag != DiffTag::Equal);
-        let hunks = differing.filter(|(_, old, new)| squeezed(Side::Base, old) != squeezed(Side::Head, new));
-        let hunks = hunks.map(|(_, old, new)| Hunk { lines: [old, new] }).collect();
-        let function = |(name, line): &(String, usize)| {
-            let last_name = function::bare(name).rsplit([':', '.']).next().unwrap_or_default().to_owned();
-            (last_name, pairing::body(&lines[Side::Head], line.saturating_sub(1)))
-        };
-        let functions = starts.iter().map(function).unique().collect();
-        Self { paths, lines, hunks, functions }
+    /// `starts` are the names and first lines of the functions that debug information knows.
+    fn new(whole: EditedFile, starts: &[(String, usize)], renames: &Renames) -> Self {
+        let lines = whole.texts.each_ref().map(|text| text.lines().map(str::to_owned).collect_vec());
+        let code = Side::BOTH.map(|side| {
+            let text = syntax::without_block_comments(&whole.texts[side]);
+            let renamed = text.lines().map(|line| if side == Side::Base { renames.apply(line) } else { line.into() });
+            renamed.map(Cow::into_owned).pad_using(lines[side].len(), |_| String::new()).collect_vec()
+        });
+        let mut definitions = outline::definitions(&code[Side::Head]);
+        for (name, line) in starts {
+            let name = function::bare(name).rsplit([':', '.']).next().unwrap_or_default().to_owned();
+            let lines = pairing::body(&code[Side::Head], line.saturating_sub(1));
+            if !definitions.iter().any(|known| known.is_function && known.lines.contains(&lines.start)) {
+                definitions.push(Definition { name, lines, is_function: true });
+            }
+        }
+        let hunks = Hunks::of(&lines);
+        let edits = differences(&code).into_iter().flat_map(|lines| by_function(lines, &definitions));
+        let edits = edits.filter_map(|lines| Some(Edit { hunk: hunks.at(lines[Side::Head].start)?, lines })).collect();
+        Self { paths: whole.paths.clone(), whole, lines, code, edits, hunks, definitions }
     }
 
     /// The innermost function that holds a line of the head.
-    pub fn function_at(&self, position: usize) -> Option<&(String, Range<usize>)> {
-        self.functions.iter().filter(|(_, body)| body.contains(&position)).min_by_key(|(_, body)| body.len())
+    pub fn function_at(&self, position: usize) -> Option<&Definition> {
+        self.definitions
+            .iter()
+            .filter(|it| it.is_function && it.lines.contains(&position))
+            .min_by_key(|it| it.lines.len())
+    }
+
+    pub fn function_of(&self, edit: &Edit) -> Option<&Definition> {
+        // In Python, a function's last lines may be the ones that were deleted.
+        let indent = |line: &String| line.len() - line.trim_start().len();
+        let was_inside = |function: &Definition| {
+            let first =
+                self.code[Side::Base][edit.lines[Side::Base].clone()].iter().find(|line| !line.trim().is_empty());
+            first.is_none_or(|first| indent(first) > indent(&self.code[Side::Head][function.lines.start]))
+        };
+        let holds = |it: &&Definition| {
+            it.holds(edit) && (!edit.lines[Side::Head].is_empty() || was_inside(it) || !self.paths[1].ends_with(".py"))
+        };
+        self.definitions.iter().filter(|it| it.is_function).filter(holds).min_by_key(|it| it.lines.len())
+    }
+
+    /// An edit's old lines, and then its new ones.
+    pub fn edited_lines(&self, edit: &Edit) -> impl Iterator<Item = &str> {
+        Side::BOTH.map(|side| &self.code[side][edit.lines[side].clone()]).into_iter().flatten().map(String::as_str)
     }
 }
 
-/// Whether a file is of the system or the toolchain, and so no user's to edit.
-pub fn is_foreign(path: &str) -> bool {
-    ["/usr/include/", "/usr/lib/", "/usr/local/go/", "/rustc/"].iter().any(|folder| path.starts_with(folder))
-        || path.contains("/.cargo/registry/")
+fn differences(lines: &[Vec<String>; 2]) -> Vec<[Range<usize>; 2]> {
+    let code = lines.each_ref().map(|lines| lines.iter().map(|line| syntax::code(line)).collect_vec());
+    let squeezed =
+        |side: Side, range: &Range<usize>| code[side][range.clone()].concat().replace(char::is_whitespace, "");
+    let operations = similar::capture_diff_slices(Algorithm::Patience, &code[Side::Base], &code[Side::Head]);
+    let differing = operations.iter().map(similar::DiffOp::as_tag_tuple).filter(|(tag, ..)| *tag != DiffTag::Equal);
+    let differing = differing.filter(|(_, old, new)| squeezed(Side::Base, old) != squeezed(Side::Head, new));
+    differing.map(|(_, old, new)| [old, new]).collect()
+}
+
+/// Cuts a stretch where a function starts or ends. The old lines stay with the first piece.
+fn by_function([old, new]: [Range<usize>; 2], definitions: &[Definition]) -> Vec<[Range<usize>; 2]> {
+    let ends = definitions.iter().filter(|it| it.is_function).flat_map(|it| [it.lines.start, it.lines.end]);
+    let cuts = ends.filter(|at| new.start < *at && *at < new.end).sorted().dedup();
+    let pieces = [new.start].into_iter().chain(cuts).chain([new.end]).tuple_windows().enumerate();
+    pieces.map(|(at, (start, end))| [if at == 0 { old.clone() } else { old.end..old.end }, start..end]).collect()
 }
 
 /// The head's stored files that `is_wanted` or that were edited, and `others` that are not stored.
@@ -90,9 +147,10 @@ pub fn source_files(
             files.push(EditedFile { paths: [old_path.clone(), path.clone()], texts: texts.into() });
         }
     }
+    let renames = Renames::find(&files);
     let file = |file: EditedFile| {
         let starts = starts.get(&file.paths[Side::Head]).map_or(&[][..], Vec::as_slice);
-        SourceFile::new(file, starts)
+        SourceFile::new(file, starts, &renames)
     };
     Ok(files.into_iter().map(file).collect())
 }
@@ -103,7 +161,7 @@ fn stored_files(side: &Selection<'_>) -> Result<Map<String, String>> {
                WHERE run = ?1 AND (SELECT no_source FROM runs WHERE run = ?1) IS NOT 1
                UNION ALL SELECT file, text_hash FROM coverage_files WHERE run = ?1 AND text_hash NOTNULL";
     let rows = side.runs.iter().map(|run| side.snapshot.select::<(String, String)>(sql, [run]));
-    rows.flatten_ok().filter_ok(|(path, _)| !is_foreign(path)).collect()
+    rows.flatten_ok().filter_ok(|(path, _)| !is_foreign_source(path)).collect()
 }
 
 /// The name and first line of each function, by file.

@@ -2,121 +2,101 @@
 
 mod builds;
 mod edits;
+mod evidence;
+mod hunk;
+mod moved;
+mod outline;
+mod renames;
 mod suspects;
 mod syntax;
 
+use std::ops::Range;
+
 use anyhow::Result;
-use itertools::Itertools;
-
-use builds::Builds;
+use builds::{Builds, CompilerChange};
 pub use edits::EditedFile;
-use edits::{Hunk, SourceFile};
-use suspects::{Inquiry, Link};
+use edits::{Edit, SourceFile};
+use evidence::Evidence;
+pub use hunk::Hunk;
+use itertools::Itertools;
+pub use moved::lies_in_moved_code;
+use suspects::{Link, Ranking, Suspect};
 
-use super::measured::{Cost, Measure};
-use super::{By, Diff, DiffRequest, DiffRow, Side, Verdict, diff, rounds};
-use crate::model::{Memory, Set, Unit};
+use super::{Diff, DiffRow, Side, Verdict, judge};
+use crate::model::{Map, Memory, Set, Unit};
 use crate::snapshot::{Selection, Snapshot, function};
 
 /// The label that holds the folder which a run's revision was built in. Files are named from there.
 pub const CHECKOUT: &str = "checkout";
 
-const OFF_CPU: &str = "off-cpu";
-/// A user's line stands for a library's if this share of the slowdown there went through it.
-const THROUGH: f64 = 0.5;
+const MOST_BLAMED: usize = 3;
+/// Another hunk is shown too if it has this share of the best score, and leaves the best in doubt with the second.
+const RIVAL_SCORES: [f64; 2] = [0.4, 0.75];
+/// The evidence is strong only for an edit that explains this share of the slowdown.
+const CONVINCING: f64 = 0.5;
+/// Code that moved by a multiple of this meets the processor's caches and decoder as before.
+const CACHE_LINE: i64 = 64;
 const ALIGNMENT: &str = "its instructions are unchanged and only moved, which -falign-functions=64 -falign-loops=64 \
                          (for Rust, -C llvm-args=-align-all-functions=6) steadies";
 const BUILD_FILES: [&str; 9] =
     ["Makefile", ".mk", "CMakeLists.txt", ".cmake", ".toml", "Cargo.lock", "meson.build", "go.mod", ".sh"];
+/// An edit of a build file that has one of these can change the machine code.
+const BUILD_SETTINGS: &str = "-O -f -m -D opt-level lto codegen-units overflow assertions version BUILD_TYPE";
 
 pub struct Cause {
     pub sentence: String,
-    pub edit: Option<Edit>,
+    /// The likeliest first.
+    pub blamed: Vec<Blame>,
     /// The user's line at which the time is spent. If that calls a library, its weights are totals.
     pub landing: Option<DiffRow>,
     /// What else may have a part in it.
     pub doubt: Option<String>,
 }
 
-pub struct Edit {
+/// A hunk that may be the cause.
+pub struct Blame {
+    /// As a reader of a pull request knows it.
     pub file: String,
     /// In the head. For lines that were deleted, the one that follows them.
     pub line: usize,
     pub source: Option<String>,
-    pub base_source: Option<String>,
+    pub hunk: Hunk,
+    /// Whether the hunk's costs are in the comparison's own unit. They may be of waiting.
+    pub has_own_unit: bool,
+    /// How much of the slowdown the samples show in the lines that it bears on.
+    pub share_pct: Option<f64>,
+    pub is_strong: bool,
+    /// The file, and the positions of the whole hunk's lines on each side.
+    pub edited: (EditedFile, [Range<usize>; 2]),
+    pub proof: Option<Proof>,
 }
 
-/// Costs by line, in the runs and the event that show the slowdown.
-struct Evidence {
-    own: Diff,
-    totals: Option<Diff>,
-    /// The slowdown, in their weights.
-    excess: f64,
+/// What came of measuring the head without a hunk.
+pub enum Proof {
+    /// So much of the slowdown went, in percent: the estimate, and its low and high bound.
+    Measured { explained_pct: [f64; 3], is_whole_file: bool },
+    /// Why the head could not be built or run without it.
+    Impossible(String),
 }
 
-impl Evidence {
-    fn new(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>, excess: Option<f64>) -> Result<Self> {
-        let by_line = |cost| {
-            diff(
-                snapshot,
-                &DiffRequest { by: By::Line, measure: Measure { cost, ..request.measure.clone() }, ..*request },
-            )
-        };
-        let own = by_line(Cost::Own)?;
-        let totals = own.has_totals.then(|| by_line(Cost::Total)).transpose()?;
-        Ok(Self { excess: excess.unwrap_or(own.head_total - own.base_total), own, totals })
-    }
-
-    fn with_calls(&self) -> &[DiffRow] {
-        &self.totals.as_ref().unwrap_or(&self.own).rows
-    }
-
-    /// The costliest change of a line, in the function whose own cost rose most.
-    fn slowest(&self) -> Option<&DiffRow> {
-        let by_function = self.own.rows.iter().into_group_map_by(|row| (&row.module, &row.function));
-        let rise = |rows: &Vec<&DiffRow>| {
-            (rows.iter().any(|row| row.verdict == Verdict::Slower), rows.iter().map(|row| row.net_delta).sum::<f64>())
-        };
-        let functions = by_function
-            .into_iter()
-            .sorted_by_key(|(name, _)| *name)
-            .map(|(_, rows)| (rise(&rows), rows))
-            .filter(|((_, rise), _)| *rise > 0.0);
-        let (_, rows) = functions.max_by(|a, b| a.0.0.cmp(&b.0.0).then(a.0.1.total_cmp(&b.0.1)))?;
-        rows.into_iter().max_by(|a, b| a.net_delta.total_cmp(&b.net_delta))
-    }
-
-    /// Bills the cost of a library or the kernel to the nearest line of the user's that led to it.
-    fn landing(&self) -> Option<&DiffRow> {
-        let is_users =
-            |row: &&DiffRow| row.source.is_some() && row.file.as_deref().is_some_and(|file| !edits::is_foreign(file));
-        let slowest = self.slowest()?;
-        let callers = self
-            .with_calls()
-            .iter()
-            .filter(is_users)
-            .filter(|row| row.net_delta >= THROUGH * slowest.net_delta.max(self.excess));
-        let nearest = callers.min_by(|a, b| a.head_weight.total_cmp(&b.head_weight));
-        Some(slowest).filter(is_users).or(nearest).or(Some(slowest).filter(|row| row.file.is_some()))
-    }
+fn selections<'a>(snapshot: &'a Snapshot<'a>, found: &Diff) -> Result<[Selection<'a>; 2]> {
+    Ok([
+        Selection::new(snapshot, found.runs[Side::Base].clone())?,
+        Selection::new(snapshot, found.runs[Side::Head].clone())?,
+    ])
 }
 
 /// `None` if nothing is slower. `edited` are files that are known to differ, besides those that are stored.
 pub fn cause(snapshot: &Snapshot<'_>, found: &Diff, edited: &[EditedFile]) -> Result<Option<Cause>> {
     let may_be_slower = found.whole.verdict == Verdict::Inconclusive && found.whole.pct > 0.0;
     let is_in_doubt = may_be_slower && found.rounds.is_none() && !found.slowdowns().is_empty();
-    let slower_wall = found.wall.as_ref().map(|wall| wall.change).filter(|wall| wall.verdict == Verdict::Slower);
-    if found.whole.verdict != Verdict::Slower && slower_wall.is_none() && !is_in_doubt || !found.has_samples {
+    let is_waiting = judge::is_mostly_waiting(Some(&found.whole), found.wall.as_ref().map(|wall| &wall.change));
+    if found.whole.verdict != Verdict::Slower && !is_waiting && !is_in_doubt || !found.has_samples {
         return Ok(None);
     }
-    let cpu_pct = if found.whole.verdict == Verdict::Slower { found.whole.pct } else { 0.0 };
-    let is_waiting = slower_wall.is_some_and(|wall| wall.low_pct > 2.0 * cpu_pct);
     let evidence =
-        if is_waiting { evidence_of_waiting(snapshot, found)? } else { Some(evidence_of_work(snapshot, found)?) };
-    let sides = [
-        Selection::new(snapshot, found.runs[Side::Base].clone())?,
-        Selection::new(snapshot, found.runs[Side::Head].clone())?,
-    ];
+        if is_waiting { Evidence::of_waiting(snapshot, found)? } else { Some(Evidence::of_work(snapshot, found)?) };
+    let sides = selections(snapshot, found)?;
     let rows = evidence.as_ref().map_or(&[][..], Evidence::with_calls);
     let with_cost: Set<&str> =
         rows.iter().filter(|row| row.net_delta > 0.0).filter_map(|row| row.file.as_deref()).collect();
@@ -125,50 +105,48 @@ pub fn cause(snapshot: &Snapshot<'_>, found: &Diff, edited: &[EditedFile]) -> Re
         evidence.as_ref().map_or((None, None), |evidence| (evidence.slowest(), evidence.landing()));
     let builds =
         slowest.into_iter().chain(landing).map(|row| Builds::of(&sides, row)).flatten_ok().next().transpose()?;
-    let [unchanged, moved] = builds.as_ref().map(Builds::unchanged_and_moved).transpose()?.unwrap_or_default();
+    let shifts: Map<String, i64> = builds.as_ref().map(Builds::shifts_of_unchanged).transpose()?.unwrap_or_default();
+    let unchanged = shifts.keys().cloned().collect();
     let root: Vec<String> = snapshot
         .column("SELECT value FROM run_labels WHERE run = ? AND key = ?", [sides[Side::Head].latest_run(), CHECKOUT])?;
-    let root = root
-        .into_iter()
-        .next()
-        .or_else(|| Some(std::env::current_dir().ok()?.display().to_string()))
-        .unwrap_or_default()
-        + "/";
-    let resource = Resource::of(found);
-    let case =
-        Case { inquiry: Inquiry::new(&files, rows, &unchanged), files: &files, root, is_waiting, resource, slowest };
-    // Where code lies changes how long it takes, and not what it allocates.
-    let has_moved =
-        !is_waiting && resource == Resource::Time && slowest.is_some_and(|row| moved.contains(&row.function));
-    let is_recompiled = !is_waiting && slowest.is_some_and(|row| !unchanged.contains(&row.function));
-    let mut cause =
-        case.solve(evidence.as_ref().map_or(0.0, |it| it.excess), builds.as_ref(), is_recompiled, has_moved)?;
-    let is_cpu = evidence.as_ref().is_some_and(|evidence| evidence.own.unit == found.unit);
+    let root = root.into_iter().next().or_else(|| Some(std::env::current_dir().ok()?.display().to_string()));
+    let (resource, shift) = (Resource::of(found), slowest.map(|row| shifts.get(&row.function)));
+    let is_recompiled = !is_waiting && shift == Some(None);
+    let slower = slowest.map_or("the program".to_owned(), |row| function::bare(&row.function));
+    let case = Case {
+        ranking: Ranking::new(&files, rows, &unchanged, evidence.as_ref().map_or(0.0, |it| it.excess)),
+        files: &files,
+        root: root.unwrap_or_default() + "/",
+        is_waiting,
+        resource,
+        slowest,
+        slower: super::suite::in_place_of(&slower).map_or(slower, str::to_owned),
+        is_recompiled,
+        // Where code lies changes how long it takes, and not what it allocates.
+        has_moved: !is_waiting
+            && resource == Resource::Time
+            && shift.flatten().is_some_and(|shift| shift % CACHE_LINE != 0),
+        compiler: builds.as_ref().filter(|_| is_recompiled).map(Builds::compiler_change).transpose()?.flatten(),
+        has_own_unit: evidence.as_ref().is_some_and(|evidence| evidence.own.unit == found.unit),
+    };
+    let mut cause = case.of_edit().or_else(|| case.of_build()).or_else(|| case.by_elimination());
+    let mut cause = cause.take().unwrap_or_else(|| Cause::new(case.without_edit(builds.as_ref()), Vec::new()));
     cause.landing = landing
-        .filter(|_| is_cpu)
+        .filter(|_| case.has_own_unit)
         .map(|row| DiffRow { file: row.file.as_deref().map(|file| case.named(file)), ..row.clone() });
     Ok(Some(cause))
 }
 
-fn evidence_of_work(snapshot: &Snapshot<'_>, found: &Diff) -> Result<Evidence> {
-    let of_whole =
-        Some(found.whole.pct / 100.0 * found.base_total).filter(|excess| excess.is_finite() && *excess > 0.0);
-    Evidence::new(snapshot, &found.request(), of_whole)
+impl Cause {
+    fn new(sentence: String, blamed: Vec<Blame>) -> Self {
+        Self { sentence, blamed, landing: None, doubt: None }
+    }
 }
 
-/// Time off the CPU if that rose, or else the CPU time of runs on all cores, which holds spinning.
-fn evidence_of_waiting(snapshot: &Snapshot<'_>, found: &Diff) -> Result<Option<Evidence>> {
-    let [base, head] = found.rounds.as_ref().map_or_else(|| found.runs.clone(), |all| rounds::sides(&all.solo));
-    let Some(wall) = found.wall.as_ref().filter(|_| !base.is_empty()) else { return Ok(None) };
-    let lost = wall.change.pct / 100.0 * wall.values[Side::Base];
-    let both = Selection::new(snapshot, [&base[..], &head].concat())?;
-    for event in [OFF_CPU, &found.event].into_iter().filter(|event| both.event(Some(event)).is_ok()) {
-        let evidence = Evidence::new(snapshot, &DiffRequest::new(&base, &head, Some(event)), None)?;
-        if evidence.excess >= THROUGH * lost && evidence.with_calls().iter().any(|row| row.file.is_some()) {
-            return Ok(Some(Evidence { excess: evidence.excess.min(lost), ..evidence }));
-        }
+impl Blame {
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file, self.line)
     }
-    Ok(None)
 }
 
 /// What the head uses more of.
@@ -197,132 +175,151 @@ impl Resource {
     }
 }
 
+/// All that is known of one slowdown.
 struct Case<'a> {
-    inquiry: Inquiry<'a>,
+    ranking: Ranking<'a>,
     files: &'a [SourceFile],
     /// The folder that files are named from, with its slash.
     root: String,
     is_waiting: bool,
     resource: Resource,
+    /// The line whose own cost rose most, and what sentences call its function.
     slowest: Option<&'a DiffRow>,
+    slower: String,
+    /// Of that function.
+    is_recompiled: bool,
+    has_moved: bool,
+    compiler: Option<CompilerChange>,
+    has_own_unit: bool,
 }
 
 impl<'a> Case<'a> {
-    fn solve(&self, excess: f64, builds: Option<&Builds<'_>>, is_recompiled: bool, has_moved: bool) -> Result<Cause> {
-        let cause = |sentence: String, edit, doubt| Ok(Cause { sentence, edit, landing: None, doubt });
-        let slower = self.slowest.map_or("the program".to_owned(), |row| function::bare(&row.function));
-        let slower = super::suite::in_place_of(&slower).map_or(slower, str::to_owned);
-        let noun = self.resource.noun();
-        let effect =
-            if self.is_waiting { "makes the program wait".to_owned() } else { format!("adds {noun} in {slower}") };
-        let compiler = builds.filter(|_| is_recompiled).map(Builds::compiler_change).transpose()?.flatten();
-        let of_build = self
-            .hunks()
-            .filter(|(file, _)| is_recompiled && BUILD_FILES.iter().any(|end| file.paths[Side::Head].ends_with(end)));
-        let mut of_build = of_build.filter(|(file, hunk)| {
+    fn effect(&self) -> String {
+        let Self { slower, resource, .. } = self;
+        if self.is_waiting {
+            "makes the program wait".to_owned()
+        } else {
+            format!("adds {} in {slower}", resource.noun())
+        }
+    }
+
+    fn of_edit(&self) -> Option<Cause> {
+        let is_build_changed = self.compiler.is_some() || self.edit_of_build().is_some();
+        let mut suspects = self.ranking.suspects();
+        suspects.retain(|suspect| suspect.link == Link::Direct || !is_build_changed);
+        let (best, others) = suspects.split_first()?;
+        let is_rival = |other: &Suspect<'_>, level: usize| {
+            !other.is_passed_on && !other.is_idle && other.score >= RIVAL_SCORES[level] * best.score
+        };
+        let is_convincing = self.ranking.share(best) >= CONVINCING && !best.is_idle;
+        let is_alone = self.edits().map(|(file, edit)| (&file.paths, edit.hunk)).all_equal() && !self.has_moved;
+        let is_strong =
+            is_convincing && (best.link <= Link::Guard || is_alone) && !others.iter().any(|it| is_rival(it, 1));
+        let blamed = [best].into_iter().chain(others.iter().filter(|it| is_rival(it, 0))).take(MOST_BLAMED);
+        let mut blamed = blamed.map(|it| self.blame(it.file, it.edit, Some(it))).collect_vec();
+        blamed[0].is_strong = is_strong;
+
+        let function = best.file.function_at(blamed[0].line - 1).or_else(|| best.file.function_of(best.edit));
+        let function = function.filter(|function| self.is_waiting || !self.slower.ends_with(&function.name));
+        let inside = function.map(|function| format!(" in {}", function.name)).unwrap_or_default();
+        let (place, effect) = (blamed[0].place(), self.effect());
+        let sentence = match is_strong {
+            true => format!("The edit at {place}{inside} {effect}."),
+            false => format!("The edit at {place}{inside} is most likely what {effect}, but the evidence is weak."),
+        };
+        let moved = (self.has_moved && best.link != Link::Direct)
+            .then(|| format!("If that edit is harmless, look at {}: {ALIGNMENT}.", self.slower));
+        let doubt = self.compiler.as_ref().map(|change| format!("Besides, {}.", change.describe())).or(moved);
+        Some(Cause { doubt, ..Cause::new(sentence, blamed) })
+    }
+
+    fn edit_of_build(&self) -> Option<(&'a SourceFile, &'a Edit)> {
+        let is_build_file = |file: &SourceFile| BUILD_FILES.iter().any(|end| file.paths[Side::Head].ends_with(end));
+        self.edits().filter(|(file, _)| self.is_recompiled && is_build_file(file)).find(|(file, edit)| {
             let mentions = |side: Side, word: &str| {
-                file.lines[side][hunk.lines[side].clone()].iter().any(|line| line.contains(word))
+                file.lines[side][edit.lines[side].clone()].iter().any(|line| line.contains(word))
             };
-            match &compiler {
-                Some(change) => {
-                    Side::BOTH.into_iter().any(|side| change.words[side].iter().any(|word| mentions(side, word)))
-                }
-                None => [
-                    "-O",
-                    "-f",
-                    "-m",
-                    "-D",
-                    "opt-level",
-                    "lto",
-                    "codegen-units",
-                    "overflow",
-                    "assertions",
-                    "version",
-                    "BUILD_TYPE",
-                ]
-                .iter()
-                .any(|word| Side::BOTH.iter().any(|&side| mentions(side, word))),
-            }
-        });
-        let of_build = of_build.next().map(|(file, hunk)| self.edit(file, hunk, 0.0));
-        let is_build_changed = compiler.is_some() || of_build.is_some();
-        let suspect = self
-            .inquiry
-            .likeliest(excess)
-            .filter(|suspect| excess > 0.0 && (suspect.link == Link::Direct || !is_build_changed));
-        if let Some(suspect) = suspect {
-            let edit = self.edit(suspect.file, suspect.hunk, suspect.delta);
-            let function =
-                suspect.file.function_at(edit.line - 1).filter(|(name, _)| self.is_waiting || !slower.ends_with(name));
-            let inside = function.map(|(name, _)| format!(" in {name}")).unwrap_or_default();
-            let verb = if suspect.link == Link::Direct { effect } else { format!("is most likely what {effect}") };
-            let moved = (has_moved && suspect.link != Link::Direct)
-                .then(|| format!("If that edit is harmless, look at {slower}: {ALIGNMENT}."));
-            let doubt = compiler.map(|change| format!("Besides, {}.", change.describe())).or(moved);
-            return cause(format!("The edit at {}:{}{inside} {verb}.", edit.file, edit.line), Some(edit), doubt);
-        }
-        let at = |edit: &Edit| format!("{}:{}", edit.file, edit.line);
-        if is_build_changed {
-            let change = compiler.map_or("the build's settings changed".to_owned(), |change| change.describe());
-            let place = of_build.as_ref().map(|edit| format!(" at {}", at(edit))).unwrap_or_default();
-            return cause(
-                format!("No edit to the code explains it, but {change}{place}, and {slower} is compiled otherwise."),
-                of_build,
-                None,
-            );
-        }
-        let waits = |(file, hunk): &(&SourceFile, &Hunk)| {
-            file.lines[Side::Head][hunk.lines[Side::Head].clone()].iter().any(|line| syntax::may_wait(line))
-        };
-        let in_code = || self.hunks().filter(|(file, _)| !file.functions.is_empty());
-        if let Some((file, hunk)) =
-            in_code().filter(|_| self.is_waiting).find(waits).or(in_code().exactly_one().ok().filter(|_| !has_moved))
-        {
-            let edit = self.edit(file, hunk, 0.0);
-            return cause(
-                format!("The edit at {} is most likely what {effect}, as no other fits.", at(&edit)),
-                Some(edit),
-                None,
-            );
-        }
-        let in_module = self.slowest.map(|row| format!(" ({})", row.module)).unwrap_or_default();
-        let sentence = match builds {
-            _ if self.is_waiting => "No edit fits: the program waits longer, or uses fewer cores.".to_owned(),
-            _ if has_moved => format!("No edit fits: {slower} is slower, but {ALIGNMENT}."),
-            Some(Builds { paths: [old, new], .. })
-                if is_recompiled && self.slowest.is_some_and(|row| row.source.is_none()) =>
-            {
-                let versions = if old == new {
-                    String::new()
-                } else {
-                    format!(", {} and not {}", self.named(new), self.named(old))
-                };
-                let worse = if self.resource == Resource::Time { "is slower" } else { "allocates more" };
-                format!("No edit fits: {slower} {worse} in another version of its binary{in_module}{versions}.")
-            }
-            _ if self.files.is_empty() => format!(
-                "Most of the {noun} went to {slower}{in_module}, and no source is stored to tell which edit did it."
-            ),
-            _ => format!("No edit, compiler flag or library fits: most of the {noun} went to {slower}{in_module}."),
-        };
-        cause(sentence, None, None)
+            Side::BOTH.into_iter().any(|side| match &self.compiler {
+                Some(change) => change.words[side].iter().any(|word| mentions(side, word)),
+                None => BUILD_SETTINGS.split(' ').any(|word| mentions(side, word)),
+            })
+        })
     }
 
-    fn hunks(&self) -> impl Iterator<Item = (&'a SourceFile, &'a Hunk)> + use<'a> {
-        self.files.iter().flat_map(|file| file.hunks.iter().map(move |hunk| (file, hunk)))
+    fn of_build(&self) -> Option<Cause> {
+        let blame = self
+            .edit_of_build()
+            .map(|(file, edit)| Blame { is_strong: self.compiler.is_some(), ..self.blame(file, edit, None) });
+        let change = self.compiler.as_ref().map(CompilerChange::describe);
+        let change = change.or_else(|| blame.as_ref().map(|_| "the build's settings changed".to_owned()))?;
+        let place = blame.as_ref().map(|blame| format!(" at {}", blame.place())).unwrap_or_default();
+        let sentence =
+            format!("No edit to the code explains it, but {change}{place}, and {} is compiled otherwise.", self.slower);
+        Some(Cause::new(sentence, Vec::from_iter(blame)))
     }
 
-    fn edit(&self, file: &'a SourceFile, hunk: &Hunk, delta: f64) -> Edit {
-        let position = self.inquiry.line_to_name(file, hunk, delta);
-        let source = position.map(|position| file.lines[Side::Head][position].clone());
-        let replaced = file.lines[Side::Base][hunk.lines[Side::Base].clone()]
-            .iter()
-            .rev()
-            .filter(|line| syntax::words(line).next().is_some());
-        let likeness = |old: &&String| strsim::sorensen_dice(old, source.as_deref().unwrap_or_default());
-        let base_source = replaced.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).cloned();
-        let line = position.unwrap_or(hunk.lines[Side::Head].start) + 1;
-        Edit { file: self.named(&file.paths[Side::Head]), line, source, base_source }
+    fn by_elimination(&self) -> Option<Cause> {
+        let waits = |(file, edit): &(&SourceFile, &Edit)| {
+            file.code[Side::Head][edit.lines[Side::Head].clone()].iter().any(|line| syntax::may_wait(line))
+        };
+        let in_code = || self.edits().filter(|(file, _)| file.definitions.iter().any(|it| it.is_function));
+        let only = || {
+            in_code().unique_by(|(file, edit)| (&file.paths, edit.hunk)).exactly_one().ok().filter(|_| !self.has_moved)
+        };
+        let (file, edit) = in_code().filter(|_| self.is_waiting).find(waits).or_else(only)?;
+        let blame = self.blame(file, edit, None);
+        Some(Cause::new(
+            format!("The edit at {} is most likely what {}, as no other fits.", blame.place(), self.effect()),
+            vec![blame],
+        ))
+    }
+
+    fn without_edit(&self, builds: Option<&Builds<'_>>) -> String {
+        let Self { slower, resource, .. } = self;
+        let (noun, in_module) =
+            (resource.noun(), self.slowest.map(|row| format!(" ({})", row.module)).unwrap_or_default());
+        let versions = builds
+            .filter(|it| it.paths[0] != it.paths[1])
+            .map(|Builds { paths: [old, new], .. }| format!(", {} and not {}", self.named(new), self.named(old)));
+        let is_other_version =
+            builds.is_some() && self.is_recompiled && self.slowest.is_some_and(|row| row.source.is_none());
+        let worse = if *resource == Resource::Time { "is slower" } else { "allocates more" };
+        let finding = if self.is_waiting {
+            "the program waits longer, or uses fewer cores".to_owned()
+        } else if self.has_moved {
+            format!("{slower} is slower, but {ALIGNMENT}")
+        } else if is_other_version {
+            format!("{slower} {worse} in another version of its binary{in_module}{}", versions.unwrap_or_default())
+        } else {
+            format!("most of the {noun} went to {slower}{in_module}")
+        };
+        if self.files.is_empty() {
+            format!("No source is stored to tell which edit did it: {finding}.")
+        } else if self.is_waiting || self.has_moved || is_other_version {
+            format!("No edit fits: {finding}.")
+        } else {
+            format!("No edit, compiler flag or library fits: {finding}.")
+        }
+    }
+
+    fn edits(&self) -> impl Iterator<Item = (&'a SourceFile, &'a Edit)> + use<'a> {
+        self.files.iter().flat_map(|file| file.edits.iter().map(move |edit| (file, edit)))
+    }
+
+    fn blame(&self, file: &'a SourceFile, edit: &Edit, suspect: Option<&Suspect<'_>>) -> Blame {
+        let position = self.ranking.line_to_name(file, edit, suspect.map_or(0.0, |it| it.gain.added));
+        let named = position.unwrap_or(edit.lines[Side::Head].start);
+        Blame {
+            file: self.named(&file.paths[Side::Head]),
+            line: named + 1,
+            source: position.map(|position| file.lines[Side::Head][position].clone()),
+            hunk: file.hunks.show(edit.hunk, file, named, |side, position| self.ranking.cost(file, side, position)),
+            has_own_unit: self.has_own_unit,
+            share_pct: suspect.map(|suspect| 100.0 * self.ranking.share(suspect)),
+            is_strong: false,
+            edited: (file.whole.clone(), file.hunks.lines(edit.hunk)),
+            proof: None,
+        }
     }
 
     /// A file as a reader of a pull request knows it.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-fn pattern(text: &str) -> Regex {
+pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
@@ -17,12 +17,13 @@ pub fn code(line: &str) -> &str {
     COMMENT.find(line).map_or(line, |comment| &line[..comment.start()]).trim()
 }
 
-/// A text with its `/* */` comments taken out. Every line keeps its number.
+/// A text with its `/* */` comments and Python's docstrings taken out. Every line keeps its number.
 pub fn without_block_comments(text: &str) -> Cow<'_, str> {
     // Strings and line comments are matched too, so that a `/*` inside one starts nothing.
-    static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?ms)"(?:\\.|[^"\\\n])*"|//[^\n]*|(?:^|[ \t;{}])(/\*.*?\*/)"#));
-    TOKEN.replace_all(text, |found: &Captures<'_>| match found.get(1) {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?ms)^[ \t]*(""".*?""")[ \t]*$|"(?:\\.|[^"\\\n])*"|//[^\n]*|(?:^|[ \t;{}])(/\*.*?\*/)"#)
+    });
+    TOKEN.replace_all(text, |found: &Captures<'_>| match found.get(1).or(found.get(2)) {
         Some(comment) => found[0].replace(comment.as_str(), &"\n".repeat(comment.as_str().matches('\n').count())),
         None => found[0].to_owned(),
     })
@@ -30,6 +31,41 @@ pub fn without_block_comments(text: &str) -> Cow<'_, str> {
 
 pub fn words(line: &str) -> impl Iterator<Item = &str> {
     code(line).split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// Words and single other characters, which together are the whole text.
+pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\w+|."));
+    TOKEN.find_iter(text).map(|token| token.as_str())
+}
+
+/// Whether a word can be a name that the program chose.
+pub fn is_name(word: &str) -> bool {
+    static RESERVED: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i)^(?:true|false|null|nil|none|char|short|long|float\d*|double|bool|u?int\d*(?:_t)?|[iuf]\d+|[iu]size|volatile|const|static)$",
+        )
+    });
+    word.starts_with(|c: char| c.is_alphabetic() || c == '_') && !is_control(word) && !RESERVED.is_match(word)
+}
+
+/// Whether a line brings a name into being: as a variable, a parameter, a function or a type.
+pub fn declares(line: &str, name: &str) -> bool {
+    let tokens: Vec<&str> =
+        tokens(line).filter(|token| !token.trim().is_empty() && *token != "*" && *token != "&").collect();
+    let is_type_or_keyword = |word: &str| {
+        word.ends_with(|c: char| c.is_alphanumeric() || c == '_' || c == '>')
+            && !["return", "else", "new", "await", "in", "not", "go", "if", "while"].contains(&word)
+    };
+    let is_signature = ["def", "fn", "func", "function"].iter().any(|word| tokens.contains(word));
+    let follows_type = |at: usize| {
+        is_type_or_keyword(tokens[at - 1]) && (at < 2 || tokens[at - 2] != "-") && !tokens[..at].contains(&"=")
+    };
+    let declared = |at: usize| {
+        at > 0 && follows_type(at)
+            || is_signature && tokens.get(at + 1).is_some_and(|next| !["]", ">", "{"].contains(next))
+    };
+    defined(line).next() == Some(name) || (0..tokens.len()).any(|at| tokens[at] == name && declared(at))
 }
 
 /// The names that a line gives a value to: constants, macros, variables and fields.
@@ -45,6 +81,23 @@ pub fn defined(line: &str) -> impl Iterator<Item = &str> {
 /// Whether a line decides if, or how often, other lines run.
 pub fn is_control(line: &str) -> bool {
     words(line).any(|word| matches!(word, "for" | "while" | "loop" | "if" | "elif" | "switch" | "match" | "do"))
+}
+
+/// Whether a line decides if the lines after it run.
+pub fn is_guard(line: &str) -> bool {
+    is_control(line) || words(line).any(|word| matches!(word, "return" | "break" | "continue" | "goto"))
+}
+
+/// Whether a line does something, and is no bare declaration, signature or bracket.
+pub fn is_statement(line: &str) -> bool {
+    is_guard(line) || code(line).contains('=') || code(line).ends_with([')', ';']) && code(line).contains('(')
+}
+
+/// Whether a file seems to be a test or an example.
+pub fn is_test(path: &str) -> bool {
+    static TEST: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?:/(?:tests?|examples?|docs?|fuzz\w*)/|/test_|_test\.)[^/]*$"));
+    TEST.is_match(path)
 }
 
 pub fn may_wait(line: &str) -> bool {

@@ -73,6 +73,12 @@ impl std::fmt::Display for Change {
     }
 }
 
+/// Whether a slowdown is more of waiting than of work, so that its cause will not show in CPU time.
+pub fn is_mostly_waiting(cpu: Option<&Change>, wall: Option<&Change>) -> bool {
+    let is_slower = |change: &&Change| change.verdict == Verdict::Slower;
+    wall.filter(is_slower).is_some_and(|wall| wall.low_pct > 2.0 * cpu.filter(is_slower).map_or(0.0, |cpu| cpu.pct))
+}
+
 #[derive(Clone, Debug)]
 pub struct MetricChange {
     pub metric: Metric,

@@ -7,19 +7,22 @@
 mod bounds;
 mod change;
 mod gate;
+mod layouts;
 mod observation;
 mod paired;
 #[cfg(test)]
 mod tests;
 
-pub use bounds::median;
-pub use change::{Change, MetricChange, RESOLVED_PCT};
+pub use bounds::{mean, median};
+pub use change::{Change, MetricChange, RESOLVED_PCT, is_mostly_waiting};
 pub use gate::{Gate, Limit};
 use itertools::Itertools;
+pub use layouts::layout_effect_pct;
 pub use observation::{Cores, Reading, Round};
 pub use paired::{Look, Paired};
 
 use super::Verdict;
+use crate::model::Metric;
 
 /// How the two sides were measured.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,6 +107,17 @@ impl Judgement {
     /// The metric that the outcome is due to, which the headline names first.
     pub fn deciding(&self) -> &MetricChange {
         &self.metrics[self.deciding].found
+    }
+
+    /// The metric that a search for the cause follows: one that fails the gate, or else the one that the outcome is due to.
+    pub fn followed(&self) -> &MetricChange {
+        let failed = self.metrics.iter().find(|metric| metric.gate == Some(Gate::Failed));
+        let first = failed.map_or(self.deciding(), |metric| &metric.found);
+        // Where most of the slowdown is waiting, an edit that adds a little CPU time must not be taken for the cause.
+        let is_larger = |wall: &&MetricChange| {
+            first.metric == Metric::CPU_TIME && is_mostly_waiting(Some(&first.change), Some(&wall.change))
+        };
+        self.metrics.iter().map(|it| &it.found).filter(|it| it.is_wall_time()).find(is_larger).unwrap_or(first)
     }
 
     /// The limit on time, or else the lowest of the others.

@@ -39,6 +39,8 @@ impl Reading {
 pub struct Round {
     pub cores: Cores,
     pub readings: [Reading; 2],
+    /// The base's layout and the head's. `None` if they ran as they were built.
+    pub layouts: Option<[usize; 2]>,
 }
 
 impl Round {

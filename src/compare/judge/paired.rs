@@ -6,7 +6,8 @@
 use itertools::Itertools;
 
 use super::bounds::{Ratio, Risk, mean, median};
-use super::{Change, Cores, MetricChange, Round};
+use super::layouts::over_layouts;
+use super::{Change, Cores, MetricChange, Round, is_mostly_waiting};
 use crate::compare::Verdict;
 use crate::model::Metric;
 
@@ -68,6 +69,8 @@ pub struct Paired {
     pub is_parallel: bool,
     /// Why the figures may not mean what they seem to, such as a head that skipped its work.
     pub doubt: Option<String>,
+    /// How far layout alone moves the benchmark.
+    pub layout_pct: Option<f64>,
 }
 
 impl Paired {
@@ -79,8 +82,11 @@ impl Paired {
         if look.risk_share < 1.0 && paired.changes.iter().any(|found| is_significant(&found.change)) {
             for (found, strict) in paired.changes.iter_mut().zip(Self::at_one_risk(rounds, look).changes) {
                 let Change { pct, low_pct, high_pct, .. } = found.change;
-                let doubted = Change::paired(pct, low_pct.min(0.0), high_pct.max(0.0));
-                found.change = if is_significant(&strict.change) { strict.change } else { doubted };
+                if is_significant(&found.change) && !is_significant(&strict.change) {
+                    let (low_pct, high_pct) =
+                        if pct > 0.0 { (strict.change.low_pct, high_pct) } else { (low_pct, strict.change.high_pct) };
+                    found.change = Change::paired(pct, low_pct, high_pct);
+                }
             }
         }
         paired
@@ -132,6 +138,25 @@ impl Paired {
     pub fn change_of(&self, metric: &Metric) -> Option<&MetricChange> {
         self.changes.iter().find(|change| change.metric == *metric)
     }
+
+    /// The change of CPU time, if that is a slowdown.
+    pub fn added_work(&self) -> Option<&MetricChange> {
+        self.change_of(&Metric::CPU_TIME).filter(|cpu| cpu.change.verdict == Verdict::Slower)
+    }
+
+    pub fn is_mostly_waiting(&self) -> bool {
+        let [cpu, wall] = [Metric::CPU_TIME, Metric::WALL_TIME].map(|metric| Some(&self.change_of(&metric)?.change));
+        is_mostly_waiting(cpu, wall)
+    }
+
+    /// Takes back that the times are slower: as far as is known, they may not have changed at all.
+    pub fn doubt_slowdown(&mut self) {
+        let is_time = |found: &&mut MetricChange| [Metric::CPU_TIME, Metric::WALL_TIME].contains(&found.metric);
+        for MetricChange { change, .. } in self.changes.iter_mut().filter(is_time).filter(|it| it.change.low_pct > 0.0)
+        {
+            *change = Change::paired(change.pct, 0.0, change.high_pct);
+        }
+    }
 }
 
 /// The times of one round, each for the base and the head.
@@ -140,6 +165,7 @@ struct Times {
     cpu: [f64; 2],
     blocked: [f64; 2],
     wall: [f64; 2],
+    layout: Option<usize>,
 }
 
 impl Times {
@@ -149,7 +175,12 @@ impl Times {
         // Where a harness does not tell waiting apart, what is not CPU time is taken for it.
         let unexplained = || wall.map_or([0.0; 2], |wall| [0, 1].map(|side| (wall[side] - cpu[side]).max(0.0)));
         let blocked = round.pair(&Metric::BLOCKED_TIME).unwrap_or_else(unexplained);
-        Some(Self { cpu, blocked, wall: wall.unwrap_or([0, 1].map(|side| cpu[side] + blocked[side])) })
+        Some(Self {
+            cpu,
+            blocked,
+            wall: wall.unwrap_or([0, 1].map(|side| cpu[side] + blocked[side])),
+            layout: round.layouts.map(|[layout, _]| layout),
+        })
     }
 
     fn cpu_ratio(&self) -> f64 {
@@ -165,6 +196,12 @@ impl Times {
 
 fn cpu_times(rounds: &[Times]) -> Vec<[f64; 2]> {
     rounds.iter().map(|times| times.cpu).collect()
+}
+
+/// The ratio of the CPU times, with bounds over the layouts too.
+fn cpu_ratio(rounds: &[Times], risk: Risk) -> Ratio {
+    let by_layout = rounds.iter().filter_map(|times| Some((times.layout?, times.cpu_ratio()))).collect_vec();
+    over_layouts(Ratio::of(&cpu_times(rounds), risk), &by_layout, risk)
 }
 
 /// The rounds by their kind, and how far the kinds agree.
@@ -202,11 +239,11 @@ impl Kinds {
 
     fn cpu(&self, risk: Risk) -> (Ratio, Cores) {
         if !self.uses_shared() {
-            return (Ratio::of(&cpu_times(&self.solo), risk), Cores::All);
+            return (cpu_ratio(&self.solo, risk), Cores::All);
         }
         let usual = median(self.shared.iter().map(Times::cpu_ratio));
         let unusual = self.solo.iter().filter(|times| (times.cpu_ratio() - usual).abs() > NO_MACHINE_DOES);
-        let ratio = Ratio::of(&self.shared.iter().chain(unusual).map(|times| times.cpu).collect_vec(), risk);
+        let ratio = cpu_ratio(&self.shared.iter().chain(unusual).copied().collect_vec(), risk);
         // Solo rounds that point far from the shared ones count even before they are sure.
         let on_all = Ratio::of(&cpu_times(&self.solo), CROSS_CHECK);
         if !self.is_parallel && (on_all.centre - ratio.centre).abs() < DISTURBANCE || self.solo.is_empty() {
@@ -222,7 +259,9 @@ impl Kinds {
         let blocked_share = median(self.solo.iter().map(|it| it.blocked[1] / it.wall[1].max(f64::MIN_POSITIVE)));
         let floor = TIME_FLOOR + WAITING_FLOOR * blocked_share;
         if !self.uses_shared() {
-            return (Ratio::of(walls, risk).widened(floor), Cores::All);
+            let by_layout = self.solo.iter().filter_map(|it| Some((it.layout?, (it.wall[1] / it.wall[0]).ln())));
+            let by_layout = by_layout.filter(|(_, ratio)| ratio.is_finite()).collect_vec();
+            return (over_layouts(Ratio::of(walls, risk), &by_layout, risk).widened(floor), Cores::All);
         }
         // The machine's speed differs between the two runs of a solo round. Their CPU times tell by how much.
         let (work, work_is_narrowed_by) = self.cpu(risk);

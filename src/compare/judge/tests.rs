@@ -1,7 +1,6 @@
 //! The rules of the outcome and the gate, on changes that are given. `measure::simulation` tests how changes are found.
 
 use super::*;
-use crate::model::Metric;
 
 const APART: Pairing = Pairing::Apart { may_drift: true };
 
@@ -108,7 +107,7 @@ fn counts_that_are_or_become_zero_get_a_verdict() {
     let verdict = |base: f64, head: f64| {
         let reading =
             |count| Reading { values: vec![(Metric::CPU_TIME, 1.0), (Metric::ALLOCATIONS, count)], iterations: None };
-        let rounds = vec![Round { cores: Cores::All, readings: [reading(base), reading(head)] }; 4];
+        let rounds = vec![Round { cores: Cores::All, readings: [reading(base), reading(head)], layouts: None }; 4];
         Paired::of(&rounds, Look { is_last: false, risk_share: 1.0 })
             .change_of(&Metric::ALLOCATIONS)
             .unwrap()

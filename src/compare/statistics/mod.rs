@@ -14,6 +14,7 @@ use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 pub use paired::PairedEstimator;
 pub use yardstick::Yardstick;
 
+use super::judge::mean;
 use super::measured::Run;
 use super::{Side, Verdict};
 
@@ -124,10 +125,6 @@ impl Sides<'_> {
     pub fn variance_factor(&self) -> f64 {
         1.0 / self.base_count as f64 + 1.0 / (self.runs.len() - self.base_count) as f64
     }
-}
-
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
 }
 
 pub struct Estimator<'a> {

@@ -73,6 +73,7 @@ impl NewComparison {
             "comparisons" => &self.stored.summary,
             "comparison_rows" => &self.stored.rows,
             "comparison_metrics" => &self.stored.metrics,
+            "comparison_causes" => &self.stored.causes,
             "comparison_runs" => &self.runs,
             "observations" => &self.stored.observations,
             _ => return Vec::new(),

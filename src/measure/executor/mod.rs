@@ -3,6 +3,7 @@
 //! It is the only part of measuring that has effects on processes, so tests put a simulated machine in its place.
 
 mod activity;
+mod in_layouts;
 mod input;
 mod machine;
 mod process;
@@ -16,6 +17,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+pub use in_layouts::InLayouts;
 pub use input::StandardInput;
 pub use machine::Machine;
 use process::Process;
@@ -45,12 +47,23 @@ pub struct Invocation {
 /// How to run one round, in which the base and the head run once each.
 #[derive(Clone, Copy)]
 pub struct RoundRequest {
-    /// It varies the order, the core and the size of the environment. 0 is the warm-up.
+    /// It varies the order, the core, the layout and the size of the environment. 0 is the warm-up.
     pub number: usize,
+    /// The sides get different layouts, which shows how far layout alone moves them.
+    pub is_crossed: bool,
     pub cores: Cores,
     pub sampling: Option<SampleOptions>,
     /// A command that runs for longer is taken to hang.
     pub patience: Duration,
+}
+
+impl RoundRequest {
+    /// The base's and the head's, of `count` layouts. Each pass starts one further on, so that a layout does not always
+    /// meet one order of the sides.
+    pub fn layouts(&self, count: usize) -> [usize; 2] {
+        let layout = self.number + self.number / count;
+        [layout % count, (layout + usize::from(self.is_crossed)) % count]
+    }
 }
 
 /// One side's part in a round.
@@ -71,6 +84,8 @@ pub struct Finished {
     pub recording: Option<PathBuf>,
     /// The share of its samples that the recorder lost.
     pub lost_share: f64,
+    /// `None` if it ran as it was built.
+    pub layout: Option<usize>,
 }
 
 pub trait Executor {

@@ -67,13 +67,17 @@ impl Harness for GoTest {
         let described = site.output_of(&go("list").with_arguments(["-json"]).with_arguments(&self.packages))?;
         let packages: Vec<Package> = serde_json::Deserializer::from_str(&described).into_iter().try_collect()?;
         let mut overlay = self.overlay(site).inspect_err(|error| log::warn!("{error:#}")).ok();
-        let mut listing = Listing::default();
+        let (mut listing, mut compiler) = (Listing::default(), go("test"));
+        if site.is_relinkable {
+            site.link_notes().start()?;
+            compiler = site.link_notes().watching(compiler);
+        }
         for (number, package) in packages.into_iter().filter(Package::has_benchmarks).enumerate() {
             let base_name = package.import_path.rsplit('/').next().unwrap_or_default();
             let binary = site.scratch.join(format!("{number}/{base_name}.test"));
             let build = |overlay: &Option<String>| {
                 let flags = ["-c", "-vet=off"].into_iter().chain(overlay.as_deref()).chain(["-o"]);
-                let named = Invocation { name: format!("the build for {}", site.command.name), ..go("test") };
+                let named = Invocation { name: format!("the build for {}", site.command.name), ..compiler.clone() };
                 // Files that are named one by one make a package without a path.
                 let target = if package.import_path == "command-line-arguments" {
                     &self.packages[..]
@@ -89,6 +93,7 @@ impl Harness for GoTest {
             }
             let command = Invocation { folder: package.dir.clone(), ..site.running([&binary]) };
             let command = command.with_arguments(["-test.run=^$", "-test.benchmem"]).with_arguments(&self.test_flags);
+            listing.built.push(binary);
             let program = Rc::new(TestProgram { site: site.clone(), package, command });
             listing.benchmarks.extend(self.functions(&program)?.into_iter().map(|it| Box::new(it) as _));
         }

@@ -24,6 +24,7 @@ pub use interpreter::has_only_native_edits;
 pub use plain::PlainCommand;
 
 use super::executor::{self, Finished, Invocation};
+use super::workspace::layout::LinkNotes;
 use crate::compare::judge::{Cores, Reading};
 use crate::format::text;
 use crate::import::TimedPart;
@@ -60,6 +61,8 @@ pub struct Site {
     pub other_scratch: PathBuf,
     /// The revisions differ in compiled code and in no script, so an interpreter's own frames would not show the edit.
     pub has_only_native_edits: bool,
+    /// What a harness builds here will be linked again in other layouts.
+    pub is_relinkable: bool,
 }
 
 #[derive(Default)]
@@ -69,6 +72,8 @@ pub struct Listing {
     pub unknown_parts: Vec<String>,
     /// The command turned out not to use this harness at all, as a test suite without benchmarks does not.
     pub is_plain: bool,
+    /// The programs that the harness built in the scratch folder.
+    pub built: Vec<PathBuf>,
 }
 
 /// How to run a benchmark once.
@@ -165,6 +170,10 @@ impl std::fmt::Display for Skipped {
 impl std::error::Error for Skipped {}
 
 impl Site {
+    pub fn link_notes(&self) -> LinkNotes {
+        LinkNotes(self.scratch.with_extension("links"))
+    }
+
     /// The user's command, with another program and arguments.
     fn running<W: Into<OsString>>(&self, words: impl IntoIterator<Item = W>) -> Invocation {
         Invocation { words: words.into_iter().map(Into::into).collect(), ..self.command.clone() }

@@ -17,8 +17,8 @@ pub struct Cost {
     /// The iterations that the harness really ran.
     pub iterations: u64,
     pub timed: Duration,
-    /// The rest of its process; `None` if that ran other benchmarks too.
-    pub untimed: Option<Duration>,
+    /// Its share of the rest of its process.
+    pub untimed: Duration,
 }
 
 pub struct Calibration {
@@ -37,17 +37,15 @@ impl Calibration {
 
     pub fn learn(&mut self, cost: Cost) {
         let is_first = self.first.is_none();
-        let set_up = self.first.get_or_insert(cost).untimed.unwrap_or_default();
-        self.time = (set_up / 2).clamp(TIMED[0], TIMED[1]);
-        let with_iterations =
-            cost.untimed.map(|untimed| if is_first { untimed } else { untimed.saturating_sub(set_up) });
+        let set_up = self.first.get_or_insert(cost).untimed;
+        self.time = set_up.clamp(TIMED[0], TIMED[1]);
+        let with_iterations = if is_first { cost.untimed } else { cost.untimed.saturating_sub(set_up) };
         // Some harnesses, and some benchmarks, choose their iterations themselves.
         let is_own_choice = cost.iterations <= self.last_iterations || is_first && cost.iterations > 1000;
-        let is_mostly_untimed = !is_first && with_iterations.is_some_and(|untimed| untimed > MOST_UNTIMED.max(set_up));
+        let is_mostly_untimed = !is_first && with_iterations > MOST_UNTIMED.max(set_up);
         self.is_done = cost.timed >= self.time.mul_f64(NEAR_ENOUGH) || is_own_choice || is_mostly_untimed;
         if !self.is_done {
-            let safe = with_iterations
-                .map_or(f64::INFINITY, |untimed| LONGEST_STEP.div_duration_f64(untimed).clamp(10.0, 1000.0));
+            let safe = LONGEST_STEP.div_duration_f64(with_iterations).clamp(10.0, 1000.0);
             let growth = self.time.div_duration_f64(cost.timed).min(safe);
             // Go's own limit, which a loop that was optimised away would pass.
             self.iterations = (self.iterations as f64 * growth).ceil().min(1e9) as u64;
@@ -67,7 +65,7 @@ mod tests {
             let iterations = calibration.iterations;
             let [timed, untimed] = [timed_ns, untimed_ns].map(|each| Duration::from_nanos(each * iterations));
             longest = longest.max(set_up + timed + untimed);
-            calibration.learn(Cost { iterations, timed, untimed: Some(set_up + untimed) });
+            calibration.learn(Cost { iterations, timed, untimed: set_up + untimed });
         }
         (calibration.iterations, longest)
     }

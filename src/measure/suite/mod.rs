@@ -14,12 +14,12 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use runner::{Member, Runner};
-pub use session::{Job, Kept};
+pub use session::{Job, Kept, Revisions};
 
 use super::ab::Event;
 use super::executor::{Executor, Finished};
-use super::schedule::Plan;
 use super::trial::Trial;
+use super::workspace::watch::{Opened, opened_during};
 use crate::compare::Verdict;
 use crate::compare::suite::SuiteNotes;
 use crate::model::suggestion;
@@ -29,21 +29,25 @@ struct Measured {
     pub trials: Vec<Trial>,
     /// The first run of both sides that succeeded.
     pub first_run: Option<[Finished; 2]>,
+    /// What the benchmarks opened in their first runs.
+    pub opened: Option<[Opened; 2]>,
     pub warnings: Vec<String>,
 }
 
 /// What becomes of a benchmark that cannot be compared is added to `notes`.
 fn measure(
     trials: Vec<Trial>,
-    plan: Plan,
+    job: &Job<'_>,
     executor: &mut dyn Executor,
     notes: &mut SuiteNotes,
     progress: &mut dyn FnMut(Event<'_>),
 ) -> Result<Measured> {
+    let plan = job.settings.plan;
     let time = schedule::Time::new(plan, trials.len());
     let members = trials.into_iter().map(Member::new).collect();
     let mut runner = Runner { members, executor, plan, first_run: None, progress, planned: time.for_rounds };
-    runner.calibrate(time)?;
+    let (calibrated, opened) = opened_during(job.trees(), || runner.calibrate(time));
+    calibrated?;
     refuse_unknown_metrics(&mut runner.members)?;
     while runner.measure_undecided(time)? {}
     for member in runner.members.iter_mut().filter(|member| member.absence.is_none()) {
@@ -51,7 +55,11 @@ fn measure(
         member.trial.is_out_of_time = is_out_of_time;
         member.trial.look(is_out_of_time);
     }
-    let warnings = if plan.is_brief { Vec::new() } else { sample_slower(&mut runner, time.for_samples)? };
+    let mut warnings = Vec::new();
+    if !plan.is_brief {
+        warnings = sample_slower(&mut runner, time.for_samples)?;
+        runner.cross_layouts(time)?;
+    }
     let mut trials = Vec::new();
     for Member { trial, absence, .. } in runner.members {
         match absence {
@@ -59,7 +67,7 @@ fn measure(
             None => trials.push(trial),
         }
     }
-    Ok(Measured { trials, first_run: runner.first_run, warnings })
+    Ok(Measured { trials, first_run: runner.first_run, opened, warnings })
 }
 
 /// A limit on a metric applies to the benchmarks that have it, and some benchmark must.

@@ -11,12 +11,11 @@ use crate::compare::judge::{Cores, Reading, Round};
 use crate::compare::suite::Absence;
 use crate::measure::Failed;
 use crate::measure::ab::Event;
-use crate::measure::executor::{Executor, Finished, Invocation, RoundRequest, sample_without_losses};
+use crate::measure::executor::{Executor, Finished, Invocation, sample_without_losses};
 use crate::measure::harness::{Request, Skipped};
-use crate::measure::schedule::Plan;
-use crate::measure::trial::{SampledRound, Trial};
+use crate::measure::schedule::{CROSSED_ROUNDS, Plan};
+use crate::measure::trial::{Purpose, SampledRound, Trial};
 use crate::model::{Metric, interrupt};
-use crate::sampler::SampleOptions;
 
 const BOTH: [usize; 2] = [0, 1];
 /// A sampled round has this many times the iterations of the others.
@@ -88,10 +87,32 @@ impl Runner<'_> {
         Ok(has_run)
     }
 
+    /// Runs the rounds that show how far layout alone moves each benchmark. One that fails in them does without the figure.
+    pub fn cross_layouts(&mut self, time: Time) -> Result<()> {
+        for cores in [Cores::Shared, Cores::All].into_iter().flat_map(|cores| [cores; CROSSED_ROUNDS[0]]) {
+            let needs_it = |it: &Member| {
+                it.absence.is_none() && it.trial.has_several_layouts() && schedule::best_kind(&it.trial) == cores
+            };
+            for group in self.groups(self.members.iter().positions(needs_it).collect()) {
+                if time.is_firm && self.executor.elapsed() > time.for_samples {
+                    return Ok(());
+                }
+                let finished = self.run(&group, BOTH, cores, Purpose::Crossed).ok();
+                interrupt::check()?;
+                for &at in &group {
+                    let trial = &mut self.members[at].trial;
+                    trial.crossed.extend(finished.as_ref().and_then(|finished| read(trial, finished, cores).ok()));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Runs a benchmark's sampled rounds. Its verdict stands without them, so this returns why they failed if they did.
     pub fn sample(&mut self, position: usize) -> Result<Option<Error>> {
         while let Some((cores, options)) = schedule::sampled(&self.members[position].trial) {
-            let finished = sample_without_losses(options, |options| self.run(&[position], BOTH, cores, Some(options)));
+            let finished =
+                sample_without_losses(options, |options| self.run(&[position], BOTH, cores, Purpose::Sampled(options)));
             let trial = &mut self.members[position].trial;
             match finished.and_then(|finished| sampled_round(trial, &finished, cores)) {
                 Ok(round) => trial.sampled.push(round),
@@ -109,7 +130,7 @@ impl Runner<'_> {
 
     /// Runs one round of a group, and adds it to each member.
     fn measure(&mut self, group: &[usize], cores: Cores) -> Result<()> {
-        let finished = match (self.run(group, BOTH, cores, None), group) {
+        let finished = match (self.run(group, BOTH, cores, Purpose::Judged), group) {
             (Ok(finished), _) => finished,
             (Err(error), _) if !error.is::<Failed>() => return Err(error),
             (Err(error), [only]) => return self.diagnose(*only, cores, error),
@@ -117,9 +138,14 @@ impl Runner<'_> {
             (Err(_), _) => return group.chunks(group.len().div_ceil(2)).try_for_each(|half| self.measure(half, cores)),
         };
         let rounds = group.iter().map(|&at| read(&self.members[at].trial, &finished, cores)).collect_vec();
+        // The benchmarks of one process share its start and their set-ups equally.
+        let untimed = BOTH.map(|side| {
+            let timed = rounds.iter().flatten().map(|round| timed(&round.readings[side])).sum();
+            finished[side].wall.saturating_sub(timed) / group.len() as u32
+        });
         for (&at, round) in group.iter().zip(rounds) {
             match round {
-                Ok(round) => self.add(at, round, &finished),
+                Ok(round) => self.add(at, round, &finished, untimed[0].max(untimed[1])),
                 Err(error) => self.diagnose(at, cores, error)?,
             }
         }
@@ -128,22 +154,12 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn add(&mut self, position: usize, round: Round, finished: &[Finished; 2]) {
+    fn add(&mut self, position: usize, round: Round, finished: &[Finished; 2], untimed: Duration) {
         let Member { trial, calibration, last_run, .. } = &mut self.members[position];
         *last_run = finished.iter().map(|side| side.elapsed).max();
         if !calibration.is_done {
-            let cost = |(reading, finished): (&Reading, &Finished)| {
-                let (iterations, each_ns) =
-                    (reading.iterations.unwrap_or(1), reading.value(&Metric::WALL_TIME).unwrap_or(0.0));
-                let timed = Duration::from_nanos((each_ns * iterations as f64) as u64);
-                let untimed = (!trial.benchmarks[1].runs_jointly()).then(|| finished.wall.saturating_sub(timed));
-                Cost { iterations, timed, untimed }
-            };
-            let [base, head] = BOTH.map(|side| cost((&round.readings[side], &finished[side])));
-            calibration.learn(Cost {
-                untimed: base.untimed.max(head.untimed),
-                ..if base.timed > head.timed { base } else { head }
-            });
+            let slower = std::cmp::max_by_key(&round.readings[0], &round.readings[1], |reading| timed(reading));
+            calibration.learn(Cost { iterations: slower.iterations.unwrap_or(1), timed: timed(slower), untimed });
             if !calibration.is_done {
                 return;
             }
@@ -165,11 +181,14 @@ impl Runner<'_> {
     /// Runs each side of a benchmark that failed by itself, to learn which of them is at fault.
     fn diagnose(&mut self, position: usize, cores: Cores, error: Error) -> Result<()> {
         let mut alone = |side: usize| {
-            let finished = self.run(&[position], [side; 2], Cores::All, None);
+            let finished = self.run(&[position], [side; 2], Cores::All, Purpose::Judged);
             let outcome = finished.and_then(|finished| {
                 // The side that ran last has left its files.
-                let last = &finished[1 - self.number(position, Cores::All) % 2];
-                self.members[position].trial.benchmarks[side].read(last, Cores::All)
+                let trial = &self.members[position].trial;
+                let number =
+                    trial.request(Purpose::Judged, Cores::All, self.first_run.is_some(), Duration::ZERO).number;
+                let last = &finished[1 - number % 2];
+                trial.benchmarks[side].read(last, Cores::All)
             });
             interrupt::check().map(|()| outcome.err())
         };
@@ -197,22 +216,9 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Each kind counts its own rounds, so that the order swaps within each however the kinds take turns.
-    fn number(&self, position: usize, cores: Cores) -> usize {
-        let trial = &self.members[position].trial;
-        let rounds = trial.rounds.iter().chain(trial.sampled.iter().map(|it| &it.round));
-        rounds.filter(|round| round.cores == cores).count() + usize::from(self.first_run.is_some())
-    }
-
     /// `sides` are the two that run, which are the base and the head unless a failure is being examined.
-    fn run(
-        &mut self,
-        group: &[usize],
-        sides: [usize; 2],
-        cores: Cores,
-        sampling: Option<SampleOptions>,
-    ) -> Result<[Finished; 2]> {
-        let leader = &self.members[group[0]];
+    fn run(&mut self, group: &[usize], sides: [usize; 2], cores: Cores, purpose: Purpose) -> Result<[Finished; 2]> {
+        let (leader, sampling) = (&self.members[group[0]], purpose.sampling());
         let request = leader.request(cores, sampling.is_some());
         let all = group.iter().map(|&at| &self.members[at]);
         let all = all
@@ -225,10 +231,9 @@ impl Runner<'_> {
             anyhow::Ok(Invocation { name: "it".to_owned(), ..invocation? })
         };
         let invocations = [invocation(sides[0])?, invocation(sides[1])?];
-        let sampling = sampling.filter(|_| !leader.trial.benchmarks[1].samples_itself());
         let patience = self.plan.patience(leader.last_run).max(Duration::from_secs(all.len() as u64));
-        let number = self.number(group[0], cores);
-        self.executor.run(invocations.each_ref(), RoundRequest { number, cores, sampling, patience })
+        let round = leader.trial.request(purpose, cores, self.first_run.is_some(), patience);
+        self.executor.run(invocations.each_ref(), round)
     }
 
     fn show_progress(&mut self) {
@@ -240,9 +245,14 @@ impl Runner<'_> {
     }
 }
 
+/// How long all iterations of a solo round took.
+fn timed(reading: &Reading) -> Duration {
+    let each_ns = reading.value(&Metric::WALL_TIME).unwrap_or(0.0);
+    Duration::from_nanos((each_ns * reading.iterations.unwrap_or(1) as f64) as u64)
+}
+
 fn read(trial: &Trial, finished: &[Finished; 2], cores: Cores) -> Result<Round> {
-    let [base, head] = BOTH.map(|side| trial.benchmarks[side].read(&finished[side], cores));
-    let round = Round { cores, readings: [base?, head?] };
+    let round = trial.read(finished, cores)?;
     log::debug!("{} on {} cores: {:?}", trial.name, cores.name(), round.readings);
     Ok(round)
 }

@@ -6,7 +6,6 @@ use crate::compare::Verdict;
 use crate::compare::judge::{Cores, Gate, JudgedMetric};
 use crate::measure::schedule::{DEFAULT_TIME, Plan};
 use crate::measure::trial::Trial;
-use crate::model::Metric;
 use crate::sampler::SampleOptions;
 
 /// The judge's bounds call an unchanged benchmark slower in up to 3.3 of 100 measurements, by CPU time or wall time.
@@ -14,14 +13,15 @@ use crate::sampler::SampleOptions;
 const RISK_OF_A_SUITE: f64 = 0.3;
 /// With no `--max-time`, a suite gets this long for each benchmark, and never less than one command gets.
 const TIME_FOR_EACH: Duration = Duration::from_millis(3500);
-const SAMPLING_SHARE: f64 = 0.1;
+/// This share of the time is kept for the crossed and the sampled rounds.
+const SAMPLING_SHARE: f64 = 0.15;
 /// The rounds that every benchmark gets, by [`Cores`].
 const SCREENING: [usize; 2] = [4, 3];
 /// With no `--max-time`, a benchmark in doubt gets these however long they take.
 const ROUNDS_FOR_BOUNDS: [usize; 2] = [10, 6];
 const MOST_ROUNDS: usize = 500;
 /// A slowdown is measured until its margin is this share of it, or for this many rounds.
-const CLOSE_ENOUGH: (f64, usize) = (0.2, 20);
+const CLOSE_ENOUGH: (f64, usize) = (0.3, 20);
 
 /// A slowdown's line can be found once it holds this many samples.
 const SAMPLES_FOR_A_LINE: f64 = 120.0;
@@ -56,7 +56,7 @@ impl Time {
     }
 }
 
-fn best_kind(trial: &Trial) -> Cores {
+pub fn best_kind(trial: &Trial) -> Cores {
     if trial.cannot_share || trial.paired.is_sharing_misleading { Cores::All } else { Cores::Shared }
 }
 
@@ -93,10 +93,8 @@ pub fn needed(trial: &Trial) -> Option<Cores> {
 
 /// The next sampled round of a slower benchmark, until its line can be found.
 pub fn sampled(trial: &Trial) -> Option<(Cores, SampleOptions)> {
-    let slowdown = |metric| trial.paired.change_of(metric).filter(|it| it.change.verdict == Verdict::Slower);
-    let (cpu, wall) = (slowdown(&Metric::CPU_TIME), slowdown(&Metric::WALL_TIME));
-    let is_waiting = wall.is_some_and(|wall| wall.change.low_pct > 2.0 * cpu.map_or(0.0, |it| it.change.pct));
-    let cores = if is_waiting { Cores::All } else { best_kind(trial) };
+    let cpu = trial.paired.added_work();
+    let cores = if trial.paired.is_mostly_waiting() { Cores::All } else { best_kind(trial) };
     let iterations: u64 = trial.sampled.iter().filter_map(|it| it.round.readings[1].iterations).sum();
     let excess_ns = cpu.map_or(f64::INFINITY, |it| it.values[0] * it.change.pct / 100.0 * iterations as f64);
     let period_ns = PERIODS[usize::from(trial.benchmarks[1].samples_itself())];

@@ -13,19 +13,21 @@ use crate::compare::suite::{Absence, SuiteNotes};
 use crate::compare::{CHECKOUT, EditedFile};
 use crate::measure::Failed;
 use crate::measure::ab::{Event, Session, Settings};
-use crate::measure::executor::Invocation;
+use crate::measure::executor::{InLayouts, Invocation};
 use crate::measure::harness::{self, Harness, HarnessChoice, Listing, Site};
-use crate::measure::parity::{self, FilesUsed};
+use crate::measure::parity::{self, FileParity};
 use crate::measure::project::{self, Suite};
 use crate::measure::store::Measurement;
 use crate::measure::trial::Trial;
+use crate::measure::used::FilesUsed;
 use crate::measure::workspace::cache::{self, Folder};
-use crate::measure::workspace::watch::Watch;
-use crate::measure::workspace::{Builder, FromHead, Recipe, Workspace};
+use crate::measure::workspace::layout::Linking;
+use crate::measure::workspace::watch::opened_during;
+use crate::measure::workspace::{Builder, FromHead, Patch, Recipe, Workspace};
 use crate::model::suggestion;
 use crate::snapshot::selector::DIRTY;
+use crate::store::comparisons::SIDES;
 
-const SIDES: [&str; 2] = ["base", "head"];
 /// How make, Ninja and Cargo say that they were asked for something that the revision does not have.
 const NO_SUCH_TARGET: &str =
     r"No rule to make target [`'][^']*'\.\s+Stop|ninja: error: unknown target|no bench target named";
@@ -42,6 +44,31 @@ pub struct Job<'a> {
     pub edited_files: &'a [EditedFile],
 }
 
+impl Job<'_> {
+    pub fn trees(&self) -> Option<[&std::path::Path; 2]> {
+        self.workspaces.map(|sides| sides.map(|side| side.tree.as_path()))
+    }
+
+    /// `used` is `None` for two commands, which have no worktrees.
+    pub fn linking(&self, used: Option<&FilesUsed<'_>>) -> Result<Linking> {
+        match used {
+            _ if self.settings.as_built => Ok(Linking::Irrelevant),
+            Some(used) => used.linking(),
+            None => Ok(Linking::AsBuilt("two commands cannot be linked again, as two revisions can".to_owned())),
+        }
+    }
+}
+
+/// What is built for the two sides.
+#[derive(Clone, Copy)]
+pub struct Revisions<'a> {
+    pub base: &'a str,
+    pub head: &'a str,
+    /// The revision that `--from-head` takes its files from.
+    pub newest: &'a str,
+    pub base_patch: Option<&'a Patch>,
+}
+
 /// The builds of the two revisions. The base has none if its build lacks the suite's target.
 type Built = Rc<(Option<Workspace>, Workspace)>;
 
@@ -54,11 +81,11 @@ pub struct Kept {
 }
 
 impl Session<'_> {
-    /// Measures each suite in turn. `newest` is the revision that `--from-head` takes its files from.
+    /// Measures each suite in turn.
     pub fn measure_revisions(
         &mut self,
         builder: &Builder,
-        ([base, head], newest): ([&str; 2], &str),
+        revisions: Revisions<'_>,
         suites: &[Suite],
         settings: &Settings,
         kept: &mut Kept,
@@ -66,7 +93,7 @@ impl Session<'_> {
         let (mut measurements, mut time_left) = (Vec::new(), settings.plan.max_time);
         for (position, suite) in suites.iter().enumerate() {
             let harness = harness::by_command(suite.harness, &suite.command);
-            let built = self.build(builder, ([base, head], newest), suite, harness.as_deref(), kept)?;
+            let built = self.build(builder, revisions, suite, harness.as_deref(), settings, kept)?;
             let (workspaces, start) = ([built.0.as_ref().unwrap_or(&built.1), &built.1], Instant::now());
             let commands = workspaces.map(|workspace| {
                 let name = format!("the command, in a fresh worktree of {},", workspace.revision);
@@ -77,6 +104,7 @@ impl Session<'_> {
             for (site, workspace) in sites.iter_mut().zip(workspaces) {
                 (site.tree, site.checkout) = (workspace.tree.clone(), builder.repository.top().to_owned());
                 site.has_only_native_edits = harness::has_only_native_edits(&edited_files);
+                site.is_relinkable = !settings.as_built;
             }
             let mut settings = settings.clone();
             settings.plan.max_time = time_left.map(|time| time / (suites.len() - position) as u32);
@@ -95,7 +123,7 @@ impl Session<'_> {
                 naming.labels.push((CHECKOUT.to_owned(), workspace.tree.display().to_string()));
                 naming.labels.extend(workspace.is_dirty().then(|| (DIRTY.to_owned(), "yes".to_owned())));
             }
-            measurements.push(Measurement { edited_files, ..measurement });
+            measurements.push(measurement);
             time_left = time_left.map(|time| time.saturating_sub(start.elapsed()));
         }
         Ok(measurements)
@@ -130,9 +158,10 @@ impl Session<'_> {
     fn build(
         &mut self,
         builder: &Builder,
-        ([base, head], newest): ([&str; 2], &str),
+        Revisions { base, head, newest, base_patch }: Revisions<'_>,
         suite: &Suite,
         harness: Option<&dyn Harness>,
+        settings: &Settings,
         kept: &mut Kept,
     ) -> Result<Built> {
         let command = match (suite.build.clone(), harness.and_then(Harness::build)) {
@@ -145,19 +174,19 @@ impl Session<'_> {
         if let Some(built) = kept.builds.get(&key) {
             return Ok(built.clone());
         }
-        let mut build = |revision: &str| {
-            let recipe =
-                Recipe { command: command.as_deref(), from_head: from_head.as_ref().filter(|_| revision != newest) };
+        let mut build = |revision: &str, patch: Option<&Patch>| {
+            let from_head = from_head.as_ref().filter(|_| revision != newest);
+            let recipe = Recipe { command: command.as_deref(), from_head, patch, is_relinkable: !settings.as_built };
             builder.build(revision, recipe, || (self.progress)(Event::Building { revision }))
         };
         let pattern = regex::Regex::new(NO_SUCH_TARGET)?;
         let lacks_target =
             |error: &anyhow::Error| error.downcast_ref::<Failed>().is_some_and(|it| pattern.is_match(&it.output));
-        let of_base = match build(base) {
+        let of_base = match build(base, base_patch) {
             Err(error) if lacks_target(&error) && !self.is_bisecting => None,
             built => Some(built?),
         };
-        Ok(kept.builds.entry(key).or_insert(Rc::new((of_base, build(head)?))).clone())
+        Ok(kept.builds.entry(key).or_insert(Rc::new((of_base, build(head, None)?))).clone())
     }
 
     fn measure_suite(
@@ -178,28 +207,46 @@ impl Session<'_> {
             );
             return self.measure_plain(sites, has_base, job);
         };
-        let watches = workspaces.and_then(|[base, head]| Some([Watch::start(&base.tree)?, Watch::start(&head.tree)?]));
         (self.progress)(Event::Listing);
-        let head = harness.list(&sites[1])?;
-        let base = if has_base { harness.list(&sites[0])? } else { Listing { is_plain: true, ..Listing::default() } };
-        if is_detected && base.is_plain && head.is_plain {
+        let (listings, opened) = opened_during(job.trees(), || {
+            let head = harness.list(&sites[1])?;
+            let absent = Listing { is_plain: true, ..Listing::default() };
+            anyhow::Ok([if has_base { harness.list(&sites[0])? } else { absent }, head])
+        });
+        let listings = listings?;
+        if is_detected && listings.iter().all(|listing| listing.is_plain) {
             return self.measure_plain(sites, has_base, job);
         }
-        let opened = watches.and_then(|[base, head]| Some([base.opened()?, head.opened()?]));
+        let mut used = workspaces.map(|workspaces| FilesUsed::new(workspaces, opened, None));
+        if let Some(used) = used.as_mut().filter(|_| !listings[1].built.is_empty()) {
+            used.built_by_harness(sites, listings.each_ref().map(|listing| listing.built.clone()));
+        }
 
         let mut notes = suite.notes();
-        let trials = trials([base, head], job, &mut notes)?;
+        let trials = trials(listings, job, &mut notes)?;
         self.machine.restart();
-        let mut measured = super::measure(trials, settings.plan, &mut self.machine, &mut notes, self.progress)?;
+        let has_trials = !trials.is_empty();
+        let linking = || if has_trials { job.linking(used.as_ref()) } else { Ok(Linking::Irrelevant) };
+        let mut executor = InLayouts::new(&mut self.machine, linking)?;
+        let mut measured = super::measure(trials, job, &mut executor, &mut notes, self.progress)?;
+        let linking = executor.finish()?;
+        let opened = used.as_ref().and_then(|used| used.opened.as_ref());
         let files = workspaces.zip(measured.first_run.as_ref());
         let files = files
             .map(|(workspaces, run)| parity::compare_files(workspaces, &sites[1].command, run, opened))
             .transpose()?;
         for trial in &mut measured.trials {
-            trial.paired.doubt = (files == Some(FilesUsed::None)).then(|| parity::NO_FILES_USED.to_owned());
+            trial.paired.doubt = (files == Some(FileParity::None)).then(|| parity::NO_FILES_USED.to_owned());
             notes.edited.extend(edits::is_edited(&trial.benchmarks, job.edited_files).then(|| trial.name.clone()));
         }
-        Ok(Measurement { notes: Some(notes), ..Measurement::of(measured.trials, measured.warnings, settings) })
+        Ok(Measurement {
+            notes: Some(notes),
+            edited_files: used
+                .map(|used| used.possible_causes(job.edited_files, measured.opened.as_ref()))
+                .unwrap_or_default(),
+            linking,
+            ..Measurement::of(measured.trials, measured.warnings, settings)
+        })
     }
 }
 
@@ -218,6 +265,7 @@ fn sites(commands: [Invocation; 2], kept: &mut Kept) -> Result<[Site; 2]> {
         scratch: scratch[side].clone(),
         other_scratch: scratch[1 - side].clone(),
         has_only_native_edits: false,
+        is_relinkable: false,
     }))
 }
 

@@ -28,6 +28,7 @@ const PACKAGE_LISTS: [&str; 5] = [
 pub fn of(place: &Path, sha: &str, working_tree: Option<&WorkingTree>, recipe: Recipe<'_>) -> [u8; 16] {
     let mut hash = Xxh3::new();
     (place, sha, recipe.command, recipe.from_head.map(|files| files.digest), working_tree.is_some()).hash(&mut hash);
+    (recipe.patch, recipe.is_relinkable).hash(&mut hash);
     for (path, metadata) in working_tree.into_iter().flat_map(WorkingTree::files) {
         (path, version(metadata)).hash(&mut hash);
     }

@@ -14,7 +14,8 @@ use walkdir::{DirEntry, WalkDir};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache;
-use crate::model::Map;
+use super::watch::Opened;
+use crate::model::{Map, Set};
 
 /// The kernel stamps files from a clock that lags by up to one tick.
 const TICK: jiff::SignedDuration = jiff::SignedDuration::from_millis(10);
@@ -25,12 +26,22 @@ pub struct Manifest {
     built: [i64; 2],
     /// By the hash of a path: its type and permissions and, unless it is a folder, its size and time.
     entries: Map<u64, [i64; 4]>,
+    /// The hashes of the paths that the build opened, from the worktree's top. `None` if that is not known.
+    read: Option<Set<u64>>,
 }
 
 impl Manifest {
-    pub fn of(tree: &Path, built: Range<Timestamp>) -> Self {
-        let entries = walk(tree).flatten().filter_map(|entry| Some((name(&entry), state(&entry)?)));
-        Self { built: [built.start - TICK, built.end].map(Timestamp::as_microsecond), entries: entries.collect() }
+    pub fn of(tree: &Path, built: Range<Timestamp>, read: Option<Opened>) -> Self {
+        let entries = walk(tree).flatten().filter_map(|entry| Some((hash(entry.path()), state(&entry)?)));
+        Self {
+            built: [built.start - TICK, built.end].map(Timestamp::as_microsecond),
+            entries: entries.collect(),
+            read: read.map(|paths| paths.iter().map(|path| hash(path)).collect()),
+        }
+    }
+
+    pub fn may_have_read(&self, path: &Path) -> bool {
+        self.read.as_ref().is_none_or(|read| read.contains(&hash(path)))
     }
 
     pub fn read(file: &Path) -> Option<Self> {
@@ -51,7 +62,7 @@ impl Manifest {
         let (mut entries, mut unchanged) = (walk(tree), 0);
         while let Some(entry) = entries.next() {
             let Ok(entry) = entry else { return false };
-            match self.entries.get(&name(&entry)) {
+            match self.entries.get(&hash(entry.path())) {
                 Some(was) if state(&entry) == Some(*was) => unchanged += 1,
                 None if cache::remove_all(entry.path()).is_ok() => {
                     if entry.file_type().is_dir() {
@@ -70,8 +81,8 @@ fn walk(tree: &Path) -> walkdir::FilterEntry<fn(&DirEntry) -> bool> {
     WalkDir::new(tree).into_iter().filter_entry(|entry| entry.file_name() != ".git")
 }
 
-fn name(entry: &DirEntry) -> u64 {
-    xxh3_64(entry.path().as_os_str().as_bytes())
+fn hash(path: &Path) -> u64 {
+    xxh3_64(path.as_os_str().as_bytes())
 }
 
 fn state(entry: &DirEntry) -> Option<[i64; 4]> {

@@ -3,19 +3,23 @@
 pub mod cache;
 mod from_head;
 mod key;
+pub mod layout;
 mod manifest;
 pub mod watch;
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use cache::Folder;
 pub use from_head::FromHead;
 use itertools::Itertools;
+use layout::LinkNotes;
 use manifest::Manifest;
 
+use super::Failed;
 use super::executor::{self, Invocation};
 use crate::compare::EditedFile;
 use crate::git::{self, Repository, WorkingTree};
@@ -45,6 +49,17 @@ pub struct Builder {
 pub struct Recipe<'a> {
     pub command: Option<&'a str>,
     pub from_head: Option<&'a FromHead>,
+    pub patch: Option<&'a Patch>,
+    /// Its links are written down, so that they can be repeated in other layouts.
+    pub is_relinkable: bool,
+}
+
+/// Other text for one file that a revision has.
+#[derive(Hash)]
+pub struct Patch {
+    /// From the repository's top.
+    pub path: PathBuf,
+    pub text: String,
 }
 
 /// A revision that is built, in the state in which its build left it.
@@ -120,11 +135,33 @@ impl Builder {
         if !is_reused {
             announce();
             workspace.cache_folder.stop_keeping();
-            workspace.manifest = self.build_afresh(&workspace, working_tree.as_ref(), recipe)?;
+            workspace.manifest = self.build_relinkably(&workspace, working_tree.as_ref(), recipe)?;
             workspace.manifest.write(&manifest_file).with_context(|| manifest_file.display().to_string())?;
         }
         workspace.cache_folder.keep()?;
         Ok(workspace)
+    }
+
+    /// Where writing down the links gets in the build's way, it is made again without that.
+    fn build_relinkably(
+        &self,
+        workspace: &Workspace,
+        working_tree: Option<&WorkingTree>,
+        recipe: Recipe<'_>,
+    ) -> Result<Manifest> {
+        let (notes, built) = (workspace.link_notes(), self.build_afresh(workspace, working_tree, recipe));
+        let obstacle = match &built {
+            _ if !recipe.is_relinkable || recipe.command.is_none() => None,
+            Ok(_) => notes.disturbed_order(),
+            Err(error) => error
+                .downcast_ref::<Failed>()
+                .filter(|failed| notes.may_have_broken(&failed.output))
+                .map(|_| "the build fails when each function gets a section of its own"),
+        };
+        let Some(obstacle) = obstacle else { return built };
+        log::info!("{}: building again, as {obstacle}", workspace.revision);
+        notes.give_up(obstacle)?;
+        self.build_afresh(workspace, working_tree, Recipe { is_relinkable: false, ..recipe })
     }
 
     fn build_afresh(
@@ -140,6 +177,15 @@ impl Builder {
             None => self.repository.copy_commit(sha, tree)?,
         }
         recipe.from_head.map(|files| files.put_in(tree)).transpose()?;
+        if let Some(Patch { path, text }) = recipe.patch {
+            let file = tree.join(path);
+            anyhow::ensure!(
+                file.canonicalize().is_ok_and(|real| real == file),
+                "{revision} has no file {}",
+                path.display()
+            );
+            std::fs::write(&file, text).with_context(|| file.display().to_string())?;
+        }
         // The user's folder may be new, or may have been a link in this revision.
         for folder in self.inside.ancestors().collect_vec().into_iter().rev().map(|inside| tree.join(inside)) {
             match folder.symlink_metadata() {
@@ -147,13 +193,20 @@ impl Builder {
                 Err(_) => std::fs::create_dir(&folder).with_context(|| folder.display().to_string())?,
             }
         }
-        let started = jiff::Timestamp::now();
+        let (started, mut read) = (jiff::Timestamp::now(), Some(Default::default()));
         if let Some(script) = recipe.command {
             let words = ["sh", "-c", script].map(OsString::from).into();
-            let build = workspace.invocation(format!("the build of {revision}"), words);
-            executor::run_to_end(&build, &workspace.cache_folder.join("build.log"))?;
+            let mut build = workspace.invocation(format!("the build of {revision}"), words);
+            if recipe.is_relinkable {
+                workspace.link_notes().start()?;
+                build = workspace.link_notes().watching(build);
+            }
+            let log = workspace.cache_folder.join("build.log");
+            let (built, opened) = watch::opened_during(Some([tree]), || executor::run_to_end(&build, &log));
+            built?;
+            read = opened.map(|[opened]| opened);
         }
-        Ok(Manifest::of(tree, started..jiff::Timestamp::now()))
+        Ok(Manifest::of(tree, started..jiff::Timestamp::now(), read))
     }
 
     /// The text files that differ between two workspaces.
@@ -195,6 +248,21 @@ impl Workspace {
     pub fn may_have_written(&self, file: &Path) -> bool {
         let changed = |found: std::fs::Metadata| jiff::Timestamp::new(found.ctime(), found.ctime_nsec() as i32).ok();
         file.metadata().ok().and_then(changed).is_some_and(|time| self.manifest.built_during().contains(&time))
+    }
+
+    /// Whether the build may have read the file at this path from the worktree's top.
+    pub fn may_have_read(&self, path: &Path) -> bool {
+        self.manifest.may_have_read(path)
+    }
+
+    pub fn link_notes(&self) -> LinkNotes {
+        LinkNotes(self.cache_folder.join("links"))
+    }
+
+    pub fn built_during(&self) -> std::ops::Range<SystemTime> {
+        let during = self.manifest.built_during();
+        let time = |time: jiff::Timestamp| SystemTime::UNIX_EPOCH + Duration::from_nanos(time.as_nanosecond() as u64);
+        time(during.start)..time(during.end)
     }
 
     pub fn was_built_after(&self, other: &Self) -> bool {

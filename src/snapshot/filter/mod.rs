@@ -85,7 +85,7 @@ fn copy_filtered(
     writer.finish(&sifted.profile)?;
     profile::save_recorded(target, run, &sifted.profile)?;
     if filter.removes_frames() {
-        frames::remove_from_places(&filter.removed, &mut stored.resolved);
+        frames::remove_from_places(filter, &mut stored.resolved);
         save_places(target, &stored)?;
     }
     let scope = profile::epm_scope(source, run)?;

@@ -79,6 +79,10 @@ pub struct Filters {
     #[arg(long, value_name = "REGEX")]
     pub remove_method: Vec<String>,
 
+    /// Bill the time of libraries, runtimes and the kernel to the nearest caller in the project's own code
+    #[arg(long)]
+    pub own: bool,
+
     /// Keep the samples whose innermost frame is in these modules
     #[arg(long, visible_alias = "dso", aliases = ["include-module", "dsos"], value_name = "NAMES", value_delimiter = ',')]
     pub module: Vec<String>,
@@ -137,6 +141,7 @@ impl Filters {
         ];
         let typed =
             flags.iter().flat_map(|(flag, values)| values.iter().map(move |it| format!("--{flag} {}", quoted(it))));
+        let typed = typed.chain(self.own.then(|| "--own".to_owned()));
         Some(typed.format(" ").to_string()).filter(|words| !words.is_empty())
     }
 
@@ -156,6 +161,7 @@ impl Filters {
             time_file: self.filter_file.as_ref().map(time_file).transpose()?,
             focus: each("--focus", &self.focus, Pattern::new)?,
             removed: each("--remove-method", &self.remove_method, Pattern::new)?,
+            only_own_frames: self.own,
             modules: choice("module", [&self.module, &self.exclude_module], |name| Ok(name.trim().to_owned()))?,
             thread_groups: each("--aggregate-threads", &self.aggregate_threads, Pattern::new)?,
         })

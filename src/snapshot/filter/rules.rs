@@ -22,6 +22,7 @@ pub struct Filter {
     pub time_file: Option<TimeFile>,
     pub focus: Vec<Pattern>,
     pub removed: Vec<Pattern>,
+    pub only_own_frames: bool,
     pub modules: Choice<String>,
     pub thread_groups: Vec<Pattern>,
 }
@@ -123,7 +124,7 @@ pub fn number_range(text: &str) -> Result<RangeInclusive<i64>> {
 
 impl Filter {
     pub(super) fn removes_frames(&self) -> bool {
-        !self.removed.is_empty()
+        !self.removed.is_empty() || self.only_own_frames
     }
 
     pub(super) fn needs_times(&self) -> bool {
@@ -166,7 +167,7 @@ impl Filter {
         if meta.histogram {
             ensure!(!self.needs_times(), "a histogram has no times, which --time and --filter-file need");
             let needs_stacks = !self.focus.is_empty() || self.removes_frames();
-            ensure!(!needs_stacks, "a histogram has no stacks, which --focus and --remove-method need");
+            ensure!(!needs_stacks, "a histogram has no stacks, which --focus, --remove-method and --own need");
         }
         let lacks = |has: fn(&Task) -> bool| !profile.tasks.is_empty() && !profile.tasks.iter().any(has);
         let by_name = self.threads.is_set() || !self.thread_groups.is_empty();

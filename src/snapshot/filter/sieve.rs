@@ -87,7 +87,7 @@ impl<'a> Sieve<'a> {
         profile.events.iter().try_for_each(|event| builder.event(event.clone()).map(drop))?;
         // Times stay as they are, counted from the whole run's start.
         builder.meta().start_ns = Some(0);
-        let focused = frames::matching(&filter.focus, resolved);
+        let focused = frames::matching(&frames::named(&filter.focus, resolved), resolved);
         let has_focus = |chain: &[LocationIndex]| chain.iter().any(|caller| focused[caller.index()] != Matching::None);
         Ok(Self {
             filter,
@@ -96,7 +96,7 @@ impl<'a> Sieve<'a> {
             losses: Losses::default(),
             focused_chains: profile.chains.iter().map(|chain| has_focus(chain)).collect(),
             focused,
-            removed: frames::matching(&filter.removed, resolved),
+            removed: frames::matching(&frames::removed(filter, resolved), resolved),
             admitted_binaries: resolved.binaries.iter().map(|facts| filter.admits_module(&facts.module.name)).collect(),
             task_verdicts: profile.tasks.iter().map(|task| filter.check_task(task, profile)).collect(),
             tasks: vec![None; profile.tasks.len()],
@@ -135,7 +135,13 @@ impl<'a> Sieve<'a> {
         let survives = |location: &LocationIndex| self.removed[location.index()] != Matching::All;
         let mut callers = self.run.profile.chains[stack.callers.index()].iter().copied().filter(survives);
         let own_leaf = Some(stack.leaf).filter(survives);
-        let leaf = own_leaf.or_else(|| callers.next()).ok_or(Stage::Removal)?;
+        let Some(leaf) = own_leaf.or_else(|| callers.next()) else {
+            // A stack with no code of the project's has nobody to bill, and keeps its cost where that was spent.
+            Stage::Removal.require(self.filter.only_own_frames)?;
+            Stage::Module.require(self.is_in_module(stack.leaf))?;
+            let callers = self.builder.chain(&[]);
+            return Ok(self.builder.stack(Stack { callers, ..stack }));
+        };
         Stage::Module.require(self.is_in_module(leaf))?;
         let chain = self.chains.entry((stack.callers, own_leaf.is_none()));
         let callers = *chain.or_insert_with(|| self.builder.chain(&callers.collect::<Vec<_>>()));

@@ -47,7 +47,7 @@ const RESTORE: &str = "
       FROM old_comparison_rows w
       JOIN _comparisons c ON c.id = (SELECT min(id) FROM _comparisons WHERE comparison = w.comparison AND benchmark IS w.benchmark)";
 
-/// Returns a database in memory whose `runs`, `events`, `comparisons`, `comparison_rows` and `comparison_metrics` have the rows
+/// Returns a database in memory whose `runs`, `events`, `comparisons`, and the relations of those have the rows
 /// of today's format. `old_rows` gives all rows of a relation; a column that it lacks counts as NULL.
 pub fn upgrade_rows(mut old_rows: impl FnMut(&str) -> Result<Table>) -> Result<Connection> {
     let connection = Connection::open_in_memory()?;

@@ -30,6 +30,14 @@ pub struct MeasuringArgs {
     #[arg(long)]
     rebuild: bool,
 
+    /// Measure the programs as they were linked. By default both are linked again in several layouts, so that code which only moved is not blamed
+    #[arg(long)]
+    as_built: bool,
+
+    /// Prove the cause: build the head without the blamed hunk, and measure how much of the slowdown goes
+    #[arg(long)]
+    confirm: bool,
+
     /// The benchmark harness that the command uses
     #[arg(long, value_enum, value_name = "NAME", default_value = "auto", ignore_case = true)]
     harness: HarnessChoice,
@@ -89,6 +97,8 @@ impl MeasuringArgs {
             output: self.outcome.output.output.clone(),
             build: self.build.clone(),
             rebuild: self.rebuild,
+            as_built: self.as_built,
+            confirm: self.confirm,
             harness: self.harness,
             filter: self.filter.clone(),
             from_head: self.from_head.clone(),
