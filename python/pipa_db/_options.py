@@ -12,7 +12,7 @@ Recorder: TypeAlias = Literal["auto", "events", "ptrace", "perf"]
 Limits: TypeAlias = float | Mapping[str, float] | None
 """A percentage for CPU and wall time, or one for each metric. The key `time` stands for those two."""
 Filters: TypeAlias = Mapping[str, str | int | Iterable[str | int]] | None
-"""The command's filters by their names, as in `{"focus": "parse", "exclude_tid": [7, 8]}`."""
+"""The command's filters by their names, as in `{"focus": "parse", "exclude_tid": [7, 8], "own": True}`."""
 
 
 class MeasureOptions(TypedDict, total=False):
@@ -73,9 +73,10 @@ def limits(given: Limits) -> list[tuple[str | None, float]]:
 
 def filter_flags(given: Filters) -> list[str]:
     return [
-        f"--{name.replace('_', '-')}={value}"
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
         for name, values in (given or {}).items()
         for value in (values if isinstance(values, Iterable) and not isinstance(values, str) else [values])
+        if value is not False
     ]
 
 

@@ -86,7 +86,7 @@ impl Database {
     pub(super) fn path(&self) -> anyhow::Result<&Path> {
         match &self.location {
             Location::Database(path) => Ok(path),
-            _ => bail!("this works on a database, and a dataset is only for reading relations"),
+            _ => bail!("this call works on a database file, and not on a dataset"),
         }
     }
 }

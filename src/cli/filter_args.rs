@@ -9,7 +9,7 @@ use crate::snapshot::filter::Filters;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct FilterArgs {
-    /// One event; by default time or cycles
+    /// The event to use, such as cycles or off-cpu [default: CPU time or cycles]
     #[arg(short, long, value_name = "NAME")]
     pub event: Option<String>,
 

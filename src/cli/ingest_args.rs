@@ -16,11 +16,11 @@ use crate::model::facts::EpmScope;
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Naming the run")]
 pub struct NamingArgs {
-    /// The run's name [default: the file's stem and twelve digits of its digest]
+    /// The run's name [default: the file's name without extension, and a hash]
     #[arg(long, value_name = "NAME")]
     pub run: Option<String>,
 
-    /// The commit that was measured; git resolves HEAD
+    /// The commit that was measured: a hash, or a git revision such as HEAD
     #[arg(long, value_name = "SHA")]
     pub commit: Option<String>,
 
@@ -58,8 +58,8 @@ impl NamingArgs {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Finding files")]
-pub struct FindingArgs {
-    /// A tree that mirrors the recorded paths; may be repeated
+pub struct SearchArgs {
+    /// A copy of the recorded machine's file system, to find binaries in; may be repeated
     #[arg(long, value_name = "DIR")]
     symfs: Vec<PathBuf>,
 
@@ -87,7 +87,7 @@ pub struct FindingArgs {
     #[arg(long)]
     debuginfod: bool,
 
-    /// A folder that holds the recorded source paths, whole or without their first folders; may be repeated
+    /// Look for each source file below this folder, dropping leading folders of its path until it is found; may be repeated
     #[arg(long, value_name = "DIR")]
     source_prefix: Vec<PathBuf>,
 
@@ -95,7 +95,7 @@ pub struct FindingArgs {
     #[arg(long, value_name = "OLD=NEW", value_parser = pair)]
     source_map: Vec<(String, String)>,
 
-    /// A folder searched for source files; the longest shared path suffix wins; may be repeated
+    /// Search this folder for source files, and take the one whose path ends most like the recorded one; may be repeated
     #[arg(long, value_name = "DIR")]
     source_dir: Vec<PathBuf>,
 
@@ -104,7 +104,7 @@ pub struct FindingArgs {
     no_source: bool,
 }
 
-impl FindingArgs {
+impl SearchArgs {
     pub fn resolve(&self) -> Result<(SearchPaths, SourcePaths)> {
         let folders = [&self.symfs, &self.debug_dir, &self.source_prefix, &self.source_dir].into_iter().flatten();
         for path in folders.chain([&self.binary_cache, &self.vmlinux, &self.kallsyms].into_iter().flatten()) {

@@ -78,7 +78,7 @@ impl Context {
 
     /// The database's path, for work that a dataset will not do for.
     fn database_path(&self) -> Result<&Path> {
-        ensure!(self.dataset.is_none(), "this works on a database, and --dataset is only for reading relations");
+        ensure!(self.dataset.is_none(), "this command works on a database file, so it cannot take --dataset");
         Ok(&self.database_path)
     }
 

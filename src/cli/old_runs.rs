@@ -30,7 +30,7 @@ pub struct OldRunArgs {
     #[arg(short = 'n', long)]
     pub dry_run: bool,
 
-    /// Work on the runs that were published to this server, instead of the database; the PG variables fill the URL's gaps
+    /// Work on the runs in this PostgreSQL server instead of the database; the URL is completed from PGHOST, PGUSER and the like
     #[arg(long, value_name = "URL")]
     postgres: Option<String>,
 

@@ -149,7 +149,7 @@ impl Part {
         let evidence = Evidence {
             changes: &changes,
             pairing: if is_paired { Pairing::Paired } else { Pairing::Apart { may_drift: diff.may_drift } },
-            doubt: diff.paired.as_ref().and_then(|paired| paired.doubt.as_deref()),
+            doubt: diff.paired.as_ref().and_then(|paired| paired.doubt.as_deref()).or(diff.doubt.as_deref()),
             title,
             settling_command: &settling_command(&diff),
         };

@@ -47,7 +47,10 @@ pub type Values = OrderedMap<Name, Vec<Option<f64>>>;
 
 /// Metrics first, then counters. A count without a value for all scopes gets their sum.
 pub fn values(snapshot: &Snapshot<'_>, runs: &[String], scale: &Scale) -> Result<Values> {
-    ensure!(*scale != Scale::Share, "counters have no shares; give --normalize a label to divide by");
+    ensure!(
+        *scale != Scale::Share,
+        "counters have no shares to compare; give a label to divide by, as in --normalize=requests"
+    );
     let sql = "SELECT ?2, metric, ?3, unit, value, unit = 'nanoseconds' FROM run_metrics WHERE run = ?1
                UNION ALL SELECT ?2, metric, ?3, unit, avg(value), 0 FROM observations
                WHERE run = ?1 AND comparison IS NULL GROUP BY metric, unit

@@ -10,7 +10,7 @@ use super::measured::{Cost, Measure, Measured, Scale};
 use super::rounds::{self, SampledRounds};
 use super::rows::{Tallier, Tally};
 use super::statistics::{Estimate, PairedEstimator, Sides};
-use super::whole::{self, Reference};
+use super::whole::{self, SpeedReference};
 use super::{Change, DiffRow, OrderedMap, Side, Verdict, wall, warnings};
 use crate::snapshot::filter::FILTERS;
 use crate::snapshot::selector::DIRTY;
@@ -78,6 +78,8 @@ pub struct Diff {
     pub paired: Option<Paired>,
     /// How much longer unchanged code took in the head, where that was put down to the machine.
     pub machine_factor: Option<f64>,
+    /// Why the totals of runs that were recorded apart cannot be compared, if they cannot.
+    pub doubt: Option<String>,
     /// Whether both sides ran the very same files, and no generated code.
     pub has_same_binaries: bool,
     /// By the size of their delta.
@@ -113,6 +115,7 @@ impl Diff {
             rounds: None,
             paired: None,
             machine_factor: None,
+            doubt: None,
             has_same_binaries: false,
             rows: Vec::new(),
             warnings: Vec::new(),
@@ -178,7 +181,27 @@ pub fn diff(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff> 
         found.rows = found.counters(snapshot)?.rows();
         ensure!(!found.rows.is_empty(), "the runs have no counter in common; `record` and `ingest --into` add some");
     }
+    if let Some(run) = first_partial_run(snapshot, &found)? {
+        found.doubt = Some(format!(
+            "run {run} was cut short, so its total is too low; record it again, or compare shares with --normalize"
+        ));
+        found.whole.verdict = Verdict::Inconclusive;
+        found.wall = None;
+    }
     Ok(found)
+}
+
+/// A run that lacks its end would make its side seem faster. That affects neither shares nor what `ab` observed.
+fn first_partial_run(snapshot: &Snapshot<'_>, diff: &Diff) -> Result<Option<String>> {
+    if diff.measure.scale == Scale::Share || diff.paired.is_some() {
+        return Ok(None);
+    }
+    for run in diff.runs.iter().flatten() {
+        if snapshot.exists("SELECT 1 FROM runs WHERE run = ? AND partial", [run])? {
+            return Ok(Some(run.clone()));
+        }
+    }
+    Ok(None)
 }
 
 fn of_counters(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff> {
@@ -213,6 +236,7 @@ fn of_counters(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Dif
         whole,
         rounds: None,
         machine_factor: None,
+        doubt: None,
         has_same_binaries: false,
         rows: Vec::new(),
         warnings: Vec::new(),
@@ -229,7 +253,7 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
     let sides = Sides { runs: &measured.runs, base_count: base.len() };
     let totals = measured.runs.iter().map(|run| run.total).collect_vec();
     let mut tallier = Tallier::new(&measured, sides)?;
-    let reference = Reference::find(&mut tallier, sides, measured.max_drift)?;
+    let reference = SpeedReference::find(&mut tallier, sides, measured.max_drift)?;
     let functions = tallier.tallies(By::Function, Cost::Own)?;
     let is_all_time = is_all_cpu_time(&measured, &request.measure)?;
     let commits = [shared_commit(snapshot, base)?, shared_commit(snapshot, head)?];
@@ -268,10 +292,9 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
     warnings.append(&mut tallier.fallbacks);
     let unpaired =
         rounds.as_ref().map_or(0, |it| request.base.len() + request.head.len() - 2 * (it.shared.len() + it.solo.len()));
-    warnings.extend(
-        (unpaired > 0)
-            .then(|| format!("left out, as the others were measured against each other: {unpaired} of the runs")),
-    );
+    warnings.extend((unpaired > 0).then(|| {
+        format!("left out {unpaired} of the runs, as `ab` measured the others in pairs and these have no partner")
+    }));
     let [base_total, head_total] = sides.means(&totals);
     let (testbed, branch) = testbed_and_branch(snapshot, measured.selection.latest_run())?;
     // Samples say where the time went. Whether it changed was observed in other rounds.
@@ -298,6 +321,7 @@ fn of_samples(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff
         machine_factor: estimator
             .machine_factor(&reference.yardstick.levels)
             .filter(|_| reference.is_known_unchanged && rounds.is_none()),
+        doubt: None,
         has_same_binaries: tallier.identity.has_same_binaries(),
         rounds,
         rows,

@@ -229,13 +229,15 @@ pub fn factor(snapshot: &Snapshot<'_>, run: &str, total: f64, scale: &Scale) -> 
     match scale {
         Scale::Absolute => Ok(1.0),
         Scale::Share => {
-            ensure!(total > 0.0, "run {run} has no weight to take shares of");
+            ensure!(total > 0.0, "run {run} has no weight, so --normalize cannot take shares of it");
             Ok(100.0 / total)
         }
         Scale::Per(label) => {
             let sql = "SELECT max(value) FROM run_labels WHERE run = ? AND key = ?";
             let (value,): (Option<String>,) = snapshot.one(sql, [run, label])?;
-            let value = value.with_context(|| format!("run {run} has no label {label} to divide by"))?;
+            let value = value.with_context(|| {
+                format!("run {run} has no label {label} to divide by; ingest it with --label {label}=NUMBER")
+            })?;
             let number = value.trim().parse().ok().filter(|number: &f64| (1e-18..1e30).contains(number));
             Ok(1.0 / number.with_context(|| format!("label {label} of run {run} is {value}, not a positive number"))?)
         }

@@ -30,7 +30,7 @@ pub fn about(
     }
     if identity.lacks_symbol_tables() {
         checker.warnings.push(
-            "some binaries' symbol tables are not stored, so `added` and `removed` there only tell what was sampled"
+            "some binaries' symbol tables are not stored, so their functions count as `added` or `removed` if only one side sampled them"
                 .into(),
         );
     }
@@ -152,7 +152,7 @@ impl Checker<'_, '_> {
             && (base - head).abs() >= COMPLETE_STACKS
         {
             self.differ(
-                "complete stacks, which total cost depends on",
+                "their share of complete stacks, which total costs depend on",
                 [base, head].map(|share| format!("{share:.0}%")),
             );
         }

@@ -24,7 +24,7 @@ const MOSTLY: f64 = 0.5;
 const UNSTEADY: f64 = 0.05;
 
 /// What the machine's speed is read from.
-pub(super) struct Reference {
+pub(super) struct SpeedReference {
     pub yardstick: Yardstick,
     /// If not, its code cannot be seen. It can then show that the machine held still, and never that it did not.
     pub is_known_unchanged: bool,
@@ -32,7 +32,7 @@ pub(super) struct Reference {
     unchanged: Set<MatchedFunction>,
 }
 
-impl Reference {
+impl SpeedReference {
     pub fn find(tallier: &mut Tallier<'_>, sides: Sides<'_>, max_drift: f64) -> Result<Self> {
         let (mut known, mut unseen) = (Vec::new(), Vec::new());
         for id in tallier.own_costs.keys().copied().collect_vec() {
@@ -72,7 +72,7 @@ pub(super) fn change(
     sides: Sides<'_>,
     tallier: &Tallier<'_>,
     functions: &[Tally],
-    reference: &Reference,
+    reference: &SpeedReference,
     has_two_commits: bool,
 ) -> Change {
     let totals = measured.runs.iter().map(|run| run.total).collect_vec();

@@ -26,7 +26,7 @@ impl Destination {
     pub fn create(path: Option<&Path>) -> Result<Self> {
         match path.filter(|path| *path != Path::new("-")) {
             Some(path) => Self::file(path).with_context(|| path.display().to_string()),
-            None if pipe::is_standard_output() => Ok(Self::with(pipe::Unhurried, false)),
+            None if pipe::is_standard_output() => Ok(Self::with(pipe::SpoolingWriter, false)),
             None => Ok(Self::new(io::stdout())),
         }
     }

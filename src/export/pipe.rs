@@ -17,10 +17,10 @@ static PIPE: Mutex<Option<Pipe>> = Mutex::new(None);
 
 struct Pipe {
     out: File,
-    held: Option<Held>,
+    held: Option<Spool>,
 }
 
-struct Held {
+struct Spool {
     file: File,
     unsent: std::ops::Range<u64>,
 }
@@ -43,9 +43,9 @@ pub fn is_standard_output() -> bool {
 }
 
 /// Writes to the pipe, and does not wait long for it.
-pub struct Unhurried;
+pub struct SpoolingWriter;
 
-impl Write for Unhurried {
+impl Write for SpoolingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         pipe().as_mut().map_or_else(|| io::stdout().write(bytes), |pipe| pipe.write(bytes))
     }
@@ -67,7 +67,7 @@ impl Pipe {
     fn hold(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let held = match &mut self.held {
             Some(held) => held,
-            None => self.held.insert(Held { file: tempfile::tempfile()?, unsent: 0..0 }),
+            None => self.held.insert(Spool { file: tempfile::tempfile()?, unsent: 0..0 }),
         };
         if held.unsent.end > MOST_HELD {
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -78,7 +78,7 @@ impl Pipe {
     }
 
     fn send_held(&mut self, waits: bool) -> io::Result<()> {
-        let Some(Held { file, unsent }) = &mut self.held else { return Ok(()) };
+        let Some(Spool { file, unsent }) = &mut self.held else { return Ok(()) };
         let mut piece = [0; libc::PIPE_BUF];
         while !unsent.is_empty() && (waits || has_room(&self.out, 0)) {
             let piece = &mut piece[..(unsent.end - unsent.start).min(libc::PIPE_BUF as u64) as usize];

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{git, lines, output};
 use crate::model::Map;
 
-pub struct Described {
+pub struct CommitDetails {
     pub full_sha: String,
     pub parent: Option<String>,
     pub committed_at: Option<jiff::Timestamp>,
@@ -16,7 +16,7 @@ pub struct Described {
 }
 
 /// Each of the revisions that the repository has. The raw objects are read, as they name a parent that a shallow clone hides.
-pub fn describe<'a>(revisions: &[&'a str]) -> Map<&'a str, Described> {
+pub fn describe<'a>(revisions: &[&'a str]) -> Map<&'a str, CommitDetails> {
     let questions = revisions.iter().map(|revision| format!("{}^{{commit}}", revision.replace(char::is_control, " ")));
     let answers = lines(questions).and_then(|input| output(&["cat-file", "--batch"], input)).unwrap_or_default();
     let mut rest = answers.as_slice();
@@ -38,11 +38,11 @@ fn decoded(object: &[u8]) -> std::borrow::Cow<'_, str> {
     named.unwrap_or(encoding_rs::UTF_8).decode(object).0
 }
 
-fn parse(sha: &str, object: &str) -> Described {
+fn parse(sha: &str, object: &str) -> CommitDetails {
     let (headers, message) = object.split_once("\n\n").unwrap_or((object, ""));
     let header = |name: &str| headers.lines().find_map(|line| line.strip_prefix(name));
     let seconds = header("committer ").and_then(|line| line.rsplit(' ').nth(1)?.parse().ok());
-    Described {
+    CommitDetails {
         full_sha: sha.to_owned(),
         parent: header("parent ").map(str::to_owned),
         committed_at: seconds.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()),
@@ -63,7 +63,7 @@ pub struct Traced<'a> {
     pub ancestor: Option<&'a str>,
 }
 
-pub fn trace<'a>(revisions: &Map<&'a str, Described>) -> Map<&'a str, Traced<'a>> {
+pub fn trace<'a>(revisions: &Map<&'a str, CommitDetails>) -> Map<&'a str, Traced<'a>> {
     let spellings = revisions.iter().map(|(&name, it)| (it.full_sha.as_str(), name)).sorted().into_group_map();
     let walk = |input| git(&["rev-list", "--topo-order", "--reverse", "--parents", "--stdin"], input);
     let graph = lines(spellings.keys()).and_then(walk).unwrap_or_default();

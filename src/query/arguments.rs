@@ -71,7 +71,7 @@ fn ensure_one_unit(snapshot: &Snapshot<'_>, runs: &[String], event: &str) -> Res
     }
     match units.iter().tuple_windows().find(|(first, second)| first.1 != second.1) {
         Some(((first, one), (second, other))) => bail!(
-            "run {first} weighs {event} in {one} and run {second} in {other}, which cannot be added; \
+            "run {first} measures {event} in {one} and run {second} in {other}, which cannot be added; \
              `diff` and the query function-delta convert them"
         ),
         None => Ok(()),

@@ -61,7 +61,7 @@ impl<'a> Scope<'a> {
         let formats = selection.formats.iter().unique().join(", ");
         ensure!(
             selection.is_of_one_kind(),
-            "the runs {} are not repeats: their formats are {formats}",
+            "the runs {} are not repeats, and cannot be averaged: their formats are {formats}",
             selection.runs.join(", ")
         );
         let mut scope = Self { selection, measures: Vec::new(), selector: None };
@@ -155,7 +155,7 @@ impl<'a> Scope<'a> {
             Kind::Histogram => "is a histogram, which keeps single calls (see `pipa-db callgraph`) and no stacks",
             Kind::Coverage => "holds gcov's execution counts, which do not say who called whom",
         };
-        Some(format!("{} {why}; `perf record -g` records stacks", self.title()))
+        Some(format!("{} {why}; `pipa-db record` and `perf record -g` record stacks", self.title()))
     }
 
     /// Code that never ran is still something to show.
@@ -211,7 +211,7 @@ impl<'a> Scope<'a> {
             return mixed(all, wanted).with_context(|| {
                 format!(
                     "--with-off-cpu needs the event off-cpu and a clock event, which {} lacks; record with \
-                     `perf record -g -e cpu-clock -e sched:sched_switch --switch-events` or `simpleperf record --trace-offcpu`",
+                     `pipa-db record -e cpu-clock --switch-events` or `simpleperf record --trace-offcpu`",
                     self.title()
                 )
             });

@@ -151,7 +151,7 @@ pub fn not_found(title: &str, known: &[&Symbol], wanted: &str) -> Error {
     } else {
         format!("did you mean {}?", listed(&holding))
     };
-    anyhow!("{title} met no function named {wanted}; {hint}")
+    anyhow!("{title} has no function named {wanted}; {hint}")
 }
 
 fn listed(symbols: &[&Symbol]) -> String {

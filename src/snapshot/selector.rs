@@ -33,7 +33,10 @@ impl Snapshot<'_> {
     /// The same, and never none.
     pub fn all_runs(&self) -> Result<Vec<String>> {
         let all = self.run_names()?;
-        ensure!(!all.is_empty() || self.mirror.is_some(), "the database has no runs; `pipa-db ingest` adds one");
+        ensure!(
+            !all.is_empty() || self.mirror.is_some(),
+            "the database has no runs; `pipa-db ingest` adds one, and so does `pipa-db record`"
+        );
         ensure!(!all.is_empty(), "the dataset has no runs; `pipa-db export --format parquet` adds some");
         Ok(all)
     }
@@ -152,7 +155,7 @@ fn commits<'s>(wanted: &str, stored: &[&'s str]) -> Result<Vec<&'s str>> {
     if found.is_empty() {
         let Some(sha) = git::resolve(wanted) else {
             bail!(
-                "it starts no stored commit, and git knows no such revision here; {}",
+                "no stored commit starts with that, and git knows no such revision here; {}",
                 suggestion(wanted, "commits", stored)
             );
         };
@@ -164,7 +167,7 @@ fn commits<'s>(wanted: &str, stored: &[&'s str]) -> Result<Vec<&'s str>> {
         return Ok(found);
     }
     found.retain(|sha| *sha == wanted);
-    ensure!(!found.is_empty(), "it is ambiguous, as it starts {}", spellings(wanted, stored).join(" and "));
+    ensure!(!found.is_empty(), "it is ambiguous, and could be {}", spellings(wanted, stored).join(" and "));
     Ok(found)
 }
 

@@ -19,6 +19,8 @@ def test_filters_narrow_the_samples(db):
     assert list(db.diff("commit=old", "commit=new", filters={"focus": "parse"}).function) == ["parse"]
     functions = db.functions("commit=new", filters={"focus": ["parse", "sort"], "remove_method": "main"})
     assert set(functions.to_pandas().function) == {"parse", "sort"}
+    for own in (True, False):
+        assert "parse" in db.functions("commit=new", filters={"own": own})
     with pytest.raises(ValueError, match="focus"):
         db.functions(filters={"focuss": "parse"})
 

@@ -27,7 +27,7 @@ enum Detail {
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Its name, which may leave out parameters and namespaces; NAME@MODULE picks among namesakes
+    /// The function's name, with or without parameters and namespaces; write NAME@MODULE if several modules have it
     function: String,
 
     /// Show this run's build of the function on the left, for comparison
@@ -59,7 +59,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     })?;
     let scope = lookup::runs_with_build(&all, &target)?;
     if scope.runs.len() < all.runs.len() {
-        terminal::warn(&format!("the runs differ in their build; showing the latest build, from {}", scope.title()));
+        terminal::warn(&format!("the runs are of different builds; showing the latest build, from {}", scope.title()));
     }
     let mut sources = Sources::default();
     let listing = Listing::read(&scope, target, &mut sources)?;

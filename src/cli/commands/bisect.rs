@@ -24,7 +24,7 @@ pub struct Args {
     /// A later one that is slow
     bad: String,
 
-    /// The program and its arguments. It runs in each commit's worktree [default: what pipa.toml lists]
+    /// The program to measure and its arguments. It runs in a separate copy of each commit [default: what pipa.toml lists]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 

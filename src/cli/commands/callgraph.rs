@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(short, long, value_name = "PCT", default_value = "0", value_parser = share)]
     threshold: f64,
 
-    /// Make every percentage one of the whole, not of its block
+    /// Show percentages of the whole profile, instead of each function's block
     #[arg(long)]
     global_percent: bool,
 
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(long, value_name = "NAMES")]
     exclude_symbols: Vec<String>,
 
-    /// Keep a library apart for each program that ran it
+    /// Show a library's functions separately for each program that used it
     #[arg(long)]
     per_program: bool,
 

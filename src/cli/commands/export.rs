@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_enum, ignore_case = true)]
     format: Format,
 
-    /// The file or folder; for parquet also s3://BUCKET/PREFIX; for postgres a URL, whose gaps the PG variables fill [default for one file: standard output]
+    /// The file or folder; for parquet also s3://BUCKET/PREFIX; for postgres a URL, completed from PGHOST, PGUSER and the like [default for one file: standard output]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
@@ -95,9 +95,13 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
         Ok(Outcome::Replaced) => terminal::note(&format!("{run}: replaced in {place}")),
         Ok(Outcome::Unchanged) => terminal::note(&format!("{run}: already in {place}")),
         Ok(Outcome::Outranked) => {
-            terminal::note(&format!("{run}: {place} has it with better debug information, or with its stacks"));
+            terminal::note(&format!(
+                "{run}: skipped, as {place} has it with better debug information, or with its stacks"
+            ));
         }
-        Ok(Outcome::Removed) => terminal::note(&format!("{run}: was removed from {place}; name it to export it again")),
+        Ok(Outcome::Removed) => terminal::note(&format!(
+            "{run}: was removed from {place}, so it is skipped; to restore it, name it after `export`"
+        )),
         Err(error) => {
             terminal::error(&error);
             status = Status::Failed;

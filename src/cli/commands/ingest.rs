@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context as _, Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use crate::cli::ingest_args::{FindingArgs, NamingArgs, epm_scope};
+use crate::cli::ingest_args::{NamingArgs, SearchArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
 use crate::format::detect::Format;
 use crate::import::counters::{DateOrder, DecimalMark, Locale};
@@ -46,9 +46,9 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct Settings {
     #[command(flatten)]
-    finding: FindingArgs,
+    search: SearchArgs,
 
-    /// Which unsampled instructions `epm` lists: those of hot functions, of all sampled ones, or none, with no disassembly
+    /// Which functions to disassemble whole for the relation `epm`: the hot ones, all that have samples, or none
     #[arg(long, value_name = "WHICH", default_value = "hot", value_parser = epm_scope(), help_heading = "Reading")]
     epm: EpmScope,
 
@@ -75,7 +75,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn resolve(&self) -> Result<ingest::Settings> {
-        let (search, sources) = self.finding.resolve()?;
+        let (search, sources) = self.search.resolve()?;
         let simpleperf = simpleperf::Options {
             show_art_frames: self.show_art_frames,
             proguard_mapping_files: self.proguard_mapping_file.clone(),

@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE", default_value = "report.html")]
     output: PathBuf,
 
-    /// Add what changed since this run, down to the line
+    /// Compare with this older run, down to the line
     #[arg(long, value_name = "RUN")]
     base: Option<String>,
 

@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "function", ignore_case = true)]
     by: Grouping,
 
-    /// Rank by the cost with all that is called, not by self cost
+    /// Rank by total cost, which includes everything that is called, instead of self cost
     #[arg(long)]
     total: bool,
 

@@ -167,7 +167,7 @@ fn headline(evidence: &Evidence<'_>, metrics: &[JudgedMetric], outcome: Verdict,
         Verdict::Slower => format!("{worse}{of}: {changes}"),
         Verdict::Faster => format!("{better}{of}: {changes}"),
         Verdict::Noise => format!("No significant change{of}: {changes}"),
-        Verdict::Inconclusive if is_paired => format!("Inconclusive{of}: {changes}"),
+        Verdict::Inconclusive if is_paired || evidence.doubt.is_some() => format!("Inconclusive{of}: {changes}"),
         Verdict::Inconclusive => format!("Inconclusive{of}: {changes}, which may be the machine's drift"),
     }
 }

@@ -21,7 +21,8 @@ impl Tallier<'_> {
         })?;
         self.described.clear();
         if sums.is_empty() {
-            self.fallbacks.push("the runs have no call stacks; record with `perf record -g`".to_owned());
+            self.fallbacks
+                .push("the runs have no call stacks; record with `pipa-db record` or `perf record -g`".to_owned());
         }
         // The calls of an inlined function pass to its callers.
         let mut passed_on = Set::default();

@@ -20,7 +20,7 @@ const INLINED_COSTS: &str = "WITH inlined AS MATERIALIZED (
     FROM epm c CROSS JOIN inlined i ON i.build_id = c.build_id AND i.address = c.address
     WHERE c.run = ?1 AND c.event = ?2 AND c.weight > 0 GROUP BY 2, 3, 4";
 
-struct Shift {
+struct InliningChange {
     /// Where it is called rather than inlined.
     called_on: Side,
     /// The share of its own cost there that would lie in its callers, had it been inlined as on the other side.
@@ -30,7 +30,7 @@ struct Shift {
 }
 
 #[derive(Default)]
-pub struct Inlining(OrderedMap<MatchedFunction, Shift>);
+pub struct Inlining(OrderedMap<MatchedFunction, InliningChange>);
 
 impl Inlining {
     pub fn has(&self, function: MatchedFunction) -> bool {
@@ -102,7 +102,7 @@ impl Tallier<'_> {
         Ok(suspects)
     }
 
-    fn shift(&self, own: &[f64], hosted: &Sums<MatchedFunction>) -> Option<Shift> {
+    fn shift(&self, own: &[f64], hosted: &Sums<MatchedFunction>) -> Option<InliningChange> {
         let own = self.sides.means(own);
         let in_host = |weights: &[f64], side: Side| self.sides.means(weights)[side];
         let in_hosts = Side::BOTH.map(|side| hosted.values().map(|weights| in_host(weights, side)).sum::<f64>());
@@ -111,6 +111,6 @@ impl Tallier<'_> {
         let inlined_on = called_on.other();
         let hosts = hosted.iter().map(|(&host, weights)| (host, in_host(weights, inlined_on) / in_hosts[inlined_on]));
         let share = (inlined[inlined_on] - inlined[called_on]) / (1.0 - inlined[called_on]);
-        Some(Shift { called_on, share, hosts: hosts.collect() })
+        Some(InliningChange { called_on, share, hosts: hosts.collect() })
     }
 }

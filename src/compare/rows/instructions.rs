@@ -62,7 +62,7 @@ impl<'a> Tallier<'a> {
         if guessed > all * NOTABLE_SHARE {
             self.fallbacks.push(format!(
                 "{:.0}% of the cost is in changed functions whose code is not all stored, so their instructions may \
-                 not find their partners; ingest with the binaries at hand and --epm all",
+                 be matched wrongly; add the code with `pipa-db symbolize --epm all`",
                 100.0 * guessed / all
             ));
         }

@@ -156,7 +156,7 @@ impl Tallier<'_> {
         if guessed > all * NOTABLE_SHARE {
             self.fallbacks.push(format!(
                 "{:.0}% of the cost has no source text on both sides, so its lines are matched by their distance \
-                 from the start of the function; ingest with the sources at hand to follow edits",
+                 from the start of the function; to follow edits, add the text with `pipa-db symbolize --source-dir DIR`",
                 100.0 * guessed / all
             ));
         }

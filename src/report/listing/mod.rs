@@ -112,13 +112,17 @@ pub struct Listing {
     /// By address.
     pub instructions: Vec<Instruction>,
     pub lines: BTreeMap<ListedLine, Line>,
+    /// Its runs were stored with `--no-source`, so `symbolize` would add no text.
+    is_source_withheld: bool,
 }
 
 impl Listing {
     pub fn read(scope: &Scope<'_>, target: Target, sources: &mut Sources) -> Result<Self> {
         let declared = declaration(scope, &target)?;
         let costs = vec![Cost::default(); scope.measures.len()];
-        let mut listing = Self { target, declared, costs, instructions: Vec::new(), lines: BTreeMap::new() };
+        let is_source_withheld = scope.snapshot.hides_source(&scope.runs, &target.build_id)?;
+        let mut listing =
+            Self { target, declared, costs, instructions: Vec::new(), lines: BTreeMap::new(), is_source_withheld };
         if listing.target.only_inlined {
             listing.read_inlined(scope, sources)?;
         } else {
@@ -149,21 +153,22 @@ impl Listing {
         let is_unbroken = self.instructions.iter().tuple_windows().all(|(first, second)| second.follows(first));
         let is_excerpt = decoded > 0 && !is_unbroken && self.instructions.iter().all(Instruction::is_sampled);
         let lacks_source = !self.lines.is_empty() && self.lines.values().all(|line| line.source.is_none());
+        let source_advice = match kind {
+            Kind::Coverage => "no source text: ingest again with --replace --source-dir DIR",
+            _ if self.is_source_withheld => "no source text: the run was stored with --no-source",
+            _ => "no source text: add it with `pipa-db symbolize --source-dir DIR`",
+        };
         let gaps = [
             (self.lines.is_empty(), NO_LINES),
-            (
-                lacks_source && kind != Kind::Coverage,
-                "no source text: add it with `pipa-db symbolize --source-dir DIR`",
-            ),
-            (lacks_source && kind == Kind::Coverage, "no source text: ingest again with --source-dir DIR"),
+            (lacks_source, source_advice),
             (
                 decoded == 0 && !self.instructions.is_empty(),
-                "no machine code: it is stored for functions with samples of their own, unless --epm none was given; \
-                 add a missing binary with `pipa-db symbolize --debug-dir DIR`",
+                "no machine code: it is stored only for functions with samples of their own; if this one has some, \
+                 add it with `pipa-db symbolize --epm all --debug-dir DIR`, where DIR holds the binary",
             ),
             (
                 is_excerpt,
-                "only the sampled instructions of this function are stored: ingest with --epm all to see the rest",
+                "only the sampled instructions of this function are stored: add the rest with `pipa-db symbolize --epm all`",
             ),
             (
                 self.lines.values().any(|line| line.approximate),

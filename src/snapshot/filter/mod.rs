@@ -31,14 +31,14 @@ use crate::symbolize::costs;
 pub const FILTERS: &str = "filters";
 
 /// A run with no samples left.
-struct Emptied {
+struct EmptiedRun {
     run: String,
     why: String,
 }
 
 impl Snapshot<'_> {
     /// Makes the snapshot show these runs alone, filtered. `words` describe the filter.
-    fn filter(&self, names: &[String], filter: &Filter, words: &str) -> Result<Vec<Emptied>> {
+    fn filter(&self, names: &[String], filter: &Filter, words: &str) -> Result<Vec<EmptiedRun>> {
         let Handle::Own(database) = &self.handle else { bail!("a writer's runs cannot be filtered") };
         self.require_stacks(names)?;
         let target = database.connection();
@@ -54,7 +54,7 @@ impl Snapshot<'_> {
             shadow.begin_run(run, (FILTERS, words))?;
             let why = copy_filtered(source.connection(), target, run, filter, words)
                 .with_context(|| format!("run {name}"))?;
-            emptied.extend(why.map(|why| Emptied { run: name.clone(), why }));
+            emptied.extend(why.map(|why| EmptiedRun { run: name.clone(), why }));
         }
         Ok(emptied)
     }

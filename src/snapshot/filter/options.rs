@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
-use super::{Choice, Emptied, Filter, LabelTest, Pattern, TimeFile, number_range, time_range};
+use super::{Choice, EmptiedRun, Filter, LabelTest, Pattern, TimeFile, number_range, time_range};
 use crate::snapshot::Snapshot;
 
 // Each field's comment is also its flag's help.
@@ -102,8 +102,9 @@ impl Filters {
         let Some(words) = self.describe() else { return Ok(Vec::new()) };
         let filter = self.parse()?;
         let emptied = snapshot.filter(&runs.iter().unique().cloned().collect_vec(), &filter, &words)?;
-        let complaint =
-            |Emptied { run, why }: &Emptied| format!("the filters ({words}) leave no samples of run {run}: {why}");
+        let complaint = |EmptiedRun { run, why }: &EmptiedRun| {
+            format!("the filters ({words}) leave no samples of run {run}: {why}")
+        };
         if let Some(latest) = emptied.last().filter(|_| emptied.len() == runs.len()) {
             bail!(complaint(latest));
         }

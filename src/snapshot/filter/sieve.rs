@@ -12,7 +12,7 @@ use crate::model::{
 };
 use crate::store::profile::StoredRun;
 
-pub struct Sifted {
+pub struct FilteredRun {
     /// It has the stored run's locations, under the same indexes.
     pub profile: Profile,
     pub samples: Vec<Vec<Sample>>,
@@ -21,7 +21,11 @@ pub struct Sifted {
 
 type Visit<'a> = &'a mut dyn FnMut(Sample) -> Result<()>;
 
-pub fn sift(filter: &Filter, run: &StoredRun, each_sample: impl FnOnce(Visit<'_>) -> Result<()>) -> Result<Sifted> {
+pub fn sift(
+    filter: &Filter,
+    run: &StoredRun,
+    each_sample: impl FnOnce(Visit<'_>) -> Result<()>,
+) -> Result<FilteredRun> {
     let (whole, mut samples) = (&run.profile, Vec::new());
     let mut sink = |batch| {
         samples.push(batch);
@@ -57,7 +61,7 @@ pub fn sift(filter: &Filter, run: &StoredRun, each_sample: impl FnOnce(Visit<'_>
         diagnostics: whole.diagnostics.clone(),
         ..builder.finish()?
     };
-    Ok(Sifted { profile, samples, losses })
+    Ok(FilteredRun { profile, samples, losses })
 }
 
 struct Sieve<'a> {

@@ -2,7 +2,7 @@
 
 use super::fixture::{PERIOD, Program, UNSTEADY, columns, folded, folded_repeats, repository};
 use crate::support::perf_file::{CPU_CLOCK, Fields, PerfFile};
-use crate::support::{Sandbox, json};
+use crate::support::{Sandbox, json, project};
 
 const PROFILE: [(&str, f64); 4] = [("main;a", 4000.0), ("main;b", 3000.0), ("main;c", 2000.0), ("main;d", 1000.0)];
 
@@ -30,6 +30,23 @@ fn drift_leaves_the_gate_undecided_and_twice_the_work_fails_it() {
     assert_eq!(columns(&sandbox.objects("diff side=base side=doubled"), "verdict"), ["slower"; 4]);
     assert_eq!(columns(&sandbox.objects("diff side=doubled side=base"), "verdict"), ["faster"; 4]);
     assert_eq!(gate(&sandbox, "side=base side=doubled --normalize"), Some(0));
+}
+
+#[test]
+fn a_recording_that_was_cut_short_neither_passes_nor_fails_the_gate() {
+    let sandbox = Sandbox::new();
+    let recording = std::fs::read(project("examples/grid/grid.data")).unwrap();
+    sandbox.write("whole.data", &recording);
+    sandbox.write("cut.data", &recording[..recording.len() / 2]);
+    sandbox.pipa("ingest whole.data --run whole");
+    sandbox.pipa("ingest cut.data --run cut");
+    for sides in ["whole cut", "cut whole"] {
+        let ran = sandbox.try_pipa(&format!("diff {sides} --fail-above 2"));
+        assert_eq!(ran.status, Some(3), "{}", ran.stderr);
+        assert!(ran.stdout.starts_with("Inconclusive") && !ran.stdout.contains("drift"), "{}", ran.stdout);
+        assert!(ran.stderr.contains("undecided: run cut was cut short"), "{}", ran.stderr);
+    }
+    assert_eq!(gate(&sandbox, "whole cut --normalize"), Some(0));
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn repeats_of_different_builds_show_the_latest() {
     let sandbox = Sandbox::new();
     Build::new(&sandbox, "old", demo::SOURCE, "").ingest(&sandbox, 60, "--run a --branch b");
     Build::new(&sandbox, "new", &demo::edited(), "").ingest(&sandbox, 260, "--run b --branch b");
-    assert!(sandbox.pipa("annotate leaf branch=b").stderr.contains("differ in their build"));
+    assert!(sandbox.pipa("annotate leaf branch=b").stderr.contains("are of different builds"));
     assert_eq!(costly(columns(&sandbox, "annotate leaf branch=b", &["weight"])), json!([[260_000], [30_000]]));
 }
 

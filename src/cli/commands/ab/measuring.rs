@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 use itertools::Itertools;
 
 use crate::cli::commands::diff::outcome::OutcomeArgs;
-use crate::cli::ingest_args::{FindingArgs, NamingArgs, pair};
+use crate::cli::ingest_args::{NamingArgs, SearchArgs, pair};
 use crate::cli::{Context, terminal};
 use crate::measure::ab::{Event, Settings};
 use crate::measure::executor::StandardInput;
@@ -22,11 +22,11 @@ const LOG_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct MeasuringArgs {
-    /// A shell command that builds a revision, in its worktree. Build with -g
+    /// The shell command that builds the project. It runs in a separate copy of each revision. Compile with -g to get lines
     #[arg(long, value_name = "CMD")]
     build: Option<String>,
 
-    /// Build again where an earlier build could be reused
+    /// Build again, even if an earlier build could be reused
     #[arg(long)]
     rebuild: bool,
 
@@ -42,31 +42,31 @@ pub struct MeasuringArgs {
     #[arg(long, value_enum, value_name = "NAME", default_value = "auto", ignore_case = true)]
     harness: HarnessChoice,
 
-    /// Only the benchmarks whose names hold this text, or match it as a regular expression
+    /// Measure only the benchmarks whose names contain this text, or match it as a regular expression
     #[arg(long, value_name = "PATTERN")]
     filter: Option<String>,
 
-    /// Give every side the head's copy of this file or folder, so that one version of the benchmarks measures all; may be repeated
+    /// Use the head's copy of this file or folder in every revision, so that all run the same benchmark code; may be repeated
     #[arg(long, value_name = "PATH")]
     from_head: Vec<PathBuf>,
 
-    /// The most time to spend on measuring one pair, with all its benchmarks, such as 30s or 5m [default: 60s or 3.5s a benchmark, or what a slow command needs for bounds]
+    /// The most time to spend on measuring two revisions, for all benchmarks together, such as 30s or 5m [default: 3.5s a benchmark and at least 60s; longer if a slow command needs it]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     max_time: Option<Duration>,
 
-    /// Never run both at once, for programs that would harm each other. It finds only larger changes
+    /// Never run the base and the head at the same time. Use this if two copies would interfere; small changes are then harder to detect
     #[arg(long)]
     solo: bool,
 
-    /// How samples are taken, to find the line
+    /// How to take the samples that locate a slowdown
     #[arg(long, value_enum, value_name = "HOW", default_value = "auto", ignore_case = true)]
     recorder: RecorderChoice,
 
-    /// What is measured [default: the command]. It goes before the names of a suite's benchmarks
+    /// A name for what is measured; for a suite, a prefix for its benchmarks' names [default: the command]
     #[arg(long, value_name = "NAME")]
     benchmark: Option<String>,
 
-    /// The machine's name, which is then the testbed [default: the architecture]
+    /// The kind of machine, such as ci-large. Each kind (testbed) has its own history [default: the architecture]
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
 
@@ -82,12 +82,12 @@ pub struct MeasuringArgs {
     pub outcome: OutcomeArgs,
 
     #[command(flatten)]
-    finding: FindingArgs,
+    search: SearchArgs,
 }
 
 impl MeasuringArgs {
     pub fn settings(&self, context: &Context) -> Result<Settings> {
-        let (search, sources) = self.finding.resolve()?;
+        let (search, sources) = self.search.resolve()?;
         // An output that cannot be written is better refused before the measuring than after it.
         self.outcome.output.writer()?;
         let (benchmark, host, labels) = (self.benchmark.clone(), self.host.clone(), self.labels.clone());

@@ -20,26 +20,26 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A git revision; `.` is the working tree as it is
+    /// The old git revision; `.` is your working tree, with its uncommitted changes
     #[arg(required_unless_present = "base_command", requires = "head")]
     base: Option<String>,
 
-    /// The same for the new code
+    /// The new git revision, or `.`
     head: Option<String>,
 
-    /// The program and its arguments. It runs in each revision's worktree [default: what pipa.toml lists]
+    /// The program to measure and its arguments. It runs in a separate copy of each revision [default: what pipa.toml lists]
     #[arg(last = true, value_name = "COMMAND", requires = "base")]
     command: Vec<OsString>,
 
-    /// A shell command that runs the old program, in place of revisions
+    /// Compare two shell commands instead of revisions: the one that runs the old program
     #[arg(long, value_name = "CMD", requires = "head_command", conflicts_with_all = ["base", "build", "rebuild", "from_head", "command"])]
     base_command: Option<String>,
 
-    /// The same for the new program
+    /// The shell command that runs the new program
     #[arg(long, value_name = "CMD", requires = "base_command")]
     head_command: Option<String>,
 
-    /// The comparison's name; its runs are the series NAME-base and NAME-head [default: ab and the time]
+    /// Store the comparison under this name; NAME-base and NAME-head then select its runs [default: `ab` and the time]
     #[arg(long, value_name = "NAME")]
     save: Option<String>,
 
@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(long, requires = "save")]
     replace: bool,
 
-    /// The head's branch, for a revision that names none, such as a hash
+    /// The branch to store the head under, if HEAD is a hash or a detached checkout
     #[arg(long, value_name = "B")]
     branch: Option<String>,
 

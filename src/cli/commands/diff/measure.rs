@@ -13,11 +13,11 @@ pub struct MeasureArgs {
     #[arg(long, conflicts_with = "cost")]
     total: bool,
 
-    /// Compare shares of each run or, with a label, cost per unit of its number
+    /// Compare each row's share of its run. With a LABEL, divide costs by that label's value instead, as in --normalize=requests
     #[arg(long, value_name = "LABEL", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     pub normalize: Option<String>,
 
-    /// The most, in percent, that may be put down to the machine's speed [default: 35 for time, 0 for counts of work]
+    /// The largest change, in percent, that a faster or slower machine could explain [default: 35 for time, 0 for counts of work]
     #[arg(long, value_name = "PCT", value_parser = percentage)]
     max_drift: Option<f64>,
 }

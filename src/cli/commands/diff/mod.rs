@@ -27,10 +27,10 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A run's name, commit=SHA, branch=B or K=V; several runs are repeats
+    /// The old runs: a name, commit=SHA, branch=B or a label K=V. Several runs are treated as repeats
     base: String,
 
-    /// The same for the new code
+    /// The new runs, chosen in the same way
     head: String,
 
     /// Takes the label of `--normalize LABEL`, written with a space.

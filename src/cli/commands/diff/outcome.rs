@@ -17,7 +17,7 @@ const ROWS_FOR_PEOPLE: usize = 20;
 
 #[derive(clap::Args)]
 pub struct OutcomeArgs {
-    /// What a row is; the verdict does not depend on it
+    /// What each row of the table is; the overall verdict does not depend on this
     #[arg(long, value_enum, default_value = "function", ignore_case = true)]
     pub by: By,
 

@@ -91,7 +91,7 @@ fn print_results(reader: &Reader, script: &str, output: &OutputArgs) -> Result<(
     statements.iter().try_for_each(|statement| text::ensure_read_only(statement))?;
     ensure!(
         statements.len() == 1 || matches!(output.format(), RowFormat::Table | RowFormat::Markdown | RowFormat::Jsonl),
-        "this format holds one result, and there are {} statements; use jsonl, or run them one by one",
+        "this output format holds one result, and there are {} statements; use jsonl, or run them one by one",
         statements.len()
     );
     let mut out = output.writer()?;

@@ -25,7 +25,7 @@ pub struct SourceArgs {
     engine: Option<EngineName>,
 
     /// Trino's coordinator, as http://HOST:PORT/CATALOG/SCHEMA; TRINO_USER with TRINO_PASSWORD, or TRINO_TOKEN, log in.
-    /// Or PostgreSQL's URL, whose gaps the PG variables fill
+    /// Or PostgreSQL's URL, completed from PGHOST, PGUSER and the like
     #[arg(long, value_name = "URL")]
     server: Option<String>,
 

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 
 use crate::binary::Locator;
 use crate::binary::sources::SourceFinder;
-use crate::cli::ingest_args::{FindingArgs, epm_scope};
+use crate::cli::ingest_args::{SearchArgs, epm_scope};
 use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
 use crate::git::RepoFiles;
 use crate::jobs::derive::Sources;
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(value_name = "RUN")]
     runs: Vec<String>,
 
-    /// Which unsampled instructions `epm` lists [default: as at ingest]
+    /// Which functions to disassemble whole for the relation `epm` [default: as at ingest]
     #[arg(long, value_name = "WHICH", value_parser = epm_scope())]
     epm: Option<EpmScope>,
 
@@ -40,7 +40,7 @@ pub struct Args {
     adb: Option<Option<String>>,
 
     #[command(flatten)]
-    finding: FindingArgs,
+    search: SearchArgs,
 }
 
 pub fn run(mut args: Args, context: &Context) -> Result<Status> {
@@ -49,13 +49,13 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     let names = if args.runs.is_empty() { snapshot.run_names()? } else { snapshot.runs_of_any(&args.runs)? };
     if let Some(serial) = &args.adb {
         let device = adb::Device::connect(serial.as_deref())?;
-        let cache = args.finding.binary_cache.get_or_insert_with(|| "binary_cache".into()).clone();
+        let cache = args.search.binary_cache.get_or_insert_with(|| "binary_cache".into()).clone();
         std::fs::create_dir_all(&cache).with_context(|| cache.display().to_string())?;
-        let missing = missing_binaries(snapshot.connection(), &names, &Locator::new(args.finding.resolve()?.0)?)?;
+        let missing = missing_binaries(snapshot.connection(), &names, &Locator::new(args.search.resolve()?.0)?)?;
         device.pull(&missing, &cache)?.iter().for_each(|failure| terminal::warn(&format!("{failure:#}")));
     }
     drop(snapshot);
-    let (search, sources) = args.finding.resolve()?;
+    let (search, sources) = args.search.resolve()?;
     let texts = if sources.disabled { CommitTexts::LeftOut } else { CommitTexts::LikeSource };
     let (locator, sources) = (Locator::new(search)?, SourceFinder::new(sources));
     let renewed = jobs::write(&database, texts, |connection| {
@@ -73,7 +73,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     if let [first, rest @ ..] = &thinned[..] {
         let which = if rest.is_empty() { format!("run {first} was") } else { format!("{} runs were", thinned.len()) };
         terminal::warn(&format!(
-            "{which} thinned, which drops the stacks that naming needs, and so left unchanged; ingest the recording again to name it"
+            "{which} thinned, and cannot be symbolized without stacks; ingest the recording again with --replace"
         ));
     }
     let (shown, rest): (Vec<_>, Vec<_>) = names.iter().partition(|name| renewed.contains(*name) || names.len() <= FEW);
