@@ -112,7 +112,7 @@ pub fn compare_files(
     Ok(used)
 }
 
-/// The programs and scripts outside the worktree that a command names. A brief process may escape the looks at it.
+/// The programs and scripts outside the worktree that a command names. A brief process may end between two polls.
 fn named_programs(command: &Invocation) -> Vec<PathBuf> {
     use std::os::unix::fs::PermissionsExt;
     let words = command.words.iter().flat_map(|word| word.to_str().unwrap_or_default().split([' ', ';', '"', '\'']));

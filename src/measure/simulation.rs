@@ -10,6 +10,7 @@ use super::Failed;
 use super::executor::{Executor, Finished, Invocation, RoundRequest};
 use super::harness::{PlainCommand, Site};
 use super::schedule::Plan;
+use super::suite;
 use super::trial::Trial;
 use crate::compare::Verdict;
 use crate::compare::judge::{Cores, Gate, Judgement, Limit};
@@ -57,11 +58,14 @@ struct Noise {
     bursts: f64,
     /// Each run falls into one of two modes, which lie this far apart.
     modes: f64,
+    /// What the head gains or loses against the base in each of eight layouts. With none, they run as they were built.
+    layouts: Option<f64>,
 }
 
-const IDLE: Noise = Noise { load: 1.0, drift: 0.06, spread: 0.006, correlation: 0.0, bursts: 0.05, modes: 0.0 };
+const IDLE: Noise =
+    Noise { load: 1.0, drift: 0.06, spread: 0.006, correlation: 0.0, bursts: 0.05, modes: 0.0, layouts: None };
 /// Six busy processes on two cores.
-const BUSY: Noise = Noise { load: 3.5, drift: 0.12, spread: 0.015, correlation: 0.3, bursts: 0.05, modes: 0.0 };
+const BUSY: Noise = Noise { load: 3.5, drift: 0.12, spread: 0.015, correlation: 0.3, ..IDLE };
 
 struct SimulatedMachine {
     programs: [Program; 2],
@@ -70,6 +74,8 @@ struct SimulatedMachine {
     clock: f64,
     speed: f64,
     difference: f64,
+    /// In standard deviations.
+    luck_of_layouts: [f64; 8],
 }
 
 impl SimulatedMachine {
@@ -91,6 +97,9 @@ impl Executor for SimulatedMachine {
         }
         self.difference = self.follow(self.difference, noise.correlation, noise.spread);
         let difference = self.difference * if self.random.f64() < noise.bursts { 8.0 } else { 1.0 };
+        let layouts = noise.layouts.map(|_| round.layouts(self.luck_of_layouts.len()));
+        let luck = noise.layouts.zip(layouts).map_or(0.0, |(spread, [_, head])| spread * self.luck_of_layouts[head]);
+        let difference = difference + luck;
         Ok([0, 1].map(|side| {
             if side == 0 || !is_shared {
                 self.speed = self.follow(self.speed, 0.5, noise.drift);
@@ -101,7 +110,7 @@ impl Executor for SimulatedMachine {
             let (factor, threads) = if is_shared { (1.0, 1.0) } else { (program.factor_on_all_cores, program.threads) };
             let work = (program.cpu + rare.map_or(0.0, |rare| rare.cpu)) * factor;
             let cpu = work * (self.speed + mode + side as f64 * difference).exp();
-            // The looks at a program's threads are a few milliseconds apart.
+            // The polls of a program's threads are a few milliseconds apart.
             let sleep = program.sleep + rare.map_or(0.0, |rare| rare.sleep);
             let blocked = if sleep > 0.0 { (sleep + 0.001 * self.normal()).max(0.0) } else { 0.0 };
             let running = cpu / threads * if threads > 1.0 { (0.01 * noise.load * self.normal()).exp() } else { 1.0 };
@@ -114,6 +123,7 @@ impl Executor for SimulatedMachine {
                 elapsed,
                 wall,
                 blocked,
+                layout: layouts.map(|layouts| layouts[side]),
                 recording: round.sampling.map(|_| "samples".into()),
                 ..Finished::default()
             }
@@ -160,7 +170,7 @@ impl Scenario {
         endings
     }
 
-    fn run_once(&self, seed: u64) -> Result<Ending> {
+    fn machine(&self, seed: u64) -> SimulatedMachine {
         let random = fastrand::Rng::with_seed(seed);
         let mut machine = SimulatedMachine {
             programs: self.programs,
@@ -169,11 +179,22 @@ impl Scenario {
             clock: 0.0,
             speed: 0.0,
             difference: 0.0,
+            luck_of_layouts: [0.0; 8],
         };
+        if self.noise.layouts.is_some() {
+            machine.luck_of_layouts = std::array::from_fn(|_| machine.normal());
+        }
+        machine
+    }
+
+    fn trial(&self, risk_share: f64) -> Trial {
         let benchmark = || PlainCommand::benchmark("simulated", &Site::default());
         let plan = Plan { max_time: self.max_time.map(Duration::from_secs), ..Plan::default() };
-        let mut trial =
-            Trial::new([benchmark(), benchmark()], plan, Vec::from_iter(self.limit.map(Limit::on_time)), 1.0);
+        Trial::new([benchmark(), benchmark()], plan, Vec::from_iter(self.limit.map(Limit::on_time)), risk_share)
+    }
+
+    fn run_once(&self, seed: u64) -> Result<Ending> {
+        let (mut machine, mut trial) = (self.machine(seed), self.trial(1.0));
         trial.warm_up(&mut machine)?;
         trial.has_same_files = self.has_same_files;
         while trial.step(&mut machine)? {}
@@ -248,6 +269,7 @@ fn the_bounds_hold_wherever_measuring_stops() {
         ("bursts", Noise { bursts: 0.1, ..plain }),
         ("two modes", Noise { modes: 0.1, ..IDLE }),
         ("drift", Noise { drift: 0.25, ..plain }),
+        ("layouts", Noise { layouts: Some(0.02), ..IDLE }),
     ] {
         for (true_pct, max_time) in [(0.0, 10), (3.0, 20)] {
             let scenario = Scenario { max_time: Some(max_time), ..gated(slower(true_pct), noise) };
@@ -256,6 +278,31 @@ fn the_bounds_hold_wherever_measuring_stops() {
             assert!(missed <= 5.0, "{title}: {missed}");
         }
     }
+}
+
+#[test]
+fn an_unchanged_suite_has_one_false_alarm_in_a_hundred_at_most() {
+    const BENCHMARKS: usize = 10;
+    let trials = std::env::var("SIMULATED_TRIALS").map_or(100, |count| count.parse().unwrap());
+    let quick = Program { cpu: 0.04, ..BASE };
+    let scenario = Scenario { programs: [quick; 2], ..gated(BASE, Noise { spread: 0.01, correlation: 0.3, ..IDLE }) };
+    let worst = |seed: u64| {
+        let mut machine = scenario.machine(seed);
+        let judgements = (0..BENCHMARKS).map(|_| {
+            let mut trial = scenario.trial(suite::schedule::risk_share(BENCHMARKS, 1));
+            while let Some(cores) = suite::schedule::needed(&trial).filter(|_| trial.rounds.len() < 100) {
+                trial.measure(&mut machine, cores, 1).unwrap();
+                trial.analyse(false);
+            }
+            trial.judgement()
+        });
+        judgements.min_by(Judgement::worst_first).unwrap()
+    };
+    let endings =
+        Endings((0..trials).map(|seed| Ending { judgement: worst(seed), seconds: 0.0, sampled_rounds: 0 }).collect());
+    let (alarms, passed) = (endings.pct(|it| it.judgement.outcome == Verdict::Slower), endings.gate_pct(Gate::Passed));
+    println!("unchanged suites: one called slower in {alarms:.1}%, all passed in {passed:.1}%");
+    assert!(alarms <= 1.0 && passed >= 95.0);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::Failed;
 use super::executor::{Executor, Finished, RoundRequest, sample_without_losses};
 use super::harness::{Benchmark, Recording, Request};
 use super::schedule::{Plan, Progress, Step};
-use crate::compare::judge::{self, Cores, Evidence, Judgement, Limit, Look, Paired, Pairing, Round};
+use crate::compare::judge::{self, Analysis, Cores, Evidence, Judgement, Limit, Paired, Pairing, Round};
 use crate::model::{Usage, interrupt, suggestion};
 use crate::sampler::SampleOptions;
 
@@ -107,16 +107,16 @@ impl Trial {
             self.measure(executor, cores, count)?;
         }
         self.is_out_of_time = step == Step::OutOfTime;
-        self.look(self.is_out_of_time);
+        self.analyse(self.is_out_of_time);
         Ok(matches!(step, Step::Measure(..)))
     }
 
     /// Works out what the rounds so far show.
-    pub fn look(&mut self, is_last: bool) {
-        self.paired = Paired::of(&self.rounds, Look { is_last, risk_share: self.risk_share });
+    pub fn analyse(&mut self, is_final: bool) {
+        self.paired = Paired::of(&self.rounds, Analysis { is_final, risk_share: self.risk_share });
     }
 
-    fn measure(&mut self, executor: &mut dyn Executor, cores: Cores, count: usize) -> Result<()> {
+    pub fn measure(&mut self, executor: &mut dyn Executor, cores: Cores, count: usize) -> Result<()> {
         for _ in 0..count {
             let start = executor.elapsed();
             match self.run(executor, cores) {

@@ -139,7 +139,9 @@ impl<'a> Summary<'a> {
             text += &format!(" Measured in {} on one shared core and {solo} on all cores.", counted(shared, "round"));
         }
         if let Some(layout_pct) = paired.as_ref().and_then(|paired| paired.layout_pct) {
-            text += &format!(" Layout alone moves it by about {layout_pct:.1}%, which pairing the layouts takes out.");
+            text += &format!(
+                " Both sides ran in the same layouts; a change of layout alone moves the time by about {layout_pct:.1}%."
+            );
         }
         if let Some(percent) =
             machine_factor.map(|factor| 100.0 * (factor - 1.0)).filter(|percent| percent.abs() >= 1.0)

@@ -41,6 +41,7 @@ pub struct SourceFile {
     pub hunks: Hunks,
     /// The head's.
     pub definitions: Vec<Definition>,
+    old_definitions: Vec<Definition>,
 }
 
 impl Definition {
@@ -70,9 +71,13 @@ impl SourceFile {
             }
         }
         let hunks = Hunks::of(&lines);
-        let edits = differences(&code).into_iter().flat_map(|lines| by_function(lines, &definitions));
-        let edits = edits.filter_map(|lines| Some(Edit { hunk: hunks.at(lines[Side::Head].start)?, lines })).collect();
-        Self { paths: whole.paths.clone(), whole, lines, code, edits, hunks, definitions }
+        let mut edits = Vec::new();
+        for (hunk, changed) in hunks.changes() {
+            let pieces = differences(&code, changed).into_iter().flat_map(|lines| by_function(lines, &definitions));
+            edits.extend(pieces.map(|lines| Edit { lines, hunk }));
+        }
+        let old_definitions = outline::definitions(&code[Side::Base]);
+        Self { paths: whole.paths.clone(), old_definitions, whole, lines, code, edits, hunks, definitions }
     }
 
     /// The innermost function that holds a line of the head.
@@ -97,20 +102,38 @@ impl SourceFile {
         self.definitions.iter().filter(|it| it.is_function).filter(holds).min_by_key(|it| it.lines.len())
     }
 
+    /// What an edit outside the head's functions defines, or takes away. A deleted function's variables are its own affair.
+    pub fn global_names(&self, edit: &Edit) -> impl Iterator<Item = &str> {
+        let sides = [(Side::Base, &self.old_definitions), (Side::Head, &self.definitions)];
+        let lines = sides.map(|(side, definitions)| (edit.lines[side].clone(), side, definitions));
+        lines.into_iter().flat_map(|(lines, side, all)| lines.map(move |line| (line, side, all))).flat_map(
+            |(line, side, all)| {
+                let around = all.iter().filter(|it| it.lines.contains(&line)).collect_vec();
+                match around.iter().find(|it| it.is_function) {
+                    Some(function) => vec![&*function.name],
+                    None => around.iter().map(|it| &*it.name).chain(syntax::defined(&self.code[side][line])).collect(),
+                }
+            },
+        )
+    }
+
     /// An edit's old lines, and then its new ones.
     pub fn edited_lines(&self, edit: &Edit) -> impl Iterator<Item = &str> {
         Side::BOTH.map(|side| &self.code[side][edit.lines[side].clone()]).into_iter().flatten().map(String::as_str)
     }
 }
 
-fn differences(lines: &[Vec<String>; 2]) -> Vec<[Range<usize>; 2]> {
-    let code = lines.each_ref().map(|lines| lines.iter().map(|line| syntax::code(line)).collect_vec());
+/// The parts of a changed stretch that differ in more than comments, spacing and names.
+fn differences(code: &[Vec<String>; 2], changed: [Range<usize>; 2]) -> Vec<[Range<usize>; 2]> {
+    let lines =
+        Side::BOTH.map(|side| code[side][changed[side].clone()].iter().map(|line| syntax::code(line)).collect_vec());
     let squeezed =
-        |side: Side, range: &Range<usize>| code[side][range.clone()].concat().replace(char::is_whitespace, "");
-    let operations = similar::capture_diff_slices(Algorithm::Patience, &code[Side::Base], &code[Side::Head]);
+        |side: Side, range: &Range<usize>| lines[side][range.clone()].concat().replace(char::is_whitespace, "");
+    let operations = similar::capture_diff_slices(Algorithm::Patience, &lines[Side::Base], &lines[Side::Head]);
     let differing = operations.iter().map(similar::DiffOp::as_tag_tuple).filter(|(tag, ..)| *tag != DiffTag::Equal);
     let differing = differing.filter(|(_, old, new)| squeezed(Side::Base, old) != squeezed(Side::Head, new));
-    differing.map(|(_, old, new)| [old, new]).collect()
+    let in_file = |side: Side, range: Range<usize>| changed[side].start + range.start..changed[side].start + range.end;
+    differing.map(|(_, old, new)| [in_file(Side::Base, old), in_file(Side::Head, new)]).collect()
 }
 
 /// Cuts a stretch where a function starts or ends. The old lines stay with the first piece.

@@ -48,12 +48,14 @@ impl Hunks {
         [first.old_range().start..last.old_range().end, first.new_range().start..last.new_range().end]
     }
 
-    /// The hunk that holds a position in the head, or else the nearest.
-    pub fn at(&self, position: usize) -> Option<usize> {
-        (0..self.0.len()).min_by_key(|&hunk| {
-            let lines = &self.lines(hunk)[Side::Head];
-            lines.start.saturating_sub(position).max((position + 1).saturating_sub(lines.end))
-        })
+    /// Each stretch of changed lines, with the number of its hunk.
+    pub fn changes(&self) -> impl Iterator<Item = (usize, [Range<usize>; 2])> {
+        let all = self
+            .0
+            .iter()
+            .enumerate()
+            .flat_map(|(hunk, operations)| operations.iter().map(move |it| (hunk, it.as_tag_tuple())));
+        all.filter(|(_, (tag, ..))| *tag != DiffTag::Equal).map(|(hunk, (_, old, new))| (hunk, [old, new]))
     }
 
     /// `named` is a position in the head, and `cost` gives that of a side's line.

@@ -208,10 +208,11 @@ impl<'a> Case<'a> {
         let mut suspects = self.ranking.suspects();
         suspects.retain(|suspect| suspect.link == Link::Direct || !is_build_changed);
         let (best, others) = suspects.split_first()?;
-        let is_rival = |other: &Suspect<'_>, level: usize| {
-            !other.is_passed_on && !other.is_idle && other.score >= RIVAL_SCORES[level] * best.score
-        };
         let is_convincing = self.ranking.share(best) >= CONVINCING && !best.is_idle;
+        let is_rival = |other: &Suspect<'_>, level: usize| {
+            let is_far_fetched = is_convincing && best.link <= Link::Guard && other.link > Link::SameFunction;
+            !other.is_passed_on && !other.is_idle && !is_far_fetched && other.score >= RIVAL_SCORES[level] * best.score
+        };
         let is_alone = self.edits().map(|(file, edit)| (&file.paths, edit.hunk)).all_equal() && !self.has_moved;
         let is_strong =
             is_convincing && (best.link <= Link::Guard || is_alone) && !others.iter().any(|it| is_rival(it, 1));
@@ -266,7 +267,8 @@ impl<'a> Case<'a> {
         let only = || {
             in_code().unique_by(|(file, edit)| (&file.paths, edit.hunk)).exactly_one().ok().filter(|_| !self.has_moved)
         };
-        let (file, edit) = in_code().filter(|_| self.is_waiting).find(waits).or_else(only)?;
+        let busiest = || self.ranking.busiest().filter(|_| !self.has_moved);
+        let (file, edit) = in_code().filter(|_| self.is_waiting).find(waits).or_else(only).or_else(busiest)?;
         let blame = self.blame(file, edit, None);
         Some(Cause::new(
             format!("The edit at {} is most likely what {}, as no other fits.", blame.place(), self.effect()),

@@ -27,6 +27,8 @@ const IF_TEST: f64 = 0.7;
 const IF_DECLARATION: f64 = 0.8;
 /// and of one whose old lines never ran.
 const IF_NEVER_RAN: f64 = 0.8;
+/// An indirect link counts so many times as much if the edit's own lines got cheaper: their work may now be done elsewhere.
+const IF_WORK_MOVED: f64 = 1.5;
 /// Macros and constants are followed through so many others that use them.
 const DEEPEST_DEFINITION: usize = 3;
 
@@ -37,7 +39,7 @@ pub enum Link {
     Direct,
     /// They follow a condition or an early exit that was edited or removed.
     Guard,
-    /// They, or the condition that governs them, use a name that the edit sets.
+    /// They, or the condition that governs them, use a name that the edit sets; or they are the loop around it.
     Uses,
     /// They are in the same function.
     SameFunction,
@@ -136,7 +138,13 @@ impl<'a> Ranking<'a> {
     fn suspect(&self, file: &'a SourceFile, edit: &'a Edit) -> Option<Suspect<'a>> {
         let function = file.function_of(edit);
         let around = function.map(|function| self.rows_in(file, &function.lines).collect_vec()).unwrap_or_default();
-        let is_idle = !around.is_empty() && around.iter().all(|row| self.unchanged.contains(&row.function));
+        // Machine code counts as unchanged whatever its calls lead to.
+        let called = |side: Side| {
+            file.code[side][edit.lines[side].clone()].iter().flat_map(|line| syntax::called(line)).collect::<Set<_>>()
+        };
+        let is_idle = !around.is_empty()
+            && called(Side::Base) == called(Side::Head)
+            && around.iter().all(|row| self.unchanged.contains(&row.function));
         let own = self.rows_in(file, &edit.lines[Side::Head]).collect_vec();
         let is_declaration = function.is_some() && own.is_empty() && !file.edited_lines(edit).any(syntax::is_statement);
         let never_ran = !around.is_empty() && own.is_empty() && edit.lines[Side::Head].is_empty();
@@ -147,8 +155,10 @@ impl<'a> Ranking<'a> {
             (never_ran, IF_NEVER_RAN),
         ];
         let left: f64 = reasons.iter().filter(|(holds, _)| *holds).map(|(_, left)| left).product();
+        let has_lost_work = self.gain(file, &edit.lines[Side::Head]).added <= -ENOUGH * self.excess;
         let scored = |(link, gain): (Link, Gain)| {
             let sharpness = (gain.added / gain.head).min(1.0).powf(SHARPNESS);
+            let left = if link == Link::Name && has_lost_work { left * IF_WORK_MOVED } else { left };
             let score = (gain.added / self.excess).min(1.0) * sharpness * link.strength() * left;
             Suspect { file, edit, link, gain, score, is_passed_on: false, is_idle }
         };
@@ -159,16 +169,16 @@ impl<'a> Ranking<'a> {
     /// Each way in which an edit may have made lines slower.
     fn links(&self, file: &'a SourceFile, edit: &'a Edit, function: Option<&'a Definition>) -> Vec<(Link, Gain)> {
         let (edited, text) = (&edit.lines[Side::Head], &file.code[Side::Head]);
-        let governed =
-            edited.start..edited.clone().map(|line| syntax::block(text, line).end).max().unwrap_or(edited.start);
-        let set = file.edited_lines(edit).flat_map(syntax::defined).unique().collect_vec();
+        // A signature governs nothing, though the whole function is indented below it.
+        let statements = edited.clone().filter(|line| function.is_none_or(|it| it.lines.start != *line));
+        let governed = edited.start..statements.map(|line| syntax::block(text, line).end).fold(edited.end, usize::max);
         let Some(function) = function else {
-            let around = file.definitions.iter().filter(|it| !it.is_function && it.holds(edit));
-            let names = set.into_iter().chain(around.map(|it| &*it.name)).collect();
+            let names = file.global_names(edit).unique().collect();
             let users = self.users(self.with_dependents(names), [Link::Uses, Link::Constant]);
             // These may be the statements of a script.
             return [(Link::Direct, self.gain(file, &governed))].into_iter().chain(users).collect();
         };
+        let set = file.edited_lines(edit).flat_map(syntax::defined).unique().collect_vec();
         // Cost that only went from one part of a function to another is no gain.
         let whole = self.gain(file, &function.lines);
         let mut links =
@@ -176,6 +186,12 @@ impl<'a> Ranking<'a> {
         if file.edited_lines(edit).any(syntax::is_guard) {
             links.push((Link::Guard, self.gain(file, &(edited.start..function.lines.end)).at_most(whole.added)));
         }
+        // Optimised code and interpreters both blur the lines within a loop.
+        let is_around = |line: &usize| {
+            syntax::is_loop(&text[*line]) && syntax::block(text, *line).end >= edited.end.max(edited.start + 1)
+        };
+        let around = (function.lines.start..edited.start).rfind(is_around);
+        links.push((Link::Uses, self.gain_of_blocks(file, around.into_iter()).at_most(whole.added)));
         let later =
             (edited.end..function.lines.end).filter(|&line| syntax::words(&text[line]).any(|word| set.contains(&word)));
         links.push((Link::Uses, self.gain_of_blocks(file, later).at_most(whole.added)));
@@ -236,6 +252,14 @@ impl<'a> Ranking<'a> {
             inner.file.edits.iter().any(|edit| edit.lines[Side::Head].contains(&callee.lines.start));
         let is_sure = inner.link <= Link::Guard || inner.link <= Link::SameFunction && has_new_signature;
         let explains = inner.gain.added >= 0.6 * outer.gain.added.min(self.excess);
+        let statements = |side: Side| {
+            outer.file.code[side][outer.edit.lines[side].clone()]
+                .iter()
+                .filter(|line| syntax::is_statement(line))
+                .count()
+        };
+        let is_only_the_call = statements(Side::Base).abs_diff(statements(Side::Head)) <= 1;
+        let is_sure = is_sure && (is_only_the_call || inner.link == Link::Direct);
         // A new call of an old function is the cause itself.
         is_other
             && is_sure
@@ -276,6 +300,13 @@ impl<'a> Ranking<'a> {
             (Some(line), _) => holds(positions, line),
             (None, line) => line.is_some_and(|line| replaced.iter().any(|range| holds(range, line))),
         })
+    }
+
+    /// The edit whose own lines cost most in the head, if that is more than the slowdown.
+    pub fn busiest(&self) -> Option<(&'a SourceFile, &'a Edit)> {
+        let edits = self.files.iter().flat_map(|file| file.edits.iter().map(move |edit| (file, edit)));
+        let costs = edits.map(|(file, edit)| (self.gain(file, &edit.lines[Side::Head]).head, (file, edit)));
+        costs.filter(|(cost, _)| *cost > self.excess).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, edit)| edit)
     }
 
     /// What one side's line cost, with all that it calls.

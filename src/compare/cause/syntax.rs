@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::{Captures, Regex};
 
 pub fn pattern(text: &str) -> Regex {
@@ -81,6 +82,16 @@ pub fn defined(line: &str) -> impl Iterator<Item = &str> {
 /// Whether a line decides if, or how often, other lines run.
 pub fn is_control(line: &str) -> bool {
     words(line).any(|word| matches!(word, "for" | "while" | "loop" | "if" | "elif" | "switch" | "match" | "do"))
+}
+
+/// The names that a line calls.
+pub fn called(line: &str) -> impl Iterator<Item = &str> {
+    let tokens = tokens(code(line)).filter(|token| !token.trim().is_empty());
+    tokens.tuple_windows().filter(|(name, next)| *next == "(" && is_name(name)).map(|(name, _)| name)
+}
+
+pub fn is_loop(line: &str) -> bool {
+    words(line).any(|word| matches!(word, "for" | "while" | "loop" | "do"))
 }
 
 /// Whether a line decides if the lines after it run.

@@ -20,10 +20,10 @@ const MOST_CORRELATION: f64 = 0.8;
 /// The chance that the bounds miss the true ratio, in either direction.
 #[derive(Clone, Copy)]
 pub struct Risk {
-    /// Over all the looks that are taken while measuring goes on.
-    pub at_any_look: f64,
-    /// At one further look, whose time the values did not choose. It allows the narrower bounds of a plain t-test.
-    pub at_this_look: Option<f64>,
+    /// Over all the times that they are worked out while measuring goes on.
+    pub at_any_time: f64,
+    /// At one further time, which the values did not choose. It allows the narrower bounds of a plain t-test.
+    pub at_fixed_time: Option<f64>,
 }
 
 /// The logarithm of head over base, with its bounds.
@@ -96,15 +96,15 @@ fn mean_and_margin(values: &[f64], trimmed: f64, risk: Risk) -> (f64, f64) {
     let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
     let spread = (squares / count * variance_inflation(&residuals, squares)).sqrt();
 
-    let at_any_look = PRIOR_PRECISIONS.map(|precision| {
-        let root = ((risk.at_any_look / 2.0).powi(2) * precision / (count + precision)).powf(1.0 / count);
+    let at_any_time = PRIOR_PRECISIONS.map(|precision| {
+        let root = ((risk.at_any_time / 2.0).powi(2) * precision / (count + precision)).powf(1.0 / count);
         ((count + precision) * (1.0 - root) / ((count + precision) * root - precision).max(0.0)).sqrt()
     });
-    let at_this_look = risk.at_this_look.map(|risk| {
+    let at_fixed_time = risk.at_fixed_time.map(|risk| {
         let student = StudentsT::new(0.0, 1.0, count - 1.0).expect("there are three values");
         student.inverse_cdf(1.0 - risk / 2.0) / (count - 1.0).sqrt()
     });
-    let spreads = at_any_look.into_iter().chain(at_this_look).fold(f64::INFINITY, f64::min);
+    let spreads = at_any_time.into_iter().chain(at_fixed_time).fold(f64::INFINITY, f64::min);
     (mean(kept), if spreads.is_finite() { spreads * spread } else { f64::INFINITY })
 }
 

@@ -5,8 +5,6 @@ use crate::compare::Verdict;
 
 /// However low the limit, a pass needs no bounds below this percentage.
 const FINEST_PASS_PCT: f64 = 1.0;
-/// A total of runs recorded apart that rose by this percentage, and by twice the limit, is never passed over as luck.
-const NOTICEABLE_PCT: f64 = 10.0;
 
 /// How much worse the head may be, as `--fail-above` takes it.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,8 +61,8 @@ pub fn decide(found: &MetricChange, limit_pct: f64, pairing: Pairing) -> Gate {
         // Bounds that are not a number rule nothing out.
         Pairing::Paired => change.high_pct.is_nan() || change.high_pct >= pass_mark(limit_pct),
         Pairing::Apart { may_drift } => {
-            let is_noticeable = may_drift && measured_pct(found) > NOTICEABLE_PCT.max(2.0 * limit_pct);
-            is_noticeable || change.verdict == Verdict::Inconclusive && change.pct > limit_pct
+            may_drift && measured_pct(found) > limit_pct
+                || change.verdict == Verdict::Inconclusive && change.pct > limit_pct
         }
     };
     match change.verdict {

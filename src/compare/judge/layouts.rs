@@ -40,7 +40,7 @@ pub fn over_layouts(ratio: Ratio, rounds: &[(usize, f64)], risk: Risk) -> Ratio 
 
     let student = StudentsT::new(0.0, 1.0, layouts - 1.0).expect("there are two layouts");
     let margin =
-        student.inverse_cdf(1.0 - risk.at_any_look / 2.0) * (variance * (squared_sizes - count)).sqrt() / count;
+        student.inverse_cdf(1.0 - risk.at_any_time / 2.0) * (variance * (squared_sizes - count)).sqrt() / count;
     let Ratio { centre, low, high, .. } = ratio;
     Ratio { low: centre - (centre - low).hypot(margin), high: centre + (high - centre).hypot(margin), ..ratio }
 }

@@ -19,7 +19,7 @@ pub use gate::{Gate, Limit};
 use itertools::Itertools;
 pub use layouts::layout_effect_pct;
 pub use observation::{Cores, Reading, Round};
-pub use paired::{Look, Paired};
+pub use paired::{Analysis, Paired};
 
 use super::Verdict;
 use crate::model::Metric;

@@ -11,11 +11,11 @@ use super::{Change, Cores, MetricChange, Round, is_mostly_waiting};
 use crate::compare::Verdict;
 use crate::model::Metric;
 
-/// The chances that the bounds miss: at any look, and at the last one.
+/// The chances that the bounds miss: at any time, and when the time is spent.
 const CPU_RISKS: [f64; 2] = [0.03, 0.01];
 const OTHER_RISKS: [f64; 2] = [0.01, 0.005];
 /// That of the solo rounds' bounds, where they are only held against the shared rounds.
-const CROSS_CHECK: Risk = Risk { at_any_look: 0.02, at_this_look: Some(0.02) };
+const CROSS_CHECK: Risk = Risk { at_any_time: 0.02, at_fixed_time: Some(0.02) };
 
 // The figures below are logarithms of ratios, so 0.01 is about 1%.
 
@@ -39,18 +39,18 @@ const NO_MACHINE_DOES: f64 = std::f64::consts::LN_2;
 
 /// When the bounds are taken.
 #[derive(Clone, Copy, Debug)]
-pub struct Look {
-    /// The time is spent, so no further look follows.
-    pub is_last: bool,
+pub struct Analysis {
+    /// The time is spent, so no further analysis follows.
+    pub is_final: bool,
     /// The share of the usual chance of a false alarm that this benchmark may take, where several share it.
     pub risk_share: f64,
 }
 
-impl Look {
-    fn risk(self, [at_any_look, at_last_look]: [f64; 2]) -> Risk {
+impl Analysis {
+    fn risk(self, [at_any_time, at_the_end]: [f64; 2]) -> Risk {
         Risk {
-            at_any_look: at_any_look * self.risk_share,
-            at_this_look: self.is_last.then_some(at_last_look * self.risk_share),
+            at_any_time: at_any_time * self.risk_share,
+            at_fixed_time: self.is_final.then_some(at_the_end * self.risk_share),
         }
     }
 }
@@ -76,11 +76,11 @@ pub struct Paired {
 impl Paired {
     /// Where benchmarks share the chance of a false alarm, calling a change significant takes the wider bounds of their
     /// share. Ruling one out does not: that a slowdown is missed in one benchmark is no likelier for there being others.
-    pub fn of(rounds: &[Round], look: Look) -> Self {
-        let mut paired = Self::at_one_risk(rounds, Look { risk_share: 1.0, ..look });
+    pub fn of(rounds: &[Round], analysis: Analysis) -> Self {
+        let mut paired = Self::at_one_risk(rounds, Analysis { risk_share: 1.0, ..analysis });
         let is_significant = |change: &Change| matches!(change.verdict, Verdict::Slower | Verdict::Faster);
-        if look.risk_share < 1.0 && paired.changes.iter().any(|found| is_significant(&found.change)) {
-            for (found, strict) in paired.changes.iter_mut().zip(Self::at_one_risk(rounds, look).changes) {
+        if analysis.risk_share < 1.0 && paired.changes.iter().any(|found| is_significant(&found.change)) {
+            for (found, strict) in paired.changes.iter_mut().zip(Self::at_one_risk(rounds, analysis).changes) {
                 let Change { pct, low_pct, high_pct, .. } = found.change;
                 if is_significant(&found.change) && !is_significant(&strict.change) {
                     let (low_pct, high_pct) =
@@ -92,7 +92,7 @@ impl Paired {
         paired
     }
 
-    fn at_one_risk(rounds: &[Round], look: Look) -> Self {
+    fn at_one_risk(rounds: &[Round], analysis: Analysis) -> Self {
         let (shared, solo): (Vec<&Round>, Vec<&Round>) = rounds.iter().partition(|round| round.cores == Cores::Shared);
         let times = |rounds: &[&Round]| rounds.iter().filter_map(|round| Times::of(round)).collect_vec();
         let kinds = Kinds::new(times(&shared), times(&solo));
@@ -114,12 +114,12 @@ impl Paired {
         };
         let for_cpu = if kinds.uses_shared() { &kinds.shared } else { &kinds.solo };
         if !for_cpu.is_empty() {
-            let (cpu, narrowed_by) = kinds.cpu(look.risk(CPU_RISKS));
+            let (cpu, narrowed_by) = kinds.cpu(analysis.risk(CPU_RISKS));
             add(Metric::CPU_TIME, &cpu_times(for_cpu), (cpu.widened(TIME_FLOOR), narrowed_by));
         }
         let walls = solo.iter().filter_map(|round| round.pair(&Metric::WALL_TIME)).collect_vec();
         if !walls.is_empty() {
-            add(Metric::WALL_TIME, &walls, kinds.wall(&walls, look.risk(OTHER_RISKS)));
+            add(Metric::WALL_TIME, &walls, kinds.wall(&walls, analysis.risk(OTHER_RISKS)));
         }
         let others = solo.iter().chain(&shared).flat_map(|round| &round.readings[0].values).map(|(metric, _)| metric);
         for metric in others.unique().filter(|metric| ![Metric::CPU_TIME, Metric::WALL_TIME].contains(metric)) {
@@ -129,7 +129,7 @@ impl Paired {
             let pairs = counted.filter_map(|round| round.pair(metric)).collect_vec();
             if let Some([base, _]) = pairs.first() {
                 let floor = if *metric == Metric::PEAK_MEMORY { MEMORY_FLOOR_BYTES / base } else { 0.0 };
-                add(metric.clone(), &pairs, (Ratio::of(&pairs, look.risk(OTHER_RISKS)).widened(floor), Cores::All));
+                add(metric.clone(), &pairs, (Ratio::of(&pairs, analysis.risk(OTHER_RISKS)).widened(floor), Cores::All));
             }
         }
         paired

@@ -99,7 +99,7 @@ fn runs_recorded_apart_are_undecided_where_the_machine_may_hide_a_slowdown() {
     assert_eq!(gate(Verdict::Inconclusive, 30.0, 30.0), Gate::Undecided);
     assert_eq!(gate(Verdict::Noise, 0.0, 30.0), Gate::Undecided);
     assert_eq!(gate(Verdict::Inconclusive, -30.0, -30.0), Gate::Passed);
-    assert_eq!(gate(Verdict::Noise, 0.0, 3.0), Gate::Passed);
+    assert_eq!([gate(Verdict::Noise, 0.0, 3.0), gate(Verdict::Noise, 0.0, 1.0)], [Gate::Undecided, Gate::Passed]);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn counts_that_are_or_become_zero_get_a_verdict() {
         let reading =
             |count| Reading { values: vec![(Metric::CPU_TIME, 1.0), (Metric::ALLOCATIONS, count)], iterations: None };
         let rounds = vec![Round { cores: Cores::All, readings: [reading(base), reading(head)], layouts: None }; 4];
-        Paired::of(&rounds, Look { is_last: false, risk_share: 1.0 })
+        Paired::of(&rounds, Analysis { is_final: false, risk_share: 1.0 })
             .change_of(&Metric::ALLOCATIONS)
             .unwrap()
             .change

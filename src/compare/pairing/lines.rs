@@ -1,8 +1,10 @@
 //! Source lines keep their partner when they are moved, indented or edited.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use itertools::Itertools;
+use regex::Regex;
 
 use super::{Pairs, Partners};
 use crate::compare::Side;
@@ -14,6 +16,9 @@ const TELLING_CHARACTERS: usize = 8;
 const LIKE_ENOUGH: f64 = 0.5;
 /// Each line of a rewritten stretch is held against each facing one, unless that makes more pairs than this.
 const MOST_COMPARISONS: usize = 40_000;
+
+static LITERAL_OR_COMMENT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|//.*"#).expect("a valid pattern"));
 
 pub fn pair_lines(base: &[&str], head: &[&str]) -> Pairs {
     line_partners([base, head], &[]).into_pairs()
@@ -85,16 +90,21 @@ pub fn body(text: &[impl AsRef<str>], start: usize) -> Range<usize> {
             |line: &&str| indent(line) > indent(first) || line.trim().is_empty() || line.trim().starts_with(')');
         return start..start + 1 + text[start + 1..].iter().map(AsRef::as_ref).take_while(is_inside).count();
     }
-    let (mut depth, mut has_opened) = (0, false);
+    let (mut depth, mut has_opened, mut depths_at_conditions) = (0, false, Vec::new());
     for (at, line) in text[start..].iter().map(AsRef::as_ref).enumerate() {
-        let code = line.split("//").next().unwrap_or_default();
-        let unquoted = |brace: char, quoted: [&str; 2]| {
-            let quoted: usize = quoted.iter().map(|literal| code.matches(literal).count()).sum();
-            (code.matches(brace).count() - quoted) as isize
-        };
-        let opened = unquoted('{', ["'{'", "\"{\""]);
+        // Each branch of an `#if` may open the same block.
+        match line.trim_start().strip_prefix('#').map(str::trim_start) {
+            Some(directive) if directive.starts_with("if") => depths_at_conditions.push(depth),
+            Some(directive) if directive.starts_with("el") => {
+                depth = depths_at_conditions.last().copied().unwrap_or(depth)
+            }
+            Some(directive) if directive.starts_with("endif") => drop(depths_at_conditions.pop()),
+            _ => {}
+        }
+        let code = LITERAL_OR_COMMENT.replace_all(line, "");
+        let opened = code.matches('{').count() as isize;
         has_opened |= opened > 0;
-        depth += opened - unquoted('}', ["'}'", "\"}\""]);
+        depth += opened - code.matches('}').count() as isize;
         // A function that a macro makes, or a closure, may have no braces.
         let has_ended = match has_opened {
             true => depth <= 0,
@@ -145,6 +155,9 @@ mod tests {
     fn a_body_ends_where_its_braces_close() {
         let text = ["int f(void)", "{", "  if (c == '{') { g(); } // {", "}", "int g(void) { return 1; }", "MAKE(h);"];
         assert_eq!([0, 4, 5, 9].map(|start| body(&text, start)), [0..4, 4..5, 5..6, 6..6]);
+        let branching =
+            ["void f() {", "#ifdef A", "  if (a) {", "#else", "  if (b) {", "#endif", "  g(\"//\"); }", "}", "int g;"];
+        assert_eq!(body(&branching, 0), 0..8);
     }
 
     proptest! {

@@ -1,6 +1,6 @@
-//! Wall time without what other programs took, from brief looks at the state of a command's threads.
+//! Wall time without what other programs took, from brief polls of the state of a command's threads.
 //!
-//! The kernel counts CPU time exactly, but not how long a command would have taken on a machine of its own. The looks
+//! The kernel counts CPU time exactly, but not how long a command would have taken on a machine of its own. The polls
 //! tell for how long no thread wanted a core, and how many wanted one in the rest of the time. With the CPU time,
 //! that gives the wall time. It needs only `/proc`, so it works in any container.
 
@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use crate::model::Set;
 
-/// The pause between two looks is a fiftieth of the time so far, within these bounds. For a long command it grows again.
+/// The pause between two polls is a fiftieth of the time so far, within these bounds. For a long command it grows again.
 const PAUSES: [Duration; 2] = [Duration::from_micros(250), Duration::from_millis(2)];
-/// Looking may take this share of one core, however many threads there are.
-const LOOKING_SHARE: f64 = 0.05;
+/// Polling may take this share of one core, however many threads there are.
+const POLLING_SHARE: f64 = 0.05;
 
 /// The processes under a reaper, at one moment.
 #[derive(Default)]
-pub struct Look {
+pub struct Poll {
     /// Threads that run, or wait only for a core.
     pub runnable: usize,
     /// Threads that have not ended.
@@ -24,11 +24,11 @@ pub struct Look {
     pub processes: Vec<u32>,
 }
 
-impl Look {
+impl Poll {
     pub fn at(reaper: u32) -> Self {
-        let mut look = Self::default();
-        look.add_children(&format!("/proc/{reaper}/task/{reaper}"));
-        look
+        let mut poll = Self::default();
+        poll.add_children(&format!("/proc/{reaper}/task/{reaper}"));
+        poll
     }
 
     /// Threads may end at any moment, so a file that cannot be read is passed over.
@@ -60,17 +60,17 @@ impl Look {
     }
 }
 
-/// How long to wait for the next look, when the last one took `cost`.
+/// How long to wait for the next poll, when the last one took `cost`.
 pub fn pause(elapsed: Duration, cost: Duration) -> Duration {
     let usual = (elapsed / 50).clamp(PAUSES[0], PAUSES[1].max(elapsed / 500));
     // An even pause could keep in step with the command's own timers.
-    usual.max(cost.div_f64(LOOKING_SHARE)).mul_f64(0.5 + fastrand::f64())
+    usual.max(cost.div_f64(POLLING_SHARE)).mul_f64(0.5 + fastrand::f64())
 }
 
-/// What the looks at one run add up to. Times count from its start.
+/// What the polls of one run add up to. Times count from its start.
 pub struct Activity {
     cores: usize,
-    /// The last look's time, and the cores that were wanted then.
+    /// The last poll's time, and the cores that were wanted then.
     last: (Duration, usize),
     /// In which no thread wanted a core.
     blocked: Duration,
@@ -85,7 +85,7 @@ impl Activity {
         Self { cores, last: (Duration::ZERO, 1), blocked: Duration::ZERO, demand: Duration::ZERO, has_returned: false }
     }
 
-    /// Each half of the time between two looks is put down to the nearer one.
+    /// Each half of the time between two polls is put down to the nearer one.
     pub fn note(&mut self, at: Duration, runnable: usize) {
         let (half, wanted) = (at.saturating_sub(self.last.0) / 2, runnable.min(self.cores));
         for wanted in [self.last.1, wanted] {

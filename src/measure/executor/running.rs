@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::activity::{self, Activity, Look};
+use super::activity::{self, Activity, Poll};
 use super::process::{self, Ended, Process};
 use super::{Finished, INTERRUPT_PAUSE, Invocation, RoundRequest, wait_for_any};
 use crate::compare::judge::Cores;
 use crate::measure::Failed;
 use crate::model::{Usage, interrupt};
 
-/// On a shared core the looks only watch for rare long waits, so they are this many times further apart.
+/// On a shared core the polls only watch for rare long waits, so they are this many times further apart.
 const SHARED_PAUSE: u32 = 4;
 /// Processes that stay busy after the command has returned are ended after this many times its own time, or these seconds.
 const BUSY_BACKGROUND: (u32, Duration) = (10, Duration::from_secs(10));
@@ -88,16 +88,16 @@ impl<'a> Running<'a> {
         self.is_done = true;
     }
 
-    fn look(&mut self, round: RoundRequest) -> Result<()> {
-        let (at, look) = (process::now() - self.started, Look::at(self.process.reaper()));
+    fn poll(&mut self, round: RoundRequest) -> Result<()> {
+        let (at, poll) = (process::now() - self.started, Poll::at(self.process.reaper()));
         // With nothing alive, its end is only waiting to be reported.
-        if look.alive > 0 {
-            self.activity.note(at, look.runnable);
+        if poll.alive > 0 {
+            self.activity.note(at, poll.runnable);
         }
         if round.number == 0 {
-            self.finished.programs.extend(look.programs());
+            self.finished.programs.extend(poll.programs());
         }
-        if look.runnable > 0 || look.alive == 0 && !self.has_returned {
+        if poll.runnable > 0 || poll.alive == 0 && !self.has_returned {
             self.last_busy = at;
         }
         ensure!(
@@ -108,7 +108,7 @@ impl<'a> Running<'a> {
         );
         let too_long = BUSY_BACKGROUND.1.max(self.finished.elapsed * BUSY_BACKGROUND.0);
         if self.has_returned && (at.saturating_sub(self.last_busy) > self.idle_allowance || at > too_long) {
-            self.has_left_daemons |= look.alive > 0;
+            self.has_left_daemons |= poll.alive > 0;
             self.process.kill();
         }
         Ok(())
@@ -136,7 +136,7 @@ pub fn follow(commands: &mut [Running<'_>], round: RoundRequest) -> Result<()> {
                 let ended = command.process.next_ended()?;
                 command.take(ended)?;
             } else {
-                command.look(round)?;
+                command.poll(round)?;
             }
         }
         cost = process::own_cpu() - before;

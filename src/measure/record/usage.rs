@@ -9,11 +9,11 @@ use anyhow::Result;
 
 use crate::model::{Cancellation, Usage, interrupt};
 
-/// The pause between two looks at the memory grows from the first to the second.
+/// The pause between two polls of the memory grows from the first to the second.
 const PAUSES: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(20)];
 /// How long a program has to end by itself after Ctrl-C, before it gets SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
-/// A process may grow by this much between our look at it and its `exec`.
+/// A process may grow by this much between our poll and its `exec`.
 const GROWTH_BEFORE_EXEC_KIB: i64 = 512;
 
 /// Whose usage is wanted.
@@ -103,7 +103,7 @@ impl Running {
             [used.ru_utime, used.ru_stime].map(|time| time.tv_sec * 1_000_000_000 + time.tv_usec * 1000);
         let floor = match self.subject {
             Subject::Process { inherited_kib } => inherited_kib.map(|kib| kib + GROWTH_BEFORE_EXEC_KIB),
-            // A recorder grows as it ends, after the last look at it.
+            // A recorder grows as it ends, after the last poll.
             Subject::Children => peaks.recorder_kib.map(|kib| 2 * kib),
         };
         let peak_kib =

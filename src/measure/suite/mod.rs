@@ -6,7 +6,7 @@ mod calibration;
 mod edits;
 mod pairing;
 mod runner;
-mod schedule;
+pub mod schedule;
 mod session;
 
 use std::time::Duration;
@@ -53,7 +53,7 @@ fn measure(
     for member in runner.members.iter_mut().filter(|member| member.absence.is_none()) {
         let is_out_of_time = schedule::needed(&member.trial).is_some();
         member.trial.is_out_of_time = is_out_of_time;
-        member.trial.look(is_out_of_time);
+        member.trial.analyse(is_out_of_time);
     }
     let mut warnings = Vec::new();
     if !plan.is_brief {

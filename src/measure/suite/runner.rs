@@ -175,7 +175,7 @@ impl Runner<'_> {
             let readings = trial.rounds.iter_mut().flat_map(|round| &mut round.readings);
             readings.for_each(|reading| reading.values.retain(|(metric, _)| *metric != Metric::CPU_TIME));
         }
-        trial.look(false);
+        trial.analyse(false);
     }
 
     /// Runs each side of a benchmark that failed by itself, to learn which of them is at fault.
@@ -208,7 +208,7 @@ impl Runner<'_> {
             (None, None) if cores == Cores::Shared => {
                 member.trial.rounds.retain(|round| round.cores == Cores::All);
                 member.trial.cannot_share = true;
-                member.trial.look(false);
+                member.trial.analyse(false);
                 None
             }
             (None, None) => Some(crash(error.context("it fails now and then"))),

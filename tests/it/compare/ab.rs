@@ -87,7 +87,7 @@ fn a_sleep_is_found_in_wall_time_also_where_both_cannot_run_at_once() {
 
     sandbox.sh("$PIPA record -q --repeat 3 --run old -- ./old; $PIPA record -q --repeat 3 --run new -- new/bench");
     let ran = sandbox.try_pipa("diff old new --fail-above 50");
-    assert!(ran.status == Some(1) && ran.stdout.contains("+ usleep(300000);"), "{}", ran.stdout);
+    assert!(ran.status == Some(1) && ran.stdout.contains("+    usleep(300000);"), "{}", ran.stdout);
 }
 
 #[test]

@@ -100,7 +100,9 @@ fn a_planted_slowdown_is_named_at_every_level() {
     let top = &comment[..comment.find("| module").unwrap()];
     assert!(top.starts_with("### Slower: cpu-clock +20.0% ("), "{comment}");
     assert!(top.contains(&format!("new/app.c:{}", head.line("i * 3"))), "{comment}");
-    assert!(top.contains("```diff\n- sink += i * 3;\n+ sink += i * 3 / (n - i);\n```"), "{comment}");
+    let edited = top.lines().filter(|line| line.starts_with(['-', '+'])).map(|line| line.split(';').next().unwrap());
+    let edited: Vec<String> = edited.map(|line| line.replace(' ', "")).filter(|line| line.contains("i*3")).collect();
+    assert!(top.contains("```diff\n@@ -") && edited == ["-sink+=i*3", "+sink+=i*3/(n-i)"], "{comment}");
 
     // Only the first runs sampled `rare`, so these differ in luck alone.
     for level in ["function", "inline", "line", "instruction", "module", "edge"] {
@@ -239,6 +241,8 @@ fn the_edit_is_named_where_the_time_went_to_code_that_did_not_change() {
     }
     let finding = sandbox.pipa("diff side=base side=head").stdout;
     let lines: Vec<&str> = finding.lines().map(str::trim).collect();
-    assert_eq!(lines[1..4], ["The edit at head/app.c:9 adds time in encode.", "- mix(n);", "+ mix(n * 3);"]);
-    assert_eq!(lines[4], "head/app.c:5 in encode went from 200.00 ms to 600.00 ms");
+    assert_eq!(lines[1], "The edit at head/app.c:9 adds time in encode.");
+    let edited = lines.iter().filter(|line| line.contains(" mix(n")).map(|line| line.replace(' ', ""));
+    assert_eq!(edited.collect::<Vec<_>>(), ["-mix(n);│200.00ms", "+mix(n*3);│600.00ms"], "{finding}");
+    assert!(lines.contains(&"head/app.c:5 in encode went from 200.00 ms to 600.00 ms:"), "{finding}");
 }

@@ -34,8 +34,8 @@ int main(int count, char **words) {
     return 0;
 }
 ";
-const LEAF: &str = "n * 3 < leaf(i) < row(at) < table(count";
-const CHECK: &str = "n << 2 < check(n) < row(at) < table(count";
+const LEAF: &str = "n * 3 < leaf(i) < row(at < table(count";
+const CHECK: &str = "n << 2 < check(n) < row(at < table(count";
 
 /// The head has these replacements and flags, and 600 samples more in `slower`. Gives the cause's sentence and source.
 fn blamed(edits: &[(&str, &str)], flags: &str, slower: &str) -> (String, Value) {
@@ -72,6 +72,21 @@ fn an_edit_in_a_caller_a_macro_or_a_flag_is_told_from_harmless_ones() {
         let (sentence, source) = blamed(&[&HARMLESS[..], &[edit]].concat(), "-O1", slower);
         assert!(source.as_str().is_some_and(|source| source.contains(edit.1)), "{edit:?}: {sentence}");
     }
+}
+
+#[test]
+fn the_deepest_edit_is_blamed_and_not_a_call_or_a_name_that_changed_with_it() {
+    let with_parameter = [
+        ("void row(long n)", "void row(long n, int step)"),
+        ("row(at);", "row(at, 1);"),
+        ("i < WIDTH; i++", "i < 3 * WIDTH; i += step"),
+    ];
+    let (sentence, source) = blamed(&with_parameter, "-O1", LEAF);
+    assert_eq!(source, "for (int i = 0; i < 3 * WIDTH; i += step)", "{sentence}");
+    let (sentence, source) = blamed(&[("rows", "height"), ("WIDTH 8", "WIDTH 24")], "-O1", LEAF);
+    assert_eq!(source, "#define WIDTH 24", "{sentence}");
+    let (sentence, source) = blamed(&[("rows", "height")], "-O1", LEAF);
+    assert_eq!((sentence.starts_with("No edit"), source), (true, json!(null)), "{sentence}");
 }
 
 #[test]

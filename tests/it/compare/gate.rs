@@ -27,7 +27,11 @@ fn the_documented_script_stops_a_slow_commit() {
     assert_eq!(status, "1\n");
     let comment = sandbox.read("comment.md");
     let (shown, _) = comment.split_once("<details>").unwrap();
-    assert!(shown.starts_with("### Slower: cpu-clock +") && shown.contains("- SPIN(10);\n+ SPIN(50);"), "{comment}");
+    assert!(
+        shown.starts_with("### Slower: cpu-clock +")
+            && ["\n-    SPIN(10); ", "\n+    SPIN(50); "].iter().all(|line| shown.contains(line)),
+        "{comment}"
+    );
     assert!(shown.lines().count() < 20, "{comment}");
 }
 

@@ -2,6 +2,7 @@
 
 mod ab;
 mod benchmarks;
+mod blame;
 mod builds;
 mod cause;
 mod chained;
@@ -9,6 +10,7 @@ mod counts;
 mod fixture;
 mod gate;
 mod history;
+mod layouts;
 mod names;
 mod noise;
 mod real_use;

@@ -87,3 +87,19 @@ fn both_sides_of_a_diff_are_filtered_and_the_gate_stays_shut_on_nothing() {
     assert_eq!(rows, json!([["leaf", 60_000, 260_000]]));
     assert!(sandbox.pipa("diff before after --focus centre").stderr.contains("leave no samples of run before"));
 }
+
+#[test]
+fn own_bills_libraries_to_the_projects_line_and_loses_nothing() {
+    let sandbox = Sandbox::new();
+    let source = "#include <algorithm>\n#include <cstdlib>\n#include <vector>\nint main() {\n  std::vector<long> all(400000);\n  \
+                  for (long &one : all) one = random();\n  std::sort(all.begin(), all.end());\n}\n";
+    sandbox.write("app.cc", source);
+    sandbox.sh("g++ -O1 -g app.cc -o app && $PIPA record -q -- ./app");
+    let lines = |flags: &str| sandbox.objects(&format!("top --by line {flags}"));
+    let (all, own) = (lines(""), lines("--own"));
+    assert!(all[0]["file"].as_str().unwrap().contains("/include/"), "{}", all[0]);
+    assert!(own[0]["file"].as_str().unwrap().ends_with("/app.cc") && own[0]["line"] == 7, "{}", own[0]);
+    let samples =
+        |rows: &[crate::support::Value]| rows.iter().map(|row| row["self_samples"].as_i64().unwrap()).sum::<i64>();
+    assert_eq!(samples(&own), samples(&all));
+}

@@ -16,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
 
+    # Each frame's code, and the offset of the instruction that it is at.
     Stack = tuple[tuple[CodeType, int], ...]
 
 PAUSE_SECONDS = 0.0005
@@ -47,9 +48,13 @@ class Sampler:
         self.switch_off()
         import json
 
-        lines = []
-        for stack, weights in list(self.weights.items()):
-            frames = [[getattr(code, "co_qualname", code.co_name), _path(code), line] for code, line in stack]
+        stacks, lines = list(self.weights.items()), []
+        lines_of = {code: _lines(code) for code in {code for stack, _ in stacks for code, _ in stack}}
+        for stack, weights in stacks:
+            frames = [
+                [getattr(code, "co_qualname", code.co_name), _path(code), lines_of[code].get(at, code.co_firstlineno)]
+                for code, at in stack
+            ]
             lines.append(json.dumps({"frames": frames, "samples": len(weights), "weight": sum(weights)}) + "\n")
         with open(self.path, "ab", buffering=0) as file:
             file.write("".join(lines).encode())
@@ -75,7 +80,7 @@ class Sampler:
         frames = []
         while weight > 0 and frame is not None and frame is not self.outermost:
             if not frame.f_code.co_filename.startswith(OWN_FOLDER):
-                frames.append((frame.f_code, frame.f_lineno or _last_line(frame)))
+                frames.append((frame.f_code, frame.f_lasti))
             frame = frame.f_back
         if frames:
             self.weights.setdefault(tuple(reversed(frames)), []).append(weight)
@@ -88,10 +93,20 @@ def _cpu_ns(thread: int) -> int:
         return 0
 
 
-def _last_line(frame: FrameType) -> int:
-    """The jump back to the top of a loop may have no line. It gets that of the instruction before it."""
-    lines = [line for start, _, line in frame.f_code.co_lines() if line and start <= frame.f_lasti]
-    return lines[-1] if lines else frame.f_code.co_firstlineno
+def _lines(code: CodeType) -> dict[int, int]:
+    """The line that a sample at each instruction belongs to.
+
+    A running thread can be looked at only in calls and where a loop jumps back. A sample at such a jump stands for the
+    whole turn of the loop, so it goes to the loop's first line, and not to the line that happens to be its last.
+    """
+    import dis
+
+    lines, line = {}, code.co_firstlineno
+    for start, end, own in code.co_lines():
+        line = own or line
+        lines.update(dict.fromkeys(range(start, end), line))
+    jumps = (it for it in dis.get_instructions(code) if it.opcode in dis.hasjrel or it.opcode in dis.hasjabs)
+    return lines | {it.offset: min(lines[it.offset], lines[it.argval]) for it in jumps if it.argval < it.offset}
 
 
 def _path(code: CodeType) -> str:

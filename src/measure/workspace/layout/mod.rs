@@ -62,7 +62,7 @@ impl Linking {
 
     pub fn as_built(why: &anyhow::Error) -> Self {
         let output = why.downcast_ref::<crate::measure::Failed>().map_or("", |failed| &failed.output);
-        log::info!("measuring as built: {why:#}\n{output}");
+        log::info!("measuring as built: {why:#} {}", output.trim());
         Self::AsBuilt(format!("{why:#}"))
     }
 

@@ -31,8 +31,15 @@ impl Program {
             bail!(why);
         }
         let (name, built) = (file.file_name().unwrap_or_default().display(), std::fs::read(file)?);
-        let mut links = notes.links();
-        links.retain(|link| link.may_have_made(file));
+        let (mut links, mut others): (Vec<_>, Vec<_>) =
+            notes.links().into_iter().partition(|link| link.may_have_made(file));
+        if links.is_empty() {
+            // It may be a stripped copy under another name.
+            others.retain(|link| {
+                std::fs::read(link.output()).is_ok_and(|output| loaded::have_same_sections(&built, &output))
+            });
+            links = others;
+        }
         links.sort_by_key(|link| link.output() != file);
         let mut failure = match memchr::memmem::find(&built, b"\xff Go buildinf:") {
             Some(_) => anyhow!("only Go 1.23 and later can vary the layout of {name}"),
