@@ -12,6 +12,8 @@ use crate::report::text::shorten::{NAME_IN_SENTENCE, shorten};
 const LONGEST_SOURCE: usize = 400;
 /// The costs of a hunk's lines stand no further to the right than this.
 const COST_COLUMN: usize = 90;
+/// A line with no more than this share of the whole cost has only stray samples, which are not shown.
+const STRAY_SHARE: f64 = 0.001;
 
 pub struct Summary<'a> {
     question: &'a Question,
@@ -103,7 +105,9 @@ impl<'a> Summary<'a> {
         let amount = |cost: f64| self.readable.text(cost).replace(&self.readable.unit, "").trim_end().to_owned();
         let lines = hunk.lines.iter().zip(texts).map(|(line, text)| {
             let cost = match (line.mark, line.costs.map(amount)) {
-                _ if !has_own_unit || line.costs == [0.0; 2] => return text,
+                _ if !has_own_unit || line.costs.iter().all(|cost| *cost <= STRAY_SHARE * self.diff.base_total) => {
+                    return text;
+                }
                 ('-', [base, _]) => base,
                 ('+', [_, head]) => head,
                 (_, [base, head]) => format!("{base} → {head}"),

@@ -80,9 +80,13 @@ impl Paired {
         let mut paired = Self::at_one_risk(rounds, Analysis { risk_share: 1.0, ..analysis });
         let is_significant = |change: &Change| matches!(change.verdict, Verdict::Slower | Verdict::Faster);
         if analysis.risk_share < 1.0 && paired.changes.iter().any(|found| is_significant(&found.change)) {
-            for (found, strict) in paired.changes.iter_mut().zip(Self::at_one_risk(rounds, analysis).changes) {
-                let Change { pct, low_pct, high_pct, .. } = found.change;
-                if is_significant(&found.change) && !is_significant(&strict.change) {
+            let strict = Self::at_one_risk(rounds, analysis);
+            // Wall time that follows a sure change of CPU time raises no alarm of its own.
+            let of_cpu = strict.change_of(&Metric::CPU_TIME).map(|cpu| cpu.change.verdict);
+            for (found, strict) in paired.changes.iter_mut().zip(strict.changes) {
+                let Change { pct, low_pct, high_pct, verdict } = found.change;
+                let follows_cpu = found.is_wall_time() && of_cpu == Some(verdict);
+                if is_significant(&found.change) && !is_significant(&strict.change) && !follows_cpu {
                     let (low_pct, high_pct) =
                         if pct > 0.0 { (strict.change.low_pct, high_pct) } else { (low_pct, strict.change.high_pct) };
                     found.change = Change::paired(pct, low_pct, high_pct);

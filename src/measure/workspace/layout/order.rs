@@ -127,7 +127,7 @@ impl Slots {
                 }
                 // A function that one side lacks may be aligned otherwise than its filler.
                 if slot.functions.contains(&None) {
-                    order.fill(FUNCTION_ALIGNMENT, CACHE_LINE);
+                    order.fill(CACHE_LINE + shift(&slot.key) % CACHE_LINE, CACHE_LINE);
                 }
             }
         }
