@@ -5,12 +5,10 @@ use itertools::Itertools;
 
 use super::HEAD;
 
-/// Further decimals of a count are dropped.
-const DECIMALS: usize = 6;
-
 /// A count as it is written. Tools that fold times write fractions, and Perl and awk write exponents.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Count<'a> {
+    text: &'a str,
     whole: &'a str,
     fraction: &'a str,
     exponent: i8,
@@ -18,18 +16,21 @@ pub struct Count<'a> {
 
 impl<'a> Count<'a> {
     fn parse(text: &'a str) -> Option<Self> {
-        let (text, exponent) =
+        let (number, exponent) =
             text.split_once(['e', 'E']).map_or(Some((text, 0)), |(text, power)| Some((text, power.parse().ok()?)))?;
-        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits = whole.strip_prefix('-').unwrap_or(whole);
         let is_number = !digits.is_empty() && digits.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
-        is_number.then(|| Self { whole, fraction: fraction.trim_end_matches('0'), exponent })
+        is_number.then(|| Self { text, whole, fraction: fraction.trim_end_matches('0'), exponent })
     }
 
-    pub fn decimals(self) -> usize {
-        let written = self.fraction.len().saturating_add_signed(-isize::from(self.exponent)).min(DECIMALS);
-        let is_enough = |decimals: &usize| self.digits(written).ends_with(&"0".repeat(written - decimals));
-        (0..written).find(is_enough).unwrap_or(written)
+    pub fn approximately(self) -> f64 {
+        self.text.parse().unwrap_or_default()
+    }
+
+    /// What [`Self::scaled`] drops when it keeps no decimals.
+    pub fn fraction(self) -> f64 {
+        if self.fraction.is_empty() && self.exponent >= 0 { 0.0 } else { self.approximately().fract() }
     }
 
     /// The sign and digits of the count times ten to the power of `decimals`.

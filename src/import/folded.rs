@@ -4,6 +4,7 @@ use std::fs::File;
 
 use anyhow::{Context as _, Result, ensure};
 
+use super::fractions::{Remainder, Rounding};
 use super::{Context, Input, markers};
 use crate::format::folded::{self, Annotation};
 use crate::format::text::{Lines, Rejected};
@@ -14,12 +15,14 @@ use crate::model::{
 
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
     builder.meta().format = "folded".to_owned();
-    let Counts { decimals, differential, austin } = Counts::survey(input)?;
-    let unit = if decimals == 0 { Unit::Count } else { Unit::PartsOfCount(10_u64.pow(decimals as u32)) };
-    let quantity = austin.quantity().filter(|_| decimals == 0).unwrap_or(Quantity::cost(unit, EvidenceKind::SCALED));
+    let Counts { rounding, differential, austin } = Counts::survey(input)?;
+    let quantity = austin.quantity().unwrap_or(Quantity::cost(Unit::Count, EvidenceKind::SCALED));
     let names: &[&str] = if differential { &["before", "after"] } else { &["samples"] };
-    let events = names.iter().map(|name| builder.event(Event::new(name, quantity.clone(), StackMethod::Recorder)));
-    let events = events.collect::<Result<Vec<_>>>()?;
+    let mut columns = Vec::new();
+    for name in names {
+        let events = rounding.events(Event::new(name, quantity.clone(), StackMethod::Recorder), builder)?;
+        columns.push((events, Remainder::default()));
+    }
     let (mut frames, mut rejected) = (Frames::default(), Rejected::default());
     let mut lines = Lines::new(File::open(&input.file().path)?)?;
     while let Some(line) = lines.next()? {
@@ -36,12 +39,18 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         let first = folded::split_count(stack).filter(|_| differential);
         let (pid, tid, stack) = folded::split_task(first.map_or(stack, |(stack, _)| stack));
         let (task, locations) = (builder.task(Task { pid, tid, ..Task::default() }), frames.locations(stack, builder));
-        for (&event, count) in events.iter().zip(first.map(|(_, count)| count).into_iter().chain([last])) {
-            let weight = count.scaled(decimals).with_context(|| format!("line {}", line.number))?;
-            let stack = markers::stack_of(event, &locations, Ending::Unknown, builder)?;
-            builder.sample(stack, task, None, weight)?;
+        for ((events, remainder), count) in
+            columns.iter_mut().zip(first.map(|(_, count)| count).into_iter().chain([last]))
+        {
+            for &(event, parts) in &*events {
+                let weight = count.scaled(parts.ilog10() as usize).with_context(|| format!("line {}", line.number))?;
+                let weight = if parts == 1 { weight.saturating_add(remainder.round(count.fraction())) } else { weight };
+                let stack = markers::stack_of(event, &locations, Ending::Unknown, builder)?;
+                builder.sample(stack, task, None, weight)?;
+            }
         }
     }
+    rounding.report(builder);
     report(&rejected, "a stack and a count", builder);
     Ok(())
 }
@@ -62,7 +71,7 @@ pub(super) fn named_module(name: &str) -> ModuleRef {
 
 /// What must be known of all counts before the first can be stored.
 struct Counts {
-    decimals: usize,
+    rounding: Rounding,
     /// Whether every line has two counts, as `difffolded.pl` writes them.
     differential: bool,
     austin: AustinHeader,
@@ -95,7 +104,8 @@ impl AustinHeader {
 
 impl Counts {
     fn survey(input: &Input) -> Result<Self> {
-        let (mut stacks, mut pairs, mut last_decimals, mut first_decimals) = (0_u64, 0_u64, 0, 0);
+        let (mut stacks, mut pairs, mut of_last, mut of_both) =
+            (0_u64, 0_u64, Rounding::default(), Rounding::default());
         let mut austin = AustinHeader::default();
         let mut lines = Lines::new(File::open(&input.file().path)?)?;
         while let Some(line) = lines.next()? {
@@ -105,15 +115,16 @@ impl Counts {
                 continue;
             };
             stacks += 1;
-            last_decimals = last.decimals().max(last_decimals);
+            of_last.see(last.approximately());
             if let Some((_, first)) = folded::split_count(stack) {
                 pairs += 1;
-                first_decimals = first.decimals().max(first_decimals);
+                of_both.see(first.approximately());
+                of_both.see(last.approximately());
             }
         }
         ensure!(stacks > 0, "is not a profile: no line is a folded stack with a count");
         let differential = stacks > 1 && pairs == stacks;
-        Ok(Self { decimals: last_decimals.max(if differential { first_decimals } else { 0 }), differential, austin })
+        Ok(Self { rounding: if differential { of_both } else { of_last }, differential, austin })
     }
 }
 

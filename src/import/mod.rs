@@ -4,6 +4,7 @@ mod callgrind;
 pub mod counters;
 mod folded;
 mod folder;
+mod fractions;
 pub mod input;
 mod jfr;
 mod json;

@@ -8,23 +8,21 @@ use regex::Regex;
 use super::{count_dangling, positive, whole};
 use crate::format::speedscope::{Action, File, Frame, Profile, Unit};
 use crate::import::folded::named_module;
+use crate::import::fractions::{Remainder, Rounding};
 use crate::import::markers;
 use crate::model::{
     self, DescribedFrame, Description, DiagnosticKind, Ending, Event, EventIndex, EvidenceKind, LocationIndex, Map,
     ProfileBuilder, Quantity, StackIndex, StackMethod, Task, TaskIndex, UNKNOWN, limits, runtime,
 };
 
-/// Counts that have fractions are stored in millionths.
-const PARTS: f64 = 1e6;
-
 pub fn replay(file: &File, builder: &mut ProfileBuilder<'_>) -> Result<()> {
     builder.meta().format = "speedscope".to_owned();
-    let mut counts = file
-        .profiles
-        .iter()
-        .filter(|profile| profile.unit == Unit::None)
-        .flat_map(|profile| profile.weights.iter().copied().chain(profile.events.iter().map(|step| step.at)));
-    let has_fractions = counts.any(|count| count.fract() != 0.0);
+    let mut rounding = Rounding::default();
+    for profile in file.profiles.iter().filter(|profile| profile.unit == Unit::None) {
+        let stretches = profile.events.windows(2).map(|pair| pair[1].at - pair[0].at);
+        profile.weights.iter().copied().chain(stretches).for_each(|count| rounding.see(count));
+    }
+    rounding.report(builder);
     let first_steps =
         file.profiles.iter().filter_map(|profile| Some(profile.events.first()?.at * profile.unit.nanoseconds()?));
     builder.meta().start_ns = first_steps.map(|time| time as u64).min();
@@ -36,25 +34,34 @@ pub fn replay(file: &File, builder: &mut ProfileBuilder<'_>) -> Result<()> {
         let (name, unit, scale) = match (profile.unit.nanoseconds(), profile.unit) {
             (Some(scale), _) => ("time", model::Unit::Nanoseconds, scale),
             (None, Unit::Bytes) => ("bytes", model::Unit::Bytes, 1.0),
-            (None, _) if has_fractions => ("samples", model::Unit::PartsOfCount(PARTS as u64), PARTS),
             (None, _) => ("samples", model::Unit::Count, 1.0),
         };
         // Writers merge equal samples, and the times at which frames open and close hide how many there were.
         let evidence = if name == "time" && is_evented { EvidenceKind::Measured } else { EvidenceKind::SCALED };
-        let event = match events.get(name) {
-            Some(&known) => known,
-            None => {
-                let event = Event::new(name, Quantity::cost(unit, evidence), StackMethod::Recorder);
-                *events.entry(name).or_insert(replay.builder.event(event)?)
-            }
-        };
-        let task = replay.builder.task(task(&profile.name));
-        // A recorder may leave out idle samples, so the weights before a sample do not add up to its time.
-        for (stack, weight) in profile.samples.iter().zip(&profile.weights) {
-            let stack = replay.stack(event, stack)?;
-            replay.builder.sample(stack, task, None, whole(weight * scale))?;
+        if !events.contains_key(name) {
+            let event = Event::new(name, Quantity::cost(unit, evidence), StackMethod::Recorder);
+            let added = match profile.unit {
+                Unit::None => rounding.events(event, replay.builder)?,
+                _ => vec![(replay.builder.event(event)?, 1)],
+            };
+            events.insert(name, added);
         }
-        replay.steps(profile, event, task, scale)?;
+        let task = replay.builder.task(task(&profile.name));
+        for &(event, parts) in &events[name] {
+            let (scale, mut remainder) = (scale * parts as f64, Remainder::default());
+            let is_rounded_count = profile.unit == Unit::None && parts == 1;
+            // A recorder may leave out idle samples, so the weights before a sample do not add up to its time.
+            for (stack, weight) in profile.samples.iter().zip(&profile.weights) {
+                let stack = replay.stack(event, stack)?;
+                let weight = if is_rounded_count {
+                    whole(weight.trunc()).saturating_add(remainder.round(weight.fract()))
+                } else {
+                    whole(weight * scale)
+                };
+                replay.builder.sample(stack, task, None, weight)?;
+            }
+            replay.steps(profile, event, task, scale)?;
+        }
     }
     Ok(())
 }

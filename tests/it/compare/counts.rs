@@ -66,10 +66,18 @@ fn histograms_are_compared_by_their_own_cost() {
 }
 
 #[test]
-fn counts_with_decimals_are_converted_or_refused_and_never_added_to_whole_ones() {
+fn counts_with_decimals_have_the_unit_of_whole_ones() {
     let sandbox = Sandbox::new();
-    sandbox.sh("printf 'parse 100\\nsort 50\\n' | $PIPA ingest - --run a; printf 'parse 100.25\\nsort 50\\n' | $PIPA ingest - --run b");
-    let deltas = sandbox.objects("query function-delta -p base=a -p head=b");
-    assert_eq!(Vec::from_iter(deltas.iter().map(|row| row["delta"].as_f64())), [Some(0.25), Some(0.0)]);
-    assert!(sandbox.refusal("query hot-functions -p run=a,b").contains("in count and run b in count/100"));
+    sandbox.sh(r"add() { printf 'parse %s\nsort %s\n' $2 $3 | $PIPA ingest - --run $1; }
+                 add whole 100 50; add large 110.25 50; add small 0.25 0.5; add smaller 0.125 0.5");
+    assert_eq!(
+        sandbox.rows("SELECT DISTINCT unit FROM events WHERE event = 'samples'"),
+        [crate::support::json!(["count"])]
+    );
+    assert_eq!(sandbox.number("SELECT count FROM diagnostics WHERE run = 'large' AND kind = 'adjusted_weight'"), 1.0);
+    let hottest = sandbox.objects("query hot-functions -p run=whole,large");
+    assert_eq!(columns(&hottest, "function self_weight"), ["parse 210", "sort 100"]);
+    let delta = |runs: &str| sandbox.objects(&format!("query function-delta {runs}"))[0]["delta"].as_f64();
+    assert_eq!(delta("-p base=whole -p head=large"), Some(10.0));
+    assert_eq!(delta("-p base=smaller -p head=small"), Some(0.125));
 }

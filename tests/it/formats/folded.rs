@@ -32,7 +32,9 @@ fn bad_lines_are_counted_and_odd_bytes_kept() {
 #[test]
 fn fractions_and_pairs_of_counts_lose_nothing() {
     let events = |text| ingested(text).rows("SELECT event, unit, weight FROM events ORDER BY 1");
-    assert_eq!(events("a;b 0.25\na;c 2\n"), [json!(["samples", "count/100", 225])]);
+    assert_eq!(events("a;b 100.4\na;c 200.4\na;d 1e-1\n"), [json!(["samples", "count", 301])]);
+    let exact = json!(["samples_millionths", "count/1000000", 2_250_000]);
+    assert_eq!(events("a;b 0.25\na;c 2\n"), [json!(["samples", "count", 2]), exact]);
     assert_eq!(events("a;b 1 5\na;c 2 0\n"), [json!(["after", "count", 5]), json!(["before", "count", 3])]);
 }
 
