@@ -13,6 +13,7 @@ PANELS: Path = Path(__file__).parent / "panels"
 NUMBERS: set[str] = {"position", "cost", "chained_pct", "delta_pct", "low_pct", "high_pct", "self_pct", "total_pct"}
 COLUMNS: dict[str, list[str]] = {
     "benchmarks": ["benchmark", "testbed", "metric", "position", "commit", "subject", "chained_pct"],
+    "function-changes": ["benchmark", "testbed", "position", "commit", "subject", "function", "chained_pct"],
     "cost-by-commit": ["benchmark", "testbed", "measure", "position", "commit", "subject", "function", "cost"],
     "regressions": [
         "benchmark",
@@ -79,7 +80,10 @@ def by_commit(column: str, groups: list[str], y_title: str) -> Json:
 # Each panel's title and settings, in rows.
 CHARTS: list[dict[str, tuple[str, Json]]] = [
     {"benchmarks": ("Change since the first commit", by_commit("chained_pct", ["metric"], "Chained change, %"))},
-    {"cost-by-commit": ("Cost by commit", by_commit("cost", ["measure"], "Mean cost of a run"))},
+    {
+        "function-changes": ("Change of each function", by_commit("chained_pct", ["function"], "Chained change, %")),
+        "cost-by-commit": ("Cost by commit", by_commit("cost", ["measure"], "Chained cost of a run")),
+    },
     {
         "regressions": (
             "Latest regressions",
@@ -139,7 +143,9 @@ def dashboard() -> Json:
         "name": "Benchmark",
         "filterType": "filter_select",
         "targets": [{"datasetUuid": identity("dataset/benchmarks"), "column": {"name": "benchmark"}}],
-        "controlValues": {"multiSelect": True},
+        # A chart of every benchmark's every commit would be slow to load, and impossible to read.
+        "controlValues": {"multiSelect": True, "defaultToFirstItem": True},
+        "requiredFirst": True,
         "defaultDataMask": {"extraFormData": {}, "filterState": {}},
         "cascadeParentIds": [],
         "scope": {"rootPath": ["ROOT_ID"], "excluded": []},

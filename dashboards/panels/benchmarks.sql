@@ -3,6 +3,6 @@ SELECT coalesce(h.benchmark, '(none)') AS benchmark, coalesce(h.testbed, '(none)
   left(h.commit_sha, 8) AS commit, c.subject, h.chained_pct, h.chained_low_pct, h.chained_high_pct, h.paired
 FROM pipa.benchmark_history h
 JOIN pipa.commits c ON c.commit_sha = h.commit_sha
-WHERE coalesce(h.branch, 'main') IN ('main', 'master', 'trunk')
+WHERE coalesce(h.branch, 'main') IN ('main', 'master', 'trunk', 'develop')
   AND coalesce(h.benchmark, '(none)') IN (${benchmark:sqlstring})
 ORDER BY h.position

@@ -1,9 +1,9 @@
 -- Each function's own cost at each commit of the main line, in time or cycles, free of the runner's speed where
 -- comparisons are paired. A chart adds the functions up.
 WITH main_events AS (
-  SELECT DISTINCT ON (r.benchmark) coalesce(r.benchmark, '(none)') AS benchmark, e.event, e.unit
+  SELECT DISTINCT ON (1) coalesce(r.benchmark, '(none)') AS benchmark, e.event, e.unit
   FROM pipa.runs r JOIN pipa.events e ON e.run = r.run
-  ORDER BY r.benchmark, e.is_default IS DISTINCT FROM 1, e.event = 'off-cpu', e.unit NOT IN ('nanoseconds', 'cycles'),
+  ORDER BY 1, e.is_default IS DISTINCT FROM 1, e.event = 'off-cpu', e.unit NOT IN ('nanoseconds', 'cycles'),
     e.samples DESC, e.event
 )
 SELECT m.benchmark, coalesce(h.testbed, '(none)') AS testbed,
@@ -13,6 +13,6 @@ SELECT m.benchmark, coalesce(h.testbed, '(none)') AS testbed,
 FROM pipa.function_history h
 JOIN pipa.commits c ON c.commit_sha = h.commit_sha
 JOIN main_events m ON m.benchmark = coalesce(h.benchmark, '(none)') AND m.event = h.event
-WHERE h.self_weight > 0 AND coalesce(h.branch, 'main') IN ('main', 'master', 'trunk')
+WHERE h.self_weight > 0 AND coalesce(h.branch, 'main') IN ('main', 'master', 'trunk', 'develop')
   AND m.benchmark IN (${benchmark:sqlstring})
 ORDER BY h.position

@@ -32,11 +32,37 @@ CREATE TABLE _benchmark_points (
 ) STRICT;
 CREATE INDEX _benchmark_points_by_benchmark ON _benchmark_points (benchmark, testbed, metric, commit_sha);
 
+-- The benchmarks whose history a write must work out again before it commits. The empty name stands for none.
+CREATE TABLE _outdated_histories (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+INSERT INTO _outdated_histories
+SELECT coalesce(benchmark, '') FROM _run_facts UNION SELECT coalesce(benchmark, '') FROM _comparisons;
+
+CREATE TRIGGER _outdate_on_new_run AFTER INSERT ON _run_facts BEGIN
+  INSERT INTO _outdated_histories SELECT coalesce(NEW.benchmark, '') EXCEPT SELECT name FROM _outdated_histories;
+END;
+CREATE TRIGGER _outdate_on_removed_run AFTER DELETE ON _run_facts BEGIN
+  INSERT INTO _outdated_histories SELECT coalesce(OLD.benchmark, '') EXCEPT SELECT name FROM _outdated_histories;
+END;
+CREATE TRIGGER _outdate_on_new_comparison AFTER INSERT ON _comparisons BEGIN
+  INSERT INTO _outdated_histories SELECT coalesce(NEW.benchmark, '') EXCEPT SELECT name FROM _outdated_histories;
+END;
+CREATE TRIGGER _outdate_on_removed_comparison AFTER DELETE ON _comparisons BEGIN
+  INSERT INTO _outdated_histories SELECT coalesce(OLD.benchmark, '') EXCEPT SELECT name FROM _outdated_histories;
+END;
+CREATE TRIGGER _outdate_on_new_label AFTER INSERT ON _labels BEGIN
+  INSERT INTO _outdated_histories SELECT coalesce(benchmark, '') FROM _run_facts WHERE run_id = NEW.run_id
+  EXCEPT SELECT name FROM _outdated_histories;
+END;
+CREATE TRIGGER _outdate_on_new_counter AFTER INSERT ON _counter_series BEGIN
+  INSERT INTO _outdated_histories SELECT coalesce(benchmark, '') FROM _run_facts WHERE run_id = NEW.id >> 32
+  EXCEPT SELECT name FROM _outdated_histories;
+END;
+
 -- One row per benchmark, testbed, metric and commit. Plot chained_pct, which follows the code and not the runner.
 CREATE VIEW benchmark_history AS SELECT
   b.benchmark AS benchmark, -- TEXT: As in runs and comparisons.
   b.testbed AS testbed, -- TEXT: As in runs.
-  b.branch AS branch, -- TEXT: The branch that the commit was measured on. Of several, main, master or trunk, or else the first; NULL if none is known.
+  b.branch AS branch, -- TEXT: The branch that the commit was measured on. Of several, one of the main line, or else the first; NULL if none is known.
   b.metric AS metric, -- TEXT: Such as cpu_time, wall_time, peak_memory or allocations, or the name of an event.
   b.commit_sha AS commit_sha, -- TEXT: The commit that was measured.
   c.position AS position, -- INTEGER: As in commits.
@@ -70,7 +96,7 @@ CREATE VIEW function_history AS SELECT
   (SELECT CASE WHEN p.runs > 1 THEN coalesce(w.self_variance, 0.0) END UNION ALL SELECT real FROM _types) AS self_variance, -- REAL: The sample variance of self weight between them; NULL for one run.
   (SELECT CASE WHEN p.has_totals THEN coalesce(w.total_weight, 0.0) END UNION ALL SELECT real FROM _types) AS total_weight, -- REAL: The mean with all that it calls; NULL for histograms and gcov runs.
   p.testbed AS testbed, -- TEXT: As in runs.
-  p.branch AS branch, -- TEXT: The branch of those runs. Of several, main, master or trunk, or else the one that was measured first.
+  p.branch AS branch, -- TEXT: The branch of those runs. Of several, one of the main line, or else the one that was measured first.
   (SELECT coalesce(w.self_weight, 0.0) / p.total * b.chained_value FROM _benchmark_points b
    WHERE b.benchmark IS p.benchmark AND b.testbed IS p.testbed AND b.metric = p.metric AND b.commit_sha = p.commit_sha
    UNION ALL SELECT real FROM _types) AS chained_weight -- REAL: The function's share of benchmark_history.chained_value: its own cost, free of the runner's speed where comparisons are paired.

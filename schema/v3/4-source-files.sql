@@ -115,3 +115,21 @@ CREATE VIEW owner_costs AS SELECT
 FROM _runs r
 JOIN _events e ON e.run_id = r.id
 LEFT JOIN _area_costs c ON c.event_id = e.id AND c.is_owner = 1;
+
+ALTER TABLE _coverage_files ADD COLUMN repo_file TEXT;
+ALTER TABLE _coverage_files ADD COLUMN owners TEXT;
+
+DROP VIEW coverage_files;
+-- One row per gcov run and source file.
+CREATE VIEW coverage_files AS SELECT
+  r.name AS run, -- TEXT: The run's name.
+  p.path AS file, -- TEXT: The source file; absolute where the compiler's folder is known.
+  p.lines AS lines, -- INTEGER: Its executable lines.
+  p.lines_executed AS lines_executed, -- INTEGER: Those of them that ran.
+  p.executions AS line_executions, -- INTEGER: The sum of their counts.
+  (SELECT p.text_id IS NOT NULL UNION ALL SELECT integer FROM _types) AS has_source, -- INTEGER: 1 if its text is stored.
+  (SELECT hash FROM _texts WHERE id = p.text_id) AS text_hash, -- TEXT: Hash of that text.
+  p.repo_file AS repo_file, -- TEXT: The file's path from the repository's root, which is the same in every checkout; NULL for a file outside it.
+  (SELECT nullif(p.owners, '') UNION ALL SELECT text FROM _types) AS owners -- TEXT: The file's owners by CODEOWNERS, with a space between them.
+FROM _runs r
+JOIN _coverage_files p ON p.run_id = r.id;

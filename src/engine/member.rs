@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::model::{Map, Set};
 use crate::store::catalog::{self, Owner, Relation};
 
 /// The relations that `thin` empties, each after the one that it refers to.
@@ -69,5 +70,23 @@ impl Member {
             | (Self::Comparison(_), Owner::Comparison) => true,
             _ => false,
         })
+    }
+}
+
+/// Some of a member's rows in a relation of the history, by the columns that tell them apart.
+pub struct RowKeys {
+    /// The columns besides `commit_sha`, all of text.
+    pub columns: &'static [&'static str],
+    /// By their values in those columns, the commits.
+    pub commits: Map<Vec<Option<String>>, Set<String>>,
+}
+
+impl RowKeys {
+    pub fn new(columns: &'static [&'static str]) -> Self {
+        Self { columns, commits: Map::default() }
+    }
+
+    pub fn add(&mut self, values: Vec<Option<String>>, commit: String) {
+        self.commits.entry(values).or_default().insert(commit);
     }
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::rows::ExportedRun;
 use super::sharing::{Rows, SharedStore};
 use crate::engine::datafusion::{DEFAULT_MEMORY_LIMIT, DataFusion, Transaction, layout};
-use crate::engine::member::{Member, SAMPLE_RELATIONS};
+use crate::engine::member::{Member, RowKeys, SAMPLE_RELATIONS};
 use crate::model::{Value, interrupt};
 use crate::snapshot::Snapshot;
 use crate::store::catalog::{self, Relation};
@@ -37,6 +37,11 @@ impl SharedStore for Transaction {
         let gather = |(relation, rows): (_, Rows)| anyhow::Ok((relation, self.gather_values(member, relation, &rows)?));
         let relations = relations.into_iter().chain(state).map(gather).try_collect()?;
         self.write(member, relations)
+    }
+
+    fn amend(&mut self, member: &Member, relation: &'static Relation, dropped: RowKeys, added: Rows) -> Result<()> {
+        let added = self.gather_values(member, relation, &added)?;
+        self.write_amendment(member, relation, dropped, added)
     }
 
     fn put_run(&mut self, source: &Snapshot<'_>, run: &ExportedRun, with_samples: bool, state: String) -> Result<()> {

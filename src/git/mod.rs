@@ -4,6 +4,7 @@
 //! [`Repository`] is for work that needs one, and reports git's errors.
 
 mod ancestry;
+mod ci;
 mod code_owners;
 mod copy;
 mod repo_files;
@@ -42,7 +43,7 @@ pub fn pin(name: String) -> String {
 }
 
 pub fn branch() -> Option<String> {
-    git(&["symbolic-ref", "--quiet", "--short", "HEAD"], Stdio::null())
+    git(&["symbolic-ref", "--quiet", "--short", "HEAD"], Stdio::null()).or_else(|| ci::branch_of(&resolve("HEAD")?))
 }
 
 /// Whether the code differs from the commit: a tracked file was changed, or there is a new source file.

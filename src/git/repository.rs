@@ -76,11 +76,12 @@ impl Repository {
         })
     }
 
-    /// The branch that a revision names, without its remote.
+    /// The branch that a revision names, without its remote, or else that of the CI job for its commit.
     pub fn branch(&self, revision: &str) -> Result<Option<String>> {
         let name = self.text(&["rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", revision])?;
         let of_remote = || Some(name.strip_prefix("refs/remotes/")?.split_once('/')?.1);
-        Ok(name.strip_prefix("refs/heads/").or_else(of_remote).map(str::to_owned))
+        let named = name.strip_prefix("refs/heads/").or_else(of_remote).map(str::to_owned);
+        Ok(named.or_else(|| super::ci::branch_of(&self.commit(revision).ok()?)))
     }
 
     pub fn subject(&self, sha: &str) -> Result<String> {

@@ -81,6 +81,7 @@ pub fn add_profile(
         }
         if input.format == Format::Gcov {
             coverage::ingest(connection, run, input, &sources)?;
+            coverage::locate_files(connection, run, &settings.repository)?;
             return if sources.is_disabled() { runs::hide_source(connection, run) } else { Ok(()) };
         }
         let locator = Locator::new(with_surroundings(&settings.search, input))?;

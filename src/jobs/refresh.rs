@@ -38,6 +38,9 @@ pub fn symbolize(
         let (run, digest) = runs::find(connection, name)?.ok_or_else(|| anyhow::anyhow!("no run named {name}"))?;
         let (links, stored_scope) = (modules::of_run(connection, run)?, profile::epm_scope(connection, run)?);
         let meta = runs::metadata(connection, run)?;
+        if let Some(repository) = sources.repository.filter(|_| links.is_empty()) {
+            renewed.extend(super::coverage::locate_files(connection, run, repository)?.then_some(run));
+        }
         if links.is_empty() || meta.is_thinned {
             continue;
         }

@@ -23,15 +23,21 @@ run_modules AS NOT MATERIALIZED (
   SELECT run, file AS build_id, substr(file, length(rtrim(file, replace(file, '/', ''))) + 1) AS module FROM coverage_files
 ),
 line_costs AS NOT MATERIALIZED (
-  SELECT run, 'executions' AS event, file AS build_id,
-    substr(file, length(rtrim(file, replace(file, '/', ''))) + 1) AS module,
-    coalesce(function, '[unknown]') AS function, file, line, source,
-    0 AS self_samples, count AS self_weight, CAST(NULL AS BIGINT) AS total_samples, CAST(NULL AS BIGINT) AS total_weight,
-    CAST(NULL AS VARCHAR) AS repo_file, CAST(NULL AS VARCHAR) AS owners
-  FROM coverage_lines
+  SELECT l.run, 'executions' AS event, l.file AS build_id,
+    substr(l.file, length(rtrim(l.file, replace(l.file, '/', ''))) + 1) AS module,
+    coalesce(l.function, '[unknown]') AS function, l.file, l.line, l.source,
+    0 AS self_samples, l.count AS self_weight, CAST(NULL AS BIGINT) AS total_samples, CAST(NULL AS BIGINT) AS total_weight,
+    f.repo_file, f.owners
+  FROM coverage_lines l JOIN coverage_files f ON f.run = l.run AND f.file = l.file
+),
+covered_folders AS NOT MATERIALIZED (
+  SELECT run, rtrim(repo_file, replace(repo_file, '/', '')) AS folder, sum(line_executions) AS weight
+  FROM coverage_files GROUP BY 1, 2
 ),
 folder_costs AS (
-  SELECT run, event, CAST(NULL AS VARCHAR) AS folder, samples AS self_samples, weight AS self_weight, weight AS subtree_weight,
-    CAST(NULL AS BIGINT) AS total_weight
-  FROM events
+  SELECT own.run, 'executions' AS event, CASE own.folder WHEN '' THEN './' ELSE own.folder END AS folder, 0 AS self_samples,
+    own.weight AS self_weight, coalesce(sum(below.weight), own.weight) AS subtree_weight, CAST(NULL AS BIGINT) AS total_weight
+  FROM covered_folders own
+  LEFT JOIN covered_folders below ON below.run = own.run AND substr(below.folder, 1, CAST(length(own.folder) AS INTEGER)) = own.folder
+  GROUP BY own.run, own.folder, own.weight
 )

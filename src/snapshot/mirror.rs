@@ -12,7 +12,7 @@ use rusqlite::Connection;
 use super::outline::KnownLines;
 use crate::engine::member::Member;
 use crate::engine::{Remote, text};
-use crate::model::{Cancellation, Interner, Map, RowSink, Set, Value};
+use crate::model::{Cancellation, Interner, Map, RowSink, Set, Table, Value};
 use crate::store::Database;
 use crate::store::catalog::{self, Owner, Relation};
 use crate::store::cells::Inserter;
@@ -82,6 +82,13 @@ impl Mirror {
     pub fn stop_showing(&self, connection: &Connection, relation: &Relation) -> Result<()> {
         self.fetched.borrow_mut().remove(relation.name);
         Ok(connection.execute_batch(&format!("DROP TABLE IF EXISTS temp.{}", relation.name))?)
+    }
+
+    /// The relation must not have been read yet.
+    pub fn show_only(&self, connection: &Connection, relation: &'static Relation, rows: Vec<Vec<Value>>) -> Result<()> {
+        self.fetched.borrow_mut().insert(relation.name, Fetched::All);
+        let columns = relation.columns.iter().map(|column| column.name).collect_vec();
+        Table { rows, ..Table::new(&columns) }.deliver(&mut Inserter::new(connection, relation.name))
     }
 
     /// A whole source file, or else its outline with the lines that the chosen runs show.

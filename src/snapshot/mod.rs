@@ -21,7 +21,8 @@ pub use selection::{BEST_EVENT_FIRST, EXECUTIONS, Kind, Selection};
 use crate::engine::postgres::{Postgres, Server};
 use crate::engine::trino::Trino;
 use crate::engine::{Engine, Remote, Statement};
-use crate::model::{Cancellation, RowSink, Set, Table};
+use crate::model::{Cancellation, RowSink, Set, Table, Value};
+use crate::store::catalog::Relation;
 use crate::store::commits::{self, Commit};
 use crate::store::{Database, catalog, cells, texts};
 use mirror::Mirror;
@@ -134,6 +135,11 @@ impl<'a> Snapshot<'a> {
             .context("this needs a dataset or a server")?
             .query(Statement::new(sql, &self.cancellation), &mut table)?;
         Ok(table)
+    }
+
+    /// Makes a relation of a dataset or a server show just these rows, so that no others are fetched.
+    pub fn show_only(&self, relation: &'static Relation, rows: Vec<Vec<Value>>) -> Result<()> {
+        self.mirror.as_ref().context("this needs a dataset or a server")?.show_only(self.connection(), relation, rows)
     }
 
     /// The runs that have samples and stacks. None of those is fetched.

@@ -34,10 +34,14 @@ pub const COLUMNS: [&str; 16] = [
     "chained_value",
 ];
 
-/// Makes these the table's rows, and writes only those that differ.
-pub fn replace_all(connection: &Connection, mut rows: Vec<Vec<Value>>) -> Result<()> {
+/// Makes these the rows of the benchmarks that meet SQL's condition `wanted`, and writes only those that differ.
+pub fn replace(connection: &Connection, wanted: &str, mut rows: Vec<Vec<Value>>) -> Result<()> {
     let key = |row: &[Value]| Vec::from_iter(row[..4].iter().map(|cell| cell.as_str().map(str::to_owned)));
-    let stored = cells::table(connection, &format!("SELECT {}, rowid FROM _benchmark_points", COLUMNS.join(", ")), [])?;
+    let stored = cells::table(
+        connection,
+        &format!("SELECT {}, rowid FROM _benchmark_points WHERE {wanted}", COLUMNS.join(", ")),
+        [],
+    )?;
     let mut outdated: Map<_, &[Value]> = stored.rows.iter().map(|row| (key(row), &row[..])).collect();
     rows.retain(|row| {
         let is_stored = outdated.get(&key(row)).is_some_and(|stored| stored.starts_with(row));

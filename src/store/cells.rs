@@ -7,7 +7,7 @@ use rusqlite::{Connection, Row, ToSql};
 use crate::model::{RowSink, Table, Value};
 
 /// A function by the names that hold across builds.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Symbol {
     pub module: String,
     pub function: String,

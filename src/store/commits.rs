@@ -71,26 +71,49 @@ pub fn remove(connection: &Connection, sha: &str) -> Result<()> {
 
 /// Takes in what another database knows of commits, where that is more. Without `with_source`, no author or subject.
 pub fn learn(connection: &Connection, offered: Vec<Commit>, with_source: bool) -> Result<()> {
-    let known: Map<String, Commit> = all(connection)?.into_iter().map(|commit| (commit.sha.clone(), commit)).collect();
+    let before = all(connection)?;
+    let after = learned(before.clone(), offered, with_source);
+    let mut changed = after.iter().enumerate().filter(|&(at, commit)| before.get(at) != Some(commit));
+    changed.try_for_each(|(_, commit)| save(connection, commit))
+}
+
+/// The `known` commits with what is `offered` about them, and then the new ones. None changes its place in the history.
+pub fn learned(mut known: Vec<Commit>, offered: Vec<Commit>, with_source: bool) -> Vec<Commit> {
+    let mut places: Map<String, usize> = known.iter().map(|commit| commit.sha.clone()).zip(0..).collect();
     // Git's word that a commit has no measured ancestor holds only among the commits that it was asked about.
-    let knew_all = offered.iter().filter(|commit| known.contains_key(&commit.sha)).count() == known.len();
-    if offered.iter().any(|commit| !known.contains_key(&commit.sha)) {
-        connection.execute("UPDATE _commits SET is_traced = 0", [])?;
-    }
-    for commit in offered {
-        let old = known.get(&commit.sha);
-        if old.is_none_or(|old| old.committed_at.is_none() || knew_all && commit.is_traced) {
-            let text = |new: &Option<String>, old: Option<&Option<String>>| {
-                new.clone().filter(|_| with_source).or(old.cloned().flatten())
-            };
-            let (author, subject) =
-                (text(&commit.author, old.map(|it| &it.author)), text(&commit.subject, old.map(|it| &it.subject)));
-            save(connection, &Commit { author, subject, is_traced: commit.is_traced && knew_all, ..commit })?;
-        } else if let Some(old) = old.filter(|old| with_source && old.subject.is_none() && commit.subject.is_some()) {
-            save(connection, &Commit { author: commit.author, subject: commit.subject, ..old.clone() })?;
+    let knew_all = offered.iter().filter(|commit| places.contains_key(&commit.sha)).count() == known.len();
+    let (mut newest, mut has_only_tips) = (known.iter().filter_map(|commit| commit.generation).max(), true);
+    let mut is_traced_anew = vec![false; known.len()];
+    for mut commit in offered {
+        commit.is_traced &= knew_all;
+        if !with_source {
+            (commit.author, commit.subject) = (None, None);
+        }
+        let Some(&at) = places.get(&commit.sha) else {
+            // The child of a known commit that is newer than all of them comes between no two, so git need not be asked.
+            let parent = commit.parent_sha.as_ref().filter(|sha| places.contains_key(*sha));
+            if parent.is_some() && commit.generation > newest {
+                (commit.ancestor_sha, commit.is_traced, newest) = (parent.cloned(), true, commit.generation);
+                is_traced_anew.push(knew_all);
+            } else {
+                has_only_tips = false;
+                is_traced_anew.push(true);
+            }
+            places.insert(commit.sha.clone(), known.len());
+            known.push(Commit { position: known.len() as i64 + 1, ..commit });
+            continue;
+        };
+        let old = &mut known[at];
+        if old.committed_at.is_none() || commit.is_traced {
+            let (author, subject) = (commit.author.or(old.author.take()), commit.subject.or(old.subject.take()));
+            *old = Commit { author, subject, position: old.position, previous_sha: old.previous_sha.take(), ..commit };
+            is_traced_anew[at] = true;
+        } else if old.subject.is_none() && commit.subject.is_some() {
+            (old.author, old.subject) = (commit.author, commit.subject);
         }
     }
-    Ok(())
+    known.iter_mut().zip(is_traced_anew).for_each(|(commit, is_anew)| commit.is_traced &= has_only_tips || is_anew);
+    known
 }
 
 pub fn remove_author_and_subject(connection: &Connection, sha: &str) -> Result<()> {

@@ -16,6 +16,7 @@ pub mod identity;
 mod migrations;
 pub mod modules;
 pub mod observations;
+pub mod outdated_histories;
 pub mod points;
 pub mod profile;
 pub mod remove;

@@ -3,13 +3,14 @@
 use anyhow::Result;
 use itertools::Itertools;
 use rusqlite::{Connection, OptionalExtension, params};
+use serde::{Deserialize, Serialize};
 
 use super::Symbol;
 use super::runs::RunId;
-use super::tables;
+use super::{outdated_histories, tables};
 use crate::model::Map;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TrendName {
     pub benchmark: Option<String>,
     pub testbed: Option<String>,
@@ -23,8 +24,9 @@ pub struct PointName {
 }
 
 /// The bases are hashes of what the point's renames and costs were worked out from.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredPoint {
+    #[serde(skip)]
     pub id: i64,
     pub branch: Option<String>,
     pub renames_basis: String,
@@ -43,13 +45,14 @@ pub struct PointCost {
     pub total_weight: Option<f64>,
 }
 
-pub fn all(connection: &Connection) -> Result<Map<PointName, StoredPoint>> {
+/// The points of the benchmarks that meet SQL's condition `wanted`.
+pub fn read(connection: &Connection, wanted: &str) -> Result<Map<PointName, StoredPoint>> {
     let mut select = connection.prepare("SELECT * FROM _point_renames")?;
     let rename =
         |row: &rusqlite::Row<'_>| anyhow::Ok((row.get::<_, i64>(0)?, (Symbol::read(row, 1)?, Symbol::read(row, 3)?)));
     let mut renames = select.query_and_then([], rename)?.process_results(|rows| rows.into_group_map())?;
     let mut select = connection
-        .prepare("SELECT id, benchmark, testbed, event, commit_sha, branch, renames_basis, costs_basis FROM _points")?;
+        .prepare(&format!("SELECT id, benchmark, testbed, event, commit_sha, branch, renames_basis, costs_basis FROM _points WHERE {wanted}"))?;
     let points = select.query_map([], |row| {
         let (id, benchmark, testbed, event, commit, branch, renames_basis, costs_basis) = row.try_into()?;
         let renames = renames.remove(&id).unwrap_or_default();
@@ -62,9 +65,9 @@ pub fn all(connection: &Connection) -> Result<Map<PointName, StoredPoint>> {
 /// Has the points of a run's commit worked out again, as the run's costs are about to change.
 pub fn forget(connection: &Connection, run: RunId) -> Result<()> {
     let sql = "UPDATE _points SET renames_basis = '', costs_basis = ''
-               WHERE commit_sha = (SELECT commit_sha FROM _runs WHERE id = ?)";
+               WHERE (commit_sha, benchmark) IS (SELECT commit_sha, benchmark FROM _runs JOIN _run_facts ON run_id = id WHERE id = ?)";
     connection.execute(sql, [run.0])?;
-    Ok(())
+    outdated_histories::add_that_of(connection, run)
 }
 
 pub fn remove(connection: &Connection, point: &StoredPoint) -> Result<()> {

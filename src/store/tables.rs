@@ -124,6 +124,7 @@ pub const TABLES: &[Table] = &[
     table("_texts", Link::None, Stage::Other, &[]),
     table("_function_keys", Link::None, Stage::Other, &[]),
     table("_benchmark_points", Link::None, Stage::Other, &[]),
+    table("_outdated_histories", Link::None, Stage::Other, &[]),
     table("_commits", Link::None, Stage::Other, &[]),
     table("_endings", Link::None, Stage::Other, &[]),
     table("_types", Link::None, Stage::Other, &[]),

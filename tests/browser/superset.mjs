@@ -5,7 +5,7 @@ import { launch } from "./browsers.mjs";
 
 const [address, path] = process.argv.slice(2);
 const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1500, height: 1250 } });
+const page = await browser.newPage({ viewport: { width: 1500, height: 1500 } });
 try {
   await page.goto(`${address}/login/`);
   await page.fill("#username", "admin");
@@ -14,7 +14,9 @@ try {
   await page.waitForURL(/welcome/);
   await page.goto(`${address}/superset/dashboard/pipa-db/?expand_filters=0`);
   const chart = (title) => page.locator(".dashboard-component-chart-holder", { hasText: title });
-  await chart("Cost by commit").locator("canvas").waitFor({ timeout: 90_000 });
+  for (const title of ["Change since the first commit", "Change of each function", "Cost by commit"]) {
+    await chart(title).locator("canvas").waitFor({ timeout: 90_000 });
+  }
   await chart("Latest regressions").getByText("Sum the rows in another order").first().waitFor();
   await chart("Their lines").getByText("grid.c:28").first().waitFor();
 

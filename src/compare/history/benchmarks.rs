@@ -3,22 +3,28 @@
 //! Two CI jobs differ in speed by more than most changes do. A paired comparison does not feel that, so its changes are
 //! chained. Values that were recorded apart are compared only where no paired comparison links two commits.
 
+use std::sync::OnceLock;
+
 use anyhow::Result;
 use itertools::Itertools;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::{Data, Median, Statistics};
 
 use super::chain::{Groups, Levels, Link, LogChange};
+use super::measurements::{self, Measurements};
 use super::points::{self, Point, is_main_line};
 use super::readings::{self, Reading, Readings};
 use crate::compare::measured::USUAL_DRIFT;
-use crate::model::{Map, Metric};
+use crate::model::{Map, Metric, Value};
 use crate::snapshot::{EXECUTIONS, Snapshot};
 use crate::store::benchmark_points::MetricName;
 use crate::store::commits::Commit;
 
 /// With this many changes between commits that were recorded apart, their scatter shows how much the runners differ.
 const CHANGES_THAT_SHOW_SCATTER: usize = 8;
+/// The scatter is that of an earlier block of this many changes. So it follows the runners as they are replaced, and a
+/// new commit leaves the bounds of old ones as they are.
+const CHANGES_IN_A_BLOCK: usize = 50;
 /// Turns the median distance from the median into a margin of about 2.5 standard deviations.
 const MARGIN_OF_SCATTER: f64 = 2.5 * 1.4826;
 
@@ -61,25 +67,47 @@ impl MetricTrend {
         let line = std::iter::successors(tip, |&at| self.points[at].previous).map(|at| &self.points[at]);
         line.collect_vec().into_iter().rev().collect()
     }
+
+    /// In the order of [`crate::store::benchmark_points::COLUMNS`].
+    pub fn rows(&self) -> Vec<Vec<Value>> {
+        let Self { name: MetricName { benchmark, testbed, metric }, unit, points } = self;
+        let row = |MetricPoint { commit, branch, previous, value, is_paired, delta, chained, chained_value }: &MetricPoint| {
+            let previous = previous.map(|at| &points[at].commit);
+            let texts = [benchmark.as_ref(), testbed.as_ref(), Some(metric), Some(commit), branch.as_ref(), previous];
+            let mut row = Vec::from(texts.map(|text| Value::from(text.cloned())));
+            row.extend([(*value).into(), unit.as_str().into(), i64::from(*is_paired).into()]);
+            row.extend([*delta, *chained].into_iter().flat_map(LogChange::cells));
+            row.push((*chained_value).into());
+            row
+        };
+        points.iter().map(row).collect()
+    }
 }
 
-pub fn trends(
-    snapshot: &Snapshot<'_>,
-    commits: &[Commit],
-    is_wanted: &dyn Fn(&Option<String>) -> bool,
-) -> Result<Vec<MetricTrend>> {
-    let gathered = readings::gather(snapshot, is_wanted)?.into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
-    Ok(gathered.filter_map(|(name, readings)| trend(name, &readings, commits)).collect())
+/// Those of every benchmark, by name.
+pub fn trends(snapshot: &Snapshot<'_>, commits: &[Commit]) -> Result<Vec<MetricTrend>> {
+    snapshot.run_names()?;
+    let measured = measurements::read(snapshot, measurements::ALL)?;
+    Ok(measured.iter().flat_map(|(benchmark, measurements)| of_benchmark(benchmark, measurements, commits)).collect())
 }
 
-fn trend(name: MetricName, Readings { readings, paired }: &Readings, commits: &[Commit]) -> Option<MetricTrend> {
-    let unit = readings.last()?.unit.clone();
+pub fn of_benchmark(benchmark: &Option<String>, measurements: &Measurements, commits: &[Commit]) -> Vec<MetricTrend> {
+    let gathered = readings::gather(measurements).into_iter();
+    let trends = gathered.filter_map(|((testbed, metric), readings)| {
+        let name = MetricName { benchmark: benchmark.clone(), testbed: testbed.clone(), metric: metric.clone() };
+        trend(name, &readings, commits)
+    });
+    trends.collect()
+}
+
+fn trend(name: MetricName, Readings { readings, paired }: &Readings<'_>, commits: &[Commit]) -> Option<MetricTrend> {
+    let unit = readings.last()?.unit.to_owned();
     let readings = readings.iter().filter(|reading| reading.unit == unit).collect_vec();
     let mut points = points::in_order(&readings.iter().map(|reading| &reading.run).collect_vec(), commits);
     let place: Map<String, usize> =
         points.iter().zip(0..).filter_map(|(point, at)| Some((point.commit.clone()?, at))).collect();
-    let link = |([base, head], change): &([String; 2], LogChange)| {
-        Some(Link { from: *place.get(base)?, to: *place.get(head)?, change: *change })
+    let link = |&([base, head], change): &([&String; 2], LogChange)| {
+        Some(Link { from: *place.get(base)?, to: *place.get(head)?, change })
     };
     let paired = paired.iter().filter_map(link).collect_vec();
     // Without git, only its comparison says where a branch starts.
@@ -154,40 +182,48 @@ struct Repeats {
 
 impl Repeats {
     /// The values of comparisons count only if no run has one, as the two may be measured in different ways.
-    fn of(readings: &[&Reading]) -> Option<Self> {
+    fn of(readings: &[&Reading<'_>]) -> Option<Self> {
         let has_runs = readings.iter().any(|reading| !reading.is_of_comparison);
         let values =
             readings.iter().filter(|it| it.is_of_comparison != has_runs).filter_map(|it| it.value).collect_vec();
         let (mean, count) = ((&values).mean(), values.len() as f64);
         let error = if mean == 0.0 { 0.0 } else { (&values).std_dev() / count.sqrt() / mean.abs() };
-        let margin = StudentsT::new(0.0, 1.0, count - 1.0).ok().map(|student| student.inverse_cdf(0.975) * error);
+        let margin = student_factor(values.len().saturating_sub(1)).map(|factor| factor * error);
         mean.is_finite().then_some(Self { mean, margin })
     }
+}
+
+/// What turns a standard error into 95% bounds. The usual ones are kept, as every commit needs one and they are slow to find.
+fn student_factor(freedom: usize) -> Option<f64> {
+    static USUAL: [OnceLock<Option<f64>>; 32] = [const { OnceLock::new() }; 32];
+    let find = || StudentsT::new(0.0, 1.0, freedom as f64).ok().map(|student| student.inverse_cdf(0.975));
+    USUAL.get(freedom).map_or_else(find, |known| *known.get_or_init(find))
 }
 
 /// Compares the values of commits that were not measured against each other.
 struct RecordedApart<'a> {
     values: &'a [Option<Repeats>],
-    /// How far two jobs may differ with the same code, if that is known.
-    between_jobs: Option<f64>,
+    /// For each point, how far two jobs may differ with the same code, if that is known.
+    between_jobs: Vec<Option<f64>>,
 }
 
 impl<'a> RecordedApart<'a> {
     fn new(metric: &str, unit: &str, points: &[Point], values: &'a [Option<Repeats>]) -> Self {
-        let change =
-            |(at, point): (usize, &Point)| Some(Self { values, between_jobs: None }.change(point.previous?, at)?.value);
-        let changes = points.iter().enumerate().filter_map(change).collect_vec();
+        let unbounded = Self { values, between_jobs: vec![None; points.len()] };
+        let change = |(at, point): (usize, &Point)| Some(unbounded.change(point.previous?, at)?.value);
+        let changes = points.iter().enumerate().map(change).collect_vec();
         let counts_work =
             matches!(unit, "bytes" | "instructions" | EXECUTIONS) || Metric::ALLOCATIONS.is_called(metric);
-        let between_jobs = if changes.len() >= CHANGES_THAT_SHOW_SCATTER {
+        let scatter = |block: &[Option<f64>]| {
+            let changes = block.iter().flatten().copied().collect_vec();
+            if changes.len() < CHANGES_THAT_SHOW_SCATTER {
+                return (!counts_work).then_some(USUAL_DRIFT.ln_1p());
+            }
             let usual = Data::new(changes.clone()).median();
-            Some(
-                MARGIN_OF_SCATTER
-                    * Data::new(changes.iter().map(|change| (change - usual).abs()).collect_vec()).median(),
-            )
-        } else {
-            (!counts_work).then_some(USUAL_DRIFT.ln_1p())
+            Some(MARGIN_OF_SCATTER * Data::new(changes.iter().map(|it| (it - usual).abs()).collect_vec()).median())
         };
+        let scatters = changes.chunks(CHANGES_IN_A_BLOCK).map(scatter).collect_vec();
+        let between_jobs = (0..points.len()).map(|at| scatters[(at / CHANGES_IN_A_BLOCK).saturating_sub(1)]).collect();
         Self { values, between_jobs }
     }
 
@@ -195,7 +231,7 @@ impl<'a> RecordedApart<'a> {
         let (before, after) = (self.values[from]?, self.values[to]?);
         let value = if before.mean == after.mean { 0.0 } else { (after.mean / before.mean).ln() };
         let within_jobs = before.margin.zip(after.margin).map(|(before, after)| before.hypot(after));
-        let margin = within_jobs.into_iter().chain(self.between_jobs).reduce(f64::max);
+        let margin = within_jobs.into_iter().chain(self.between_jobs[to]).reduce(f64::max);
         value.is_finite().then_some(LogChange { value, margin })
     }
 }

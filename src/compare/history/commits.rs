@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::points::leading_branch;
 use crate::compare::OrderedMap;
@@ -13,35 +14,86 @@ use crate::store::commits::{self, Commit};
 /// A stored commit shorter than this is not taken for the start of a parent's hash.
 const SHORTEST_SHA: usize = 7;
 
-/// Stores what [`arranged`] finds. Without `with_source`, new commits get no author or subject.
-pub fn refresh(snapshot: &Snapshot<'_>, with_source: bool) -> Result<()> {
-    let mut stored: Map<String, Commit> = snapshot.commits()?.into_iter().map(|it| (it.sha.clone(), it)).collect();
-    for commit in arranged(snapshot, with_source)? {
-        if stored.remove(&commit.sha).as_ref() != Some(&commit) {
-            commits::save(snapshot.connection(), &commit)?;
-        }
-    }
-    stored.keys().try_for_each(|sha| commits::remove(snapshot.connection(), sha))
+/// When a commit was first measured on a branch. The fields are in the order by which these are sorted.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "MeasuredFields", into = "MeasuredFields")]
+pub struct FirstMeasured {
+    time: Option<String>,
+    stored_at: Option<String>,
+    is_head: bool,
+    commit: String,
+    branch: Option<String>,
 }
 
-/// The commits of all runs and paired comparisons, in order. Git is asked only about those whose ancestry is not stored.
+/// A dataset keeps one for each commit, so they are stored without their names.
+type MeasuredFields = (Option<String>, Option<String>, bool, String, Option<String>);
+
+impl From<MeasuredFields> for FirstMeasured {
+    fn from((time, stored_at, is_head, commit, branch): MeasuredFields) -> Self {
+        Self { time, stored_at, is_head, commit, branch }
+    }
+}
+
+impl From<FirstMeasured> for MeasuredFields {
+    fn from(FirstMeasured { time, stored_at, is_head, commit, branch }: FirstMeasured) -> Self {
+        (time, stored_at, is_head, commit, branch)
+    }
+}
+
+/// Adds to `known` the commits of the snapshot's runs and paired comparisons, and sorts them.
+/// From a dataset, only the runs that are chosen or listed count.
+pub fn first_measured(snapshot: &Snapshot<'_>, mut known: Vec<FirstMeasured>) -> Result<Vec<FirstMeasured>> {
+    let sql = "SELECT substr(first, 1, instr(first, ' ') - 1), substr(first, instr(first, ' ') + 1), is_head, commit_sha, branch FROM (
+                 SELECT min(time || ' ' || stored_at) AS first, is_head, commit_sha, branch FROM (
+                   SELECT coalesce(recorded_at, ingested_at) AS time, ingested_at AS stored_at, 0 AS is_head, commit_sha, branch FROM runs
+                   UNION ALL SELECT saved_at, saved_at, 0, base_commit, NULL FROM comparisons WHERE paired = 1
+                   UNION ALL SELECT saved_at, saved_at, 1, head_commit, branch FROM comparisons WHERE paired = 1)
+                 WHERE commit_sha IS NOT NULL GROUP BY commit_sha, branch, is_head)";
+    known.extend(snapshot.select::<MeasuredFields>(sql, [])?.into_iter().map(FirstMeasured::from));
+    known.sort();
+    let mut seen = Set::default();
+    let is_first = known.iter().map(|it| seen.insert((&it.commit, &it.branch))).collect_vec();
+    Ok(known.into_iter().zip(is_first).filter_map(|(it, is_first)| is_first.then_some(it)).collect())
+}
+
+/// Stores what [`arranged`] finds. Without `with_source`, new commits get no author or subject.
+/// Returns whether the commits that were there have another order now, which can change any benchmark's history.
+pub fn refresh(snapshot: &Snapshot<'_>, with_source: bool) -> Result<bool> {
+    let (before, after) = (snapshot.commits()?, arranged(snapshot, with_source)?);
+    let mut stored: Map<&str, &Commit> = before.iter().map(|it| (it.sha.as_str(), it)).collect();
+    for commit in &after {
+        if stored.remove(commit.sha.as_str()) != Some(commit) {
+            commits::save(snapshot.connection(), commit)?;
+        }
+    }
+    stored.keys().try_for_each(|sha| commits::remove(snapshot.connection(), sha))?;
+    Ok(!only_extends(&before, &after))
+}
+
+/// Whether all earlier commits have kept their positions, and what they are compared with.
+pub fn only_extends(before: &[Commit], after: &[Commit]) -> bool {
+    let is_kept = |(a, b): (&Commit, &Commit)| (&a.sha, &a.previous_sha) == (&b.sha, &b.previous_sha);
+    before.len() <= after.len() && before.iter().zip(after).all(is_kept)
+}
+
+/// The commits of all runs and paired comparisons, in order.
 pub fn arranged(snapshot: &Snapshot<'_>, with_source: bool) -> Result<Vec<Commit>> {
     snapshot.run_names()?;
-    let sql = "SELECT commit_sha, branch FROM (
-                 SELECT commit_sha, branch, coalesce(recorded_at, ingested_at) AS time, ingested_at, 0 AS is_head FROM runs
-                 UNION ALL SELECT base_commit, NULL, saved_at, saved_at, 0 FROM comparisons WHERE paired = 1
-                 UNION ALL SELECT head_commit, branch, saved_at, saved_at, 1 FROM comparisons WHERE paired = 1)
-               WHERE commit_sha IS NOT NULL ORDER BY time, ingested_at, is_head, 1";
-    let mut measured: OrderedMap<String, Option<String>> = OrderedMap::default();
-    for (sha, branch) in snapshot.select(sql, [])? {
-        let known = measured.entry(sha).or_default();
-        *known = leading_branch(known.take(), branch);
+    Ok(arrange(&first_measured(snapshot, Vec::new())?, &snapshot.commits()?, with_source))
+}
+
+/// Puts the commits that were measured in order. Git is asked only about those whose ancestry is not among the `stored`.
+pub fn arrange(first_measured: &[FirstMeasured], stored: &[Commit], with_source: bool) -> Vec<Commit> {
+    let mut measured: OrderedMap<&String, Option<String>> = OrderedMap::default();
+    for FirstMeasured { commit, branch, .. } in first_measured {
+        let known = measured.entry(commit).or_default();
+        *known = leading_branch(known.take(), branch.clone());
     }
-    let stored: Map<String, Commit> = snapshot.commits()?.into_iter().map(|it| (it.sha.clone(), it)).collect();
+    let stored: Map<&String, &Commit> = stored.iter().map(|it| (&it.sha, it)).collect();
     let branches: Map<&str, Option<&str>> =
         measured.iter().map(|(sha, branch)| (sha.as_str(), branch.as_deref())).collect();
-    let commit = |sha: &String| {
-        let known = stored.get(sha).cloned().unwrap_or_else(|| Commit { sha: sha.clone(), ..Commit::default() });
+    let commit = |&sha: &&String| {
+        let known = stored.get(sha).map_or_else(|| Commit { sha: sha.clone(), ..Commit::default() }, |&it| it.clone());
         // An ancestor whose runs were removed passes its own on.
         let ancestors =
             std::iter::successors(known.ancestor_sha.as_ref(), |sha| stored.get(*sha)?.ancestor_sha.as_ref());
@@ -52,7 +104,7 @@ pub fn arranged(snapshot: &Snapshot<'_>, with_source: bool) -> Result<Vec<Commit
     ask_git(&mut by_time, with_source);
     let mut commits = in_order(by_time);
     link(&mut commits, &branches);
-    Ok(commits)
+    commits
 }
 
 fn ask_git(commits: &mut [Commit], with_source: bool) {
@@ -99,6 +151,9 @@ fn predecessors(commits: &[Commit]) -> Vec<Option<usize>> {
 /// The commits that git knew change places among themselves, to follow its history. The others keep theirs.
 fn in_order(by_time: Vec<Commit>) -> Vec<Commit> {
     let known = by_time.iter().positions(|commit| commit.committed_at.is_some()).collect_vec();
+    if known.is_empty() {
+        return by_time;
+    }
     let has_generations = known.iter().all(|&at| by_time[at].generation.is_some());
     let rank = |&&at: &&usize| (by_time[at].generation.filter(|_| has_generations), &by_time[at].committed_at);
     let (predecessors, mut placed, mut order) = (predecessors(&by_time), Set::default(), Vec::new());

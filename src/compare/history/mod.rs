@@ -5,7 +5,9 @@ mod chain;
 pub mod commits;
 pub mod counters;
 mod drift;
+pub mod function_points;
 mod keys;
+pub mod measurements;
 mod points;
 mod readings;
 mod steps;
@@ -66,7 +68,7 @@ impl Trend {
         let name = MetricName {
             benchmark: benchmark.clone(),
             testbed: testbed.clone(),
-            metric: readings::metric_of_event(event),
+            metric: measurements::metric_of_event(event),
         };
         metrics.iter().find(|trend| trend.name == name)
     }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::compare::OrderedMap;
 use crate::model::{Map, Set};
@@ -11,7 +12,7 @@ use crate::snapshot::selector::DIRTY;
 use crate::store::commits::Commit;
 
 /// How well a run stands for its commit, the best first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Fitness {
     Clean,
     CutShort,
@@ -21,7 +22,7 @@ pub enum Fitness {
     Unfit,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RunFacts {
     pub name: String,
     pub digest: String,
@@ -32,30 +33,67 @@ pub struct RunFacts {
     pub fitness: Fitness,
     series: Option<String>,
     recorded_at: Option<String>,
+    ingested_at: Option<String>,
 }
 
 impl RunFacts {
     /// A side of a paired comparison, which measured its commit though it may have no runs.
     pub fn of_side(commit: Option<String>, branch: Option<String>, recorded_at: Option<String>) -> Self {
-        let (name, digest, benchmark, testbed, series) = Default::default();
-        Self { name, digest, benchmark, testbed, branch, commit, fitness: Fitness::Clean, series, recorded_at }
+        let (name, digest, benchmark, testbed, series, ingested_at) = Default::default();
+        Self {
+            name,
+            digest,
+            benchmark,
+            testbed,
+            branch,
+            commit,
+            fitness: Fitness::Clean,
+            series,
+            recorded_at,
+            ingested_at,
+        }
+    }
+
+    /// What puts runs in the order of [`all_runs`].
+    pub fn order(&self) -> impl Ord {
+        (self.recorded_at.as_ref().or(self.ingested_at.as_ref()), &self.ingested_at, &self.name)
     }
 }
 
 /// Every run, by recording time.
 pub fn all_runs(snapshot: &Snapshot<'_>) -> Result<Vec<RunFacts>> {
     snapshot.run_names()?;
-    let sql = "SELECT run, digest, benchmark, testbed, branch, commit_sha, series, recorded_at, partial,
-                 run IN (SELECT run FROM run_origins),
-                 run IN (SELECT run FROM run_labels WHERE key = ? AND value = 'yes' OR key = ?)
-               FROM runs ORDER BY coalesce(recorded_at, ingested_at), ingested_at, run";
-    let facts =
-        |(name, digest, benchmark, testbed, branch, commit, series, recorded_at, is_partial, is_merged, is_unfit)| {
-            let flaws = [(is_unfit, Fitness::Unfit), (is_merged, Fitness::Merged), (is_partial, Fitness::CutShort)];
-            let fitness = flaws.into_iter().find(|(applies, _)| *applies).map_or(Fitness::Clean, |(_, flaw)| flaw);
-            RunFacts { name, digest, benchmark, testbed, branch, commit, fitness, series, recorded_at }
-        };
-    Ok(snapshot.select(sql, [DIRTY, FILTERS])?.into_iter().map(facts).collect())
+    runs_where(snapshot, "1")
+}
+
+/// The same for those that meet SQL's `condition`. From a dataset, only the runs that are chosen or listed count.
+pub fn runs_where(snapshot: &Snapshot<'_>, condition: &str) -> Result<Vec<RunFacts>> {
+    let sql = format!(
+        "SELECT run, digest, benchmark, testbed, branch, commit_sha, series, recorded_at, ingested_at, partial,
+           run IN (SELECT run FROM run_origins),
+           run IN (SELECT run FROM run_labels WHERE key = ? AND value = 'yes' OR key = ?)
+         FROM runs WHERE {condition} ORDER BY coalesce(recorded_at, ingested_at), ingested_at, run"
+    );
+    let facts = |row| {
+        let (
+            name,
+            digest,
+            benchmark,
+            testbed,
+            branch,
+            commit,
+            series,
+            recorded_at,
+            ingested_at,
+            is_partial,
+            is_merged,
+            is_unfit,
+        ) = row;
+        let flaws = [(is_unfit, Fitness::Unfit), (is_merged, Fitness::Merged), (is_partial, Fitness::CutShort)];
+        let fitness = flaws.into_iter().find(|(applies, _)| *applies).map_or(Fitness::Clean, |(_, flaw)| flaw);
+        RunFacts { name, digest, benchmark, testbed, branch, commit, fitness, series, recorded_at, ingested_at }
+    };
+    Ok(snapshot.select(&sql, [DIRTY, FILTERS])?.into_iter().map(facts).collect())
 }
 
 /// Keeps the fittest runs of each benchmark, testbed and commit. A merged run without a commit measures nothing.
@@ -73,7 +111,10 @@ pub fn leading_branch(first: Option<String>, second: Option<String>) -> Option<S
 }
 
 pub fn is_main_line(branch: &str) -> bool {
-    matches!(branch.trim_start_matches("refs/heads/").trim_start_matches("origin/"), "main" | "master" | "trunk")
+    matches!(
+        branch.trim_start_matches("refs/heads/").trim_start_matches("origin/"),
+        "main" | "master" | "trunk" | "develop"
+    )
 }
 
 /// The repeats of one measurement.

@@ -4,20 +4,19 @@ mod ledger;
 mod tables;
 
 use std::cell::{RefCell, RefMut};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use postgres::Client;
 
+use self::tables::BENCHMARK_NAME;
 use super::rows::ExportedRun;
-use super::sharing::fingerprint::RowHash;
 use super::sharing::{Options, Rows, SharedStore};
-use crate::engine::member::{Member, SAMPLE_RELATIONS};
+use crate::engine::member::{Member, RowKeys, SAMPLE_RELATIONS};
 use crate::engine::postgres::{Postgres, Server, Session, copy, explain, select};
 use crate::engine::text;
-use crate::model::{RowSink, Table, Value, interrupt};
+use crate::model::{Table, Value, interrupt};
 use crate::snapshot::Snapshot;
 use crate::store::catalog::{self, Owner, Relation};
 
@@ -68,8 +67,8 @@ fn rows_of(member: &Member, relation: &Relation) -> Result<String> {
         Member::Run(name) | Member::Binary(name) | Member::Comparison(name) => {
             format!("{} = {}", relation.owner().column(), text::quoted(name))
         }
-        Member::History(Some(benchmark)) => format!("benchmark = {}", text::quoted(benchmark)),
-        Member::History(None) => "benchmark IS NULL".to_owned(),
+        Member::History(Some(name)) => format!("benchmark NOTNULL AND {BENCHMARK_NAME} = {}", text::quoted(name)),
+        Member::History(None) => format!("benchmark IS NULL AND {BENCHMARK_NAME} = '(none)'"),
         Member::Commits => "true".to_owned(),
         Member::Text(_) | Member::Outline(_) => bail!("a server keeps no source files"),
     })
@@ -89,35 +88,6 @@ impl Transaction {
         let mut unreferring = member.relations().filter(|relation| tables::foreign_key(relation).is_none());
         unreferring.try_for_each(|relation| self.delete(relation, &rows_of(member, relation)?))
     }
-
-    /// Writes only the commits whose rows differ, so that the table does not grow by its own size with each export.
-    fn put_history(&mut self, member: &Member, relations: Vec<(&'static Relation, Rows)>) -> Result<()> {
-        // By relation and commit, a hash of the rows.
-        type Hashes = BTreeMap<String, BTreeMap<String, String>>;
-        let known = self.state(member)?.map(|state| serde_json::from_str(&state)).transpose()?;
-        let mut hashes: Hashes = known.unwrap_or_default();
-        for (relation, rows) in relations {
-            let column = relation.columns.iter().position(|it| it.name == Owner::History.column()).unwrap_or_default();
-            let mut outdated = hashes.remove(relation.name).unwrap_or_default();
-            let (current, mut new) = (hashes.entry(relation.name.to_owned()).or_default(), Vec::new());
-            for (commit, rows) in rows.into_iter().into_group_map_by(|row| row[column].to_string()) {
-                let mut hash = RowHash::default();
-                rows.iter().try_for_each(|row| hash.row(row.clone()))?;
-                if outdated.get(&commit) == Some(&hash.text()) {
-                    outdated.remove(&commit);
-                } else {
-                    new.extend(rows);
-                }
-                current.insert(commit, hash.text());
-            }
-            if !outdated.is_empty() {
-                let commits = outdated.keys().map(|commit| text::quoted(commit)).join(", ");
-                self.delete(relation, &format!("{} AND commit_sha IN ({commits})", rows_of(member, relation)?))?;
-            }
-            copy::rows(&mut self.client(), relation, new)?;
-        }
-        ledger::record(&mut self.client(), member, Some(&serde_json::to_string(&hashes)?))
-    }
 }
 
 impl SharedStore for Transaction {
@@ -132,8 +102,7 @@ impl SharedStore for Transaction {
 
     fn rows(&mut self, member: &Member, relation: &Relation) -> Result<Rows> {
         let (columns, mut table) = (copy::column_list(relation), Table::default());
-        let order = if *member == Member::Commits { " ORDER BY position" } else { "" };
-        let sql = format!("SELECT {columns} FROM {} WHERE {}{order}", relation.name, rows_of(member, relation)?);
+        let sql = format!("SELECT {columns} FROM {} WHERE {}", relation.name, rows_of(member, relation)?);
         select(&mut self.client(), &sql, &mut table)?;
         Ok(table.rows)
     }
@@ -144,9 +113,6 @@ impl SharedStore for Transaction {
     }
 
     fn put(&mut self, member: &Member, relations: Vec<(&'static Relation, Rows)>, state: Option<String>) -> Result<()> {
-        if matches!(member, Member::History(_)) {
-            return self.put_history(member, relations);
-        }
         let mut relations: Vec<(&Relation, Vec<Vec<Value>>)> = relations;
         // A binary's other rows go with its row of `modules`, and so must be written again.
         if relations.iter().any(|(relation, _)| relation.name == "modules") {
@@ -162,6 +128,19 @@ impl SharedStore for Transaction {
             copy::rows(&mut self.client(), relation, rows)?;
         }
         state.map_or(Ok(()), |state| ledger::record(&mut self.client(), member, Some(&state)))
+    }
+
+    fn amend(&mut self, member: &Member, relation: &'static Relation, dropped: RowKeys, added: Rows) -> Result<()> {
+        for (values, commits) in &dropped.commits {
+            let test = |(column, value): (&&str, &Option<String>)| match value {
+                Some(value) => format!(" AND {column} = {}", text::quoted(value)),
+                None => format!(" AND {column} IS NULL"),
+            };
+            let tests = dropped.columns.iter().zip(values).map(test).join("");
+            let commits = commits.iter().map(|commit| text::quoted(commit)).join(", ");
+            self.delete(relation, &format!("{}{tests} AND commit_sha IN ({commits})", rows_of(member, relation)?))?;
+        }
+        copy::rows(&mut self.client(), relation, added)
     }
 
     fn put_run(&mut self, source: &Snapshot<'_>, run: &ExportedRun, with_samples: bool, state: String) -> Result<()> {

@@ -15,6 +15,10 @@ use crate::store::catalog::{self, Column, Owner, Relation};
 /// Ends the comment of each of our tables. Unlike a table's number, a comment outlasts a dump and restore.
 const SIGNATURE: &str = "Published by pipa-db.";
 
+/// The dashboard's panels choose rows by this expression, so these relations have an index of it.
+pub const BENCHMARK_NAME: &str = "coalesce(benchmark, '(none)')";
+const BY_BENCHMARK: [&str; 3] = ["runs", "benchmark_history", "function_history"];
+
 /// Each private table's name, columns and purpose.
 const PRIVATE: [(&str, &str, &str); 2] = [
     (FORMAT_TABLE, "format integer NOT NULL", "The version of these tables' layout."),
@@ -59,7 +63,12 @@ fn indexes(relation: &Relation) -> Vec<String> {
         _ => &[],
     };
     let by_owner = primary_key(relation).is_none().then_some(by_owner);
-    by_owner.into_iter().chain(further.iter().map(|&index| index.to_owned())).collect()
+    let by_benchmark = BY_BENCHMARK.contains(&relation.name).then(index_by_benchmark);
+    by_owner.into_iter().chain(further.iter().map(|&index| index.to_owned())).chain(by_benchmark).collect()
+}
+
+fn index_by_benchmark() -> String {
+    format!("USING hash (({BENCHMARK_NAME}))")
 }
 
 /// Deleting a row of `runs` takes the whole run with it.
@@ -137,6 +146,9 @@ pub fn prepare(client: &mut Client, schema: &str, options: Option<&Options>) -> 
     }
     if is_older {
         migration::migrate(client, schema).map_err(explain).context("cannot bring its tables up to this format")?;
+        for name in BY_BENCHMARK.into_iter().filter(|name| is_ours.contains_key(name)) {
+            client.batch_execute(&format!("CREATE INDEX ON {name} {}", index_by_benchmark()))?;
+        }
     }
     Ok(Prepared { has_samples, was_migrated: is_older })
 }

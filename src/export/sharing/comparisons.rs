@@ -109,7 +109,6 @@ impl Change<'_> {
                 new.key.name
             );
         }
-        new.rows(summaries).iter().for_each(|row| self.touch_summary(summaries, row));
         self.exchange(&member, std::slice::from_ref(&new.key), |relation| Ok(new.rows(relation)))
     }
 
@@ -132,7 +131,6 @@ impl Change<'_> {
             let is_outdated = rivals.iter().any(|rival| rival.at > own.at)
                 || removed.iter().any(|gone| is_rival(gone) && gone.at >= own.at);
             if !(theirs.contains(row) || is_outdated || self.has_other_runs(source, &own.key)?) {
-                self.touch_summary(summaries, row);
                 dropped.extend(rivals.into_iter().map(|rival| rival.key));
                 added.push(own.key);
             }
@@ -164,7 +162,7 @@ impl Change<'_> {
         let (member, summaries) = (Member::Comparison(name.to_owned()), catalog::relation("comparisons")?);
         let mut state: State = self.state(&member)?.unwrap_or_default();
         for row in self.store.rows(&member, summaries)? {
-            self.touch_summary(summaries, &row);
+            self.touched.has_removals |= self.touch_summary(summaries, &row);
             let gone = saved(summaries, &row);
             state.removed.retain(|earlier| earlier.key != gone.key);
             state.removed.push(gone);
@@ -194,15 +192,28 @@ impl Change<'_> {
         for relation in member.relations() {
             let rows = self.store.rows(member, relation)?.into_iter();
             let (gone, kept): (Rows, Rows) = rows.partition(|row| dropped.contains(&key(relation, row)));
-            gone.iter().for_each(|row| self.touch_summary(relation, row));
-            relations.push((relation, [kept, added(relation)?].concat()));
+            let added = added(relation)?;
+            if relation.name == "comparisons" {
+                for row in &gone {
+                    self.touched.has_removals |= self.touch_summary(relation, row);
+                }
+                for row in &added {
+                    self.touch_summary(relation, row);
+                }
+            }
+            relations.push((relation, [kept, added].concat()));
         }
         self.store.put(member, relations, None)
     }
 
-    /// Only a row of `comparisons` names a commit.
-    fn touch_summary(&mut self, relation: &Relation, row: &[Value]) {
-        let has_commit = ["base_commit", "head_commit"].iter().any(|column| text(relation, row, column).is_some());
-        self.touched_benchmarks.extend(has_commit.then(|| text(relation, row, "benchmark")));
+    /// Notes that a row of `comparisons` came or went. Returns whether it bears on the history.
+    fn touch_summary(&mut self, summaries: &Relation, row: &[Value]) -> bool {
+        let has_commit = ["base_commit", "head_commit"].iter().any(|column| text(summaries, row, column).is_some());
+        if has_commit {
+            let ComparisonKey { name, benchmark, .. } = key(summaries, row);
+            self.touched.benchmarks.insert(benchmark);
+            self.touched.comparisons.insert(name);
+        }
+        has_commit
     }
 }

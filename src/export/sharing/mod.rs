@@ -5,7 +5,8 @@
 
 mod binaries;
 mod comparisons;
-pub(super) mod fingerprint;
+mod fingerprint;
+mod function_history;
 mod history;
 mod runs;
 mod union;
@@ -15,10 +16,11 @@ use itertools::Itertools;
 
 pub use self::comparisons::NewComparison;
 use self::fingerprint::Fingerprint;
+use self::history::Touched;
 use self::runs::NameTaken;
 use super::rows::{self, ExportedRun};
 use crate::compare::history::commits;
-use crate::engine::member::Member;
+use crate::engine::member::{Member, RowKeys};
 use crate::engine::postgres::Server;
 use crate::model::{Set, Value, interrupt};
 use crate::snapshot::{Location, Snapshot};
@@ -76,6 +78,10 @@ pub trait SharedStore {
 
     /// Replaces a member's rows in these relations, and its state if one is given. Its other rows stay.
     fn put(&mut self, member: &Member, relations: Vec<(&'static Relation, Rows)>, state: Option<String>) -> Result<()>;
+
+    /// Drops some of a member's rows in a relation of the history, and adds others. Its cost follows those rows, and not
+    /// the ones that stay. It must be the transaction's last use of the member's rows in that relation.
+    fn amend(&mut self, member: &Member, relation: &'static Relation, dropped: RowKeys, added: Rows) -> Result<()>;
 
     /// Replaces all of a run's rows by those in a database.
     fn put_run(&mut self, source: &Snapshot<'_>, run: &ExportedRun, with_samples: bool, state: String) -> Result<()>;
@@ -214,16 +220,15 @@ struct Change<'a> {
     merged_binaries: Set<(String, bool)>,
     /// The binaries of runs that were removed or replaced. `None` if there was no such run.
     released_binaries: Option<Set<String>>,
-    /// The benchmarks whose history is out of date.
-    touched_benchmarks: Set<Option<String>>,
+    touched: Touched,
     /// What the exporter knows of its commits.
     known_commits: Vec<Commit>,
 }
 
 impl<'a> Change<'a> {
     fn on(store: &'a mut dyn SharedStore) -> Self {
-        let (merged_binaries, released_binaries, touched_benchmarks, known_commits) = Default::default();
-        Self { store, merged_binaries, released_binaries, touched_benchmarks, known_commits }
+        let (merged_binaries, released_binaries, touched, known_commits) = Default::default();
+        Self { store, merged_binaries, released_binaries, touched, known_commits }
     }
 
     fn state<T: serde::de::DeserializeOwned>(&mut self, member: &Member) -> Result<Option<T>> {

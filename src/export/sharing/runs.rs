@@ -87,7 +87,7 @@ impl Change<'_> {
                 self.remove_comparisons_of(run, &theirs.digest)?;
             }
         }
-        self.touch(&ours);
+        self.touch(run, &ours);
         let state = State { fingerprint: fingerprint.clone(), is_thinned: stays_thin, removed: None };
         self.store.put_run(source, exported, with_samples, serde_json::to_string(&state)?)?;
         if stays_thin {
@@ -117,11 +117,15 @@ impl Change<'_> {
         self.released_binaries
             .get_or_insert_default()
             .extend(rows.iter().filter_map(|row| text(uses, row, "build_id")));
-        self.touch(key);
+        self.touch(run, key);
+        self.touched.has_removals |= key.commit.is_some();
         Ok(())
     }
 
-    fn touch(&mut self, key: &RunKey) {
-        self.touched_benchmarks.extend(key.commit.as_ref().map(|_| key.benchmark.clone()));
+    fn touch(&mut self, run: &str, key: &RunKey) {
+        if key.commit.is_some() {
+            self.touched.benchmarks.insert(key.benchmark.clone());
+            self.touched.runs.insert(run.to_owned());
+        }
     }
 }

@@ -12,7 +12,7 @@ use super::solved::Solved;
 use crate::binary::names::stable_name;
 use crate::format::gcov::{self, Counts, Graph, Weighted, imports};
 use crate::model::{Map, Metadata, Set};
-use crate::store::coverage::{Object, PackedGraph, read};
+use crate::store::coverage::{Object, PackedGraph, places, read};
 use crate::store::runs::{self, RunId};
 use crate::store::texts;
 
@@ -57,6 +57,9 @@ pub fn merge(connection: &Connection, run: RunId, inputs: &[(RunId, i64)]) -> Re
     metadata.benchmark = benchmarks.into_iter().all_equal_value().ok().flatten();
     let text = |path: &&str| first_text(connection, text_ids.get(*path).map_or(&[], Vec::as_slice));
     let diagnostics = filled.finish(|paths| paths.iter().map(text).collect())?;
+    for &(input, _) in inputs {
+        places::save(connection, run, &places::of_run(connection, input)?)?;
+    }
     runs::add_diagnostics(connection, run, &diagnostics, false)?;
     runs::set_metadata(connection, run, &metadata)
 }

@@ -10,8 +10,9 @@ use anyhow::{Context, Result};
 use rusqlite::Connection;
 
 use crate::format::gcov::{Counts, Graph};
+use crate::git::RepoFiles;
 use crate::model::{Diagnostic, DiagnosticKind, Map};
-use crate::store::coverage::read;
+use crate::store::coverage::{places, read};
 use crate::store::runs::{self, RunId};
 use crate::store::{copy, texts};
 pub use files::ingest;
@@ -43,6 +44,7 @@ pub fn copy(
     let text =
         |path: &str| ids.get(path).copied().flatten().map(|id| texts::text(source, id).map(Text::New)).transpose();
     let gaps = filled.finish(|paths| paths.iter().map(|path| text(path)).collect())?;
+    places::save(connection, run, &places::of_run(source, source_run)?)?;
     let mut diagnostics = copy::diagnostics(source, source_run, false)?;
     if !with_source {
         let is_about_source =
@@ -53,4 +55,11 @@ pub fn copy(
     runs::add_diagnostics(connection, run, &diagnostics, false)?;
     runs::set_metadata(connection, run, &runs::metadata(source, source_run)?)?;
     if with_source { Ok(()) } else { runs::hide_source(connection, run) }
+}
+
+/// Finds the run's source files in the repository, and their owners. Returns whether anything was new.
+pub fn locate_files(connection: &Connection, run: RunId, repository: &RepoFiles) -> Result<bool> {
+    let paths: Vec<String> = places::of_run(connection, run)?.into_iter().map(|(path, _)| path).collect();
+    let found = repository.locate(&Vec::from_iter(paths.iter().map(String::as_str)));
+    places::save(connection, run, &Vec::from_iter(paths.into_iter().zip(found)))
 }

@@ -17,7 +17,7 @@ const USUAL_ROWS: usize = 20;
 
 /// With `--runs`, only the benchmarks of those runs, as far as the last of their commits.
 pub fn trends(snapshot: &Snapshot<'_>, request: &Request) -> Result<Vec<MetricTrend>> {
-    let mut trends = benchmarks::trends(snapshot, &commits::arranged(snapshot, false)?, &|_| true)?;
+    let mut trends = benchmarks::trends(snapshot, &commits::arranged(snapshot, false)?)?;
     if let Some(selector) = &request.runs {
         let names = Set::from_iter(snapshot.runs(Some(selector))?);
         let runs = history::all_runs(snapshot)?.into_iter().filter(|run| names.contains(&run.name));

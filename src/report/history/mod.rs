@@ -82,7 +82,7 @@ fn function_sections(snapshot: &Snapshot<'_>, request: &Request) -> Result<(Vec<
         Some(Ok(histories)) => histories,
         _ => chosen(snapshot, &trends, request)?,
     };
-    let is_chained = request.name.is_some() && request.measure.scale == Scale::Absolute;
+    let is_chained = request.measure.scale == Scale::Absolute;
     let metrics = if is_chained { benchmarks::trends(snapshot, request)? } else { Vec::new() };
     let all = trends.iter().collect_vec();
     Ok((histories.iter().map(|history| section(history, &all, &metrics, request)).collect(), warnings))
@@ -93,10 +93,10 @@ fn section(history: &History<'_>, all: &[&Trend], metrics: &[MetricTrend], reque
     let is_for_people = request.is_for_people;
     let limit = |usual: usize| request.limit.map_or(usual, |limit| if limit == 0 { usize::MAX } else { limit });
     let largest = history.series.iter().flat_map(|series| &series.weights).copied().fold(0.0, f64::max);
-    let view = View { history, readable: is_for_people.then(|| Readable::new(&history.unit, largest)) };
+    let view = View { history, metrics, readable: is_for_people.then(|| Readable::new(&history.unit, largest)) };
     let series = request.name.as_ref().and(history.series.first());
     let table = match series {
-        Some(series) => view.commits(series, metrics, limit(usize::MAX)),
+        Some(series) => view.commits(series, limit(usize::MAX)),
         None => view.steps(limit(if is_for_people { 20 } else { usize::MAX })),
     };
     let Trend { benchmark, testbed, .. } = history.trend;

@@ -15,6 +15,8 @@ pub const LONGEST_SPARKLINE: usize = 60;
 
 pub struct View<'a> {
     pub history: &'a History<'a>,
+    /// The chains that functions' costs are put on. There are none if the costs are normalised.
+    pub metrics: &'a [MetricTrend],
     /// `None` for programs, which get stored units and whole commits.
     pub readable: Option<Readable>,
 }
@@ -41,10 +43,9 @@ impl View<'_> {
 
     /// Along the line of commits through a point, since a turn to another branch is no change.
     fn sparkline(&self, series: &Series, point: usize) -> String {
-        sparkline(
-            &self.history.line_through(point).iter().map(|&at| series.weights[at]).collect_vec(),
-            LONGEST_SPARKLINE,
-        )
+        let (line, chained) = (self.history.line_through(point), self.chained_costs(series));
+        let costs: Option<Vec<f64>> = line.iter().map(|&at| chained[at]).collect();
+        sparkline(&costs.unwrap_or_else(|| line.iter().map(|&at| series.weights[at]).collect()), LONGEST_SPARKLINE)
     }
 
     /// Programs get the benchmark and the testbed as last columns.
@@ -70,26 +71,35 @@ impl View<'_> {
         [self.weight(after - before), (before > 0.0).then(|| 100.0 * (after - before) / before).into()]
     }
 
-    /// The change since the first point of the function's share of its benchmark's chained value.
-    fn chained(&self, series: &Series, metrics: &[MetricTrend]) -> Vec<Value> {
-        let points = &self.history.trend.points;
-        let of_metric = self.history.trend.metric(metrics).into_iter().flat_map(|trend| &trend.points);
+    /// At each point, the function's share of its benchmark's chained level.
+    fn chained_costs(&self, series: &Series) -> Vec<Option<f64>> {
+        let of_metric = self.history.trend.metric(self.metrics).into_iter().flat_map(|trend| &trend.points);
         let levels: Map<&String, f64> =
             of_metric.filter_map(|point| Some((&point.commit, point.chained?.value.exp()))).collect();
         let cost = |(at, point): (usize, &Point)| {
-            Some(series.weights[at] / self.history.totals[at] * levels.get(point.commit.as_ref()?)?)
+            let cost = series.weights[at] / self.history.totals[at] * levels.get(point.commit.as_ref()?)?;
+            cost.is_finite().then_some(cost)
         };
-        let costs = points.iter().enumerate().map(cost).collect_vec();
-        let first = costs.iter().flatten().copied().find(|cost| *cost > 0.0);
-        costs
-            .iter()
-            .map(|cost| {
-                cost.zip(first).map(|(cost, first)| 100.0 * (cost / first - 1.0)).filter(|it| it.is_finite()).into()
-            })
-            .collect()
+        self.history.trend.points.iter().enumerate().map(cost).collect()
     }
 
-    pub fn commits(&self, series: &Series, metrics: &[MetricTrend], limit: usize) -> Table {
+    /// The change of those costs since the first of them.
+    fn chained_pct(&self, series: &Series) -> Vec<Value> {
+        let costs = self.chained_costs(series);
+        let first = costs.iter().flatten().copied().find(|cost| *cost > 0.0);
+        costs.iter().map(|cost| cost.zip(first).map(|(cost, first)| 100.0 * (cost / first - 1.0)).into()).collect()
+    }
+
+    /// People see it as the first figure, at `column`. For programs the earlier columns keep their places.
+    fn add_chained_pct(&self, table: &mut Table, column: usize, cells: &[Value]) {
+        if self.readable.is_none() || cells.iter().any(|cell| *cell != Value::Null) {
+            let column = if self.readable.is_some() { column } else { table.columns.len() };
+            table.columns.insert(column, "chained_pct".to_owned());
+            table.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.insert(column, cell.clone()));
+        }
+    }
+
+    pub fn commits(&self, series: &Series, limit: usize) -> Table {
         let mut table = Table::new(&["commit_sha", "recorded_at", "runs", "weight", "delta", "delta_pct", "step"]);
         let points = &self.history.trend.points;
         for (at, point) in points.iter().enumerate().skip(points.len().saturating_sub(limit)) {
@@ -111,13 +121,7 @@ impl View<'_> {
             table.columns.extend(["module", "function", "first_run"].map(str::to_owned));
         }
         let mut table = self.finished(table);
-        let chained = self.chained(series, metrics);
-        // People see it first. For programs the earlier columns keep their places.
-        if self.readable.is_none() || chained.iter().any(|cell| *cell != Value::Null) {
-            let column = if self.readable.is_some() { 1 } else { table.columns.len() };
-            table.columns.insert(column, "chained_pct".to_owned());
-            table.rows.iter_mut().rev().zip(chained.into_iter().rev()).for_each(|(row, cell)| row.insert(column, cell));
-        }
+        self.add_chained_pct(&mut table, 1, &self.chained_pct(series)[points.len().saturating_sub(limit)..]);
         table
     }
 
@@ -156,12 +160,14 @@ impl View<'_> {
         let mut table = self.finished(table);
         if self.readable.is_none() || largest.iter().any(|(_, step)| step.since.is_some()) {
             table.columns.extend(["kind", "since_sha"].map(str::to_owned));
-            for (row, (_, step)) in table.rows.iter_mut().zip(largest) {
+            for (row, (_, step)) in table.rows.iter_mut().zip(&largest) {
                 row.extend(
                     step.since.map_or(["step".into(), Value::Null], |since| ["drift".into(), self.commit(since)]),
                 );
             }
         }
+        let chained = largest.iter().map(|(series, step)| self.chained_pct(series).swap_remove(step.point));
+        self.add_chained_pct(&mut table, 4, &chained.collect_vec());
         table
     }
 }

@@ -1,5 +1,6 @@
 //! The tables of gcov runs.
 
+pub mod places;
 pub mod read;
 pub mod write;
 

@@ -151,7 +151,18 @@ pub fn next_file_id(connection: &Connection) -> Result<i64> {
 pub fn files(connection: &Connection, run: RunId, files: &[File]) -> Result<()> {
     let rows = files.iter().map(|file| {
         let executed = file.lines.iter().filter(|line| line.count != 0).count();
-        row![file.id, run.0, file.path.as_str(), file.text_id, file.lines.len(), executed, file.executions]
+        // The last two are its place in the repository, which is found afterwards.
+        row![
+            file.id,
+            run.0,
+            file.path.as_str(),
+            file.text_id,
+            file.lines.len(),
+            executed,
+            file.executions,
+            None::<i64>,
+            None::<i64>
+        ]
     });
     bulk::insert(connection, "_coverage_files", rows)?;
     let functions = files.iter().flat_map(|file| (within(file.id, 0)..).zip(&file.functions));

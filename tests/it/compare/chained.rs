@@ -6,7 +6,7 @@ use crate::support::{Sandbox, json};
 const RUNNER_SPEEDS: [f64; 7] = [1.0, 1.3, 0.85, 1.2, 0.9, 1.28, 1.05];
 
 /// A paired comparison as `ab` stores it, with the figures chosen here.
-struct Paired<'a> {
+pub struct Paired<'a> {
     commits: [&'a str; 2],
     branch: &'a str,
     testbed: &'a str,
@@ -15,13 +15,18 @@ struct Paired<'a> {
 }
 
 impl<'a> Paired<'a> {
-    fn on_main(base: &'a str, head: &'a str, pct: f64) -> Self {
+    pub fn on_main(base: &'a str, head: &'a str, pct: f64) -> Self {
         Self { commits: [base, head], branch: "main", testbed: "ci", pct, margin: 0.5 }
     }
 }
 
-/// Each comes from a runner of another speed.
 fn store(sandbox: &Sandbox, comparisons: &[Paired<'_>]) {
+    write_job(sandbox, comparisons);
+    sandbox.sh("$PIPA ingest job.db; $PIPA check");
+}
+
+/// Makes `job.db`. Each comparison comes from a runner of another speed.
+pub fn write_job(sandbox: &Sandbox, comparisons: &[Paired<'_>]) {
     sandbox.sh("rm -f job.db; echo 'main 1' | $PIPA ingest - --run none --db job.db; $PIPA rm none --db job.db");
     let job = rusqlite::Connection::open(sandbox.path("job.db")).unwrap();
     for (id, Paired { commits: [base, head], branch, testbed, pct, margin }) in comparisons.iter().enumerate() {
@@ -34,7 +39,6 @@ fn store(sandbox: &Sandbox, comparisons: &[Paired<'_>]) {
         );
         job.execute_batch(&inserts).unwrap();
     }
-    sandbox.sh("$PIPA ingest job.db; $PIPA check");
 }
 
 fn at(sandbox: &Sandbox, commit: &str, column: &str) -> f64 {
@@ -131,6 +135,8 @@ fn runs_that_were_recorded_apart_fill_the_gaps_and_functions_follow_the_chain() 
     assert_eq!(sandbox.rows(parse), [json!([400.0]), json!([400.0]), json!([800.0])]);
     let chained = sandbox.objects("history parse").into_iter().map(|row| row["chained_pct"].as_f64().unwrap().round());
     assert_eq!(Vec::from_iter(chained), [0.0, 0.0, 100.0]);
+    let trend = sandbox.objects("query trend -p function=parse").into_iter();
+    assert_eq!(Vec::from_iter(trend.map(|row| row["chained_pct"].as_f64().unwrap().round())), [0.0, 0.0, 100.0]);
 }
 
 #[test]
@@ -143,4 +149,20 @@ fn a_function_that_creeps_is_named_and_a_varying_runner_is_not() {
         folded(&sandbox, &format!("run{index}"), &costs, &format!("--commit {commit}"));
     }
     assert_eq!(columns(&sandbox.objects("history"), "function step kind"), ["parse slower drift"]);
+    // Nothing is paired here, so the chain holds the last runner's speed too.
+    let chained = sandbox.objects("history")[0]["chained_pct"].as_f64().unwrap();
+    assert_eq!(chained.round(), (100.0 * (1.015_f64.powi(19) * RUNNER_SPEEDS[19 % RUNNER_SPEEDS.len()] - 1.0)).round());
+}
+
+#[test]
+fn a_ci_job_on_a_detached_commit_knows_its_branch() {
+    let sandbox = Sandbox::new();
+    repository(&sandbox, 2);
+    sandbox.sh("git checkout -q --detach; export CI_COMMIT_SHA=$(git rev-parse HEAD) CI_COMMIT_REF_NAME=topic
+                unset CI_COMMIT_TAG TAG_NAME GITHUB_REF_TYPE
+                $PIPA record --run job -- true; git checkout -q HEAD~1; $PIPA record --run other -- true");
+    assert_eq!(
+        sandbox.rows("SELECT run, branch FROM runs ORDER BY 1"),
+        [json!(["job", "topic"]), json!(["other", null])]
+    );
 }

@@ -79,3 +79,31 @@ fn tables_that_were_declared_for_an_older_format_are_brought_up_to_date() {
     let sql = "select r.run, recorded_at, testbed, weight from runs r join events e on e.run = r.run order by 1, 4";
     assert_eq!(sandbox.objects(&query(sql, &format!("--engine trino {server}"))), sandbox.objects(&query(sql, "")));
 }
+
+/// A query can fail in the moment in which a file is replaced, and is then repeated. None may give wrong rows.
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn the_cluster_sees_each_row_once_while_runs_are_added() {
+    let sandbox = crate::support::Sandbox::new();
+    let server = format!("--server {}/hive/written_{}", super::server("PIPA_TEST_TRINO"), std::process::id());
+    let add = |run: usize| {
+        let export = "export --format parquet -o set";
+        sandbox
+            .sh(&format!("export PIPA_DB={run}.db; echo 'main {run}' | $PIPA ingest - --run r{run}; $PIPA {export}"));
+    };
+    add(1);
+    sandbox.pipa(&format!("register set {server}"));
+    let read = query("select weight from samples order by 1", &format!("--engine trino {server} --format csv"));
+    std::thread::scope(|scope| {
+        let (writer, mut seen) = (scope.spawn(|| (2..=20).for_each(add)), 1);
+        while !writer.is_finished() {
+            let ran = sandbox.try_pipa(&read);
+            if ran.status == Some(0) {
+                let weights: Vec<usize> = ran.stdout.lines().skip(1).map(|line| line.parse().unwrap()).collect();
+                assert_eq!(weights, Vec::from_iter(1..=weights.len().max(seen)));
+                seen = weights.len();
+            }
+        }
+    });
+    assert_eq!(sandbox.pipa(&read).stdout.lines().skip(1).count(), 20);
+}

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "datafusion")]
 mod cluster;
+mod history;
 mod model;
 mod postgres;
 #[cfg(feature = "datafusion")]

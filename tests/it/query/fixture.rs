@@ -143,10 +143,11 @@ pub fn assert_relations_agree(sandbox: &Sandbox, run: impl Fn(&str) -> Vec<Value
             comparable(rows).into_iter().sorted().collect_vec()
         });
         assert_eq!(theirs, ours, "{sql}");
-        // No run has these: they need a branch recorder, a JIT, a merge, value profiling and a symbol with two names.
+        // No run has these: they need a branch recorder, a JIT, a merge, value profiling, a symbol with two names,
+        // measured rounds and an edit.
         let is_unfilled = ["branches", "tier_costs", "run_origins", "coverage_values", "function_aliases"]
             .iter()
-            .chain(&["observations"])
+            .chain(&["observations", "comparison_causes"])
             .any(|name| sql.ends_with(name));
         assert!(is_unfilled || !ours.is_empty(), "{sql} compares nothing with nothing");
     }

@@ -96,3 +96,24 @@ fn symbolize_applies_a_changed_codeowners_to_stored_runs() {
     let owned = sandbox.rows("SELECT run, owner, owned_weight FROM owner_costs WHERE owner IS NOT NULL ORDER BY 1");
     assert_eq!(owned, [json!(["a", "@new", 300]), json!(["b", "@new", 300])]);
 }
+
+#[test]
+fn the_files_of_a_gcov_run_have_their_place_and_keep_it_when_merged_or_pooled() {
+    let sandbox = checkout();
+    sandbox.write("main.c", "int twice(int);\nint main(void) { return twice(twice(0)); }\n");
+    sandbox.write("src/twice.c", "int twice(int n) { return 2 * n; }\n");
+    sandbox.sh("git add main.c src; mkdir out; cd out; gcc --coverage ../main.c ../src/twice.c -o app; ./app; cd ..
+                export PIPA_DB=job.db; $PIPA ingest out --run one; $PIPA merge one --run sum; $PIPA ingest job.db --db pipa.db");
+    let places = "SELECT repo_file, owners FROM coverage_files WHERE run = 'sum' ORDER BY 1";
+    assert_eq!(sandbox.rows(places), [json!(["main.c", null]), json!(["src/twice.c", "@parsers"])]);
+    assert_eq!(
+        columns(&sandbox, "cost-by-file", &["file", "self_weight"]),
+        [json!(["src/twice.c", 2]), json!(["main.c", 1])]
+    );
+    assert_eq!(
+        columns(&sandbox, "cost-by-folder", &["folder", "self_weight", "subtree_weight"]),
+        [json!(["src/", 2, 2]), json!(["./", 1, 3])]
+    );
+    sandbox.sh("echo '* @all' > .github/CODEOWNERS; $PIPA symbolize sum");
+    assert_eq!(sandbox.rows(places), [json!(["main.c", "@all"]), json!(["src/twice.c", "@all"])]);
+}

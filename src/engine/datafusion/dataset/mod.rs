@@ -8,6 +8,7 @@ mod folder;
 pub mod layout;
 mod migration;
 mod part;
+mod rewrite;
 mod s3;
 mod storage;
 mod table;

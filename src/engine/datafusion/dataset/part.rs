@@ -20,11 +20,13 @@ use serde::{Deserialize, Serialize};
 
 use super::batches;
 use crate::engine::arrow::columns::BATCH_ROWS;
-use crate::store::catalog::Relation;
+use crate::store::catalog::{Owner, Relation};
 
 const NOTE_KEY: &str = "pipa-db";
 /// Enough for the names of a large program, so that they stay a dictionary.
 const DICTIONARY_BYTES: usize = 8 << 20;
+/// A row group with this many rows is copied into a file's next version as it is, unless some of them change.
+pub const SETTLED_ROWS: usize = 8192;
 /// A padded file's size is a power of two between these, or a multiple of the second.
 const PADDED_BYTES: [u64; 2] = [16 << 10, 512 << 10];
 
@@ -34,7 +36,7 @@ pub struct Footer {
     pub written: u64,
     /// Later revisions have only added rows at the end, so a reader of any of them finds its own at the start.
     pub appended_since: u64,
-    /// Each member's id and number of rows, in the rows' order.
+    /// Each member's id and number of rows, in the rows' order. A member whose rows are not together has several entries.
     pub members: Vec<(u64, usize)>,
 }
 
@@ -42,13 +44,17 @@ impl Footer {
     pub fn rows(&self) -> usize {
         self.members.iter().map(|(_, rows)| rows).sum()
     }
+
+    pub fn as_note(&self) -> Result<KeyValue> {
+        Ok(KeyValue::new(NOTE_KEY.to_owned(), serde_json::to_string(self)?))
+    }
 }
 
 #[derive(Debug)]
 pub struct Part {
     pub bytes: Bytes,
     pub footer: Footer,
-    metadata: ArrowReaderMetadata,
+    pub metadata: ArrowReaderMetadata,
 }
 
 impl Part {
@@ -105,6 +111,10 @@ impl<W: Write + Send> Writer<W> {
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_column_dictionary_enabled("time_ns".into(), false)
             .set_column_encoding("time_ns".into(), Encoding::DELTA_BINARY_PACKED);
+        // A history's last rows change often, and take their whole group with them.
+        let is_history = relation.owner() == Owner::History && relation.has_column("commit_sha");
+        let properties =
+            if is_history { properties.set_max_row_group_row_count(Some(SETTLED_ROWS)) } else { properties };
         // Without Arrow's own schema, every reader takes text for plain strings.
         let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
         Ok(Self(ArrowWriter::try_new_with_options(out, Arc::clone(&batches::stored_schema(relation)), options)?))
@@ -115,7 +125,7 @@ impl<W: Write + Send> Writer<W> {
     }
 
     pub fn finish(mut self, footer: &Footer) -> Result<W> {
-        self.0.append_key_value_metadata(KeyValue::new(NOTE_KEY.to_owned(), serde_json::to_string(footer)?));
+        self.0.append_key_value_metadata(footer.as_note()?);
         Ok(self.0.into_inner()?)
     }
 }

@@ -17,12 +17,13 @@ use tempfile::{NamedTempFile, TempPath};
 
 use super::layout::{self, Manifest, Move, Shard, ShardFile};
 use super::part::{self, Footer, Part, Writer};
+use super::rewrite::{self, Edit};
 use super::storage::{self, REQUESTS_AT_ONCE, Storage};
 use super::{Dataset, NOT_A_DATASET, batches, map, migration};
 use crate::engine::Changed;
 use crate::engine::arrow::columns::BATCH_ROWS;
 use crate::engine::datafusion::{block_on, values};
-use crate::engine::member::Member;
+use crate::engine::member::{Member, RowKeys};
 use crate::model::{Map, Set, Table, Value, interrupt};
 use crate::store::catalog::{self, Relation};
 
@@ -96,14 +97,14 @@ pub enum Rows {
 }
 
 impl Rows {
-    fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         match self {
             Self::Few(batches) => batches.iter().map(RecordBatch::num_rows).sum(),
             Self::Many(_, count) => *count,
         }
     }
 
-    fn batches(&self, relation: &Relation) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    pub(super) fn batches(&self, relation: &Relation) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         Ok(match self {
             Self::Few(batches) => Either::Left(batches.iter().cloned().map(Ok)),
             Self::Many(file, _) => Either::Right(Part::open(relation, map(file)?)?.batches(|_| true)?),
@@ -115,14 +116,14 @@ impl Rows {
 #[derive(Default)]
 struct Draft {
     /// By relation, and then by the member's id.
-    rows: IndexMap<&'static str, (&'static Relation, IndexMap<u64, Rows>)>,
+    rows: IndexMap<&'static str, (&'static Relation, IndexMap<u64, Edit>)>,
     count: usize,
 }
 
 impl Draft {
-    fn insert(&mut self, member: u64, relation: &'static Relation, rows: Rows) {
-        self.count += rows.count();
-        self.rows.entry(relation.name).or_insert_with(|| (relation, IndexMap::new())).1.insert(member, rows);
+    fn insert(&mut self, member: u64, relation: &'static Relation, edit: Edit) {
+        self.count += edit.rows.count();
+        self.rows.entry(relation.name).or_insert_with(|| (relation, IndexMap::new())).1.insert(member, edit);
     }
 }
 
@@ -163,13 +164,15 @@ impl Transaction {
         self.dataset.manifest.shard_of(member).is_some()
     }
 
-    fn drafted(&self, shard: &Shard, member: &Member, relation: &Relation) -> Option<&Rows> {
-        self.drafts.get(&shard.number)?.rows.get(relation.name)?.1.get(&member.id())
+    fn drafted(&self, shard: &Shard, member: &Member, relation: &Relation) -> Result<Option<&Rows>> {
+        let edit = self.drafts.get(&shard.number).and_then(|draft| draft.rows.get(relation.name)?.1.get(&member.id()));
+        ensure!(edit.is_none_or(|edit| edit.dropped.is_none()), "{} was read after it was amended", relation.name);
+        Ok(edit.map(|edit| &edit.rows))
     }
 
     pub fn has_rows(&self, member: &Member, relation: &Relation) -> Result<bool> {
         let Some(shard) = self.dataset.manifest.shard_of(member) else { return Ok(false) };
-        Ok(match (self.drafted(shard, member, relation), shard.files.get(relation.name)) {
+        Ok(match (self.drafted(shard, member, relation)?, shard.files.get(relation.name)) {
             (Some(rows), _) => rows.count() > 0,
             (None, Some(&file)) if shard.members.len() > 1 => {
                 let part = block_on(self.dataset.part(relation, shard, file))?;
@@ -181,7 +184,7 @@ impl Transaction {
 
     pub fn read(&self, member: &Member, relation: &Relation) -> Result<Vec<Vec<Value>>> {
         let mut table = Table::default();
-        match self.dataset.manifest.shard_of(member).map(|shard| self.drafted(shard, member, relation)) {
+        match self.dataset.manifest.shard_of(member).map(|shard| self.drafted(shard, member, relation)).transpose()? {
             None => {}
             Some(None) => self.dataset.rows(relation, Some(std::slice::from_ref(member)), &mut table)?,
             Some(Some(rows)) => {
@@ -248,12 +251,30 @@ impl Transaction {
 
     /// Replaces the member's rows in these relations. Its others stay.
     pub fn write(&mut self, member: &Member, relations: Vec<(&'static Relation, Rows)>) -> Result<()> {
+        self.edit(
+            member,
+            relations.into_iter().map(|(relation, rows)| (relation, Edit { dropped: None, rows })).collect(),
+        )
+    }
+
+    /// Drops some of the member's rows in a relation, and adds others. The transaction must not have changed them before.
+    pub fn write_amendment(
+        &mut self,
+        member: &Member,
+        relation: &'static Relation,
+        dropped: RowKeys,
+        rows: Rows,
+    ) -> Result<()> {
+        self.edit(member, vec![(relation, Edit { dropped: Some(dropped), rows })])
+    }
+
+    fn edit(&mut self, member: &Member, relations: Vec<(&'static Relation, Edit)>) -> Result<()> {
         interrupt::check()?;
-        let count = relations.iter().map(|(_, rows)| rows.count()).sum();
+        let count = relations.iter().map(|(_, edit)| edit.rows.count()).sum();
         let known = self.dataset.manifest.shard_of(member).map(|shard| shard.number);
         let shard = known.unwrap_or_else(|| self.place(member, count));
         let draft = self.drafts.entry(shard).or_default();
-        relations.into_iter().for_each(|(relation, rows)| draft.insert(member.id(), relation, rows));
+        relations.into_iter().for_each(|(relation, edit)| draft.insert(member.id(), relation, edit));
         (self.is_changed, self.buffered_members) = (true, self.buffered_members + 1);
         let buffered_rows: usize = self.drafts.values().map(|draft| draft.count).sum();
         if buffered_rows > SHARD_ROWS || self.buffered_members > BUFFERED_MEMBERS { self.flush() } else { Ok(()) }
@@ -276,7 +297,11 @@ impl Transaction {
         let kinds = [Member::Text(String::new()).kind(), Member::Outline(String::new()).kind()];
         for shard in self.dataset.manifest.shards.iter_mut().filter(|shard| kinds.contains(&shard.kind.as_str())) {
             for id in shard.members.extract_if(.., |id| !used.contains(id)) {
-                self.drafts.entry(shard.number).or_default().insert(id, &layout::LINES, Rows::Few(Vec::new()));
+                self.drafts.entry(shard.number).or_default().insert(
+                    id,
+                    &layout::LINES,
+                    Edit { dropped: None, rows: Rows::Few(Vec::new()) },
+                );
                 self.is_changed = true;
             }
         }
@@ -312,44 +337,37 @@ impl Transaction {
     }
 
     /// Makes the new version of one file: the rows of the members that have not changed, and then the new rows.
-    fn rewrite(&mut self, position: usize, relation: &Relation, changes: &IndexMap<u64, Rows>) -> Result<()> {
+    fn rewrite(&mut self, position: usize, relation: &Relation, changes: &IndexMap<u64, Edit>) -> Result<()> {
         interrupt::check()?;
         let (shard, revision) = (&self.dataset.manifest.shards[position], self.dataset.manifest.revision);
         let old_file = shard.files.get(relation.name).copied();
-        let is_all_new = !shard.is_open && shard.members.iter().all(|id| changes.contains_key(id));
+        let is_replaced = |id: &u64| changes.get(id).is_some_and(|edit| edit.dropped.is_none());
+        let is_all_new = !shard.is_open && shard.members.iter().all(is_replaced);
         let old = old_file.filter(|_| !is_all_new).map(|it| block_on(self.dataset.part(relation, shard, it)));
         let old = old.transpose()?;
-        let old_members = old.iter().flat_map(|part| part.footer.members.iter().copied());
-        let (replaced, kept): (Vec<_>, Vec<_>) = old_members.partition(|(id, _)| changes.contains_key(id));
-        let new = changes.iter().filter(|(_, rows)| rows.count() > 0).collect_vec();
-        if new.is_empty() && (old_file.is_none() || replaced.is_empty() && !is_all_new) {
+        let old_members = || old.iter().flat_map(|part| &part.footer.members).map(|(id, _)| id);
+        let only_appends = old_members().all(|id| !changes.contains_key(id));
+        let new = changes.iter().filter(|(_, edit)| edit.rows.count() > 0).collect_vec();
+        if new.is_empty() && (old_file.is_none() || only_appends && !is_all_new) {
             return Ok(());
         }
-        let appended_to = old.as_ref().filter(|_| replaced.is_empty());
-        let footer = Footer {
-            written: revision,
-            appended_since: appended_to.map_or(revision, |part| part.footer.appended_since),
-            members: kept.iter().copied().chain(new.iter().map(|(id, rows)| (**id, rows.count()))).collect(),
-        };
-        let local = match (&kept[..], &new[..]) {
-            ([], []) => None,
-            ([], [(_, Rows::Many(file, _))]) => Some(Arc::clone(file)),
+        let (local, rows) = match &new[..] {
+            [(_, Edit { rows: Rows::Many(file, count), .. })] if old_members().all(is_replaced) => {
+                (Some(Arc::clone(file)), *count)
+            }
             _ => {
-                let mut writer = self.writer(relation)?;
-                if let Some(old) = &old {
-                    old.batches(|id| !changes.contains_key(&id))?.try_for_each(|batch| writer.write(&batch?))?;
-                }
-                for (_, rows) in new {
-                    rows.batches(relation)?.try_for_each(|batch| writer.write(&batch?))?;
-                }
-                let file = writer.finish(&footer)?;
+                let appended_to = old.as_ref().filter(|_| only_appends);
+                let appended_since = appended_to.map_or(revision, |part| part.footer.appended_since);
+                let footer = Footer { written: revision, appended_since, members: Vec::new() };
+                let file = storage::scratch_file(self.scratch_folder.as_deref())?;
+                let rows = rewrite::write(relation, old.as_deref(), changes, footer, file.as_file())?;
                 part::pad(file.as_file())?;
-                Some(file.into_temp_path().into())
+                ((rows > 0).then(|| file.into_temp_path().into()), rows)
             }
         };
         let bytes = local.as_ref().map_or(Ok(0), |local| local.metadata().map(|facts| facts.len()))?;
         let created = old_file.map_or(revision, |file| file.created);
-        let file = ShardFile { rows: footer.rows(), bytes, created, written: revision };
+        let file = ShardFile { rows, bytes, created, written: revision };
         let path = shard.path(relation.name, file);
         self.dataset.cache().remove(&path);
         let files = &mut self.dataset.manifest.shards[position].files;

@@ -244,6 +244,10 @@ fn the_dashboards_panels_find_their_rows() {
         "ddd|8999 eee|26999"
     );
     assert_eq!(run("commit, round(chained_pct)", &panel("benchmarks"), "made"), "ddd|0 eee|200");
+    assert_eq!(
+        run("commit, function, round(chained_pct)", &panel("function-changes"), "made"),
+        "ddd|hot|0 eee|hot|200"
+    );
     assert_eq!(run("commit, delta_pct", &panel("regressions"), "made"), "eee|200");
     assert_eq!(run("function, self_pct::float8", &panel("functions"), "built"), "hot|62.5 cold|37.5");
     assert_eq!(run("place, self_pct::float8", &panel("lines"), "built"), "work.c:3|62.5");
@@ -295,4 +299,48 @@ fn machines_keep_their_results() {
     let sandbox = Sandbox::new();
     let server = Published::new(&sandbox, "machines");
     assert_machines_keep_their_results(&sandbox, &format!("--format postgres -o {}", server.url), &server.engine());
+}
+
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn a_schema_keeps_its_history_up_to_date() {
+    let sandbox = Sandbox::new();
+    let server = Published::new(&sandbox, "steps");
+    let (export, write) = (Some(format!("--format postgres -o {}", server.url)), format!("--postgres {}", server.url));
+    super::history::check(&sandbox, &model::Place { export, write, read: server.engine(), ..Default::default() });
+}
+
+/// The files of docs/ci.md, on a Go suite in which one commit doubles the work of `b1`.
+#[test]
+#[ignore = "needs scripts/test-fleet"]
+fn the_documented_recipe_leads_from_a_suite_to_the_dashboard() {
+    let sandbox = Sandbox::new();
+    let server = Published::new(&sandbox, "recipe");
+    sandbox.sh(&format!("{} go repo 2 100 0", project("bench/suites/make").display()));
+    for name in ["pipa.toml", "ci/history", "ci/publish"] {
+        sandbox.write(&format!("repo/{name}"), crate::compare::gate::documented_file(name));
+    }
+    sandbox.sh(&format!(
+        "cd repo; export PATH=$(dirname $PIPA):$PATH GOCACHE={} PROFILES_URL={}
+         commit() {{ git -c user.name=t -c user.email=t@example.invalid commit -q \"$@\"; }}
+         commit -am 'Do twice the work'; git checkout -q --detach
+         sh ci/history >&2; sh ci/publish; python3 {} $PROFILES_URL -o ../dashboard.zip",
+        project("target/harnesses/go-cache").display(),
+        server.url,
+        project("dashboards/superset.py").display()
+    ));
+    // The queries as Superset gets them.
+    let panel = |name: &str| {
+        let read =
+            "import json, sys, zipfile; print(json.load(zipfile.ZipFile('dashboard.zip').open(sys.argv[1]))['sql'])";
+        sandbox.sh(&format!("python3 -c \"{read}\" pipa-db/datasets/pipa-db/{name}.yaml"))
+    };
+    let grown = format!(
+        "select right(benchmark, 2), testbed, subject from ({}) as panel where metric = 'cpu_time' and chained_pct > 50",
+        panel("benchmarks")
+    );
+    assert_eq!(server.psql(&sandbox, &grown), "b1|ci|Do twice the work");
+    let blamed =
+        format!("select right(benchmark, 2), branch from ({}) as panel where delta_pct > 50", panel("regressions"));
+    assert_eq!(server.psql(&sandbox, &blamed), "b1|main");
 }
