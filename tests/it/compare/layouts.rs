@@ -70,6 +70,7 @@ fn c_functions_have_one_address_on_both_sides_whichever_way_they_are_built() {
         ("/usr/bin/gcc -O2 -g main.c part.c -o app", "./app"),
         ("make CC=clang CFLAGS='-g -Werror' LDFLAGS=-fuse-ld=lld && strip app", "./app"),
         ("make LDFLAGS='-fuse-ld=mold -Wl,--gc-sections'", "./app"),
+        ("gcc -O2 -flto -fno-inline main.c part.c -o app", "./app"),
         ("cmake -B b && cmake --build b", "b/app"),
     ] {
         assert_paired(&sandbox, build, program);
@@ -129,6 +130,15 @@ fn a_build_that_orders_its_own_code_is_measured_as_built_and_a_small_change_in_m
     assert!(ran.stderr.contains("only moved") && ran.stderr.contains("linker script"), "{}", ran.stderr);
     assert_eq!(sandbox.rows("SELECT outcome, layout_pct FROM comparisons"), [json!(["inconclusive", null])]);
     assert_eq!(ab("--as-built").status, Some(1));
+}
+
+#[test]
+fn so_is_one_whose_functions_have_no_sections() {
+    let sandbox = project(&[("main.c", MAIN), ("part.c", LIBRARY)]);
+    sandbox.write("main.c", format!("{UNUSED}\n{}", MAIN.replace("base ", "head ")));
+    commit(&sandbox);
+    addresses(&sandbox, "--max-time 200ms --build 'env -u COMPILER_PATH gcc -c *.c && gcc *.o -o app'", "./app");
+    assert_eq!(sandbox.cell("SELECT count(layout) FROM observations"), 0);
 }
 
 #[test]

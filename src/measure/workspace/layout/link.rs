@@ -80,7 +80,7 @@ impl Link {
         self.words.iter().any(|word| word.ends_with(".rlib") || word.ends_with(".rcgu.o"))
     }
 
-    fn is_of_go(&self) -> bool {
+    pub fn is_of_go(&self) -> bool {
         self.words[0].ends_with("/link")
     }
 
@@ -147,7 +147,15 @@ impl Link {
             let listed = arguments.iter().chain(&to_output).map(|word| quoted(word)).join("\n");
             arguments = vec![format!("@{}", write("arguments", listed.as_bytes())?)];
         }
-        let variables = self.variables.iter().filter_map(|variable| variable.split_once('='));
+        // With link-time optimisation GCC compiles while it links, and takes its flags from this variable.
+        let with_sections = |variable: &String| match how {
+            Relinking::Ordered { .. } if variable.starts_with("COLLECT_GCC_OPTIONS='") => {
+                format!("{variable} '-ffunction-sections'")
+            }
+            _ => variable.clone(),
+        };
+        let variables = self.variables.iter().map(with_sections).collect_vec();
+        let variables = variables.iter().filter_map(|variable| variable.split_once('='));
         let invocation = Invocation {
             name: format!("linking {} again", self.output.file_name().unwrap_or_default().display()),
             words: [linker].into_iter().chain(arguments).map(OsString::from).collect(),

@@ -27,6 +27,8 @@ pub const SAMPLED: usize = 0;
 /// How many layouts there are: usually, and where a link is quicker than [`QUICK_LINK`].
 const COUNTS: [usize; 2] = [8, 24];
 const QUICK_LINK: Duration = Duration::from_millis(300);
+/// A layout is paired if this share of the code lies alike on both sides.
+const PAIRED_SHARE: f64 = 0.95;
 /// Linking may always take this long for a side, and otherwise as long as the build did.
 const TIME_FOR_LINKS: Duration = Duration::from_secs(120);
 
@@ -116,6 +118,20 @@ impl Layouts {
         );
         let layouts = Self { programs, count: COUNTS[usize::from(link_time < QUICK_LINK)], _scratch: scratch };
         layouts.install([SAMPLED; 2])?;
+        for (([_, head], slots), files) in layouts.programs.iter().zip(pairs) {
+            // Go's linker takes a seed, and no order.
+            let in_place = if head.is_of_go() {
+                1.0
+            } else {
+                slots.share_in_place([&std::fs::read(files[0])?, &std::fs::read(files[1])?])?
+            };
+            let name = files[1].file_name().unwrap_or_default().display();
+            log::info!("{:.1}% of the code of {name} lies alike on both sides", 100.0 * in_place);
+            ensure!(
+                in_place >= PAIRED_SHARE,
+                "the functions of {name} cannot be ordered, as not all were compiled with -ffunction-sections"
+            );
+        }
         Ok(layouts)
     }
 

@@ -105,6 +105,24 @@ impl Slots {
         Self { architecture, slots }
     }
 
+    /// The share of the code that lies alike in two linked programs. A linker ignores the order of functions that
+    /// have no sections of their own, as in objects that a cache or another machine compiled.
+    pub fn share_in_place(&self, programs: [&[u8]; 2]) -> Result<f64> {
+        let offsets = |side: usize| {
+            let file = object::File::parse(programs[side])?;
+            anyhow::Ok(file.symbols().filter_map(|it| Some((it.name().ok()?, it.address() % PAGE))).into_group_map())
+        };
+        let (offsets, mut in_place, mut all) = ([offsets(0)?, offsets(1)?], 0, 0);
+        for slot in &self.slots {
+            let offset = |side: usize| offsets[side].get(&*slot.functions[side].as_ref()?.1[0])?.first();
+            if let Some((base, head)) = offset(0).zip(offset(1)) {
+                all += slot.size(1);
+                in_place += if base == head { slot.size(1) } else { 0 };
+            }
+        }
+        Ok(in_place as f64 / all.max(1) as f64)
+    }
+
     /// Slots whose sizes differ come last. If one is misjudged, as when its alignment changed too, it moves only those.
     pub fn order(&self, layout: usize, side: usize) -> Order {
         let hash = |text: &str| xxh3_64_with_seed(text.as_bytes(), layout as u64);

@@ -83,6 +83,10 @@ impl Program {
         self.put(&file)
     }
 
+    pub fn is_of_go(&self) -> bool {
+        self.link.is_of_go()
+    }
+
     pub fn restore(&self) -> Result<()> {
         self.put(&self.scratch.join("built"))
     }
