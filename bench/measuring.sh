@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What `ingest` and `history` share. It moves into the benchmark's folder, which is the first argument.
+# What the benchmarks of ingest share. It moves into the benchmark's folder, which is the first argument.
 #
 # ROUNDS (5) is the number of turns. PIPA names a built program to measure instead of this checkout's.
 project=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
@@ -15,7 +15,7 @@ rm -rf results && mkdir results
 
 rounds() { seq "${ROUNDS:-5}"; }
 
-# Appends the command's seconds and peak memory in KiB to results/NAME. PREPARE runs before it.
+# Appends the command's seconds, peak memory in KiB and mean number of busy cores to results/NAME. PREPARE runs before it.
 # An untimed run comes first, as a machine may drop idle files from memory, and the first to read them would pay for all.
 #
 #   measure NAME PREPARE COMMAND...
@@ -30,15 +30,23 @@ measure() {
   # An earlier command's writes must not be charged to this one's commit.
   sync
   start=$EPOCHREALTIME
-  /usr/bin/time -f %M -o results/memory "$@" >/dev/null 2>results/errors || { cat results/errors >&2 && exit 1; }
-  awk -v start="$start" -v end="$EPOCHREALTIME" '{ print end - start, $1 }' results/memory >>"results/$name"
+  /usr/bin/time -f '%M %U %S' -o results/memory "$@" >/dev/null 2>results/errors || { cat results/errors >&2 && exit 1; }
+  awk -v start="$start" -v end="$EPOCHREALTIME" '{ print end - start, $1, ($2 + $3) / (end - start) }' results/memory >>"results/$name"
 }
 median() { sort -g -k "$2" "results/$1" | awk -v column="$2" '{ values[NR] = $column } END { print values[int((NR + 1) / 2)] }'; }
 seconds() { median "$1" 1; }
 bytes() { stat -c %s "$1"; }
 
-# figure WHAT EXPRESSION LIMIT
-figure() { awk -v what="$1" "BEGIN { printf \"%-62s %8.3f   at most %s\n\", what, $2, \"$3\" }"; }
+# Prints a figure beside its target, which is an upper bound unless `least` follows it. A target of - is none.
+#
+#   figure WHAT EXPRESSION TARGET [least]
+figure() {
+  awk -v what="$1" -v target="$3" -v bound="${4:-most}" "BEGIN { value = $2 }"'
+    BEGIN {
+      verdict = target == "-" ? "" : (bound == "most" ? value <= target : value >= target) ? "met" : "NOT MET"
+      printf "%-62s %8.3f   at %-5s %-5s %s\n", what, value, bound, target, verdict
+    }'
+}
 
 all_medians() {
   local result name

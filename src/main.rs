@@ -5,5 +5,8 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    // To keep statistics of its memory, which nothing here reads, SQLite would take a lock at each allocation.
+    // SAFETY: no other thread has started, and SQLite is not in use yet.
+    unsafe { rusqlite::ffi::sqlite3_config(rusqlite::ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
     pipa_db::run_command_line()
 }

@@ -46,27 +46,27 @@ impl Source {
     /// Addresses count from `_text`, or from the module's start, and so are the same on every boot.
     pub fn read(&self) -> Result<SymbolTable> {
         // The running kernel's own symbols never change, and it is slow to list them for each recording of a series.
-        static RUNNING_KERNEL: OnceLock<SymbolTable> = OnceLock::new();
+        static RUNNING_KERNEL: OnceLock<Vec<u8>> = OnceLock::new();
+        let read = || files::read_bounded(files::open_regular(&self.path)?, limits::RECORD);
         if self.module.is_some() || self.path != Path::new(LIVE) {
-            return self.parse();
-        } else if let Some(table) = RUNNING_KERNEL.get() {
-            return Ok(table.clone());
+            return self.parse(&read()?);
+        } else if let Some(bytes) = RUNNING_KERNEL.get() {
+            return self.parse(bytes);
         }
-        let table = self.parse()?;
-        Ok(RUNNING_KERNEL.get_or_init(|| table).clone())
+        let bytes = read()?;
+        self.parse(RUNNING_KERNEL.get_or_init(|| bytes))
     }
 
-    fn parse(&self) -> Result<SymbolTable> {
-        let bytes = files::read_bounded(files::open_regular(&self.path)?, limits::RECORD)?;
-        let text = text_of(&bytes);
+    fn parse(&self, bytes: &[u8]) -> Result<SymbolTable> {
+        let text = text_of(bytes);
         let wanted = self.module.as_ref().map(|(name, _)| name.as_str());
-        let ours: Vec<_> = lines(&text).filter(|line| line.module == wanted && line.address != 0).collect();
-        let is_code = |line: &&Line<'_>| matches!(line.kind, b't' | b'T' | b'w' | b'W');
-        let named = |name: &str| ours.iter().find(|line| line.name == name).map(|line| line.address);
-        let lowest = ours.iter().filter(is_code).map(|line| line.address).min();
+        let ours = || lines(&text).filter(|line| line.module == wanted && line.address != 0);
+        let is_code = |line: &Line<'_>| matches!(line.kind, b't' | b'T' | b'w' | b'W');
+        let named = |name: &str| ours().find(|line| line.name == name).map(|line| line.address);
+        let lowest = || ours().filter(is_code).map(|line| line.address).min();
         let base = match &self.module {
             // A module starts on a page, shortly before its first symbol, wherever this boot put it.
-            Some((_, loaded)) => lowest.map(|lowest| {
+            Some((_, loaded)) => lowest().map(|lowest| {
                 loaded.filter(|&at| lowest.wrapping_sub(at) < LONGEST_FUNCTION).unwrap_or(lowest & !0xfff)
             }),
             None => named("_text").or_else(|| named("_stext")),
@@ -74,28 +74,28 @@ impl Source {
         let base =
             base.context("lists no addresses for it; only root may read them unless kernel.kptr_restrict is 0")?;
         let entries =
-            ours.iter().filter(is_code).filter(|line| line.address >= base && !line.name.starts_with('$')).map(
-                |line| {
-                    let start = Address(line.address - base);
-                    let binding = match line.kind {
-                        _ if matches!(line.name, "_text" | "_stext") || line.name.ends_with("_text_start") => {
-                            Binding::Label
-                        }
-                        b'T' => Binding::Global,
-                        b't' => Binding::Local,
-                        _ => Binding::Weak,
-                    };
-                    Entry {
-                        start,
-                        size: 0,
-                        limit: Some(start.plus(LONGEST_FUNCTION)),
-                        name: line.name.into(),
-                        binding,
-                        file: None,
+            ours().filter(is_code).filter(|line| line.address >= base && !line.name.starts_with('$')).map(|line| {
+                let start = Address(line.address - base);
+                let binding = match line.kind {
+                    _ if matches!(line.name, "_text" | "_stext") || line.name.ends_with("_text_start") => {
+                        Binding::Label
                     }
-                },
-            );
-        let mut table = SymbolTable::choose(entries.collect());
+                    b'T' => Binding::Global,
+                    b't' => Binding::Local,
+                    _ => Binding::Weak,
+                };
+                Entry {
+                    start,
+                    size: 0,
+                    limit: Some(start.plus(LONGEST_FUNCTION)),
+                    name: line.name.into(),
+                    binding,
+                    file: None,
+                }
+            });
+        let mut all = Vec::with_capacity(if wanted.is_none() { memchr::memchr_iter(b'\n', bytes).count() } else { 0 });
+        all.extend(entries);
+        let mut table = SymbolTable::choose(all);
         // These symbols only mark where the last function ends.
         table.symbols.retain(|symbol| !matches!(&*symbol.raw, "_etext" | "_einittext"));
         Ok(table)

@@ -13,22 +13,22 @@ use object::Object;
 use super::debug::SplitPaths;
 use super::debuginfod::{Artifact, Client};
 use super::folders::FolderIndex;
-use super::foresight::Foresight;
+use super::prefetch::SymbolPrefetch;
 use super::{Arch, Binary, Code, Elf, SearchPaths, kallsyms, kernel, packed, search};
-use crate::model::{BuildId, DiagnosticKind as Kind, Finding, IdSource, ModuleKind, ModuleRef, RecordedId, Set};
+use crate::model::{BuildId, DiagnosticKind as Kind, IdSource, ModuleKind, ModuleRef, ModuleWarning, RecordedId, Set};
 
 pub struct Locator {
     paths: SearchPaths,
     folders: FolderIndex,
     debuginfod: Option<Client>,
-    pub(super) foresight: Arc<Foresight>,
+    pub(super) prefetch: Arc<SymbolPrefetch>,
 }
 
 impl Locator {
     pub fn new(paths: SearchPaths) -> Result<Self> {
         let debuginfod = paths.debuginfod.then(Client::from_environment).transpose()?;
         let folders = FolderIndex::new(paths.debug_dirs.iter().chain(&paths.binary_caches).cloned());
-        Ok(Self { paths, folders, debuginfod, foresight: Arc::default() })
+        Ok(Self { paths, folders, debuginfod, prefetch: Arc::default() })
     }
 
     pub fn paths(&self) -> &SearchPaths {
@@ -60,7 +60,11 @@ impl Locator {
             module,
             is_verified: wanted.is_some(),
             wanted,
-            binary: Binary { foresight: self.foresight.clone(), ..Binary::default() },
+            binary: Binary {
+                prefetch: self.prefetch.clone(),
+                all_symbols: self.paths.all_symbols,
+                ..Binary::default()
+            },
             tried: Set::default(),
             rejected: None,
             problems: self.folders.problems.clone(),
@@ -79,7 +83,7 @@ struct Search<'a> {
     binary: Binary,
     tried: Set<PathBuf>,
     /// Why the file at the module's own path is of no use.
-    rejected: Option<Finding>,
+    rejected: Option<ModuleWarning>,
     problems: Vec<String>,
 }
 
@@ -159,24 +163,26 @@ impl Search<'_> {
         } else {
             message += ", so its names may be wrong; record with --buildid-mmap";
         }
-        self.binary.findings.push(Finding::new(Kind::BinaryReplaced, message));
+        self.binary.warnings.push(ModuleWarning::new(Kind::BinaryReplaced, message));
     }
 
     /// Tries paths where the module is expected. A wrong file there is remembered, to explain a failed search.
     fn try_own(&mut self, paths: Vec<PathBuf>) {
         for path in paths {
-            let finding = match self.open(&path) {
+            let warning = match self.open(&path) {
                 Some(Ok(file)) => match self.check(&file) {
                     None => {
                         self.take(file);
                         continue;
                     }
-                    Some(difference) => Finding::new(Kind::BuildIdMismatch, format!("{} {difference}", path.display())),
+                    Some(difference) => {
+                        ModuleWarning::new(Kind::BuildIdMismatch, format!("{} {difference}", path.display()))
+                    }
                 },
-                Some(Err(error)) => Finding::new(Kind::BadBinary, format!("{}: {error:#}", path.display())),
+                Some(Err(error)) => ModuleWarning::new(Kind::BadBinary, format!("{}: {error:#}", path.display())),
                 None => continue,
             };
-            self.rejected.get_or_insert(finding);
+            self.rejected.get_or_insert(warning);
         }
     }
 
@@ -309,26 +315,27 @@ impl Search<'_> {
                 ModuleKind::Kernel | ModuleKind::KernelModule => "--kallsyms or --vmlinux",
                 _ => "--debug-dir or --symfs",
             };
-            let missing =
-                self.rejected.unwrap_or_else(|| Finding::new(Kind::BinaryNotFound, format!("{path} was not found")));
+            let missing = self
+                .rejected
+                .unwrap_or_else(|| ModuleWarning::new(Kind::BinaryNotFound, format!("{path} was not found")));
             let message = format!("{}{problems}; point `pipa-db symbolize` at it with {remedy}", missing.message);
-            binary.findings.push(Finding::new(missing.kind, message));
+            binary.warnings.push(ModuleWarning::new(missing.kind, message));
             return binary;
         }
         if !problems.is_empty() && (binary.dwarf.is_none() || binary.supplement.is_none()) {
-            binary.findings.push(Finding::new(Kind::BadDebugInfo, &problems[2..]));
+            binary.warnings.push(ModuleWarning::new(Kind::BadDebugInfo, &problems[2..]));
         }
         if !self.is_verified {
             let message = format!(
                 "the recording has no build-id for {path}, so the file that was found may not be the one that ran"
             );
             let remedy = if module.host.is_some() { "; record with --buildid-mmap" } else { "" };
-            binary.findings.push(Finding::new(Kind::BuildIdUnverified, message + remedy));
+            binary.warnings.push(ModuleWarning::new(Kind::BuildIdUnverified, message + remedy));
         }
         let found_time =
             binary.image.as_ref().and_then(|image| image.path.metadata().ok()).map(|metadata| metadata.mtime());
         if module.mtime.zip(found_time).is_some_and(|(recorded, found)| recorded != found) {
-            binary.findings.push(Finding::new(
+            binary.warnings.push(ModuleWarning::new(
                 Kind::MtimeMismatch,
                 format!("{path} has another modification time than when it was recorded"),
             ));

@@ -6,7 +6,6 @@ mod debuginfod;
 mod elf;
 pub mod files;
 mod folders;
-mod foresight;
 mod go_table;
 mod itanium;
 pub mod kallsyms;
@@ -16,8 +15,10 @@ mod locate;
 pub mod names;
 pub mod packed;
 mod plt;
+mod prefetch;
 mod search;
 pub mod sources;
+pub mod symbol_blocks;
 mod symbol_entry;
 pub mod symbols;
 
@@ -29,7 +30,7 @@ pub use locate::Locator;
 pub use search::SearchPaths;
 
 use crate::model::facts::{Evidence, Module, NamesHash, Segment, Segments};
-use crate::model::{Address, BuildId, FileOffset, Finding};
+use crate::model::{Address, BuildId, FileOffset, ModuleWarning};
 
 /// The best files that were found for a module. Code, symbols and lines may each be in a different one.
 #[derive(Clone, Default)]
@@ -46,9 +47,11 @@ pub struct Binary {
     /// Places where split DWARF may be, besides the recorded ones.
     pub split_dwarf: debug::SplitPaths,
     pub kallsyms: Option<kallsyms::Source>,
-    pub findings: Vec<Finding>,
+    pub warnings: Vec<ModuleWarning>,
     /// The symbol tables read ahead by the locator that found this binary.
-    pub foresight: Arc<foresight::Foresight>,
+    pub prefetch: Arc<prefetch::SymbolPrefetch>,
+    /// See [`SearchPaths::all_symbols`].
+    pub all_symbols: bool,
 }
 
 impl Binary {

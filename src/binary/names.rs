@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::itanium;
 use crate::model::{UNKNOWN, limits, runtime};
@@ -89,6 +90,31 @@ impl Write for Bounded {
     }
 }
 
+/// A hash that is equal for symbols with the same stable name, and seldom for others. It is much quicker to compute.
+///
+/// The exception is Rust's v0 mangling, in which copies of one function that different crates made hash differently.
+pub fn rough_hash(raw: &str) -> u64 {
+    if let Some(symbol) = rust_symbol(raw) {
+        let legacy_hash = if symbol.starts_with("_R") { 0 } else { "0123456789abcdefE".len() };
+        return xxh3_64(&symbol.as_bytes()[..symbol.len().saturating_sub(legacy_hash)]);
+    } else if !raw.starts_with("_Z") {
+        return xxh3_64(stable_name(raw).as_bytes());
+    }
+    let stem = match memchr::memchr3(b'.', b'@', b'$', raw.as_bytes()) {
+        Some(suffix) => coroutine_of(raw).unwrap_or(&raw[..suffix]),
+        None => raw,
+    };
+    // C++ names do not show which kind of constructor or destructor a symbol is (a digit), whether it is static (`L`),
+    // or which of several local entities it is (`_` and a digit).
+    let (mut letters, mut count) = ([0; 256], 0);
+    for &byte in stem.as_bytes() {
+        letters[count % 256] = byte;
+        count += usize::from(byte.is_ascii_alphabetic() & (byte != b'L'));
+    }
+    letters[count % 256] = 0;
+    xxh3_64(&letters[..count.min(256)])
+}
+
 pub fn is_rust(raw: &str) -> bool {
     rust_symbol(raw).is_some()
 }
@@ -98,7 +124,8 @@ fn rust_symbol(raw: &str) -> Option<&str> {
     if raw.starts_with("_R") {
         return raw.split('.').next();
     }
-    let hash = raw.strip_prefix("_ZN").and(memchr::memmem::rfind(raw.as_bytes(), b"17h"))? + 3;
+    let is_mark = |&at: &usize| raw.as_bytes()[..at].ends_with(b"17");
+    let hash = raw.strip_prefix("_ZN").and_then(|_| memchr::memrchr_iter(b'h', raw.as_bytes()).find(is_mark))? + 1;
     let (digits, end) = (raw.get(hash..hash + 16)?, raw.get(hash + 16..hash + 17)?);
     (is_hash(digits) && end == "E").then(|| &raw[..hash + 17])
 }
@@ -234,6 +261,24 @@ mod tests {
             assert_eq!(stable_name(raw), name);
             assert_eq!(stable_name(name), name);
         }
+    }
+
+    #[test]
+    fn symbols_of_one_name_have_one_rough_hash() {
+        let pairs = [
+            ["split", "split.part.0.cold"],
+            ["memcpy", "memcpy@@GLIBC_2.14"],
+            ["_ZN1AD0Ev", "_ZN1AD2Ev.cold"],
+            ["_Z6helperi", "_ZL6helperi.isra.0"],
+            ["_ZN3kit7produceEi", "_ZN3kit7produceEPZNS_7produceEiE23_ZN3kit7produceEi.Frame.actor"],
+            ["_ZN4demo6crunch17h0123456789abcdefE.llvm.77", "_ZN4demo6crunch17hfedcba9876543210E"],
+            ["_RINvCs1234_4demo6crunchhEB2_", "_RINvCs1234_4demo6crunchhEB2_.llvm.5"],
+        ];
+        for [one, other] in pairs {
+            assert_eq!(stable_name(one), stable_name(other));
+            assert_eq!(rough_hash(one), rough_hash(other), "{one}");
+        }
+        assert!(itertools::Itertools::all_unique(&mut pairs.iter().map(|[one, _]| rough_hash(one))));
     }
 
     #[test]

@@ -22,6 +22,8 @@ pub struct SearchPaths {
     pub vmlinux: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
     pub debuginfod: bool,
+    /// Whether every symbol of a large binary is demangled, hashed and stored as a row, and not only those that a run met.
+    pub all_symbols: bool,
     /// The folder of the profile, where a binary may have been copied along with it.
     pub beside_profile: Option<PathBuf>,
 }

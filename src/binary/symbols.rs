@@ -1,8 +1,11 @@
 //! A binary's symbol table: one symbol for each address range, chosen by a fixed rule.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
+use std::hash::Hash;
+use std::ops::RangeInclusive;
 
 use anyhow::Result;
+use itertools::Itertools;
 use object::{Object, ObjectSymbol, SymbolKind};
 use rayon::prelude::*;
 
@@ -10,16 +13,44 @@ use super::go_table::GoTable;
 use super::symbol_entry::{Binding, Entry};
 use super::{Arch, Binary, Elf, names, plt};
 use crate::model::facts::{Alias, Symbol};
-use crate::model::{Address, Map, Set, text_of};
+use crate::model::{Address, Map, ModuleKind, Set, text_of};
 
 /// How far back a lookup goes for a symbol that encloses smaller ones.
 const NESTING: usize = 8;
+/// A binary with more symbols than this is large: only those that a run meets are demangled and stored as rows.
+pub const LARGE_TABLE: usize = 20_000;
 
 #[derive(Clone, Default)]
 pub struct SymbolTable {
     /// In order of address.
     pub symbols: Vec<Symbol>,
+    /// In order of address.
     pub aliases: Vec<Alias>,
+}
+
+/// Which names of a table are demangled as soon as it is read.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Demangling {
+    None,
+    UnlessLarge,
+    All,
+}
+
+impl Demangling {
+    pub fn of(module: ModuleKind, wants_all: bool) -> Self {
+        match module {
+            ModuleKind::Kernel | ModuleKind::KernelModule => Self::None,
+            _ if wants_all => Self::All,
+            _ => Self::UnlessLarge,
+        }
+    }
+}
+
+pub enum ReadTable {
+    Demangled(SymbolTable, Namesakes),
+    /// Its names are still mangled. It comes with [`Namesakes::candidates`].
+    Large(SymbolTable, Namesakes),
+    Kernel(SymbolTable),
 }
 
 /// The index of the symbol that covers `address`, in a list that is in order of address.
@@ -29,8 +60,7 @@ pub fn find(symbols: &[Symbol], address: Address) -> Option<usize> {
 }
 
 impl SymbolTable {
-    /// Reads the raw names only. [`Self::demangle`] is a separate step, as a kernel's table is large and little of it
-    /// is used.
+    /// Reads the raw names only. Demangling is a separate step, as little of a large table is used.
     pub fn read(binary: &Binary) -> Result<Self> {
         let mini = binary.image.as_ref().filter(|image| image.has_mini_debug_info && binary.symbols.is_none());
         let mini = mini.and_then(|image| image.mini_debug_info().ok());
@@ -55,12 +85,15 @@ impl SymbolTable {
     /// Picks one symbol for each address, by perf's order of preference and then alphabetically, so that every build
     /// picks the same name.
     pub(super) fn choose(mut entries: Vec<Entry<'_>>) -> Self {
-        entries.par_sort_by_key(|entry| entry.start);
-        let mut table = Self::default();
+        if !entries.is_sorted_by_key(|entry| entry.start) {
+            entries.par_sort_by_cached_key(|entry| entry.start);
+        }
+        let mut table = Self { symbols: Vec::with_capacity(entries.len()), aliases: Vec::new() };
         let mut covered_to = Address(0);
         let mut bodies = entries.chunk_by_mut(|a, b| a.start == b.start).peekable();
         while let Some(names) = bodies.next() {
-            names.sort_by(|a, b| standing(a).cmp(&standing(b)).then_with(|| looks(&a.name).cmp(&looks(&b.name))));
+            let by_name = |a: &str, b: &str| if a == b { Ordering::Equal } else { name_rank(a).cmp(&name_rank(b)) };
+            names.sort_by(|a, b| kind_rank(a).cmp(&kind_rank(b)).then_with(|| by_name(&a.name, &b.name)));
             let best = &names[0];
             if best.size == 0 && best.start < covered_to {
                 continue;
@@ -75,7 +108,7 @@ impl SymbolTable {
                     raw: entry.name.as_ref().into(),
                     name: "".into(),
                 };
-                table.aliases.extend(names.iter().map(alias));
+                table.aliases.extend(names.iter().unique_by(|entry| &entry.name).map(alias));
             }
             table.symbols.push(Symbol {
                 extent: Some((best.start, size)),
@@ -87,34 +120,75 @@ impl SymbolTable {
         table
     }
 
-    /// Gives each symbol its stable name. A symbol keeps its source file only if that tells it from another of the same
-    /// name.
-    pub fn demangle(&mut self) -> Namesakes {
-        self.symbols.par_iter_mut().for_each(|symbol| symbol.name = names::stable_name(&symbol.raw).into());
-        self.aliases.par_iter_mut().for_each(|alias| alias.name = names::stable_name(&alias.raw).into());
-        let mut origins = vec![None; self.symbols.len()];
-        let namesakes = Namesakes::new(&self.symbols);
-        for group in namesakes.groups() {
-            let member = |index: &usize| &self.symbols[*index];
-            // The instances of a generic Rust function share a name, in whichever units they were compiled.
-            if names::is_rust(&member(&group[0]).raw) {
-                continue;
+    pub fn prepare(mut self, demangling: Demangling) -> ReadTable {
+        match demangling {
+            Demangling::None => ReadTable::Kernel(self),
+            Demangling::UnlessLarge if self.symbols.len() > LARGE_TABLE => {
+                let candidates = Namesakes::candidates(&self.symbols);
+                self.keep_telling_origins(&candidates);
+                ReadTable::Large(self, candidates)
             }
-            let whole = group.iter().map(member).filter(|symbol| !names::is_clone(&symbol.raw));
-            let owners: Set<_> = whole.map(|symbol| symbol.origin.as_deref()).collect();
-            // A clone of a global function, such as `f.cold`, is a local symbol with a source file. Ignore that file,
-            // so that the clone stays part of the global function.
-            let owner = |index: &usize| {
-                let origin = member(index).origin.as_deref();
-                origin.filter(|_| owners.contains(&origin) || !owners.contains(&None))
-            };
-            if group.iter().any(|index| owner(index) != owner(&group[0])) {
-                group.iter().for_each(|index| origins[*index] = owner(index).map(Box::from));
+            _ => {
+                self.add_names();
+                let namesakes = Namesakes::new(&self.symbols);
+                self.keep_telling_origins(&namesakes);
+                ReadTable::Demangled(self, namesakes)
             }
         }
-        self.symbols.iter_mut().zip(origins).for_each(|(symbol, origin)| symbol.origin = origin);
-        namesakes
     }
+
+    /// Gives each symbol and alias its stable name.
+    pub fn add_names(&mut self) {
+        self.symbols.par_iter_mut().for_each(|symbol| _ = name_of(symbol));
+        self.aliases.par_iter_mut().for_each(|alias| alias.name = names::stable_name(&alias.raw).into());
+    }
+
+    pub fn aliases_in(&self, range: RangeInclusive<Address>) -> &[Alias] {
+        let rest = &self.aliases[self.aliases.partition_point(|alias| alias.address < *range.start())..];
+        &rest[..rest.iter().take_while(|alias| alias.address <= *range.end()).count()]
+    }
+
+    pub fn aliases_of(&self, symbol: &Symbol) -> &[Alias] {
+        symbol.start().map_or(&[], |start| self.aliases_in(start..=start))
+    }
+
+    /// A symbol keeps its source file only if that tells it from another of the same name.
+    fn keep_telling_origins(&mut self, candidates: &Namesakes) {
+        let mut kept = Vec::new();
+        for candidates in candidates.groups() {
+            // The instances of a generic Rust function share a name, in whichever units they were compiled.
+            if candidates.iter().map(|&index| &self.symbols[index].origin).all_equal()
+                || names::is_rust(&self.symbols[candidates[0]].raw)
+            {
+                continue;
+            }
+            candidates.iter().for_each(|&index| _ = name_of(&mut self.symbols[index]));
+            for group in candidates.into_iter().into_group_map_by(|&index| &self.symbols[index].name).values() {
+                let member = |index: &usize| &self.symbols[*index];
+                let whole = group.iter().map(member).filter(|symbol| !names::is_clone(&symbol.raw));
+                let owners: Set<_> = whole.map(|symbol| symbol.origin.as_deref()).collect();
+                // A clone of a global function, such as `f.cold`, is a local symbol with a source file. Ignore that
+                // file, so that the clone stays part of the global function.
+                let owner = |index: &usize| {
+                    let origin = member(index).origin.as_deref();
+                    origin.filter(|_| owners.contains(&origin) || !owners.contains(&None))
+                };
+                if !group.iter().map(owner).all_equal() {
+                    kept.extend(group.iter().map(|index| (*index, owner(index).map(Box::from))));
+                }
+            }
+        }
+        self.symbols.iter_mut().for_each(|symbol| symbol.origin = None);
+        kept.into_iter().for_each(|(index, origin)| self.symbols[index].origin = origin);
+    }
+}
+
+/// A symbol's stable name, which is worked out on first use.
+pub fn name_of(symbol: &mut Symbol) -> &str {
+    if symbol.name.is_empty() {
+        symbol.name = names::stable_name(&symbol.raw).into();
+    }
+    &symbol.name
 }
 
 /// Which symbols share a name: each points to the next, and the last to the first.
@@ -123,10 +197,19 @@ pub struct Namesakes(Vec<u32>);
 
 impl Namesakes {
     pub fn new(symbols: &[Symbol]) -> Self {
-        let mut next: Vec<u32> = (0..symbols.len() as u32).collect();
-        let mut last: Map<&str, usize> = Map::with_capacity_and_hasher(symbols.len(), Default::default());
-        for (index, symbol) in symbols.iter().enumerate() {
-            if let Some(before) = last.insert(&symbol.name, index) {
+        Self::by_key(symbols.iter().map(|symbol| &symbol.name))
+    }
+
+    /// The symbols that may share a name, as far as that shows without demangling them.
+    pub fn candidates(symbols: &[Symbol]) -> Self {
+        Self::by_key(symbols.par_iter().map(|symbol| names::rough_hash(&symbol.raw)).collect::<Vec<_>>().into_iter())
+    }
+
+    fn by_key<K: Eq + Hash>(keys: impl ExactSizeIterator<Item = K>) -> Self {
+        let mut next: Vec<u32> = (0..keys.len() as u32).collect();
+        let mut last: Map<K, usize> = Map::with_capacity_and_hasher(keys.len(), Default::default());
+        for (index, key) in keys.enumerate() {
+            if let Some(before) = last.insert(key, index) {
                 next.swap(before, index);
             }
         }
@@ -147,11 +230,13 @@ impl Namesakes {
     }
 }
 
-fn standing(entry: &Entry<'_>) -> impl Ord + use<> {
+/// Lower is preferred: a symbol with a size, then one that may be stretched, then by binding.
+fn kind_rank(entry: &Entry<'_>) -> impl Ord + use<> {
     (entry.size == 0, entry.limit.is_none(), entry.binding)
 }
 
-fn looks(name: &str) -> impl Ord {
+/// Lower is preferred: no clone, then the fewest leading underscores, then the longest name.
+fn name_rank(name: &str) -> impl Ord {
     let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
     (names::is_clone(name), underscores, Reverse(name.len()), name)
 }

@@ -99,6 +99,10 @@ pub struct SearchArgs {
     #[arg(long, value_name = "DIR")]
     source_dir: Vec<PathBuf>,
 
+    /// Store every symbol of a large binary as a row with a hash of its code, and not only the sampled ones; slower
+    #[arg(long)]
+    all_symbols: bool,
+
     /// Store no source text
     #[arg(long, conflicts_with_all = ["source_prefix", "source_map", "source_dir"])]
     no_source: bool,
@@ -125,6 +129,7 @@ impl SearchArgs {
             vmlinux: self.vmlinux.clone(),
             kallsyms: self.kallsyms.clone(),
             debuginfod: self.debuginfod,
+            all_symbols: self.all_symbols,
             beside_profile: None,
         };
         let sources = SourcePaths {

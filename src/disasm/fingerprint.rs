@@ -12,7 +12,13 @@ pub fn fingerprint(code: &Code, start: Address, size: u64) -> Option<i64> {
     let bytes = Some(code.bytes(start, size)).filter(|bytes| !bytes.is_empty())?;
     let mut shape = Vec::with_capacity(4 * bytes.len());
     match x86::decoder(code.arch, bytes, start) {
-        Some(decoder) => decoder.into_iter().for_each(|instruction| add_x86(&instruction, code, &mut shape)),
+        Some(mut decoder) => {
+            let mut instruction = Instruction::default();
+            while decoder.can_decode() {
+                decoder.decode_out(&mut instruction);
+                add_x86(&instruction, code, &mut shape);
+            }
+        }
         None if code.arch == Arch::Arm64 => add_arm64(bytes, &mut shape),
         None => return None,
     }
@@ -22,27 +28,29 @@ pub fn fingerprint(code: &Code, start: Address, size: u64) -> Option<i64> {
 
 /// Appends an instruction without its addresses. Padding and jump lengths are left out too, as they depend on
 /// placement.
+#[inline]
 fn add_x86(instruction: &Instruction, code: &Code, shape: &mut Vec<u8>) {
     if instruction.mnemonic() == Mnemonic::Nop {
         return;
     }
     let unless_address = |value: u64| if code.fixed_addresses.contains(&value) { 0 } else { value };
-    shape.extend((instruction.mnemonic() as u16).to_le_bytes());
+    shape.extend_from_slice(&(instruction.mnemonic() as u16).to_le_bytes());
     for operand in 0..instruction.op_count() {
         match instruction.op_kind(operand) {
             OpKind::Register => shape.push(instruction.op_register(operand) as u8),
             OpKind::Memory => {
                 let is_placed = instruction.is_ip_rel_memory_operand();
                 let displacement = if is_placed { 0 } else { unless_address(instruction.memory_displacement64()) };
-                shape.extend([
+                shape.extend_from_slice(&[
                     instruction.memory_base() as u8,
                     instruction.memory_index() as u8,
                     instruction.memory_index_scale() as u8,
                 ]);
                 shape.push(instruction.memory_size() as u8);
-                shape.extend((displacement as u32).to_le_bytes());
+                shape.extend_from_slice(&(displacement as u32).to_le_bytes());
             }
-            _ => shape.extend(instruction.try_immediate(operand).map_or(0, unless_address).to_le_bytes()),
+            OpKind::NearBranch16 | OpKind::NearBranch32 | OpKind::NearBranch64 => shape.extend_from_slice(&[0; 8]),
+            _ => shape.extend_from_slice(&instruction.try_immediate(operand).map_or(0, unless_address).to_le_bytes()),
         }
     }
 }

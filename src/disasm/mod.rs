@@ -55,6 +55,13 @@ impl<'a> Disassembler<'a> {
     /// Every instruction of a range. Bytes that do not decode get a row too, and decoding goes on after them.
     pub fn all(&self, start: Address, size: u64, cache: &mut Cache) -> Vec<Decoded> {
         let (mut decoded, bytes) = (Vec::new(), self.code.bytes(start, size));
+        if let Some(mut decoder) = x86::decoder(self.code.arch, bytes, start) {
+            decoded.reserve(bytes.len() / 4);
+            while decoder.can_decode() {
+                decoded.push(x86::decode(&mut decoder, bytes, &self.native, cache));
+            }
+            return decoded;
+        }
         let mut at = 0;
         while at < bytes.len() {
             let next = self.decode(start.plus(at as u64), &bytes[at..], cache);
@@ -65,8 +72,8 @@ impl<'a> Disassembler<'a> {
     }
 
     fn decode(&self, address: Address, bytes: &[u8], cache: &mut Cache) -> Decoded {
-        if let Some(decoder) = x86::decoder(self.code.arch, bytes, address) {
-            return x86::decode(decoder, bytes, &self.native, cache);
+        if let Some(mut decoder) = x86::decoder(self.code.arch, bytes, address) {
+            return x86::decode(&mut decoder, bytes, &self.native, cache);
         }
         let next_change = self.modes.partition_point(|(start, _)| *start <= address);
         let mode = self.modes[..next_change].last().map_or(Mode::Native, |(_, mode)| *mode);

@@ -24,11 +24,14 @@ pub fn decoder(arch: Arch, bytes: &[u8], address: Address) -> Option<Decoder<'_>
 #[derive(Default)]
 pub struct Cache(Map<[u8; 16], Arc<Spelling>>);
 
-/// The first instruction of `bytes`, which `decoder` is set to.
-pub fn decode(mut decoder: Decoder<'_>, bytes: &[u8], capstone: &Capstone, cache: &mut Cache) -> Decoded {
+/// The next instruction of a `decoder` of `bytes`.
+pub fn decode(decoder: &mut Decoder<'_>, bytes: &[u8], capstone: &Capstone, cache: &mut Cache) -> Decoded {
     let address = Address(decoder.ip());
-    let instruction = decoder.decode();
+    let position = decoder.position();
+    let (bytes, instruction) = (&bytes[position..], decoder.decode());
     if instruction.is_invalid() {
+        decoder.set_ip(address.0.wrapping_add(1));
+        decoder.set_position(position + 1).expect("the byte before it was read");
         return raw(address, "(bad)", &bytes[..1]);
     }
     let (size, target) = (instruction.len(), target(&instruction));
@@ -42,8 +45,17 @@ pub fn decode(mut decoder: Decoder<'_>, bytes: &[u8], capstone: &Capstone, cache
         _ => spell_like_capstone(&instruction),
     });
     let spelling =
-        target.map_or_else(|| known.clone(), |target| Spelling::new(known.mnemonic(), &format!("{:#x}", target.0)));
+        target.map_or_else(|| known.clone(), |target| Spelling::new(known.mnemonic(), hex(target, &mut [0; 18])));
     Decoded { address, size: size as u32, spelling, target }
+}
+
+/// As `{:#x}` prints it, which takes several times longer.
+fn hex(address: Address, buffer: &mut [u8; 18]) -> &str {
+    let digits = address.0.checked_ilog2().unwrap_or(0) as usize / 4 + 1;
+    hex::encode_to_slice(address.0.to_be_bytes(), &mut buffer[2..]).expect("eight bytes have sixteen digits");
+    let text = &mut buffer[16 - digits..];
+    text[..2].copy_from_slice(b"0x");
+    str::from_utf8(text).expect("digits are text")
 }
 
 /// Formats with iced in capstone's style, for instructions that capstone rejects or decodes to the wrong length.

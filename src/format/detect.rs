@@ -81,19 +81,12 @@ pub fn by_content(head: &[u8]) -> Option<Format> {
     }
 }
 
-/// Runs the same cases of a property every time.
-#[cfg(test)]
-pub fn seeded(cases: u32) -> proptest::test_runner::TestRunner {
-    use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-    let config = Config { cases, failure_persistence: None, ..Config::default() };
-    TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::format::seeded;
 
     /// Telling the text formats apart runs their parsers.
     #[test]

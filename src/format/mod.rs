@@ -27,3 +27,11 @@ pub mod valgrind_frame;
 
 /// How much of a file is looked at to tell its format.
 pub const HEAD: u64 = 256 << 10;
+
+/// Runs the same cases of a property every time.
+#[cfg(test)]
+pub fn seeded(cases: u32) -> proptest::test_runner::TestRunner {
+    use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
+}

@@ -21,11 +21,14 @@ use crate::store::modules::{self, RunModule};
 use crate::store::runs::RunId;
 use crate::store::texts;
 use crate::symbolize::costs::save_costs_after;
-use crate::symbolize::identify::{Claim, identify};
-use crate::symbolize::{self, Request, Update, Want};
+use crate::symbolize::identify::{ModuleDescription, identify};
+use crate::symbolize::{self, Request, Update, WantedPosition};
+
+/// A binary with more instructions than this is saved before the costs are summed, to free their memory for that.
+const MANY_INSTRUCTIONS: usize = 200_000;
 
 /// One of a profile's modules, with its row in the store and the files that were found for it.
-pub struct Subject {
+pub struct LocatedModule {
     pub link: RunModule,
     pub binary: Arc<Binary>,
 }
@@ -34,7 +37,7 @@ pub struct Subject {
 /// it.
 pub type Upgraded = Map<ModuleId, Arc<Binary>>;
 
-impl Subject {
+impl LocatedModule {
     /// A stored module, with no files: its stored facts are all there is.
     pub fn stored(link: RunModule) -> Self {
         Self { link, binary: Arc::default() }
@@ -50,16 +53,21 @@ impl Subject {
         let recorded = locator.recorded_id(reference);
         let (module, clash) = identify(
             connection,
-            &Claim { reference, recorded: recorded.clone(), binary: &binary, recording_digest: digest },
+            &ModuleDescription { reference, recorded: recorded.clone(), binary: &binary, recording_digest: digest },
         )?;
-        let findings = binary.findings.iter().cloned().chain(clash).collect();
-        let link = RunModule { module: module.id, recorded: ModuleRef { id: recorded, ..reference.clone() }, findings };
+        let warnings = binary.warnings.iter().cloned().chain(clash).collect();
+        let link = RunModule { module: module.id, recorded: ModuleRef { id: recorded, ..reference.clone() }, warnings };
         Ok(Self { link, binary: Arc::new(binary) })
     }
 }
 
 /// Finds and identifies a new run's modules.
-pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, digest: &str) -> Result<Vec<Subject>> {
+pub fn located_modules(
+    connection: &Connection,
+    profile: &Profile,
+    locator: &Locator,
+    digest: &str,
+) -> Result<Vec<LocatedModule>> {
     // Give small binaries the lowest ids. They are resolved and written first, so SQLite can then append the rows of
     // the large ones. The sort is stable, so of two binaries with one build-id the first keeps it.
     let size_class = |binary: &Binary| {
@@ -72,7 +80,7 @@ pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, d
         let names = by_module.get(&index).and_then(|locations| digest_of_names(profile, index, locations));
         Ok((
             index,
-            Subject::identified(
+            LocatedModule::identified(
                 connection,
                 &profile.modules[index],
                 binary,
@@ -81,8 +89,8 @@ pub fn subjects(connection: &Connection, profile: &Profile, locator: &Locator, d
             )?,
         ))
     };
-    let subjects: Vec<_> = found.map(identify).collect::<Result<_>>()?;
-    Ok(subjects.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, subject)| subject).collect())
+    let located_modules: Vec<_> = found.map(identify).collect::<Result<_>>()?;
+    Ok(located_modules.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, located)| located).collect())
 }
 
 /// A module that is nothing but names is the same in every recording with those names, so their hash can key it.
@@ -125,32 +133,32 @@ impl Sources<'_> {
     }
 }
 
-/// Resolves a run's locations, and writes all that depends on them. `subjects` has one entry for each of the profile's
-/// modules. The run's recorded rows must already be stored, and its derived rows must not.
+/// Resolves a run's locations, and writes all that depends on them. `located_modules` has one entry for each of the
+/// profile's modules. The run's recorded rows must already be stored, and its derived rows must not.
 pub fn derive(
     connection: &Connection,
     run: RunId,
     profile: &Profile,
-    subjects: &[Subject],
+    located_modules: &[LocatedModule],
     sources: Sources<'_>,
     scope: EpmScope,
 ) -> Result<Upgraded> {
     let no_texts = SourceFinder::disabled();
     let texts = sources.texts.filter(|_| !profile.meta.no_source).unwrap_or(&no_texts);
     // Several modules may be the same binary. It is resolved once, with the best files found for any of them.
-    let by_binary = subjects.iter().enumerate().into_group_map_by(|(_, subject)| subject.link.module);
+    let by_binary = located_modules.iter().enumerate().into_group_map_by(|(_, located)| located.link.module);
     let groups: Vec<_> = by_binary.into_iter().sorted_by_key(|(id, _)| *id).collect();
     let event_weights: Vec<i64> = profile.event_costs().iter().map(|cost| cost.weight).collect();
-    let mut binary_of = vec![0; subjects.len()];
+    let mut binary_of = vec![0; located_modules.len()];
     let mut requests = Vec::new();
     for (binary, (_, group)) in groups.iter().enumerate() {
         group.iter().for_each(|&(module, _)| binary_of[module] = binary);
         let best = group
             .iter()
             .rev()
-            .map(|(_, subject)| subject)
-            .max_by_key(|subject| (subject.binary.evidence(), subject.binary.code.is_some()));
-        let Some(Subject { link, binary }) = best else { continue };
+            .map(|(_, located)| located)
+            .max_by_key(|located| (located.binary.evidence(), located.binary.code.is_some()));
+        let Some(LocatedModule { link, binary }) = best else { continue };
         let (wants, sampled) = Default::default();
         requests.push(Request {
             reference: &link.recorded,
@@ -172,16 +180,16 @@ pub fn derive(
         }
     }
 
-    let links = subjects.iter().zip(&binary_of).map(|(subject, &binary)| {
-        let findings = subject.link.findings.iter().chain(&updates[binary].findings).unique().cloned().collect();
-        RunModule { findings, ..subject.link.clone() }
+    let links = located_modules.iter().zip(&binary_of).map(|(located, &binary)| {
+        let warnings = located.link.warnings.iter().chain(&updates[binary].warnings).unique().cloned().collect();
+        RunModule { warnings, ..located.link.clone() }
     });
     let links: Vec<_> = links.collect();
     modules::set_of_run(connection, run, &links)?;
-    let changed = subjects.iter().zip(&binary_of).filter(|&(subject, &binary)| {
-        updates[binary].changes.affects_stored_runs && std::ptr::eq(&*subject.binary, requests[binary].binary)
+    let changed = located_modules.iter().zip(&binary_of).filter(|&(located, &binary)| {
+        updates[binary].changes.affects_stored_runs && std::ptr::eq(&*located.binary, requests[binary].binary)
     });
-    let upgraded = changed.map(|(subject, _)| (subject.link.module, subject.binary.clone())).collect();
+    let upgraded = changed.map(|(located, _)| (located.link.module, located.binary.clone())).collect();
     let places: Vec<(usize, PlaceIndex)> =
         wants.into_iter().map(|(binary, want)| (binary, updates[binary].places[want])).collect();
     let (binaries, changes): (Vec<_>, Vec<_>) =
@@ -207,8 +215,8 @@ pub fn from_stored(
     links: Vec<RunModule>,
     scope: EpmScope,
 ) -> Result<()> {
-    let subjects = links.into_iter().map(Subject::stored).collect_vec();
-    derive(connection, run, profile, &subjects, Sources::default(), scope).map(drop)
+    let located_modules = links.into_iter().map(LocatedModule::stored).collect_vec();
+    derive(connection, run, profile, &located_modules, Sources::default(), scope).map(drop)
 }
 
 /// Adds each location to the request of its binary. Returns, for each location, the index of that request and of its
@@ -217,7 +225,7 @@ fn share_out<'a>(profile: &'a Profile, binary_of: &[usize], requests: &mut [Requ
     let want = |(index, location): (usize, &'a Location)| {
         let binary = binary_of[location.module.index()];
         let description = profile.descriptions.get(&LocationIndex::new(index));
-        requests[binary].wants.push(Want { position: &location.position, description });
+        requests[binary].wants.push(WantedPosition { position: &location.position, description });
         (binary, requests[binary].wants.len() - 1)
     };
     let wants: Vec<_> = profile.locations.iter().enumerate().map(want).collect();
@@ -247,26 +255,37 @@ fn resolve_all(
         // The receiver is gone only after an error, which is then the one to report.
         _ = sender.send((binary, update));
     };
-    let jobs = ids.enumerate().sorted_by_key(|&(binary, _)| Reverse(requests[binary].wants.len()));
-    let jobs =
-        jobs.map(|(binary, id)| Ok((binary, facts::load(connection, modules::by_id(connection, id)?, Depth::Whole)?)));
-    let jobs: Vec<_> = jobs.collect::<Result<_>>()?;
-    let (mut large, small): (Vec<_>, Vec<_>) =
-        jobs.into_iter().partition(|(binary, _)| is_large(requests[*binary].binary));
-    large.sort_by_key(|(binary, _)| *binary);
+    let load = |binary: usize, id: ModuleId| {
+        let module = modules::by_id(connection, id)?;
+        let is_needed_whole = symbolize::may_start_afresh(&module, requests[binary].binary);
+        facts::load(connection, module, if is_needed_whole { Depth::Whole } else { Depth::CodeOutlined })
+    };
+    let (large, mut small): (Vec<_>, Vec<_>) =
+        ids.enumerate().partition(|&(binary, _)| has_much_code(requests[binary].binary));
+    small.sort_by_key(|&(binary, _)| Reverse(requests[binary].wants.len()));
+    let (queue, queued) = mpsc::channel();
     rayon::in_place_scope_fifo(|threads| {
         let in_turn = sender.clone();
-        threads.spawn_fifo(move |_| large.into_iter().for_each(|(binary, stored)| resolve(binary, stored, &in_turn)));
-        for (binary, stored) in small {
-            let sender = sender.clone();
+        threads.spawn_fifo(move |_| queued.into_iter().for_each(|(binary, stored)| resolve(binary, stored, &in_turn)));
+        // Each binary is resolved while the facts of the next are loaded.
+        let queue = queue;
+        for (binary, id) in large {
+            _ = queue.send((binary, load(binary, id)?));
+        }
+        drop(queue);
+        for (binary, id) in small {
+            let (sender, stored) = (sender.clone(), load(binary, id)?);
             threads.spawn_fifo(move |_| resolve(binary, stored, &sender));
         }
         drop(sender);
         let (mut updates, mut unsaved) = (Vec::new(), Vec::new());
         for (binary, update) in receiver {
             let mut update: Update = update?;
-            if done.load(Ordering::Relaxed) < requests.len() {
+            let is_bulky = update.facts.instructions.len() > MANY_INSTRUCTIONS;
+            if is_bulky || done.load(Ordering::Relaxed) < requests.len() {
                 facts::save(connection, &update.facts, &update.changes, &std::mem::take(&mut update.texts))?;
+                let instructions = update.facts.take_instructions();
+                rayon::spawn(move || drop(instructions));
             } else {
                 unsaved.push(binary);
             }
@@ -280,7 +299,7 @@ fn resolve_all(
 
 /// Whether resolving a binary keeps all threads busy by itself, as a large one without DWARF does. Those are resolved
 /// one at a time, so that the writer can start on the first early.
-fn is_large(binary: &Binary) -> bool {
+fn has_much_code(binary: &Binary) -> bool {
     const LARGE_CODE: u64 = 16 << 20;
     binary.dwarf.is_none() && binary.code.as_ref().is_some_and(|code| code.size() > LARGE_CODE)
 }

@@ -94,15 +94,15 @@ pub fn add_profile(
             progress: &on_read,
         };
         let finders = Sources { texts: Some(&sources), repository: Some(&settings.repository) };
-        let upgraded = locator.foreseeing(&modules::marks_of_named(connection)?, || {
+        let upgraded = locator.with_prefetch(&modules::short_keys_with_symbols(connection)?, || {
             let profile = write_profile(connection, run, |builder| {
                 read(input, &context, builder)?;
                 builder.meta().no_source = sources.is_disabled();
                 Ok(())
             })?;
             progress(Progress::Resolving);
-            let subjects = derive::subjects(connection, &profile, &locator, &input.digest)?;
-            derive::derive(connection, run, &profile, &subjects, finders, settings.epm)
+            let located_modules = derive::located_modules(connection, &profile, &locator, &input.digest)?;
+            derive::derive(connection, run, &profile, &located_modules, finders, settings.epm)
         })?;
         refresh::runs_that_use(connection, &upgraded, run, finders).map(drop)
     })

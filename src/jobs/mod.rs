@@ -16,6 +16,7 @@ use anyhow::Result;
 use rusqlite::Connection;
 
 use crate::compare::history;
+use crate::engine;
 use crate::model::{interrupt, mapping};
 use crate::snapshot::Snapshot;
 use crate::store::Database;
@@ -38,6 +39,7 @@ pub fn write<T>(database: &Database, texts: CommitTexts, work: impl FnOnce(&Conn
             CommitTexts::LeftOut => false,
             CommitTexts::LikeSource => connection.prepare("SELECT 1 FROM _texts")?.exists([])?,
         };
+        engine::sqlite::symbol_blocks::show(connection)?;
         history::stored::refresh(&snapshot_of(connection), with_source)?;
         Ok(outcome)
     })

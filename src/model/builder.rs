@@ -190,6 +190,7 @@ impl<'a> ProfileBuilder<'a> {
 
     /// Adds a sample at `clock_ns` on the recording's clock. The run starts with the first such
     /// time, unless `Metadata::start_ns` was set before.
+    #[inline]
     pub fn sample(&mut self, stack: StackIndex, task: TaskIndex, clock_ns: Option<u64>, weight: i64) -> Result<()> {
         self.charge(stack, task, Cost { samples: 1, weight })?;
         let time_ns = clock_ns.map(|now| {
@@ -227,6 +228,7 @@ impl<'a> ProfileBuilder<'a> {
         *sum = sum.saturating_add(count);
     }
 
+    #[inline]
     fn charge(&mut self, stack: StackIndex, task: TaskIndex, cost: Cost) -> Result<()> {
         let (stack, stack_cost) = self.stacks.get_index_mut(stack.index()).context("no such stack")?;
         let event = stack.event.index();
@@ -268,6 +270,7 @@ impl<'a> ProfileBuilder<'a> {
     }
 }
 
+#[inline]
 fn grow(magnitude: &mut i64, by: i64) -> Result<()> {
     *magnitude = magnitude.checked_add(by).context("the weights overflow a 64-bit integer")?;
     Ok(())

@@ -82,12 +82,12 @@ impl Diagnostic {
 
 /// Something wrong with a module, before the samples that it affects are counted.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Finding {
+pub struct ModuleWarning {
     pub kind: DiagnosticKind,
     pub message: String,
 }
 
-impl Finding {
+impl ModuleWarning {
     pub fn new(kind: DiagnosticKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::runtime::Tier;
-use super::{Address, DescribedFrame, Description, FileOffset, IdSource, Position, UNKNOWN, index_type};
+use super::{Address, DescribedFrame, Description, FileOffset, FunctionLabel, IdSource, Position, UNKNOWN, index_type};
 
 index_type!(SymbolIndex, FunctionIndex, FileIndex, PlaceIndex, InlineChainIndex);
 
@@ -78,11 +78,15 @@ pub struct Facts {
     /// A whole symbol table comes first, in order of address. Symbols that were added one by one follow.
     pub symbols: Vec<Symbol>,
     pub aliases: Vec<Alias>,
+    /// The whole symbol table of a large binary. `symbols` and `aliases` then have only the entries that a run met.
+    pub blocks: Vec<SymbolBlock>,
     pub functions: Vec<Function>,
     pub files: Vec<SourceFile>,
     pub inline_chains: Vec<InlineChain>,
     /// In order of address.
     pub instructions: Vec<Instruction>,
+    /// Stored instructions that were not loaded into `instructions`, in order of address.
+    pub outlines: Vec<CodeOutline>,
     pub places: Vec<Place>,
 }
 
@@ -93,12 +97,28 @@ impl Facts {
             segments: Segments::default(),
             symbols: Vec::new(),
             aliases: Vec::new(),
+            blocks: Vec::new(),
+            outlines: Vec::new(),
             functions: Vec::new(),
             files: Vec::new(),
             inline_chains: Vec::new(),
             instructions: Vec::new(),
             places: Vec::new(),
         }
+    }
+
+    /// Leaves only the outlines of the instructions, which must be stored.
+    pub fn take_instructions(&mut self) -> Vec<Instruction> {
+        let instructions = std::mem::take(&mut self.instructions);
+        self.outlines.extend(CodeOutline::of(&instructions));
+        self.outlines.sort_by_key(|outline| outline.addresses[0]);
+        instructions
+    }
+
+    /// Whether an instruction of the `outlines` starts at an address.
+    pub fn is_outlined(&self, address: Address) -> bool {
+        let after = self.outlines.partition_point(|outline| outline.addresses[0] <= address);
+        self.outlines[..after].last().is_some_and(|outline| outline.addresses.binary_search(&address).is_ok())
     }
 
     pub fn is_named(&self, place: &Place) -> bool {
@@ -161,7 +181,8 @@ pub struct Symbol {
     pub origin: Option<Box<str>>,
     pub code_hash: Option<i64>,
     pub function: Option<FunctionIndex>,
-    /// Whether the symbol was stored on its own and not with a whole table: a profile named it, or it is the kernel's.
+    /// Whether the symbol was stored on its own and not with a whole table: a profile named it, or a run met it in
+    /// the kernel or in a large binary.
     pub is_loose: bool,
     /// All its instructions are stored.
     pub is_decoded: bool,
@@ -174,9 +195,22 @@ impl Symbol {
         self.extent.is_some_and(|(start, size)| start <= address && address < start.plus(size))
     }
 
+    /// What `functions` calls it while no run has met it, given its demangled name.
+    pub fn label(&self, name: &str) -> String {
+        FunctionLabel { name, file: self.origin.as_deref() }.to_string()
+    }
+
     pub fn start(&self) -> Option<Address> {
         self.extent.map(|(start, _)| start)
     }
+}
+
+/// Some consecutive symbols of a table, compressed.
+#[derive(Clone, Debug)]
+pub struct SymbolBlock {
+    /// That of its first symbol.
+    pub address: Address,
+    pub content: Vec<u8>,
 }
 
 /// One of several symbol names at the same address.
@@ -273,10 +307,36 @@ pub struct InlineChain(pub String);
 pub struct Instruction {
     pub decoded: Decoded,
     pub function: FunctionIndex,
-    pub target_name: Option<Box<str>>,
+    pub target_name: Option<Arc<str>>,
     pub line: Option<Line>,
     pub inlined: Option<InlineChainIndex>,
     pub is_stored: bool,
+}
+
+/// Where some consecutive instructions of one function lie, without their text.
+#[derive(Clone, Debug)]
+pub struct CodeOutline {
+    pub function: FunctionIndex,
+    /// Where each instruction starts. Never empty.
+    pub addresses: Vec<Address>,
+    /// Where the last one ends.
+    pub end: Address,
+    /// That of the first.
+    pub line: Option<Line>,
+}
+
+impl CodeOutline {
+    /// The outlines of instructions that are in order of address.
+    pub fn of(instructions: &[Instruction]) -> impl Iterator<Item = Self> {
+        let end = |instruction: &Instruction| instruction.decoded.address.plus(instruction.decoded.size.into());
+        let stretches = instructions.chunk_by(move |a, b| a.function == b.function && end(a) == b.decoded.address);
+        stretches.map(move |stretch| Self {
+            function: stretch[0].function,
+            addresses: stretch.iter().map(|instruction| instruction.decoded.address).collect(),
+            end: end(&stretch[stretch.len() - 1]),
+            line: stretch[0].line,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

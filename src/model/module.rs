@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{BuildId, Finding, RecordedId, UNKNOWN};
+use super::{BuildId, ModuleWarning, RecordedId, UNKNOWN};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ModuleKind {
@@ -53,7 +53,8 @@ pub struct ModuleRef {
     /// Whether an address with no line takes the nearest one before it, as simpleperf's tools do.
     pub nearest_line: bool,
     /// Problems with this module that the recording itself shows.
-    pub findings: Vec<Finding>,
+    #[serde(rename = "findings")]
+    pub warnings: Vec<ModuleWarning>,
     #[serde(skip)]
     pub code: Option<Arc<JitCode>>,
 }
@@ -94,7 +95,7 @@ impl ModuleRef {
             mtime: None,
             load_address: None,
             nearest_line: false,
-            findings: Vec::new(),
+            warnings: Vec::new(),
             code: None,
         }
     }

@@ -2,7 +2,7 @@
 
 use super::facts::{Facts, FunctionIndex, Line, Place, PlaceIndex};
 use super::runtime::Tier;
-use super::{Address, Cost, Ending, FileOffset, LocationIndex, Profile, Stack, StackMethod, UNKNOWN};
+use super::{Address, Cost, Ending, FileOffset, LocationIndex, Map, Profile, Stack, StackMethod, UNKNOWN};
 
 /// A run's locations, resolved.
 #[derive(Default)]
@@ -14,32 +14,37 @@ pub struct Resolved {
 }
 
 impl Resolved {
+    /// The ending of each stack.
+    ///
     /// The kernel does not say why its walk along frame pointers stopped. It was cut short if that was not where a
     /// thread starts, but in the only frame outside the kernel, or in a function that the C library exports.
-    pub fn ending(&self, profile: &Profile, stack: &Stack) -> Ending {
-        let is_walked = profile.meta.format == "perf.data"
-            && profile.events[stack.event.index()].stack_method == StackMethod::FramePointer;
-        // Better names may undo what an earlier call found.
-        if !matches!(stack.ending, Ending::Complete | Ending::NoFramePointer) || !is_walked {
-            return stack.ending;
-        }
-        let mut inwards = profile.chains[stack.callers.index()].iter().rev().chain([&stack.leaf]).map(|&location| {
-            let (binary, place) = self.place(location);
-            (
-                self.binaries[binary].module.name.as_str(),
-                self.binaries[binary].functions[place.function().index()].name.as_str(),
-            )
-        });
-        let is_kernel = |(module, _): &(&str, &str)| *module == "[kernel]" || module.ends_with(".ko");
-        let Some((module, function)) = inwards.next().filter(|outermost| !is_kernel(outermost)) else {
-            return Ending::Complete;
+    pub fn endings(&self, profile: &Profile) -> Vec<Ending> {
+        let is_perf = profile.meta.format == "perf.data";
+        let modules = || self.binaries.iter().map(|facts| facts.module.name.as_str());
+        let is_kernel: Vec<_> = modules().map(|module| module == "[kernel]" || module.ends_with(".ko")).collect();
+        let is_library: Vec<_> = modules().map(|module| matches!(module, "libc.so" | "libstdc++.so")).collect();
+        let mut starts_thread: Map<(usize, FunctionIndex), bool> = Map::default();
+        let ending = |stack: &Stack| {
+            let is_walked = is_perf && profile.events[stack.event.index()].stack_method == StackMethod::FramePointer;
+            // Better names may undo what an earlier call found.
+            if !matches!(stack.ending, Ending::Complete | Ending::NoFramePointer) || !is_walked {
+                return stack.ending;
+            }
+            let mut inwards = profile.chains[stack.callers.index()].iter().rev().chain([&stack.leaf]);
+            let (binary, outermost) = self.place(*inwards.next().unwrap_or(&stack.leaf));
+            let name = || self.binaries[binary].functions[outermost.function().index()].name.as_str();
+            let is_inside = inwards.next().is_none_or(|next| is_kernel[self.places[next.index()].0])
+                || is_library[binary] && name() != UNKNOWN;
+            let is_start = || {
+                ["_start", "start_thread", "clone", "goexit", "mstart"].iter().any(|word| name().contains(word))
+                    || name() == "main"
+            };
+            let is_cut = !is_kernel[binary]
+                && is_inside
+                && !*starts_thread.entry((binary, outermost.function())).or_insert_with(is_start);
+            if is_cut { Ending::NoFramePointer } else { Ending::Complete }
         };
-        let is_start =
-            ["_start", "start_thread", "clone", "goexit", "mstart"].iter().any(|word| function.contains(word))
-                || function == "main";
-        let is_inside = inwards.next().is_none_or(|next| is_kernel(&next))
-            || matches!(module, "libc.so" | "libstdc++.so") && function != UNKNOWN;
-        if is_inside && !is_start { Ending::NoFramePointer } else { Ending::Complete }
+        profile.stacks.iter().map(ending).collect()
     }
 
     pub fn place(&self, location: LocationIndex) -> (usize, &Place) {

@@ -14,7 +14,7 @@ use super::missed::MissedSamples;
 use super::procfs;
 use super::request::{Rate, Request};
 use super::stacks::{AddressSpace, Chain, UnwindTables};
-use super::waits::{BilledWait, Sighting, Waits};
+use super::waits::{BilledWait, WaitSample, Waits};
 use crate::binary::{kallsyms, kernel};
 use crate::format::perf::{CpuMode, RecorderNotes};
 use crate::import::ThreadState;
@@ -135,7 +135,7 @@ impl Transcript {
                 self.file.sample(&Sample { event, thread, time, cpu, weight, chain: &chain })
             }
             ActivityKind::Waiting(stack) => {
-                self.waits.sight(thread.tid, Sighting { time, chain: space(thread.pid).unwind(&stack, &[]) });
+                self.waits.add_sample(thread.tid, WaitSample { time, chain: space(thread.pid).unwind(&stack, &[]) });
                 Ok(())
             }
             ActivityKind::Switch(state) => {
@@ -187,15 +187,15 @@ impl Transcript {
 
     fn bill(&mut self, waits: impl IntoIterator<Item = BilledWait>, now: u64) -> io::Result<()> {
         let Some(event) = self.off_cpu else { return Ok(()) };
-        for BilledWait { thread, nanoseconds, sighting } in waits {
+        for BilledWait { thread, nanoseconds, wait_sample } in waits {
             self.waited_ns += nanoseconds;
-            if sighting.is_none() {
+            if wait_sample.is_none() {
                 self.unseen_wait_ns += nanoseconds;
                 if nanoseconds < NOTABLE_UNSEEN_NS {
                     continue;
                 }
             }
-            let Sighting { time, chain } = sighting.unwrap_or(Sighting { time: now, chain: Chain::none() });
+            let WaitSample { time, chain } = wait_sample.unwrap_or(WaitSample { time: now, chain: Chain::none() });
             self.file.sample(&Sample { event, thread, time, cpu: None, weight: nanoseconds.max(1), chain: &chain })?;
         }
         Ok(())

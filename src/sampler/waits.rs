@@ -11,7 +11,7 @@ use crate::model::Map;
 const LIKE_LENGTH: u64 = 4;
 
 #[derive(Clone)]
-pub struct Sighting {
+pub struct WaitSample {
     pub time: u64,
     pub chain: Chain,
 }
@@ -20,31 +20,31 @@ pub struct BilledWait {
     pub thread: Thread,
     pub nanoseconds: u64,
     /// `None` if the thread was never seen in such a wait.
-    pub sighting: Option<Sighting>,
+    pub wait_sample: Option<WaitSample>,
 }
 
-struct Account {
+struct ThreadWaits {
     thread: Thread,
     blocked_since: Option<u64>,
-    sighting: Option<Sighting>,
+    wait_sample: Option<WaitSample>,
     missed_ns: u64,
     longest_missed_ns: u64,
-    /// The last sighting that stood for missed waits.
-    stand_in: Option<Sighting>,
+    /// The last sample that stood for missed waits.
+    stand_in: Option<WaitSample>,
 }
 
 #[derive(Default)]
 pub struct Waits {
     /// By thread id.
-    accounts: Map<i32, Account>,
+    accounts: Map<i32, ThreadWaits>,
 }
 
 impl Waits {
     pub fn block(&mut self, thread: Thread, time: u64) {
-        let new = || Account {
+        let new = || ThreadWaits {
             thread,
             blocked_since: None,
-            sighting: None,
+            wait_sample: None,
             missed_ns: 0,
             longest_missed_ns: 0,
             stand_in: None,
@@ -52,25 +52,25 @@ impl Waits {
         self.accounts.entry(thread.tid).or_insert_with(new).blocked_since.get_or_insert(time);
     }
 
-    pub fn sight(&mut self, tid: i32, sighting: Sighting) {
+    pub fn add_sample(&mut self, tid: i32, wait_sample: WaitSample) {
         if let Some(account) = self.accounts.get_mut(&tid).filter(|account| account.blocked_since.is_some()) {
-            account.sighting = Some(sighting);
+            account.wait_sample = Some(wait_sample);
         }
     }
 
     pub fn wake(&mut self, tid: i32, time: u64) -> Option<BilledWait> {
         let account = self.accounts.get_mut(&tid)?;
         let mut nanoseconds = time.saturating_sub(account.blocked_since.take()?);
-        let Some(sighting) = account.sighting.take() else {
+        let Some(wait_sample) = account.wait_sample.take() else {
             account.missed_ns += nanoseconds;
             account.longest_missed_ns = account.longest_missed_ns.max(nanoseconds);
             return None;
         };
         if nanoseconds <= LIKE_LENGTH * account.longest_missed_ns {
             nanoseconds += std::mem::take(&mut account.missed_ns);
-            (account.longest_missed_ns, account.stand_in) = (0, Some(sighting.clone()));
+            (account.longest_missed_ns, account.stand_in) = (0, Some(wait_sample.clone()));
         }
-        Some(BilledWait { thread: account.thread, nanoseconds, sighting: Some(sighting) })
+        Some(BilledWait { thread: account.thread, nanoseconds, wait_sample: Some(wait_sample) })
     }
 
     /// Bills all that is left, when a thread or its program ends.
@@ -79,7 +79,7 @@ impl Waits {
         let missed = self.accounts.remove(&tid).filter(|account| account.missed_ns > 0).map(|account| BilledWait {
             thread: account.thread,
             nanoseconds: account.missed_ns,
-            sighting: account.stand_in,
+            wait_sample: account.stand_in,
         });
         last.into_iter().chain(missed).collect()
     }
@@ -101,13 +101,14 @@ mod tests {
         for (length, is_seen) in [(10, false), (1000, true), (10, false), (12, true), (7, false)] {
             waits.block(thread, time);
             if is_seen {
-                waits.sight(1, Sighting { time: length, chain: Chain::none() });
+                waits.add_sample(1, WaitSample { time: length, chain: Chain::none() });
             }
             time += length;
             billed.extend(waits.wake(1, time));
         }
         billed.extend(waits.settle_all(time));
-        let billed: Vec<_> = billed.into_iter().map(|wait| (wait.sighting.unwrap().time, wait.nanoseconds)).collect();
+        let billed: Vec<_> =
+            billed.into_iter().map(|wait| (wait.wait_sample.unwrap().time, wait.nanoseconds)).collect();
         assert_eq!(billed, [(1000, 1000), (12, 32), (12, 7)]);
     }
 }

@@ -93,6 +93,8 @@ impl Snapshot<'static> {
         // The first read takes the lock that holds the file still.
         let first_read = connection.query_row("PRAGMA schema_version", [], |_| Ok(()));
         first_read.or_else(|error| cancellation.check().and(Err(error.into())))?;
+        crate::engine::sqlite::symbol_blocks::show(connection)
+            .or_else(|error| cancellation.check().and(Err(error.into())))?;
         Ok(Self { handle: Handle::Own(database), mirror, cancellation })
     }
 }

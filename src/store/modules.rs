@@ -6,14 +6,14 @@ use rusqlite::{Connection, params};
 use super::bulk::{self, row};
 use super::runs::RunId;
 use crate::model::facts::{Evidence, Module, ModuleId, NamesHash};
-use crate::model::{Finding, IdSource, ModuleRef, Set};
+use crate::model::{IdSource, ModuleRef, ModuleWarning, Set};
 
 /// One of a profile's modules, as it was recorded and as it turned out.
 #[derive(Clone, Debug)]
 pub struct RunModule {
     pub module: ModuleId,
     pub recorded: ModuleRef,
-    pub findings: Vec<Finding>,
+    pub warnings: Vec<ModuleWarning>,
 }
 
 pub fn by_id(connection: &Connection, id: ModuleId) -> Result<Module> {
@@ -87,11 +87,11 @@ pub fn of_run(connection: &Connection, run: RunId) -> Result<Vec<RunModule>> {
     let mut statement = connection
         .prepare_cached("SELECT module_id, recorded, findings FROM _run_modules WHERE run_id = ? ORDER BY position")?;
     let rows = statement.query_and_then([run.0], |row| {
-        let (module, recorded, findings): (i64, String, String) = row.try_into()?;
+        let (module, recorded, warnings): (i64, String, String) = row.try_into()?;
         Ok(RunModule {
             module: ModuleId(module),
             recorded: serde_json::from_str(&recorded)?,
-            findings: serde_json::from_str(&findings)?,
+            warnings: serde_json::from_str(&warnings)?,
         })
     })?;
     rows.collect()
@@ -99,11 +99,11 @@ pub fn of_run(connection: &Connection, run: RunId) -> Result<Vec<RunModule>> {
 
 pub fn set_of_run(connection: &Connection, run: RunId, modules: &[RunModule]) -> Result<()> {
     connection.execute("DELETE FROM _run_modules WHERE run_id = ?", [run.0])?;
-    let json = |link: &RunModule| Ok((serde_json::to_string(&link.recorded)?, serde_json::to_string(&link.findings)?));
+    let json = |link: &RunModule| Ok((serde_json::to_string(&link.recorded)?, serde_json::to_string(&link.warnings)?));
     let texts: Vec<_> = modules.iter().map(json).collect::<Result<_>>()?;
     let rows = modules.iter().zip(&texts).enumerate();
-    let rows = rows.map(|(position, (link, (recorded, findings)))| {
-        row![run.0, position, link.module.0, recorded.as_str(), findings.as_str()]
+    let rows = rows.map(|(position, (link, (recorded, warnings)))| {
+        row![run.0, position, link.module.0, recorded.as_str(), warnings.as_str()]
     });
     bulk::insert(connection, "_run_modules", rows)
 }
@@ -114,7 +114,7 @@ pub fn runs_using(connection: &Connection, module: ModuleId) -> Result<Vec<RunId
 }
 
 /// The short build-id, or else the code hash, of each binary that has its symbols.
-pub fn marks_of_named(connection: &Connection) -> Result<Set<String>> {
+pub fn short_keys_with_symbols(connection: &Connection) -> Result<Set<String>> {
     let sql = "SELECT coalesce(short_id, code_hash) AS mark FROM _modules WHERE mark IS NOT NULL AND has_symbols";
     Ok(connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
 }

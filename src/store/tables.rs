@@ -137,6 +137,7 @@ const fn string(column: &'static str) -> (&'static str, &'static str) {
 /// The tables in which builds share what is equal.
 pub const SHARED_TABLES: &[Table] = &[
     table("_symbol_placements", IN_MODULE, Stage::Names, &[("first_row", "_listed_symbols")]),
+    table("_block_placements", MODULE, Stage::Names, &[("block_id", "_symbol_blocks")]),
     table("_symbol_uses", IN_MODULE, Stage::Names, &[FUNCTION]),
     table(
         "_module_functions",
@@ -167,6 +168,7 @@ pub const SHARED_TABLES: &[Table] = &[
         &[string("mnemonic_id"), string("operands_id"), string("target_name_id"), string("chain_id")],
     ),
     table("_listed_symbols", Link::None, Stage::Other, &[]),
+    table("_symbol_blocks", Link::None, Stage::Other, &[]),
     table("_listed_lines", Link::None, Stage::Other, &[]),
     table("_listed_texts", Link::None, Stage::Other, &[]),
     table("_lists", Link::None, Stage::Other, &[]),

@@ -10,9 +10,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::bulk::{self, row};
 use super::shared::{self, ListHash};
-use crate::model::limits;
+use crate::model::{chunking, limits};
 
-const ZSTD_LEVEL: i32 = 3;
+const ZSTD_LEVEL: i32 = 1;
 /// A file of more bytes than this, such as an amalgamation, is stored in parts.
 const LARGE: usize = 256 << 10;
 /// The fewest and the most lines of a part. One line in `RARITY` ends one.
@@ -40,11 +40,12 @@ pub fn store(connection: &Connection, texts: &[&str]) -> Result<Vec<i64>> {
 
 fn store_parts(connection: &Connection, id: i64, text: &str) -> Result<()> {
     let (lines, mut rest) = (text.split_inclusive('\n').collect_vec(), text);
-    let parts = shared::cut(&lines, PART_LINES, |line| xxh3_64(line.as_bytes()).is_multiple_of(RARITY)).map(|lines| {
-        let part;
-        (part, rest) = rest.split_at(lines.iter().map(|line| line.len()).sum());
-        part
-    });
+    let parts =
+        chunking::cut(&lines, PART_LINES, |line| xxh3_64(line.as_bytes()).is_multiple_of(RARITY)).map(|lines| {
+            let part;
+            (part, rest) = rest.split_at(lines.iter().map(|line| line.len()).sum());
+            part
+        });
     let parts = parts.collect_vec();
     let listings = shared::enlist(connection, parts.iter().map(|part| ListHash::new("text", part)))?;
     let new = || parts.iter().zip(&listings).filter(|(_, listing)| listing.is_new);

@@ -30,13 +30,13 @@ pub fn thin(connection: &Connection, run: RunId) -> Result<()> {
 }
 
 /// The thinned runs of a binary whose functions are about to be written anew.
-pub struct Stranded {
+pub struct ThinnedRuns {
     module: ModuleId,
     runs: Vec<RunId>,
     functions: Vec<Function>,
 }
 
-impl Stranded {
+impl ThinnedRuns {
     pub fn find(connection: &Connection, module: ModuleId) -> Result<Self> {
         let sql =
             "SELECT DISTINCT run_id FROM _run_modules JOIN _run_facts USING (run_id) WHERE module_id = ? AND thinned";
@@ -47,13 +47,13 @@ impl Stranded {
     }
 
     /// Call it once the new functions are stored.
-    pub fn rescue(self, connection: &Connection) -> Result<()> {
+    pub fn remap_function_ids(self, connection: &Connection) -> Result<()> {
         if self.runs.is_empty() {
             return Ok(());
         }
         let mut ids = NewIds::default();
         match_functions(connection, [self.module; 2], &self.functions, &mut ids)?;
-        self.runs.into_iter().try_for_each(|run| carry([connection; 2], [run; 2], &ids))
+        self.runs.into_iter().try_for_each(|run| copy_sums([connection; 2], [run; 2], &ids))
     }
 }
 
@@ -77,7 +77,7 @@ pub fn copy(source: &Connection, target: &Connection, runs: [RunId; 2], binaries
             source.query_row("SELECT samples, weight FROM _events WHERE id = ?", [old], |row| row.try_into())?;
         target.execute("UPDATE _events SET samples = ?, weight = ? WHERE id = ?", [samples, weight, new])?;
     }
-    carry([source, target], runs, &ids)
+    copy_sums([source, target], runs, &ids)
 }
 
 /// The two positions of each item that both lists have.
@@ -107,7 +107,7 @@ fn match_functions(
 }
 
 /// Writes the sums of the first run in the place of the second's, with new ids.
-fn carry([source, target]: [&Connection; 2], runs: [RunId; 2], ids: &NewIds) -> Result<()> {
+fn copy_sums([source, target]: [&Connection; 2], runs: [RunId; 2], ids: &NewIds) -> Result<()> {
     let events = event_ids(source, runs[0])?.into_iter().zip(event_ids(target, runs[1])?).collect_vec();
     let of_events = TABLES.iter().filter(|table| table.stage == Stage::Costs && matches!(table.owner, Link::Id(..)));
     for (table, &(old_event, new_event)) in of_events.cartesian_product(&events) {

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::advice;
 use crate::model::facts::{Evidence, Facts, Place};
 use crate::model::sums::Resolved;
-use crate::model::{Diagnostic, DiagnosticKind as Kind, Ending, Finding, Map, ModuleKind, ModuleRef, Profile, UNKNOWN};
+use crate::model::{
+    Diagnostic, DiagnosticKind as Kind, Ending, Map, ModuleKind, ModuleRef, ModuleWarning, Profile, UNKNOWN,
+};
 use crate::store::modules::RunModule;
 
-/// Findings that explain a missing name. They count only the samples that have none.
+/// Warnings that explain a missing name. They count only the samples that have none.
 const CAUSES: [Kind; 3] = [Kind::BuildIdMismatch, Kind::BadBinary, Kind::BinaryNotFound];
 
 #[derive(Default)]
@@ -28,10 +30,10 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
     let mut by_leaf = vec![0; profile.locations.len()];
     let mut by_chain = vec![0; profile.chains.len()];
     let mut by_ending = BTreeMap::new();
-    for (stack, cost) in profile.stacks.iter().zip(&profile.stack_costs) {
+    for (stack, cost, ending) in izip!(&profile.stacks, &profile.stack_costs, resolved.endings(profile)) {
         by_leaf[stack.leaf.index()] += cost.samples;
         by_chain[stack.callers.index()] += cost.samples;
-        *by_ending.entry(resolved.ending(profile, stack)).or_default() += cost.samples;
+        *by_ending.entry(ending).or_default() += cost.samples;
     }
     // For each module and gap: the samples, and the place with the most of them.
     let mut gaps: Map<(usize, Gap), (i64, (i64, usize))> = Map::default();
@@ -53,13 +55,13 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
     {
         let (binary, place) = resolved.places[hottest];
         let facts = &resolved.binaries[binary];
-        let finding = match gap {
+        let warning = match gap {
             Gap::Source if profile.meta.no_source => {
-                Finding::new(Kind::NoSource, "it was stored with --no-source".to_owned())
+                ModuleWarning::new(Kind::NoSource, "it was stored with --no-source".to_owned())
             }
             _ => gap.explain(&modules[module], facts, &facts.places[place.index()], &jit_advice),
         };
-        tally.add(finding.kind, Some(&facts.module.name), samples, || finding.message);
+        tally.add(warning.kind, Some(&facts.module.name), samples, || warning.message);
     }
     let facts_by_id: Map<_, _> = resolved.binaries.iter().map(|facts| (facts.module.id, facts)).collect();
     for (link, samples) in modules.iter().zip(by_module) {
@@ -69,15 +71,15 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
                 "a .dwo, .dwp or dwz file of {} is missing, so inlined calls are not seen; offer it with --debug-dir",
                 link.recorded.path
             );
-            Finding::new(Kind::SplitDwarfMissing, message)
+            ModuleWarning::new(Kind::SplitDwarfMissing, message)
         });
-        let is_counted = |finding: &&Finding| {
-            CAUSES.contains(&finding.kind) || (link.recorded.is_superseded && finding.kind == Kind::BinaryReplaced)
+        let is_counted = |warning: &&ModuleWarning| {
+            CAUSES.contains(&warning.kind) || (link.recorded.is_superseded && warning.kind == Kind::BinaryReplaced)
         };
-        for finding in
-            link.recorded.findings.iter().chain(&link.findings).chain(&split).filter(|finding| !is_counted(finding))
+        for warning in
+            link.recorded.warnings.iter().chain(&link.warnings).chain(&split).filter(|warning| !is_counted(warning))
         {
-            tally.add(finding.kind, Some(&facts.module.name), samples, || finding.message.clone());
+            tally.add(warning.kind, Some(&facts.module.name), samples, || warning.message.clone());
         }
     }
     count_unnamed_callers(profile, resolved, modules, &by_chain, &jit_advice, &mut tally);
@@ -108,7 +110,7 @@ impl Gap {
         }
     }
 
-    fn explain(self, link: &RunModule, facts: &Facts, place: &Place, jit_advice: &str) -> Finding {
+    fn explain(self, link: &RunModule, facts: &Facts, place: &Place, jit_advice: &str) -> ModuleWarning {
         let file = place.line().map_or("", |line| &facts.files[line.file.index()].path);
         let (kind, message) = match self {
             Self::Name => return missing_name(link, facts, jit_advice),
@@ -129,16 +131,16 @@ impl Gap {
                 ),
             ),
         };
-        Finding::new(kind, message)
+        ModuleWarning::new(kind, message)
     }
 }
 
-fn cause(link: &RunModule) -> Option<&Finding> {
-    let is_cause = |finding: &&Finding| CAUSES.contains(&finding.kind) || link.recorded.is_superseded;
-    link.recorded.findings.iter().chain(&link.findings).find(is_cause)
+fn cause(link: &RunModule) -> Option<&ModuleWarning> {
+    let is_cause = |warning: &&ModuleWarning| CAUSES.contains(&warning.kind) || link.recorded.is_superseded;
+    link.recorded.warnings.iter().chain(&link.warnings).find(is_cause)
 }
 
-fn missing_name(link: &RunModule, facts: &Facts, jit_advice: &str) -> Finding {
+fn missing_name(link: &RunModule, facts: &Facts, jit_advice: &str) -> ModuleWarning {
     let path = &link.recorded.path;
     let (kind, message) = match (link.recorded.kind, cause(link)) {
         (_, Some(cause)) if facts.module.evidence < Evidence::SymbolTable => return cause.clone(),
@@ -151,7 +153,7 @@ fn missing_name(link: &RunModule, facts: &Facts, jit_advice: &str) -> Finding {
         }
         _ => (Kind::NoSymbol, format!("no symbol of {path} covers these addresses")),
     };
-    Finding::new(kind, message)
+    ModuleWarning::new(kind, message)
 }
 
 fn missing_lines(module: &ModuleRef, facts: &Facts, is_missing: bool) -> String {

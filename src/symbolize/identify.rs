@@ -6,11 +6,11 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::binary::{Arch, Binary};
 use crate::model::facts::{Evidence, Module};
-use crate::model::{BuildId, DiagnosticKind, Finding, IdSource, ModuleKind, ModuleRef, RecordedId};
+use crate::model::{BuildId, DiagnosticKind, IdSource, ModuleKind, ModuleRef, ModuleWarning, RecordedId};
 use crate::store::modules;
 
 /// What is known of a module when it is given a key.
-pub struct Claim<'a> {
+pub struct ModuleDescription<'a> {
     pub reference: &'a ModuleRef,
     pub recorded: Option<RecordedId>,
     pub binary: &'a Binary,
@@ -19,9 +19,9 @@ pub struct Claim<'a> {
 }
 
 /// Finds or adds the module's row. If different code is stored under its build-id, it gets a key of its own and a
-/// finding.
-pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, Option<Finding>)> {
-    let Claim { reference, recorded, binary, .. } = claim;
+/// warning.
+pub fn identify(connection: &Connection, described: &ModuleDescription<'_>) -> Result<(Module, Option<ModuleWarning>)> {
+    let ModuleDescription { reference, recorded, binary, .. } = described;
     // Ignore the code hash of a vDSO that has a build-id, because the kernel patches that code to suit the CPU.
     let code_hash = binary
         .code
@@ -38,23 +38,23 @@ pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, O
             Some(module) => module,
             None => Module {
                 short_id: Some(id.short().to_string()),
-                ..new_module(connection, claim, id.to_string(), source)?
+                ..new_module(connection, described, id.to_string(), source)?
             },
         };
         if code_hash.is_none() || !binary.differs_from(&module) {
             module.id_source = module.id_source.min(source);
-            return Ok((complete(connection, module, claim, code_hash)?, None));
+            return Ok((complete(connection, module, described, code_hash)?, None));
         }
         let other = module.path.unwrap_or(module.name);
         let message = format!(
             "{} has the build-id {id} of other code, first seen as {other}, and is kept apart by a hash of its own",
             reference.path
         );
-        clash = Some(Finding::new(DiagnosticKind::BuildIdClash, message));
+        clash = Some(ModuleWarning::new(DiagnosticKind::BuildIdClash, message));
     }
     let (key, source) = match code_hash {
         Some(hash) => (format!("code:{hash}"), IdSource::Code),
-        None => (recording_key(claim), IdSource::Recording),
+        None => (recording_key(described), IdSource::Recording),
     };
     let is_taken = modules::by_key(connection, &key)?.is_some_and(|stored| binary.differs_from(&stored));
     let key = if is_taken {
@@ -65,8 +65,9 @@ pub fn identify(connection: &Connection, claim: &Claim<'_>) -> Result<(Module, O
     } else {
         key
     };
-    let module = modules::by_key(connection, &key)?.map_or_else(|| new_module(connection, claim, key, source), Ok)?;
-    Ok((complete(connection, module, claim, code_hash)?, clash))
+    let module =
+        modules::by_key(connection, &key)?.map_or_else(|| new_module(connection, described, key, source), Ok)?;
+    Ok((complete(connection, module, described, code_hash)?, clash))
 }
 
 /// Finds the stored module with a build-id, which a recording may have padded or cut. If `is_whole`, the id was read
@@ -82,20 +83,30 @@ pub fn stored_with_id(connection: &Connection, id: &BuildId, is_whole: bool) -> 
     Ok(found.map(|module| if is_whole { Module { key, ..module } } else { module }))
 }
 
-fn recording_key(claim: &Claim<'_>) -> String {
-    let ModuleRef { kind, path, name, instance, inode, .. } = claim.reference;
-    let identity = serde_json::json!([claim.recording_digest, kind, path, name, instance, inode]);
+fn recording_key(described: &ModuleDescription<'_>) -> String {
+    let ModuleRef { kind, path, name, instance, inode, .. } = described.reference;
+    let identity = serde_json::json!([described.recording_digest, kind, path, name, instance, inode]);
     format!("run:{:032x}", xxh3_128(identity.to_string().as_bytes()))
 }
 
-fn new_module(connection: &Connection, claim: &Claim<'_>, key: String, id_source: IdSource) -> Result<Module> {
+fn new_module(
+    connection: &Connection,
+    described: &ModuleDescription<'_>,
+    key: String,
+    id_source: IdSource,
+) -> Result<Module> {
     Ok(Module {
         id: modules::next_id(connection)?,
         key,
         short_id: None,
-        name: claim.reference.stable_name(),
-        path: Some(claim.reference.path.clone()),
-        arch: claim.reference.arch.as_deref().and_then(|machine| Arch::of_machine(machine).name()).map(str::to_owned),
+        name: described.reference.stable_name(),
+        path: Some(described.reference.path.clone()),
+        arch: described
+            .reference
+            .arch
+            .as_deref()
+            .and_then(|machine| Arch::of_machine(machine).name())
+            .map(str::to_owned),
         id_source,
         code_hash: None,
         names_hash: None,
@@ -108,11 +119,17 @@ fn new_module(connection: &Connection, claim: &Claim<'_>, key: String, id_source
     })
 }
 
-fn complete(connection: &Connection, mut module: Module, claim: &Claim<'_>, code_hash: Option<&str>) -> Result<Module> {
-    let arch = claim.binary.any_file().map(|file| file.arch).or(claim.binary.code.as_ref().map(|code| code.arch));
+fn complete(
+    connection: &Connection,
+    mut module: Module,
+    described: &ModuleDescription<'_>,
+    code_hash: Option<&str>,
+) -> Result<Module> {
+    let arch =
+        described.binary.any_file().map(|file| file.arch).or(described.binary.code.as_ref().map(|code| code.arch));
     module.arch = arch.and_then(Arch::name).map(str::to_owned).or(module.arch);
     module.code_hash = module.code_hash.or(code_hash.map(str::to_owned));
-    module.names_hash = module.names_hash.or(claim.binary.names_hash());
+    module.names_hash = module.names_hash.or(described.binary.names_hash());
     modules::save(connection, &module)?;
     Ok(module)
 }

@@ -48,7 +48,7 @@ impl Resolver<'_> {
         }
         let file = request.binary.symbols.as_ref().or(request.binary.image.as_ref());
         let batches = decode(&jobs, code, &file.map(|file| Mode::changes(file)).unwrap_or_default());
-        let mut new = Vec::with_capacity(batches.iter().map(Vec::len).sum());
+        let mut new = Vec::with_capacity(batches.iter().map(Vec::len).sum::<usize>() + self.facts.instructions.len());
         let mut batches = batches.into_iter();
         for (symbol, batch) in whole.into_iter().zip(batches.by_ref()) {
             let function = self.function_of(symbol, debug);
@@ -65,14 +65,15 @@ impl Resolver<'_> {
             new.extend(found.map(|(_, function, symbol)| self.annotate(decoded, function, symbol, debug)));
         }
         new.append(&mut self.facts.instructions);
-        // The list consists of a few sorted runs, so the stable sort is fast: it only merges them.
-        new.sort_by_key(|instruction| instruction.decoded.address);
+        // Instructions are large, so this sorts their keys and then moves each once.
+        new.sort_by_cached_key(|instruction| instruction.decoded.address);
         new.dedup_by_key(|instruction| instruction.decoded.address);
         self.facts.instructions = new;
     }
 
     fn has_instruction(&self, address: Address) -> bool {
         self.facts.instructions.binary_search_by_key(&address, |known| known.decoded.address).is_ok()
+            || self.facts.is_outlined(address)
     }
 
     /// In order of address.
@@ -110,8 +111,7 @@ impl Resolver<'_> {
         for (function, symbol) in sampled.iter().filter_map(|&(_, function, symbol)| Some((function, symbol?))).dedup()
         {
             if hot.contains(&function) {
-                let mut pieces: Vec<_> = self.namesakes(symbol).take(MOST_PIECES + 1).collect();
-                pieces.truncate(if pieces.len() > MOST_PIECES { 1 } else { MOST_PIECES });
+                let (pieces, _) = self.namesakes(symbol, MOST_PIECES);
                 symbols.extend(
                     pieces
                         .into_iter()

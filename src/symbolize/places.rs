@@ -30,8 +30,9 @@ impl Resolver<'_> {
         let stored = self.facts.places.iter().enumerate();
         let stored = stored.map(|(index, place)| (place.position.clone(), PlaceIndex::new(index)));
         let stored: Map<Position, PlaceIndex> = stored.collect();
+        self.facts.places.reserve(request.wants.len().saturating_sub(stored.len()));
         let is_verified =
-            !request.binary.findings.iter().any(|finding| finding.kind == DiagnosticKind::BuildIdUnverified);
+            !request.binary.warnings.iter().any(|warning| warning.kind == DiagnosticKind::BuildIdUnverified);
         let mut places = vec![PlaceIndex(0); request.wants.len()];
         // In order of position, so that the rows of a function lie together.
         let mut order: Vec<_> =

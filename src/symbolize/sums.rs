@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::cycles::{self, Cycle};
-use crate::model::facts::{EpmScope, Facts, Frame, Instruction, Line, Place};
+use crate::model::facts::{CodeOutline, EpmScope, Facts, Frame, Line, Place};
 use crate::model::runtime::Tier;
 use crate::model::sums::{AddressKey, FunctionKey, NodeCost, Resolved, Span, Sums};
 use crate::model::{ArcKind, Cost, Interner, LocationIndex, Map, Profile, Set, UNKNOWN};
@@ -16,14 +16,14 @@ use crate::model::{ArcKind, Cost, Interner, LocationIndex, Map, Profile, Set, UN
 type Edge = ((FunctionKey, FunctionKey), Cost);
 
 /// The stacks of one event that have the same callers: those callers, and each leaf with its cost.
-struct Family<'a> {
+struct StackGroup<'a> {
     callers: &'a [LocationIndex],
     leaves: &'a [(u32, u32, LocationIndex, Cost)],
 }
 
 /// Everything that one event is summed over.
 struct Scope<'a> {
-    families: Vec<Family<'a>>,
+    groups: Vec<StackGroup<'a>>,
     /// A histogram's calls, as caller, callee and cost. Their ends may have no samples of their own.
     arcs: Vec<(LocationIndex, LocationIndex, Cost)>,
     /// The event's weight, if each call comes with all the cost below it.
@@ -36,13 +36,13 @@ pub fn sum(profile: &Profile, resolved: &Resolved, epm: EpmScope) -> Vec<Sums> {
     let mut leaves: Vec<_> = stacks.map(|(stack, cost)| (stack.event.0, stack.callers.0, stack.leaf, *cost)).collect();
     leaves.par_sort_unstable_by_key(|&(event, callers, ..)| (event, callers));
     let scope = |event: Cost| Scope {
-        families: Vec::new(),
+        groups: Vec::new(),
         arcs: Vec::new(),
         weight_of_all_calls: profile.meta.has_call_costs().then_some(event.weight),
     };
     let mut scopes: Vec<_> = profile.event_costs().into_iter().map(scope).collect();
     for leaves in leaves.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-        scopes[leaves[0].0 as usize].families.push(Family { callers: &profile.chains[leaves[0].1 as usize], leaves });
+        scopes[leaves[0].0 as usize].groups.push(StackGroup { callers: &profile.chains[leaves[0].1 as usize], leaves });
     }
     for (arc, cost) in profile.arcs.iter().filter(|(arc, _)| arc.kind == ArcKind::Call) {
         scopes[arc.event.index()].arcs.push((arc.from, arc.to, Cost { samples: cost.count, weight: cost.weight }));
@@ -119,20 +119,20 @@ impl<K: Copy + Ord + Hash> Axis<K> {
     }
 
     fn sum(&self, scope: &Scope<'_>) -> Vec<(K, NodeCost)> {
-        if scope.families.is_empty() && scope.arcs.is_empty() {
+        if scope.groups.is_empty() && scope.arcs.is_empty() {
             return Vec::new();
         }
         let mut costs = vec![NodeCost::default(); self.keys.len()];
-        // For each key, the last family that had it among its callers, so that recursion counts a sample only once.
+        // For each key, the last group that had it among its callers, so that recursion counts a sample only once.
         let mut seen_in = vec![usize::MAX; self.keys.len()];
-        for (number, family) in scope.families.iter().enumerate() {
-            let cost = family.cost();
-            for &key in family.callers.iter().flat_map(|&caller| self.of(caller)) {
+        for (number, group) in scope.groups.iter().enumerate() {
+            let cost = group.cost();
+            for &key in group.callers.iter().flat_map(|&caller| self.of(caller)) {
                 if std::mem::replace(&mut seen_in[key as usize], number) != number {
                     costs[key as usize].total += cost;
                 }
             }
-            for &(_, _, leaf, cost) in family.leaves {
+            for &(_, _, leaf, cost) in group.leaves {
                 costs[self.of(leaf)[0] as usize].own += cost;
                 for &key in self.of(leaf).iter().filter(|&&key| seen_in[key as usize] != number) {
                     costs[key as usize].total += cost;
@@ -161,7 +161,7 @@ impl<K: Copy + Ord + Hash> Axis<K> {
         let calls = calls.map(|&(from, to, cost)| (outermost(from), outermost(to), cost.weight)).collect_vec();
         // What was inlined into a function is part of its cycle.
         let mut own = vec![0; costs.len()];
-        for &(_, _, leaf, cost) in scope.families.iter().flat_map(|family| family.leaves) {
+        for &(_, _, leaf, cost) in scope.groups.iter().flat_map(|group| group.leaves) {
             own[outermost(leaf) as usize] += cost.weight;
         }
         let cycles = cycles::find(&own, &calls);
@@ -191,7 +191,7 @@ impl<K: Copy + Ord + Hash> Axis<K> {
     }
 }
 
-impl Family<'_> {
+impl StackGroup<'_> {
     fn cost(&self) -> Cost {
         let mut sum = Cost::default();
         self.leaves.iter().for_each(|&(.., cost)| sum += cost);
@@ -201,18 +201,18 @@ impl Family<'_> {
 
 fn edges(scope: &Scope<'_>, functions: &Axis<FunctionKey>) -> Vec<Edge> {
     let function = |location: LocationIndex| functions.of(location)[0];
-    // Each edge's cost, and the last family whose callers had it.
+    // Each edge's cost, and the last group whose callers had it.
     let mut edges: Map<(u32, u32), (Cost, Option<usize>)> = Map::default();
-    for (number, family) in scope.families.iter().enumerate() {
-        let cost = family.cost();
-        for (&callee, &caller) in family.callers.iter().tuple_windows() {
+    for (number, group) in scope.groups.iter().enumerate() {
+        let cost = group.cost();
+        for (&callee, &caller) in group.callers.iter().tuple_windows() {
             let (sum, seen_in) = edges.entry((function(caller), function(callee))).or_default();
             if seen_in.replace(number) != Some(number) {
                 *sum += cost;
             }
         }
-        let Some(&caller) = family.callers.first() else { continue };
-        for &(_, _, leaf, cost) in family.leaves {
+        let Some(&caller) = group.callers.first() else { continue };
+        for &(_, _, leaf, cost) in group.leaves {
             let (sum, seen_in) = edges.entry((function(caller), function(leaf))).or_default();
             if *seen_in != Some(number) {
                 *sum += cost;
@@ -241,7 +241,7 @@ fn within_totals(mut edges: Vec<Edge>, functions: &[(FunctionKey, NodeCost)]) ->
 
 fn tiers(scope: &Scope<'_>, resolved: &Resolved) -> Vec<((FunctionKey, Tier), Cost)> {
     let mut costs: BTreeMap<_, Cost> = BTreeMap::new();
-    for &(_, _, leaf, cost) in scope.families.iter().flat_map(|family| family.leaves) {
+    for &(_, _, leaf, cost) in scope.groups.iter().flat_map(|group| group.leaves) {
         let (binary, place) = resolved.place(leaf);
         if let Some(tier) = place.tier {
             *costs.entry((FunctionKey { binary, function: place.function() }, tier)).or_default() += cost;
@@ -258,7 +258,7 @@ fn addresses(
     event: Cost,
 ) -> Vec<Span> {
     let mut by_location: Map<LocationIndex, Cost> = Map::default();
-    for &(_, _, leaf, cost) in scope.families.iter().flat_map(|family| family.leaves) {
+    for &(_, _, leaf, cost) in scope.groups.iter().flat_map(|group| group.leaves) {
         *by_location.entry(leaf).or_default() += cost;
     }
     let sampled = by_location.into_iter().map(|(location, cost)| {
@@ -301,26 +301,23 @@ fn addresses(
 /// Stretches each sampled span over the unsampled instructions that follow it. Those that follow none start a span of no cost.
 fn add_unsampled(spans: &mut Vec<Span>, binary: usize, facts: &Facts, listed: &Set<FunctionKey>) {
     let sampled = spans.partition_point(|span| span.first.function.binary <= binary && span.cost.samples > 0);
-    let is_stretch = |a: &Instruction, b: &Instruction| {
-        a.function == b.function && a.decoded.address.plus(a.decoded.size.into()) == b.decoded.address
-    };
-    for stretch in facts.instructions.chunk_by(is_stretch) {
-        let function = FunctionKey { binary, function: stretch[0].function };
+    let loaded = CodeOutline::of(&facts.instructions).collect_vec();
+    for &CodeOutline { function, line, ref addresses, .. } in loaded.iter().chain(&facts.outlines) {
+        let function = FunctionKey { binary, function };
         if !listed.contains(&function) {
             continue;
         }
         let place = |span: &Span| (span.first.function, span.first.address);
-        let mut next =
-            spans[..sampled].partition_point(|span| place(span) < (function, Some(stretch[0].decoded.address)));
+        let mut next = spans[..sampled].partition_point(|span| place(span) < (function, Some(addresses[0])));
         let mut open = None;
-        for instruction in stretch {
-            let address = instruction.decoded.address;
+        for &address in addresses {
             while next < sampled && place(&spans[next]) <= (function, Some(address)) {
                 open = Some(next).filter(|&at| spans[at].first.address == Some(address)).or(open);
                 next += 1;
             }
             let open = *open.get_or_insert_with(|| {
-                let (offset, line) = (facts.segments.offset(address), instruction.line);
+                // Only the first instruction of a stretch gets here.
+                let offset = facts.segments.offset(address);
                 let first = AddressKey { function, address: Some(address), offset, line, is_approximate: false };
                 spans.push(Span { first, last: None, cost: Cost::default() });
                 spans.len() - 1

@@ -1,112 +1,161 @@
 //! Finds the symbol for an address or a name, and the function that a symbol is part of.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::functions::Definition;
 use super::{LazyDebug, Resolver};
-use crate::binary::symbols::{Namesakes, SymbolTable, find};
-use crate::binary::{Binary, names};
+use crate::binary::symbols::{Demangling, LARGE_TABLE, Namesakes, ReadTable, SymbolTable, find, name_of};
+use crate::binary::{Code, names, symbol_blocks};
 use crate::disasm;
-use crate::model::facts::{Evidence, FunctionIndex, Symbol, SymbolIndex};
+use crate::model::facts::{Alias, Evidence, Facts, FunctionIndex, Symbol, SymbolIndex};
 use crate::model::{Address, Map};
 
-/// Functions are not hashed in a binary with more code than this, as that would take longer than the rest of an ingest.
-const MOST_CODE_HASHED: u64 = 32 << 20;
+/// If a large binary's symbols cover more code than this, each is hashed only when a run meets it. Hashing them all
+/// would take longer than the rest of an ingest.
+const MOST_CODE_HASHED_AHEAD: u64 = 32 << 20;
 /// If more symbols than this share a name, a symbol's source file is looked up only when a run uses that symbol.
 const MOST_NAMESAKES_LOOKED_UP: usize = 64;
-
-pub enum Table {
-    Whole(SymbolTable, Namesakes),
-    /// The kernel's table. It stays in memory, and only the symbols that a run uses are stored.
-    Apart(SymbolTable),
-}
 
 #[derive(Default)]
 pub struct Symbols {
     /// How many leading entries of `Facts::symbols` come from a whole symbol table. The rest are loose.
     whole: usize,
+    /// Those of the whole table, or the candidates in `lazy`.
     namesakes: Option<Namesakes>,
-    apart: Option<Vec<Symbol>>,
+    /// The table of the kernel or of a large binary. A symbol is copied from it to the facts when a run meets it.
+    lazy: Option<SymbolTable>,
+    /// By position in `lazy`.
+    met: Map<usize, SymbolIndex>,
+    /// The names of call targets, by position in the table.
+    target_names: Map<usize, Arc<str>>,
     last_found: usize,
-    anchors: Vec<(Box<str>, Address)>,
     loose: Map<(Option<Address>, Box<str>), SymbolIndex>,
     /// The starts and sizes of the symbols that each spelling may mean.
     by_name: Option<Map<String, Vec<(Address, u64)>>>,
 }
 
 impl Symbols {
-    pub fn new(symbols: &[Symbol]) -> Self {
-        let whole = symbols.iter().take_while(|symbol| !symbol.is_loose).count();
-        let loose = symbols.iter().enumerate().skip(whole);
+    pub fn new(facts: &Facts) -> Result<Self> {
+        let whole = facts.symbols.iter().take_while(|symbol| !symbol.is_loose).count();
+        let loose = facts.symbols.iter().enumerate().skip(whole);
         let loose =
             loose.map(|(index, symbol)| ((symbol.start(), symbol.raw.clone()), SymbolIndex::new(index))).collect();
-        Self { whole, loose, ..Self::default() }
+        let lazy = (!facts.blocks.is_empty()).then(|| symbol_blocks::unpack(&facts.blocks)).transpose()?;
+        Ok(Self { whole, loose, lazy, ..Self::default() })
+    }
+
+    pub fn whole_count(&self) -> usize {
+        self.whole
     }
 }
 
-pub fn read_table(binary: &Binary, is_whole: bool) -> Result<Table> {
-    let (mut table, namesakes) = binary.symbol_table(is_whole)?;
-    let Some(namesakes) = namesakes else { return Ok(Table::Apart(table)) };
-    add_code_hashes(binary, &mut table.symbols);
-    Ok(Table::Whole(table, namesakes))
+/// The bytes that symbols cover, counting overlaps twice.
+fn total_size(symbols: &[Symbol]) -> u64 {
+    symbols.iter().filter_map(|symbol| symbol.extent).fold(0, |sum, (_, size)| sum.saturating_add(size))
 }
 
-fn add_code_hashes(binary: &Binary, symbols: &mut [Symbol]) {
-    let Some(code) = binary.code.as_deref().filter(|code| code.size() <= MOST_CODE_HASHED) else { return };
+/// Hashes the symbols that have no hash yet.
+pub fn add_code_hashes(code: Option<&Code>, symbols: &mut [Symbol]) {
     // Skip hashing if overlapping symbols add up to far more bytes than the code has.
-    let sizes = symbols.iter().filter_map(|symbol| symbol.extent).fold(0u64, |sum, (_, size)| sum.saturating_add(size));
-    if sizes <= 4 * MOST_CODE_HASHED {
-        let hash = |symbol: &Symbol| symbol.extent.and_then(|(start, size)| disasm::fingerprint(code, start, size));
-        symbols.par_iter_mut().for_each(|symbol| symbol.code_hash = hash(symbol));
+    let is_sound = |code: &&Code| total_size(symbols) <= 4 * code.size().max(MOST_CODE_HASHED_AHEAD);
+    let Some(code) = code.filter(is_sound) else { return };
+    symbols.par_iter_mut().filter(|symbol| symbol.code_hash.is_none()).for_each(|symbol| {
+        symbol.code_hash = symbol.extent.and_then(|(start, size)| disasm::fingerprint(code, start, size));
+    });
+}
+
+/// Hashes the symbols of a table that are not left until a run meets them.
+pub fn hash_ahead(code: Option<&Code>, table: &mut ReadTable) {
+    match table {
+        ReadTable::Demangled(table, _) => add_code_hashes(code, &mut table.symbols),
+        ReadTable::Large(table, _) if total_size(&table.symbols) <= MOST_CODE_HASHED_AHEAD => {
+            add_code_hashes(code, &mut table.symbols);
+        }
+        ReadTable::Large(..) | ReadTable::Kernel(_) => {}
     }
 }
 
 impl Resolver<'_> {
+    /// A large table that is stored as rows stays so.
+    pub(super) fn demangling(&self) -> Demangling {
+        Demangling::of(self.request.reference.kind, self.request.binary.all_symbols || self.symbols.whole > LARGE_TABLE)
+    }
+
     /// Takes a better table, or keeps the stored one. Returns the loose symbols that were dropped, in order.
-    pub(super) fn replace_symbols(&mut self, table: Option<Table>) -> Vec<Symbol> {
+    pub(super) fn replace_symbols(&mut self, table: Option<ReadTable>) -> Result<Vec<Symbol>> {
+        let dropped =
+            self.facts.symbols.drain(self.symbols.whole..).sorted_by_key(|symbol| symbol.extent).collect_vec();
+        let stored = std::mem::take(&mut self.symbols).lazy.filter(|_| self.is_large());
+        let table = table.or_else(|| Some(self.stored_large_table(stored?, &dropped)));
+        let code = self.code();
         let facts = &mut self.facts;
-        let dropped = facts.symbols.drain(self.symbols.whole..).sorted_by_key(|symbol| symbol.extent).collect();
-        self.symbols = Symbols::default();
         match table {
-            Some(Table::Whole(table, namesakes)) => {
-                (facts.symbols, facts.aliases, self.symbols.namesakes) =
-                    (table.symbols, table.aliases, Some(namesakes));
+            Some(ReadTable::Demangled(table, namesakes)) => {
+                (facts.symbols, facts.aliases, facts.blocks) = (table.symbols, table.aliases, Vec::new());
+                self.symbols.namesakes = Some(namesakes);
             }
-            Some(Table::Apart(table)) => self.set_apart(table),
+            Some(ReadTable::Large(table, candidates)) => {
+                (facts.symbols, facts.aliases, facts.blocks) = (Vec::new(), Vec::new(), symbol_blocks::pack(&table)?);
+                (self.symbols.lazy, self.symbols.namesakes) = (Some(table), Some(candidates));
+            }
+            Some(ReadTable::Kernel(table)) => self.symbols.lazy = Some(table),
             None => {
                 facts.symbols.iter_mut().for_each(|symbol| (symbol.function, symbol.is_listed) = (None, false));
-                add_code_hashes(self.request.binary, &mut facts.symbols);
+                add_code_hashes(code, &mut facts.symbols);
             }
         }
         self.symbols.whole = self.facts.symbols.len();
-        dropped
+        Ok(dropped)
     }
 
-    fn set_apart(&mut self, table: SymbolTable) {
-        self.symbols.anchors = table.aliases.into_iter().map(|alias| (alias.raw, alias.address)).collect();
-        self.symbols.apart = Some(table.symbols);
+    /// Makes the stored table as one that was just read. It keeps the hashes of the `met` symbols, as their code may no
+    /// longer be at hand.
+    fn stored_large_table(&self, mut table: SymbolTable, met: &[Symbol]) -> ReadTable {
+        for symbol in met {
+            let twin = symbol.start().and_then(|start| find(&table.symbols, start)).map(|at| &mut table.symbols[at]);
+            if let Some(twin) = twin.filter(|twin| twin.extent == symbol.extent) {
+                twin.code_hash = twin.code_hash.or(symbol.code_hash);
+            }
+        }
+        let mut table = if self.demangling() == Demangling::All {
+            table.add_names();
+            let namesakes = Namesakes::new(&table.symbols);
+            ReadTable::Demangled(table, namesakes)
+        } else {
+            let candidates = Namesakes::candidates(&table.symbols);
+            ReadTable::Large(table, candidates)
+        };
+        hash_ahead(self.code(), &mut table);
+        table
+    }
+
+    pub(super) fn is_large(&self) -> bool {
+        !self.facts.blocks.is_empty()
     }
 
     /// The symbols to search, by address. If a kernel's table cannot be read, the symbols that earlier runs stored are
     /// used.
-    fn table(&mut self) -> &[Symbol] {
-        if self.is_kernel() && self.symbols.apart.is_none() {
-            let read = self.request.binary.is_found().then(|| read_table(self.request.binary, false));
-            match read.and_then(|table| self.keep_or_report(table)) {
-                Some(Table::Apart(table)) => self.set_apart(table),
+    fn table(&mut self) -> &mut [Symbol] {
+        if self.is_kernel() && self.symbols.lazy.is_none() {
+            let binary = self.request.binary;
+            let read = binary.is_found().then(|| binary.symbol_table(Demangling::None));
+            self.symbols.lazy = Some(match read.and_then(|table| self.keep_or_report(table)) {
+                Some(ReadTable::Kernel(table)) => table,
                 _ => {
-                    self.symbols.apart =
-                        Some(self.facts.symbols.iter().cloned().sorted_by_key(|symbol| symbol.extent).collect())
+                    let symbols = self.facts.symbols.iter().cloned().sorted_by_key(|symbol| symbol.extent).collect();
+                    SymbolTable { symbols, aliases: Vec::new() }
                 }
-            }
+            });
         }
-        self.symbols.apart.as_deref().unwrap_or(&self.facts.symbols[..self.symbols.whole])
+        self.symbols.lazy.as_mut().map_or(&mut self.facts.symbols[..self.symbols.whole], |lazy| &mut lazy.symbols)
     }
 
     pub(super) fn has_table(&self) -> bool {
-        self.symbols.whole > 0 && self.facts.module.evidence >= Evidence::SymbolTable
+        (self.symbols.whole > 0 || self.is_large()) && self.facts.module.evidence >= Evidence::SymbolTable
     }
 
     pub(super) fn symbol_at(&mut self, address: Address) -> Option<SymbolIndex> {
@@ -115,37 +164,47 @@ impl Resolver<'_> {
         let table = self.table();
         let is_last = table.get(last).is_some_and(|symbol| symbol.covers(address))
             && table.get(last + 1).is_none_or(|next| next.start() > Some(address));
-        let index = if is_last { last } else { find(table, address)? };
-        self.symbols.last_found = index;
-        let Some(symbol) = self.symbols.apart.as_ref().map(|apart| &apart[index]) else {
-            return Some(SymbolIndex::new(index));
+        let position = if is_last { last } else { find(table, address)? };
+        self.symbols.last_found = position;
+        Some(self.meet(position))
+    }
+
+    /// The facts' symbol for a position in the table.
+    fn meet(&mut self, position: usize) -> SymbolIndex {
+        let is_large = self.is_large();
+        let Symbols { lazy: Some(table), met, loose, .. } = &mut self.symbols else {
+            return SymbolIndex::new(position);
         };
-        let (extent, raw) = (symbol.extent, symbol.raw.clone());
-        Some(self.loose_symbol(extent, &raw))
+        *met.entry(position).or_insert_with(|| {
+            let key = (table.symbols[position].start(), table.symbols[position].raw.clone());
+            *loose.entry(key).or_insert_with(|| {
+                name_of(&mut table.symbols[position]);
+                let Symbol { extent, raw, name, origin, code_hash, .. } = table.symbols[position].clone();
+                let origin = origin.filter(|_| is_large);
+                let symbol = Symbol { extent, raw, name, origin, code_hash, is_loose: true, ..Symbol::default() };
+                let named = |alias: &Alias| Alias { name: names::stable_name(&alias.raw).into(), ..alias.clone() };
+                self.facts.aliases.extend(table.aliases_of(&symbol).iter().filter(|_| is_large).map(named));
+                self.facts.symbols.push(symbol);
+                SymbolIndex::new(self.facts.symbols.len() - 1)
+            })
+        })
     }
 
     /// The name of the function at an address, which need not be in any stack. `None` for another piece of `from`.
-    pub(super) fn name_at(&mut self, address: Address, from: Option<SymbolIndex>) -> Option<Box<str>> {
-        self.table();
-        let table = self.symbols.apart.as_deref().unwrap_or(&self.facts.symbols[..self.symbols.whole]);
-        let symbol = &table[find(table, address)?];
-        let name = if symbol.name.is_empty() { names::stable_name(&symbol.raw).into() } else { symbol.name.clone() };
-        Some(name).filter(|name| from.is_none_or(|from| self.facts.symbols[from.index()].name != *name))
+    pub(super) fn name_at(&mut self, address: Address, from: Option<SymbolIndex>) -> Option<Arc<str>> {
+        let position = find(self.table(), address)?;
+        if !self.symbols.target_names.contains_key(&position) {
+            let name = name_of(&mut self.table()[position]).into();
+            self.symbols.target_names.insert(position, name);
+        }
+        let name = &self.symbols.target_names[&position];
+        from.is_none_or(|from| *self.facts.symbols[from.index()].name != **name).then(|| name.clone())
     }
 
     pub(super) fn loose_symbol(&mut self, extent: Option<(Address, u64)>, raw: &str) -> SymbolIndex {
-        let code = self.code();
         *self.symbols.loose.entry((extent.map(|(start, _)| start), raw.into())).or_insert_with(|| {
-            let code_hash = code.zip(extent).and_then(|(code, (start, size))| disasm::fingerprint(code, start, size));
             let name = names::stable_name(raw).into();
-            self.facts.symbols.push(Symbol {
-                extent,
-                raw: raw.into(),
-                name,
-                code_hash,
-                is_loose: true,
-                ..Symbol::default()
-            });
+            self.facts.symbols.push(Symbol { extent, raw: raw.into(), name, is_loose: true, ..Symbol::default() });
             SymbolIndex::new(self.facts.symbols.len() - 1)
         })
     }
@@ -175,15 +234,19 @@ impl Resolver<'_> {
 
     fn spellings(&mut self) -> Map<String, Vec<(Address, u64)>> {
         self.table();
-        let table = self.symbols.apart.as_deref().unwrap_or(&self.facts.symbols[..self.symbols.whole]);
+        let is_large = self.is_large();
+        self.symbols.lazy.iter_mut().filter(|_| is_large).for_each(SymbolTable::add_names);
+        let (table, aliases) = match &self.symbols.lazy {
+            Some(lazy) => (&lazy.symbols[..], &lazy.aliases),
+            None => (&self.facts.symbols[..self.symbols.whole], &self.facts.aliases),
+        };
         let extent_at = |address: Address| {
             table[find(table, address)?].extent.map(|(start, size)| (address, size - (address.0 - start.0)))
         };
         let own = table.iter().map(|symbol| (&symbol.raw, &*symbol.name, symbol.extent));
-        let aliases = self.facts.aliases.iter().map(|alias| (&alias.raw, &*alias.name, extent_at(alias.address)));
-        let anchors = self.symbols.anchors.iter().map(|(raw, address)| (raw, "", extent_at(*address)));
+        let aliases = aliases.iter().map(|alias| (&alias.raw, &*alias.name, extent_at(alias.address)));
         let mut by_name: Map<String, Vec<(Address, u64)>> = Map::default();
-        for (raw, name, extent) in own.chain(aliases).chain(anchors) {
+        for (raw, name, extent) in own.chain(aliases) {
             // Only mangled symbols are also listed under their demangled names. perf prints a C clone with its suffix,
             // so a bare name never means the clone.
             let is_mangled = raw.starts_with("_Z") || raw.starts_with("_R");
@@ -195,10 +258,32 @@ impl Resolver<'_> {
         by_name
     }
 
-    /// `symbol`, then the other symbols with its name.
-    pub(super) fn namesakes(&mut self, symbol: SymbolIndex) -> impl Iterator<Item = SymbolIndex> + Clone {
-        let table = &self.facts.symbols[..self.symbols.whole];
-        self.symbols.namesakes.get_or_insert_with(|| Namesakes::new(table)).of(symbol.index()).map(SymbolIndex::new)
+    /// `symbol`, then the other symbols with its name, unless there are more than `most` in all. Also returns whether a
+    /// source file tells some of them apart.
+    pub(super) fn namesakes(&mut self, symbol: SymbolIndex, most: usize) -> (Vec<SymbolIndex>, bool) {
+        let is_large = self.is_large();
+        let Symbols { lazy, namesakes, whole, .. } = &mut self.symbols;
+        let own = &self.facts.symbols[symbol.index()];
+        let (table, others): (&[Symbol], Vec<usize>) = match lazy.as_mut().filter(|_| is_large) {
+            Some(SymbolTable { symbols: table, .. }) => {
+                let candidates = namesakes.get_or_insert_with(|| Namesakes::candidates(table));
+                let position = own.start().and_then(|start| find(table, start)).filter(|&at| table[at].raw == own.raw);
+                let others = position.into_iter().flat_map(|position| candidates.of(position).skip(1));
+                let others = others.filter(|&at| name_of(&mut table[at]) == &*own.name).take(most).collect();
+                (table, others)
+            }
+            None => {
+                let table = &self.facts.symbols[..*whole];
+                let namesakes = namesakes.get_or_insert_with(|| Namesakes::new(table));
+                (table, namesakes.of(symbol.index()).skip(1).take(most).collect())
+            }
+        };
+        let has_origins = own.origin.is_some() || others.iter().any(|&at| table[at].origin.is_some());
+        let mut group = vec![symbol];
+        if others.len() < most {
+            group.extend(others.into_iter().map(|at| if is_large { self.meet(at) } else { SymbolIndex::new(at) }));
+        }
+        (group, has_origins)
     }
 
     /// The function that a symbol belongs to. All symbols of that name are assigned together, so that whether a label
@@ -207,11 +292,11 @@ impl Resolver<'_> {
         if let Some(function) = self.facts.symbols[symbol.index()].function {
             return function;
         }
-        let mut group: Vec<_> = self.namesakes(symbol).take(MOST_NAMESAKES_LOOKED_UP + 1).collect();
-        let has_namesakes = group.iter().any(|member| self.facts.symbols[member.index()].origin.is_some());
-        if group.len() > MOST_NAMESAKES_LOOKED_UP || names::is_rust(&self.facts.symbols[symbol.index()].raw) {
-            group.truncate(1);
-        }
+        let (group, has_namesakes) = if names::is_rust(&self.facts.symbols[symbol.index()].raw) {
+            (vec![symbol], false)
+        } else {
+            self.namesakes(symbol, MOST_NAMESAKES_LOOKED_UP)
+        };
         let functions: Vec<_> = group.into_iter().map(|member| self.link(member, has_namesakes, debug)).collect();
         functions[0]
     }

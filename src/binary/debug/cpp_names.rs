@@ -14,15 +14,15 @@ const HOLE: &str = "\0";
 
 /// `chain` is a function's entry, followed by those that it refers to.
 pub fn function(chain: &[Entry<'_, '_>]) -> Option<String> {
-    Speller { budget: 256 }.function(chain, DEEPEST)
+    NamePrinter { budget: 256 }.function(chain, DEEPEST)
 }
 
-struct Speller {
+struct NamePrinter {
     /// How many more entries may be visited.
     budget: usize,
 }
 
-impl Speller {
+impl NamePrinter {
     fn function(&mut self, chain: &[Entry<'_, '_>], depth: usize) -> Option<String> {
         let declared = chain.last()?;
         if let Some(mangled) = chain.iter().find_map(|entry| entry.text(gimli::DW_AT_linkage_name)) {

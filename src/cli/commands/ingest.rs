@@ -111,6 +111,9 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
     let started = Instant::now();
     let name = if profile == "-" { "standard input".to_owned() } else { profile.display().to_string() };
     let resolved = settings.resolve()?;
+    // Each stage of an ingest frees what the one before needed. By default the allocator keeps that for a second.
+    // SAFETY: the allocator reads this option anew each time, so it may change while it is in use.
+    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, 0) };
     let input = Input::open(profile).context(name.clone())?;
     let database = Database::open_or_create(context.database_path()?)?;
     let bar = ProgressBar::with_draw_target(Some(input.size()), ProgressDrawTarget::stderr())

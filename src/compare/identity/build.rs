@@ -6,7 +6,9 @@ use std::rc::Rc;
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::unmet::CommonSymbols;
 use crate::binary::names::base_name;
+use crate::binary::symbols::SymbolTable;
 use crate::compare::{OrderedMap, pairing};
 use crate::model::{DescribedFrame, FunctionLabel, Map, Set, runtime};
 use crate::snapshot::Selection;
@@ -118,6 +120,8 @@ pub struct Build<'a> {
     pub functions: OrderedMap<String, Function>,
     /// Whether `functions` also has those that were never sampled.
     pub is_complete: bool,
+    /// Whether its unsampled symbols are stored compressed. `functions` then lacks the [`CommonSymbols`].
+    pub is_large: bool,
     /// The names of functions that are inlined somewhere in the code that is stored.
     pub inlined: Set<String>,
     /// The other names of bodies that have several, and the function that each is.
@@ -127,32 +131,42 @@ pub struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    pub fn load(selection: &'a Selection<'a>, key: &BuildKey) -> Result<Self> {
+    pub fn load(selection: &'a Selection<'a>, key: &BuildKey, common: &CommonSymbols) -> Result<Self> {
         let mut build = Self {
             selection,
             key: key.clone(),
             functions: OrderedMap::default(),
             is_complete: true,
+            is_large: false,
             inlined: Set::default(),
             aliases: Map::default(),
             texts: RefCell::default(),
             files: OnceCell::new(),
         };
         match key {
-            BuildKey::Binary(id) => build.load_binary(id)?,
+            BuildKey::Binary(id) => build.load_binary(id, common.others(selection.snapshot.connection(), key)?)?,
             BuildKey::Counted { run, file } => build.load_counted(run, file)?,
         }
         Ok(build)
     }
 
-    fn load_binary(&mut self, id: &str) -> Result<()> {
+    /// For a large binary, `unmet` stands in for the symbols that are not stored as rows.
+    fn load_binary(&mut self, id: &str, unmet: Option<SymbolTable>) -> Result<()> {
+        self.is_large = unmet.is_some();
+        // The file's own views do not unpack those.
+        let (schema, unmet) = (if self.is_large { "main." } else { "" }, unmet.unwrap_or_default());
         let sql = "SELECT function, name, decl_file, decl_line FROM source_functions WHERE build_id = ?";
         for (function, name, file, line) in self.selection.snapshot.select::<(_, _, _, Option<u32>)>(sql, [id])? {
             let line = line.map(|line| line as usize).filter(|line| *line > 0);
             self.functions.insert(function, Function { file, line, ..Function::named(name) });
         }
-        let sql = "SELECT function, name, address, size, code_hash FROM functions WHERE build_id = ?";
-        let symbols = self.selection.snapshot.select(sql, [id])?;
+        let sql = format!("SELECT function, name, address, size, code_hash FROM {schema}functions WHERE build_id = ?");
+        let mut symbols = self.selection.snapshot.select(&sql, [id])?;
+        symbols.extend(unmet.symbols.iter().map(|symbol| {
+            let (address, size) =
+                symbol.extent.map(|(start, size)| (start.0.cast_signed(), size.cast_signed())).unzip();
+            (symbol.label(&symbol.name), symbol.name.to_string(), address, size, symbol.code_hash)
+        }));
         self.functions.reserve(symbols.len());
         for (function, name, address, size, hash) in symbols {
             let function = self.functions.entry(function).or_insert_with(|| Function::named(name));
@@ -170,8 +184,9 @@ impl<'a> Build<'a> {
             let bare = FunctionLabel::parse(name).name;
             self.functions.entry(name.clone()).or_insert_with(|| Function::named(bare.to_owned()));
         }
-        let sql = "SELECT alias, address FROM function_aliases WHERE build_id = ?";
-        let aliases = self.selection.snapshot.select::<(String, i64)>(sql, [id])?;
+        let sql = format!("SELECT alias, address FROM {schema}function_aliases WHERE build_id = ?");
+        let mut aliases = self.selection.snapshot.select::<(String, i64)>(&sql, [id])?;
+        aliases.extend(unmet.aliases.into_iter().map(|alias| (alias.name.into(), alias.address.0.cast_signed())));
         let symbols = self
             .functions
             .iter()

@@ -9,7 +9,9 @@ mod code;
 mod functions;
 mod lines;
 mod modules;
+mod unmet;
 
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -21,6 +23,7 @@ pub use code::{CodeMatching, Counterpart};
 use functions::Matching;
 pub use lines::{FileLine, LineMatching, Partner};
 pub use modules::Module;
+use unmet::CommonSymbols;
 
 use super::measured::Measured;
 use super::statistics::Sides;
@@ -53,17 +56,24 @@ impl<'a> Builds<'a> {
         self.known.get_index(id.index()).expect("the id was given out here").0
     }
 
-    fn load(&mut self, id: BuildIndex) -> Result<Rc<Build<'a>>> {
+    /// A build with all its symbols. A large one is not kept, as matching needs it without the common ones.
+    fn load_whole(&mut self, id: BuildIndex) -> Result<Rc<Build<'a>>> {
+        let build = self.load(id, &CommonSymbols::default())?;
+        self.known[id.index()].take_if(|build| build.is_large);
+        Ok(build)
+    }
+
+    fn load(&mut self, id: BuildIndex, common: &CommonSymbols) -> Result<Rc<Build<'a>>> {
         let (key, build) = self.known.get_index_mut(id.index()).context("no such build")?;
         Ok(Rc::clone(match build {
             Some(build) => build,
-            None => build.insert(Rc::new(Build::load(self.selection, key)?)),
+            None => build.insert(Rc::new(Build::load(self.selection, key, common)?)),
         }))
     }
 }
 
 /// The latest build that each side has cost of a function in, and its name there.
-type Sightings = [Option<(BuildIndex, String)>; 2];
+type LatestBuilds = [Option<(BuildIndex, String)>; 2];
 
 pub struct Identity<'a> {
     sides: Sides<'a>,
@@ -73,8 +83,10 @@ pub struct Identity<'a> {
     module_of: Map<BuildIndex, usize>,
     /// By the build that is matched with its module's reference.
     matchings: Map<BuildIndex, Rc<Matching<'a>>>,
+    /// By module.
+    common_symbols: Map<usize, CommonSymbols>,
     /// By module and the reference's name.
-    functions: OrderedMap<(usize, String), Sightings>,
+    functions: OrderedMap<(usize, String), LatestBuilds>,
     ids: Map<(Side, BuildIndex), Map<String, MatchedFunction>>,
 }
 
@@ -85,8 +97,8 @@ impl<'a> Identity<'a> {
         let of_module =
             |(index, module): (usize, &Module)| module.builds.concat().into_iter().map(move |id| (id, index));
         let module_of = modules.iter().enumerate().flat_map(of_module).collect();
-        let (matchings, functions, ids) = Default::default();
-        Ok(Self { sides, builds, modules, builds_of_runs, module_of, matchings, functions, ids })
+        let (matchings, common_symbols, functions, ids) = Default::default();
+        Ok(Self { sides, builds, modules, builds_of_runs, module_of, matchings, common_symbols, functions, ids })
     }
 
     /// The build that a run's cost relations call `key`.
@@ -135,7 +147,14 @@ impl<'a> Identity<'a> {
             return Ok(None);
         }
         if !self.matchings.contains_key(&old) {
-            let matching = Matching::new([self.builds.load(old)?, self.builds.load(reference)?])?;
+            let common = match self.common_symbols.entry(self.module_of[&build]) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    let builds = module.builds.iter().flatten().unique().map(|&build| self.builds.key(build));
+                    new.insert(CommonSymbols::of(self.builds.selection.snapshot.connection(), builds)?)
+                }
+            };
+            let matching = Matching::new([self.builds.load(old, common)?, self.builds.load(reference, common)?])?;
             self.matchings.insert(old, Rc::new(matching));
         }
         Ok(Some((Rc::clone(&self.matchings[&old]), side)))
@@ -167,10 +186,10 @@ impl<'a> Identity<'a> {
             function: self.key(id).1.clone(),
             ..DiffRow::default()
         };
-        let sightings = self.functions[id.index()].clone();
-        let side = if sightings[Side::Base].is_some() { Side::Base } else { Side::Head };
-        let is_one_sided = sightings[side.other()].is_none();
-        let (build, name) = sightings[side].as_ref().context("a function comes from a run")?;
+        let latest = self.functions[id.index()].clone();
+        let side = if latest[Side::Base].is_some() { Side::Base } else { Side::Head };
+        let is_one_sided = latest[side.other()].is_none();
+        let (build, name) = latest[side].as_ref().context("a function comes from a run")?;
         if module.builds[side.other()].is_empty() {
             row.status = self.module_status(self.module_index(*build), is_decisive)?;
             return Ok(row);

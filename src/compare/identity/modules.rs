@@ -119,7 +119,7 @@ fn join_renamed(modules: &mut Vec<Module>, builds: &mut Builds<'_>) -> Result<()
     }
     let mut names: Map<usize, Set<String>> = Map::default();
     for &index in lone.iter().flatten() {
-        let build = builds.load(modules[index].reference())?;
+        let build = builds.load_whole(modules[index].reference())?;
         let functions = build.functions.values().filter(|function| function.name != UNKNOWN);
         names.insert(index, functions.map(|function| function.base_name().to_owned()).collect());
     }

@@ -1,6 +1,7 @@
 //! Users' SQL on the database file.
 
 mod functions;
+pub mod symbol_blocks;
 mod table_function;
 
 use anyhow::{Error, Result, anyhow, ensure};

@@ -40,7 +40,7 @@ pub struct Function<'a> {
     pub(super) end_line: Option<u32>,
     pub(super) blocks: u32,
     pub arcs: Vec<Arc>,
-    pub(super) mentions: Vec<Mention>,
+    pub(super) mentions: Vec<BlockLine>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +52,7 @@ pub struct Arc {
 
 /// A line that a block has code of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mention {
+pub struct BlockLine {
     pub file: u32,
     pub line: u32,
     pub block: u32,
@@ -112,7 +112,7 @@ impl Function<'_> {
         loop {
             let stretch = self.mentions.len();
             while let line @ 1.. = payload.word()? {
-                self.mentions.push(Mention { file, line, block, highest: false });
+                self.mentions.push(BlockLine { file, line, block, highest: false });
             }
             if let Some(last) = self.mentions[stretch..].iter_mut().max_by_key(|mention| mention.line) {
                 last.highest = true;

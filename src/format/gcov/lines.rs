@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::counter;
 use super::flow::Flow;
-use super::gcno::{Function, Graph, Mention};
+use super::gcno::{BlockLine, Function, Graph};
 use crate::model::Set;
 
 /// A budget for finding loops, which can take quadratic time. Real compilers' graphs need a few steps for each arc.
@@ -70,12 +70,12 @@ fn shares(graph: &Graph<'_>, flows: &[Flow]) -> Result<Vec<Share>> {
     for (index, function) in written() {
         let own_lines = function.start_line..=function.last_line();
         let grouped = function.end_line.is_some() && shared_starts.contains(&(function.file, function.start_line));
-        let owns = |mention: &&Mention| graph.by_clang || (mention.highest && function.can_be_owned(mention.block));
+        let owns = |mention: &&BlockLine| graph.by_clang || (mention.highest && function.can_be_owned(mention.block));
         counter.start(function, &flows[index]);
         mentions.clone_from(&function.mentions);
         mentions.sort_unstable();
         for mentions in mentions.chunk_by(|a, b| (a.file, a.line) == (b.file, b.line)) {
-            let Mention { file, line, .. } = mentions[0];
+            let BlockLine { file, line, .. } = mentions[0];
             let owned = mentions.iter().filter(owns).map(|mention| mention.block);
             let owns_blocks = owned.clone().next().is_some();
             let count = match owns_blocks {

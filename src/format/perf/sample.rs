@@ -75,7 +75,7 @@ pub struct Branch {
 
 impl<'a> Sample<'a> {
     /// Reads as far as the user stack. No later field says anything about a profile.
-    #[inline]
+    #[inline(always)]
     pub fn parse(record: &Record<'a>, attribute: &Attribute, endian: Endian) -> Result<Self, Truncated> {
         let mut body = record.body;
         let word = |body: &mut Cursor<'a>, field: u64| attribute.has(field).then(|| body.u64()).transpose();

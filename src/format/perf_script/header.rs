@@ -199,7 +199,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::format::detect::seeded;
+    use crate::format::seeded;
 
     #[test]
     fn any_thread_name_is_read_back() {

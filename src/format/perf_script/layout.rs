@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::frame::{self, Frame};
 use super::header::{Header, words};
-use crate::format::detect::HEAD;
+use crate::format::HEAD;
 use crate::format::text::Lines;
 use crate::model::{ModuleKind, ModuleRef};
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Heading, Rows, Spans, date};
-use crate::format::detect::HEAD;
+use crate::format::HEAD;
 
 const DAMAGED: &str = "is a damaged or incomplete report of sadf";
 

@@ -14,7 +14,7 @@ use crate::format::text::{Lines, Rejected};
 use crate::model::{
     Address, ArcCost, ArcKind, CodeArc, Cost, DescribedFrame, Description, DiagnosticKind, Ending, Event, EventIndex,
     EvidenceKind, LocationIndex, Map, ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, Stack, StackMethod,
-    Task, TaskIndex, UNKNOWN, Unit, benchmark_named, interrupt, stable_module_name,
+    Task, TaskIndex, UNKNOWN, Unit, benchmark_named, interrupt, stable_module_name, text_of,
 };
 
 const PROGRESS_LINES: u64 = 1 << 16;
@@ -29,7 +29,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
     let mut lines = Lines::new(File::open(&input.file().path)?)?;
     let mut has_last_line = false;
     while let Some(line) = lines.next()? {
-        let text = String::from_utf8_lossy(line.bytes);
+        let text = text_of(line.bytes);
         has_last_line =
             if text.is_empty() { has_last_line } else { text.starts_with("totals:") || text.starts_with("summary:") };
         let outcome = match parser.line(&text)? {
@@ -163,12 +163,15 @@ impl Replay<'_, '_> {
             .modules
             .entry((site.object, has_address))
             .or_insert_with(|| self.builder.module(module(parser.name(site.object), has_address, self.written)));
-        let name = parser.name(site.function).map(|name| split_context(name, parser).0);
-        let (name, decl_line) =
-            name.map(|name| writers::split_line(name, parser.name(site.function_file), parser)).unzip();
-        // valgrind names a function without a symbol by its address.
-        let start = name.and_then(|name| u64::from_str_radix(name.strip_prefix("0x")?, 16).ok());
+        let named = || {
+            let name = parser.name(site.function).map(|name| split_context(name, parser).0);
+            let (name, decl_line) =
+                name.map(|name| writers::split_line(name, parser.name(site.function_file), parser)).unzip();
+            // valgrind names a function without a symbol by its address.
+            (name, decl_line, name.and_then(|name| u64::from_str_radix(name.strip_prefix("0x")?, 16).ok()))
+        };
         let description = || {
+            let (name, decl_line, start) = named();
             let frame = DescribedFrame {
                 name: name.filter(|_| start.is_none()).unwrap_or(UNKNOWN).to_owned(),
                 file: parser.name(site.file).map(str::to_owned),
@@ -184,6 +187,7 @@ impl Replay<'_, '_> {
             self.builder.describe(location, description);
             return location;
         }
+        let (.., start) = named();
         let location = match start.filter(|&start| start < ADDRESS_LIMIT) {
             Some(start) => self.builder.location(module, Position::Address(Address(start))),
             None => self.builder.described_location(module, description()),

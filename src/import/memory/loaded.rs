@@ -24,7 +24,7 @@ pub struct LoadedBinary {
 
 /// What a profile knows of where a binary was.
 #[derive(Default)]
-pub struct Clues<'a> {
+pub struct LoadHints<'a> {
     pub stated_bias: Option<u64>,
     /// Addresses that may be in it, each with the name of its function.
     pub named: Vec<(u64, &'a str)>,
@@ -37,17 +37,17 @@ pub struct Clues<'a> {
 }
 
 impl LoadedBinary {
-    /// `None` if the clues do not tell.
-    pub fn locate(binary: &Binary, clues: &Clues<'_>) -> Option<Self> {
+    /// `None` if the hints do not tell.
+    pub fn locate(binary: &Binary, hints: &LoadHints<'_>) -> Option<Self> {
         let (segments, table) = (binary.segments(), SymbolTable::read(binary).unwrap_or_default());
         let fits = |bias: &u64| {
             let is_inside =
                 |address: &u64| address.checked_sub(*bias).is_some_and(|own| segments.offset(Address(own)).is_some());
-            !clues.inside.is_empty() && clues.inside.iter().all(is_inside)
+            !hints.inside.is_empty() && hints.inside.iter().all(is_inside)
         };
         let fixed = || binary.any_file().filter(|file| file.image_start != Address(0)).map(|_| 0);
-        let bias = clues.stated_bias.or_else(|| bias_by_names(&table, &clues.named)).or_else(|| {
-            [fixed(), bias_by_entry(binary, &clues.outermost), clues.usual_bias].into_iter().flatten().find(fits)
+        let bias = hints.stated_bias.or_else(|| bias_by_names(&table, &hints.named)).or_else(|| {
+            [fixed(), bias_by_entry(binary, &hints.outermost), hints.usual_bias].into_iter().flatten().find(fits)
         })?;
         Some(Self { bias, segments, table })
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::loaded::{Clues, LoadedBinary};
+use super::loaded::{LoadHints, LoadedBinary};
 use crate::format::valgrind_frame::Frame;
 use crate::import::folded::named_module;
 use crate::import::input::is_newer;
@@ -79,21 +79,21 @@ impl Sites {
     /// valgrind names no binary for the sites that it has a line for. Those of `valgrind_command` are looked for in it.
     pub fn new(sites: Vec<Site>, valgrind_command: Option<&str>, input: &Input, context: &Context<'_>) -> Self {
         let program = valgrind_command.and_then(|command| program_of(command, &sites, input));
-        let mut clues: Map<(&str, Option<u64>), Clues<'_>> = Map::default();
+        let mut hints: Map<(&str, Option<u64>), LoadHints<'_>> = Map::default();
         for site in &sites {
             let Some(path) = site.object.as_deref().or(program.as_deref()) else { continue };
-            let clues = clues.entry((path, site.bias)).or_default();
-            clues.stated_bias = site.bias;
-            clues.usual_bias = (Some(path) == program.as_deref()).then_some(VALGRIND_BIAS);
-            clues.named.extend(site.frames.last().map(|frame| (site.address, &*frame.name)));
-            clues.inside.extend(site.object.as_ref().map(|_| site.address));
-            clues.outermost.extend(site.is_outermost.then_some(site.address));
+            let hints = hints.entry((path, site.bias)).or_default();
+            hints.stated_bias = site.bias;
+            hints.usual_bias = (Some(path) == program.as_deref()).then_some(VALGRIND_BIAS);
+            hints.named.extend(site.frames.last().map(|frame| (site.address, &*frame.name)));
+            hints.inside.extend(site.object.as_ref().map(|_| site.address));
+            hints.outermost.extend(site.is_outermost.then_some(site.address));
         }
         // These profiles have no build-ids, so a file that is newer than the profile is taken for another build.
-        let usable = clues.into_iter().filter(|((path, _), _)| !is_preloaded(path) && !is_newer(path, input.modified));
-        let locate = |((path, bias), clues): ((&str, _), Clues<'_>)| {
+        let usable = hints.into_iter().filter(|((path, _), _)| !is_preloaded(path) && !is_newer(path, input.modified));
+        let locate = |((path, bias), hints): ((&str, _), LoadHints<'_>)| {
             let binary = context.locator.find(&ModuleRef::new(ModuleKind::File, path));
-            Some(((path.to_owned(), bias), LoadedBinary::locate(&binary, &clues)?))
+            Some(((path.to_owned(), bias), LoadedBinary::locate(&binary, &hints)?))
         };
         let loaded = usable.filter_map(locate).collect();
         Self { locations: vec![None; sites.len()], sites, program, loaded, frames_walked: 0 }

@@ -247,8 +247,8 @@ impl Space<'_, '_, '_> {
             CpuMode::User => self.user_mapping(address)?,
             _ => self.common.kernel.get(address.0).copied().or(self.common.unplaced_kernel)?,
         };
-        if let Some(module) = self.common.sources.first_sight(&mapping, self.header) {
-            self.common.locator.announce(module);
+        if let Some(module) = self.common.sources.module_to_prefetch(&mapping, self.header) {
+            self.common.locator.prefetch_symbols(module);
         }
         let location = self.common.sources.location(mapping, address, self.builder);
         if self.process.jit.is_overlapping(&mapping) {

@@ -20,7 +20,7 @@ use anyhow::{Result, ensure};
 use super::simpleperf::Device;
 use super::{Context, Input, TimedPart};
 use crate::format::bytes::Cursor;
-use crate::format::perf::{self, Header, Record, RecordKind, Sample};
+use crate::format::perf::{self, Header, Record, RecordKind, Sample, kind};
 use crate::model::{DiagnosticKind, Metadata, ProfileBuilder, Stack};
 use deferred::Deferred;
 use events::Events;
@@ -102,6 +102,15 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
 impl Replay<'_, '_> {
     #[inline]
     fn record(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
+        // Nearly all records are samples, so they take the shortest way.
+        if record.kind == kind::SAMPLE {
+            self.sample_or_hold(header, record)
+        } else {
+            self.other_record(header, record)
+        }
+    }
+
+    fn other_record(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
         match record.parse() {
             Ok(RecordKind::Sample) => return self.sample_or_hold(header, record),
             Ok(RecordKind::DeferredChain { cookie, chain }) => {
@@ -243,7 +252,7 @@ impl Replay<'_, '_> {
 }
 
 /// The sample, and the index of its attribute.
-#[inline]
+#[inline(always)]
 fn parse_sample<'a>(header: &Header, record: &Record<'a>) -> Option<(usize, Sample<'a>)> {
     let index = header.attribute_for(record)?;
     let (attribute, endian) = (&header.attributes[index], header.endian);

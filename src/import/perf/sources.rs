@@ -7,8 +7,8 @@ use crate::binary::Locator;
 use crate::format::perf::{CpuMode, Header, Mmap};
 use crate::import::simpleperf::{Device, Image};
 use crate::model::{
-    Address, BuildId, DescribedFrame, Description, DiagnosticKind, FileOffset, Finding, IdSource, JitCode,
-    LocationIndex, Map, ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, RecordedId, RuntimeAddress,
+    Address, BuildId, DescribedFrame, Description, DiagnosticKind, FileOffset, IdSource, JitCode, LocationIndex, Map,
+    ModuleIndex, ModuleKind, ModuleRef, ModuleWarning, Position, ProfileBuilder, RecordedId, RuntimeAddress,
     index_type,
 };
 use crate::unwind::FrameTable;
@@ -56,7 +56,7 @@ pub struct Sources {
     by_path: Map<String, Vec<SourceIndex>>,
     pub device: Option<Device>,
     by_image: Map<Image, SourceIndex>,
-    announced: usize,
+    prefetched: usize,
 }
 
 impl Sources {
@@ -67,7 +67,7 @@ impl Sources {
             by_path: Map::default(),
             device,
             by_image: Map::default(),
-            announced: 0,
+            prefetched: 0,
         }
     }
 
@@ -147,7 +147,7 @@ impl Sources {
         }
         let mut reference = ModuleRef::new(ModuleKind::Described, "[kernel]");
         let message = "the recording does not say where the kernel was; record as root, or with kernel.kptr_restrict=0";
-        reference.findings.push(Finding::new(DiagnosticKind::BinaryNotFound, message));
+        reference.warnings.push(ModuleWarning::new(DiagnosticKind::BinaryNotFound, message));
         Mapping { source: self.add(reference, Layout::File), origin: 0 }
     }
 
@@ -204,14 +204,16 @@ impl Sources {
 
     /// The module to read ahead, if this is the first location in a mapping's binary. Only the first few are returned,
     /// as those tend to be the large ones.
-    pub fn first_sight(&mut self, mapping: &Mapping, header: &Header) -> Option<ModuleRef> {
-        const MOST_ANNOUNCED: usize = 64;
+    pub fn module_to_prefetch(&mut self, mapping: &Mapping, header: &Header) -> Option<ModuleRef> {
+        const MOST_PREFETCHED: usize = 64;
         let source = &self.sources[mapping.source.index()];
         let is_binary = matches!(source.reference.kind, ModuleKind::File | ModuleKind::Kernel);
-        (source.module.is_none() && is_binary && self.device.is_none() && self.announced < MOST_ANNOUNCED).then(|| {
-            self.announced += 1;
-            self.identified(mapping.source, header, &listed_ids(header))
-        })
+        (source.module.is_none() && is_binary && self.device.is_none() && self.prefetched < MOST_PREFETCHED).then(
+            || {
+                self.prefetched += 1;
+                self.identified(mapping.source, header, &listed_ids(header))
+            },
+        )
     }
 
     /// Updates each used module with what is known only once the whole recording is read.
@@ -250,7 +252,7 @@ impl Sources {
             let message = format!(
                 "{count} files took turns at {path}, and this is {fate}; record with --buildid-mmap to tell them apart"
             );
-            reference.findings.push(Finding::new(kind, message));
+            reference.warnings.push(ModuleWarning::new(kind, message));
             reference.is_superseded = !is_last;
         }
         let path = match (reference.kind, reference.path.as_str()) {

@@ -122,10 +122,10 @@ impl Sum<'_> {
             self.links.push(link.clone());
             index
         });
-        let findings = &mut self.links[module.index()].findings;
-        for finding in &link.findings {
-            if findings.iter().all(|known| known.kind != finding.kind) {
-                findings.push(finding.clone());
+        let warnings = &mut self.links[module.index()].warnings;
+        for warning in &link.warnings {
+            if warnings.iter().all(|known| known.kind != warning.kind) {
+                warnings.push(warning.clone());
             }
         }
         self.builder.location(module, location.position.clone())

@@ -10,7 +10,7 @@ use super::unite::{United, unite};
 use crate::jobs::derive::{Sources, Upgraded};
 use crate::jobs::refresh;
 use crate::model::facts::{Changes, Counts, Evidence, Facts, FileIndex, Module, ModuleId};
-use crate::model::{BuildId, DiagnosticKind, Finding, IdSource, Map, interrupt};
+use crate::model::{BuildId, DiagnosticKind, IdSource, Map, ModuleWarning, interrupt};
 use crate::store::facts::{self, Depth, NewText};
 use crate::store::modules::{self, RunModule};
 use crate::store::runs::RunId;
@@ -25,7 +25,7 @@ pub struct Binaries(Map<ModuleId, Taken>);
 
 struct Taken {
     module: ModuleId,
-    clash: Option<Finding>,
+    clash: Option<ModuleWarning>,
     /// Whether the binary's names, lines or source text here differ from those in the other database.
     differs: bool,
 }
@@ -35,7 +35,7 @@ struct Counterpart {
     stored: Option<Module>,
     /// The other database's row, under the key that it gets here.
     offered: Module,
-    clash: Option<Finding>,
+    clash: Option<ModuleWarning>,
 }
 
 impl Binaries {
@@ -87,8 +87,8 @@ impl Binaries {
     /// Translates a copied run's link to a binary into this database's ids.
     pub fn link(&self, theirs: &RunModule) -> RunModule {
         let Taken { module, clash, .. } = &self.0[&theirs.module];
-        let findings = theirs.findings.iter().chain(clash).cloned().collect();
-        RunModule { module: *module, findings, recorded: theirs.recorded.clone() }
+        let warnings = theirs.warnings.iter().chain(clash).cloned().collect();
+        RunModule { module: *module, warnings, recorded: theirs.recorded.clone() }
     }
 
     pub fn is_as_in_source(&self, theirs: &RunModule) -> bool {
@@ -121,7 +121,7 @@ fn counterpart(connection: &Connection, offered: Module) -> Result<Counterpart> 
     let message =
         format!("{name} has the build-id {id} of other code in this database, and is kept apart by a hash of its own");
     let offered = Module { key: format!("code:{hash}"), short_id: None, id_source: IdSource::Code, ..offered.clone() };
-    let clash = Some(Finding::new(DiagnosticKind::BuildIdClash, message));
+    let clash = Some(ModuleWarning::new(DiagnosticKind::BuildIdClash, message));
     Ok(Counterpart { stored: modules::by_key(connection, &offered.key)?, offered, clash })
 }
 

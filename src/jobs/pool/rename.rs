@@ -8,7 +8,7 @@ use crate::binary::Binary;
 use crate::binary::sources::SourceFinder;
 use crate::model::facts::{EpmScope, Facts, Function, Instruction, Place};
 use crate::model::{Address, DescribedFrame, Description, ModuleRef, Position};
-use crate::symbolize::{self, Request, Update, Want};
+use crate::symbolize::{self, Request, Update, WantedPosition};
 
 #[derive(Default)]
 pub struct Renaming(Vec<(Target, Position, Description)>);
@@ -24,7 +24,7 @@ impl Renaming {
         let mut description = own.describe(place);
         // Pass on the symbol's extent: only the kernel symbols that a run used are stored, so the other database may
         // lack it.
-        let loose = own.symbols.iter().rev().take_while(|symbol| symbol.is_loose);
+        let loose = own.symbols.iter().rev().take_while(|symbol| symbol.is_loose && own.blocks.is_empty());
         let mut covering = loose.filter(|symbol| place.address.is_some_and(|address| symbol.covers(address)));
         description.symbol = covering.next().and_then(|symbol| symbol.extent);
         let address = place.address.or_else(|| united.segments.address(place.offset?));
@@ -42,7 +42,8 @@ impl Renaming {
     /// Resolves the queued items against `facts`, which must have no places. Returns the facts with the updated
     /// `places`.
     pub fn apply(self, facts: Facts, mut places: Vec<Place>, reference: &ModuleRef) -> Result<Facts> {
-        let wants = self.0.iter().map(|(_, position, description)| Want { position, description: Some(description) });
+        let wants =
+            self.0.iter().map(|(_, position, description)| WantedPosition { position, description: Some(description) });
         let request = Request {
             reference,
             binary: &Binary::default(),

@@ -181,6 +181,10 @@ fn add_symbols(facts: &mut Facts, other: &Facts, functions: Option<&[FunctionInd
             None => {}
         }
     }
+    // A large binary has rows only for the aliases of the symbols that were met.
+    if functions.is_some() && !facts.blocks.is_empty() {
+        facts.aliases.extend(other.aliases.iter().cloned());
+    }
 }
 
 /// For each position, the more detailed of the two sides' places, with its side. Our positions come first, in their

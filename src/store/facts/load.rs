@@ -1,6 +1,7 @@
 //! A binary's facts, from its rows.
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::{IS_DECODED, IS_LISTED, IS_LOOSE, form, row_id, split_row_id};
@@ -12,6 +13,8 @@ use crate::store::shared;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
     Whole,
+    /// Enough to add a run. Functions that are decoded whole gain no instructions, so their outlines will do.
+    CodeOutlined,
     /// Enough to sum a run's costs. A large binary's symbols take longer to read than all the rest.
     WithoutSymbols,
     /// Without instructions too.
@@ -24,18 +27,22 @@ pub fn load(connection: &Connection, module: Module, depth: Depth) -> Result<Fac
     facts.segments.0 = reader.owned("file_offset, address, size FROM _segments", |row| {
         Ok(Segment { offset: FileOffset(bits(row, 0)?), address: Address(bits(row, 1)?), size: bits(row, 2)? })
     })?;
-    if depth == Depth::Whole {
+    if matches!(depth, Depth::Whole | Depth::CodeOutlined) {
         let columns = "address, size, symbol, name, origin, code_hash, function_id, flags FROM _symbols";
         facts.symbols = reader.numbered(columns, &["placement_id", "listed_id"], symbol)?;
         facts.aliases = reader.owned("address, symbol, name FROM _aliases", |row| {
             Ok(Alias { address: Address(bits(row, 0)?), raw: row.get(1)?, name: row.get(2)? })
         })?;
+        facts.blocks = super::symbol_blocks::load(connection, facts.module.id)?;
     }
     facts.functions = functions(connection, facts.module.id)?;
     facts.files = files(connection, facts.module.id)?;
     let mut chains: Interner<i64> = Interner::default();
     if depth != Depth::Places {
-        facts.instructions = shared::code_reader::load(connection, facts.module.id, &mut chains)?;
+        let decoded = facts.symbols.iter().filter(|symbol| depth == Depth::CodeOutlined && symbol.is_decoded);
+        let outlined = decoded.filter_map(|symbol| symbol.extent).sorted_unstable().collect_vec();
+        (facts.instructions, facts.outlines) =
+            shared::code_reader::load(connection, facts.module.id, &outlined, &mut chains)?;
     }
     let mut select = connection.prepare_cached("SELECT chain FROM _inline_chains WHERE id = ?")?;
     for id in chains {
@@ -98,6 +105,7 @@ fn is_consistent(facts: &Facts) -> bool {
     facts.places.iter().all(|place| !place.frames.is_empty() && place.frames.iter().all(has_frame))
         && facts.symbols.iter().filter_map(|symbol| symbol.function).all(has_function)
         && facts.instructions.iter().all(has_instruction)
+        && facts.outlines.iter().all(|outline| has_function(outline.function) && has_file(outline.line))
 }
 
 struct Reader<'a> {

@@ -2,6 +2,7 @@
 
 pub(super) mod load;
 mod save;
+pub mod symbol_blocks;
 
 pub use load::{Depth, files, functions, load};
 pub use save::{NewText, replace_places, save};

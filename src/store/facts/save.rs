@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use rusqlite::Connection;
 
-use super::{form, row_id};
+use super::{form, row_id, symbol_blocks};
 use crate::model::Position;
 use crate::model::facts::{Changes, Counts, Facts, FileIndex, Line, PlaceIndex};
 use crate::store::bulk::{self, row};
@@ -20,7 +20,7 @@ pub struct NewText {
 pub fn save(connection: &Connection, facts: &Facts, changes: &Changes, texts: &[NewText]) -> Result<()> {
     let writer = Writer { connection, facts, changes };
     modules::save(connection, &facts.module)?;
-    let stranded = changes.is_reset.then(|| thinned::Stranded::find(connection, facts.module.id)).transpose()?;
+    let thinned_runs = changes.is_reset.then(|| thinned::ThinnedRuns::find(connection, facts.module.id)).transpose()?;
     if changes.is_reset {
         remove::names_of_module(connection, facts.module.id.0)?;
     }
@@ -34,7 +34,7 @@ pub fn save(connection: &Connection, facts: &Facts, changes: &Changes, texts: &[
     writer.places()?;
     code::save(connection, facts)?;
     writer.sources(texts)?;
-    stranded.map_or(Ok(()), |stranded| stranded.rescue(connection))
+    thinned_runs.map_or(Ok(()), |runs| runs.remap_function_ids(connection))
 }
 
 /// Writes some stored places again, and nothing else.
@@ -67,6 +67,10 @@ impl Writer<'_> {
                 "_segments",
                 segments.map(|(at, part)| row![module, at, part.offset, part.address, part.size]),
             )?;
+            symbol_blocks::save(self.connection, facts.module.id, &facts.blocks)?;
+        }
+        // A large binary gains aliases as runs meet its symbols.
+        if self.changes.is_reset || !facts.blocks.is_empty() && facts.symbols.len() > self.changes.stored.symbols {
             let aliases = facts.aliases.iter().map(|alias| row![module, alias.address, &*alias.raw, &*alias.name]);
             bulk::insert_new(self.connection, "_aliases", aliases)?;
         }

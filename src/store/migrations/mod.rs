@@ -4,6 +4,7 @@
 //! is read through a migrated copy.
 
 mod format_1;
+mod new_file;
 pub mod published;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -59,20 +60,26 @@ pub fn is_older(connection: &Connection) -> Result<bool> {
 
 /// Call it in a write transaction, so that it lands with that or not at all.
 pub fn bring_up_to_date(connection: &Connection) -> Result<()> {
-    migrate(connection, FORMAT_VERSION, |version| take_step(connection, version))
+    if stored_version(connection, FORMAT_VERSION)? > 0 {
+        return migrate(connection, FORMAT_VERSION, |version| take_step(connection, version));
+    }
+    let shared = |version: i64| format_1::SHARED_SCRIPTS.into_iter().filter(move |_| version == 2);
+    let scripts = (1..=FORMAT_VERSION).flat_map(|version| scripts_of(version).chain(shared(version)));
+    new_file::create_schema(connection, scripts)?;
+    set_version(connection, FORMAT_VERSION)
 }
 
 fn migrate(connection: &Connection, latest: i64, take_step: impl Fn(i64) -> Result<()>) -> Result<()> {
     let stored = stored_version(connection, latest)?;
     for version in stored + 1..=latest {
-        let step = take_step(version);
-        if stored == 0 { step? } else { step.with_context(|| format!("cannot be brought to format {version}"))? }
+        take_step(version).with_context(|| format!("cannot be brought to format {version}"))?;
     }
-    if stored < latest {
-        connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-        connection.pragma_update(None, "user_version", latest)?;
-    }
-    Ok(())
+    if stored < latest { set_version(connection, latest) } else { Ok(()) }
+}
+
+fn set_version(connection: &Connection, version: i64) -> Result<()> {
+    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+    Ok(connection.pragma_update(None, "user_version", version)?)
 }
 
 /// 0 for an empty file.

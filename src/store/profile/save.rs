@@ -1,6 +1,7 @@
 //! Writes a profile's rows.
 
 use anyhow::Result;
+use itertools::izip;
 use rusqlite::Connection;
 
 use super::{chains, event_ids};
@@ -126,18 +127,10 @@ pub fn save_stacks(connection: &Connection, run: RunId, profile: &Profile, resol
     let locations: Vec<(i64, i64)> = (0..resolved.places.len()).map(id_and_frames).collect();
     let location = |index: LocationIndex| locations[index.index()];
     let chain_ids = chains::save(connection, run, &profile.chains, &locations)?;
-    let stacks = ranges.stacks.zip(profile.stacks.iter().zip(&profile.stack_costs)).map(|(id, (stack, cost))| {
+    let stacks = izip!(ranges.stacks, &profile.stacks, &profile.stack_costs, resolved.endings(profile));
+    let stacks = stacks.map(|(id, stack, cost, ending)| {
         let ((leaf, frames), chain) = (location(stack.leaf), chain_ids[stack.callers.index()]);
-        row![
-            id,
-            events[stack.event.index()],
-            leaf,
-            frames,
-            chain,
-            resolved.ending(profile, stack) as u8,
-            cost.samples,
-            cost.weight
-        ]
+        row![id, events[stack.event.index()], leaf, frames, chain, ending as u8, cost.samples, cost.weight]
     });
     bulk::insert(connection, "_stacks", stacks)?;
     let arcs = profile.arcs.iter().enumerate().map(|(position, (arc, cost))| {

@@ -24,7 +24,7 @@ const MAY_MOVE: RangeInclusive<u64> = 0x100..=0xffff_ffff;
 /// Stands for the number in the text of the operands.
 pub(super) const HOLE: &str = "\u{1}";
 /// Lists are made in batches of this many, which bounds the memory.
-const BATCH: usize = 8192;
+const BATCH: usize = 1024;
 
 /// A row of `_listed_instructions`.
 #[derive(Hash)]
@@ -60,11 +60,22 @@ pub fn save(connection: &Connection, facts: &Facts) -> Result<()> {
     let module = facts.module.id.0;
     let mut select = connection.prepare_cached("SELECT address, reach FROM _code_placements WHERE module_id = ?")?;
     let mut superseded: Set<(i64, i64)> = select.query_map([module], |row| row.try_into())?.try_collect()?;
+    superseded.retain(|&(address, _)| !facts.is_outlined(Address(address.cast_unsigned())));
     let mut pieces = pieces(&facts.instructions);
     pieces.retain(|(piece, _)| !(piece.iter().all(|it| it.is_stored) && superseded.remove(&extent(piece))));
     let mut delete = connection.prepare_cached("DELETE FROM _code_placements WHERE module_id = ? AND address = ?")?;
     superseded.into_iter().try_for_each(|(address, _)| delete.execute([module, address]).map(drop))?;
-    pieces.chunks(BATCH).try_for_each(|batch| write(connection, facts, batch))
+    // Other threads make the next batch while this one writes.
+    let (mut strings, mut ready) = (Strings::new(connection)?, (&pieces[..0], Vec::new()));
+    for batch in pieces.chunks(BATCH) {
+        let mut lists = Vec::new();
+        rayon::in_place_scope(|threads| {
+            threads.spawn(|_| lists = batch.par_iter().map(|piece| List::new(facts, piece)).collect());
+            write(connection, facts, ready.0, &ready.1, &mut strings)
+        })?;
+        ready = (batch, lists);
+    }
+    write(connection, facts, ready.0, &ready.1, &mut strings)
 }
 
 fn pieces(instructions: &[Instruction]) -> Vec<Piece<'_>> {
@@ -87,10 +98,14 @@ fn extent(piece: &[Instruction]) -> (i64, i64) {
     (first, last - first)
 }
 
-fn write(connection: &Connection, facts: &Facts, pieces: &[Piece<'_>]) -> Result<()> {
-    let lists: Vec<_> = pieces.par_iter().map(|piece| List::new(facts, piece)).collect();
+fn write(
+    connection: &Connection,
+    facts: &Facts,
+    pieces: &[Piece<'_>],
+    lists: &[List<'_>],
+    strings: &mut Strings<'_>,
+) -> Result<()> {
     let listings = enlist(connection, lists.iter().map(|list| list.hash))?;
-    let mut strings = Strings::new(connection)?;
     let new = lists.iter().zip(&listings).filter(|(_, listing)| listing.is_new);
     let rows =
         new.flat_map(|(list, listing)| list.rows.iter().map(|it| (listing.first_row, it))).map(|(first_row, it)| {
@@ -110,7 +125,7 @@ fn write(connection: &Connection, facts: &Facts, pieces: &[Piece<'_>]) -> Result
             ])
         });
     rows.process_results(|rows| bulk::insert(connection, "_listed_instructions", rows))??;
-    let placements = pieces.iter().zip(&lists).zip(&listings).map(|(((piece, _), list), listing)| {
+    let placements = pieces.iter().zip(lists).zip(&listings).map(|(((piece, _), list), listing)| {
         let (module, (address, reach)) = (facts.module.id, extent(piece));
         row![
             module.0,
@@ -173,13 +188,13 @@ impl<'a> List<'a> {
 
 /// The operands with [`HOLE`] for the number that may differ in another build, and that number.
 fn with_hole(operands: &str, target: Option<Address>) -> (Cow<'_, str>, Option<u64>) {
-    let literals =
-        operands.bytes().positions(|byte| byte == b'x').filter(|at| operands[..*at].ends_with('0')).filter_map(|at| {
-            let digits = operands[at + 1..].split(|c| !matches!(c, '0'..='9' | 'a'..='f')).next()?;
-            // The view prints no leading zeros.
-            let number = u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('0'))?;
-            Some((at + 1..at + 1 + digits.len(), number))
-        });
+    let literals = operands.as_bytes().windows(2).positions(|pair| pair == b"0x").map(|at| at + 1).filter_map(|at| {
+        let length = operands.bytes().skip(at + 1).take_while(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')).count();
+        let digits = &operands[at + 1..][..length];
+        // The view prints no leading zeros.
+        let number = u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('0'))?;
+        Some((at + 1..at + 1 + digits.len(), number))
+    });
     let is_moving = |number: &u64| target.map_or(MAY_MOVE.contains(number), |target| target.0 == *number);
     match literals.filter(|(_, number)| is_moving(number)).max_by_key(|(_, number)| *number) {
         Some((digits, number)) => {

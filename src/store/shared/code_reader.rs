@@ -3,28 +3,38 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use rusqlite::Connection;
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, Row};
 
 use super::code::HOLE;
-use crate::model::facts::{Decoded, FileIndex, FunctionIndex, InlineChainIndex, Instruction, Line, ModuleId, Spelling};
+use crate::model::facts::{
+    CodeOutline, Decoded, FileIndex, FunctionIndex, InlineChainIndex, Instruction, Line, ModuleId, Spelling,
+};
 use crate::model::{Address, Interner, Map};
 use crate::store::facts::split_row_id;
 
 const DAMAGED: &str = "the database is damaged: its instructions are not whole; see `pipa-db check`";
 const PLACEMENTS: &str =
     "SELECT address, reach, function_id, first_row, width, numbers FROM _code_placements WHERE module_id = ?";
+const SIZES: &str = "SELECT size FROM _listed_instructions WHERE id BETWEEN ?1 AND ?1 + ?2";
 const LISTED: &str = "SELECT id - ?1, size, mnemonic_id, operands_id, slot, jump, has_target, target_name_id, file_slot, line, col, chain_id
     FROM _listed_instructions WHERE id BETWEEN ?1 AND ?1 + ?2";
 
-/// `chains` gets the ids of the inline chains that they refer to by position.
-pub fn load(connection: &Connection, module: ModuleId, chains: &mut Interner<i64>) -> Result<Vec<Instruction>> {
+/// The code within the extents `outlined`, which are in order, comes as outlines, and the rest as instructions.
+/// `chains` gets the ids of the inline chains that those refer to by position.
+pub fn load(
+    connection: &Connection,
+    module: ModuleId,
+    outlined: &[(Address, u64)],
+    chains: &mut Interner<i64>,
+) -> Result<(Vec<Instruction>, Vec<CodeOutline>)> {
     let (mut placements, mut listed) = (connection.prepare_cached(PLACEMENTS)?, connection.prepare_cached(LISTED)?);
     let mut select_text = connection.prepare_cached("SELECT text FROM _strings WHERE id = ?")?;
     let mut text = |id: i64| select_text.query_row([id], |row| row.get::<_, String>(0)).context(DAMAGED);
     let mut spellings: Map<[i64; 2], Arc<Spelling>> = Map::default();
-    let mut names: Map<i64, Box<str>> = Map::default();
-    let mut instructions = Vec::new();
+    let mut names: Map<i64, Arc<str>> = Map::default();
+    let (mut instructions, mut outlines) = (Vec::new(), Vec::new());
+    let mut select_sizes = connection.prepare_cached(SIZES)?;
     for placement in placements.query_map([module.0], |row| row.try_into())? {
         let (start, reach, function, first_row, width, numbers): (i64, i64, i64, i64, u32, Vec<u8>) = placement?;
         let parse = |digits: &[u8]| str::from_utf8(digits).ok()?.trim_start().parse().ok();
@@ -32,6 +42,30 @@ pub fn load(connection: &Connection, module: ModuleId, chains: &mut Interner<i64
             numbers.chunks(width.max(1) as usize).map(parse).collect::<Option<_>>().context(DAMAGED)?;
         let in_slot = |slot: u16| numbers.get(usize::from(slot)).copied().context(DAMAGED);
         let at = |distance: i64| start.wrapping_add(distance).cast_unsigned();
+        let function = FunctionIndex(split_row_id(function).1);
+        let line_of = |row: &Row<'_>| {
+            let line = row.get::<_, Option<u16>>(8)?.map(|slot| {
+                let number = in_slot(slot.saturating_add(1))?.wrapping_add(row.get(9)?);
+                anyhow::Ok(Line { file: FileIndex(in_slot(slot)? as u32), number: number as u32, column: row.get(10)? })
+            });
+            line.transpose()
+        };
+        let around = outlined[..outlined.partition_point(|extent| extent.0.0 <= at(0))].last();
+        if around.is_some_and(|(first, size)| at(reach) < first.plus(*size).0) {
+            let first = Address(at(0));
+            let follows = |last: &CodeOutline| (last.function, last.end) == (function, first);
+            if !outlines.last().is_some_and(follows) {
+                let line = line_of(listed.query([first_row, 0])?.next()?.context(DAMAGED)?)?;
+                outlines.push(CodeOutline { function, addresses: Vec::new(), end: first, line });
+            }
+            let outline = outlines.last_mut().context(DAMAGED)?;
+            for size in select_sizes.query_map([first_row, reach], |row| row.get::<_, u32>(0))? {
+                outline.addresses.push(outline.end);
+                outline.end = outline.end.plus(size?.into());
+            }
+            ensure!(outline.addresses.last() == Some(&Address(at(reach))), DAMAGED);
+            continue;
+        }
         let mut rows = listed.query([first_row, reach])?;
         while let Some(row) = rows.next()? {
             let mut spelling = match spellings.entry([row.get(2)?, row.get(3)?]) {
@@ -51,20 +85,17 @@ pub fn load(connection: &Connection, module: ModuleId, chains: &mut Interner<i64
                 Entry::Occupied(known) => anyhow::Ok(known.get().clone()),
                 Entry::Vacant(new) => Ok(new.insert(text(id)?.into()).clone()),
             });
-            let line = row.get::<_, Option<u16>>(8)?.map(|slot| {
-                let number = in_slot(slot.saturating_add(1))?.wrapping_add(row.get(9)?);
-                anyhow::Ok(Line { file: FileIndex(in_slot(slot)? as u32), number: number as u32, column: row.get(10)? })
-            });
             let target = if row.get(6)? { number.map(Address) } else { None };
             instructions.push(Instruction {
                 decoded: Decoded { address: Address(at(row.get(0)?)), size: row.get(1)?, spelling, target },
-                function: FunctionIndex(split_row_id(function).1),
+                function,
                 target_name: target_name.transpose()?,
-                line: line.transpose()?,
+                line: line_of(row)?,
                 inlined: row.get::<_, Option<i64>>(11)?.map(|id| InlineChainIndex::new(chains.insert_full(id).0)),
                 is_stored: true,
             });
         }
     }
-    Ok(instructions)
+    outlines.sort_by_key(|outline| outline.addresses[0]);
+    Ok((instructions, outlines))
 }

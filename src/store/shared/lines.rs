@@ -5,7 +5,8 @@ use itertools::Itertools;
 use rusqlite::Connection;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{ListHash, cut, enlist};
+use super::{ListHash, enlist};
+use crate::model::chunking::cut;
 use crate::store::bulk::{self, row};
 
 /// The lines of a list are less than this far apart, which the views rely on.

@@ -7,12 +7,12 @@ pub mod names;
 pub mod plain;
 pub mod symbols;
 
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 
 use anyhow::Result;
 use itertools::Itertools;
 use rusqlite::{CachedStatement, Connection, OptionalExtension};
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::bulk::{self, row};
 use super::tables::SHARED_TABLES;
@@ -34,9 +34,23 @@ pub struct ListHash([u8; 16]);
 
 impl ListHash {
     pub fn new(table: &str, rows: &(impl Hash + ?Sized)) -> Self {
-        let mut hasher = Xxh3::new();
-        (table, rows).hash(&mut hasher);
-        Self(hasher.digest128().to_le_bytes())
+        let mut bytes = HashedBytes(Vec::with_capacity(1024));
+        (table, rows).hash(&mut bytes);
+        Self(xxh3_128(&bytes.0).to_le_bytes())
+    }
+}
+
+/// Gathers what is hashed, as XXH3 is several times faster on one long piece than on many short ones.
+struct HashedBytes(Vec<u8>);
+
+impl Hasher for HashedBytes {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        xxh3_128(&self.0) as u64
     }
 }
 
@@ -68,20 +82,11 @@ pub fn enlist(connection: &Connection, hashes: impl IntoIterator<Item = ListHash
     Ok(listings)
 }
 
-/// Cuts after an item that `is_end`, so that an insertion changes only the piece that it falls in.
-pub fn cut<T>(mut items: &[T], [least, most]: [usize; 2], is_end: impl Fn(&T) -> bool) -> impl Iterator<Item = &[T]> {
-    std::iter::from_fn(move || {
-        let reach = items.len().min(most);
-        let length = (least..reach).find(|&length| is_end(&items[length - 1])).unwrap_or(reach);
-        items.split_off(..length).filter(|piece| !piece.is_empty())
-    })
-}
-
 /// Gives texts their ids in `_strings`.
 pub struct Strings<'a> {
     select: CachedStatement<'a>,
     insert: CachedStatement<'a>,
-    known: Map<&'a str, i64>,
+    known: Map<Box<str>, i64>,
 }
 
 impl<'a> Strings<'a> {
@@ -93,17 +98,17 @@ impl<'a> Strings<'a> {
         })
     }
 
-    pub fn id(&mut self, text: &'a str) -> Result<i64> {
+    pub fn id(&mut self, text: &str) -> Result<i64> {
         if let Some(&id) = self.known.get(text) {
             return Ok(id);
         }
         let stored = self.select.query_row([text], |row| row.get(0)).optional()?;
         let id = stored.map_or_else(|| self.insert.insert([text]), Ok)?;
-        self.known.insert(text, id);
+        self.known.insert(text.into(), id);
         Ok(id)
     }
 
-    pub fn optional_id(&mut self, text: Option<&'a str>) -> Result<Option<i64>> {
+    pub fn optional_id(&mut self, text: Option<&str>) -> Result<Option<i64>> {
         text.map(|text| self.id(text)).transpose()
     }
 }
@@ -117,6 +122,7 @@ pub fn sweep(connection: &Connection) -> Result<()> {
     }
     let all_placed = LISTED.map(|(_, placements)| placed(placements)).join(" UNION ALL ");
     connection.execute(&format!("DELETE FROM _lists WHERE first_row NOT IN ({all_placed})"), [])?;
+    connection.execute("DELETE FROM _symbol_blocks WHERE id NOT IN (SELECT block_id FROM _block_placements)", [])?;
     let mut used = SHARED_TABLES.iter().flat_map(|table| {
         let columns = table.references.iter().filter(|(_, target)| *target == "_strings");
         columns.map(|(column, _)| format!("SELECT {column} FROM {} WHERE {column} IS NOT NULL", table.name))

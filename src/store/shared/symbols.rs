@@ -5,8 +5,9 @@ use rayon::prelude::*;
 use rusqlite::Connection;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{ListHash, cut, enlist};
+use super::{ListHash, enlist};
 use crate::model::Address;
+use crate::model::chunking::cut;
 use crate::model::facts::{Facts, Symbol};
 use crate::store::bulk::{self, row};
 use crate::store::facts::{IS_DECODED, IS_LISTED, row_id};
@@ -38,7 +39,9 @@ pub fn save(connection: &Connection, facts: &Facts, stored: usize, changed: impl
     let is_high = |symbol: &Symbol| symbol.start().map(|start| start.0.cast_signed() < 0);
     let halves = facts.symbols[stored..].chunk_by(|a, b| is_high(a) == is_high(b));
     let is_end = |symbol: &Symbol| xxh3_64(symbol.raw.as_bytes()).is_multiple_of(RARITY);
-    let lists: Vec<_> = halves.flat_map(|half| cut(half, LENGTHS, is_end)).collect();
+    // Runs meet different symbols of a large binary, so builds can share them only one by one.
+    let lengths = if facts.blocks.is_empty() { LENGTHS } else { [1, 1] };
+    let lists: Vec<_> = halves.flat_map(|half| cut(half, lengths, is_end)).collect();
     let hash = |list: &&[Symbol]| ListHash::new("symbols", &listed(list).collect::<Vec<_>>());
     let listings = enlist(connection, lists.par_iter().map(hash).collect::<Vec<_>>())?;
 

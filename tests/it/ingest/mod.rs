@@ -7,6 +7,7 @@ mod debuginfod;
 mod file_forms;
 mod instructions;
 mod kernel;
+mod large_binaries;
 mod later;
 mod layouts;
 mod mappings;

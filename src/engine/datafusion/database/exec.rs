@@ -95,6 +95,7 @@ impl ExecutionPlan for SqliteExec {
         let read = move || {
             let database = Database::open(&path)?;
             let _one_lock_for_all_lookups = database.connection().unchecked_transaction()?;
+            crate::engine::sqlite::symbol_blocks::show(database.connection())?;
             // Sending fails once the query has what it needs, which ends the scan.
             let outcome = scan.read(database.connection(), &parts, &mut |batch| Ok(sender.blocking_send(Ok(batch))?));
             if sender.is_closed() { Ok(()) } else { outcome }

@@ -8,42 +8,38 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 
-use super::symbols::{Namesakes, SymbolTable};
+use super::symbols::{Demangling, ReadTable, SymbolTable};
 use super::{Binary, Locator};
-use crate::model::{Map, ModuleKind, ModuleRef, Set};
-
-/// A symbol table and, if its names were demangled, the index of the symbols that share a name.
-pub type ReadTable = (SymbolTable, Option<Namesakes>);
+use crate::model::{Map, ModuleRef, Set};
 
 /// The cache key of a symbol table. It includes the paths, because the rest of a recording may lead to different files
 /// than those that were read ahead.
 #[derive(PartialEq, Eq, Hash)]
-struct Origin {
-    mark: Option<String>,
+struct TableKey {
+    short_key: Option<String>,
     files: [Option<PathBuf>; 3],
-    demangles: bool,
+    demangling: Demangling,
 }
 
 #[derive(Default)]
-pub struct Foresight {
-    announcements: Mutex<Option<Sender<ModuleRef>>>,
+pub struct SymbolPrefetch {
+    requests: Mutex<Option<Sender<ModuleRef>>>,
     /// The tables that are read or being read. An entry becomes `None` once it was asked for, so that it is not read
     /// ahead again.
-    tables: Mutex<Map<Origin, Option<Receiver<Result<ReadTable>>>>>,
+    tables: Mutex<Map<TableKey, Option<Receiver<Result<ReadTable>>>>>,
 }
 
 impl Binary {
     /// Takes the table that was read ahead, or else reads it.
-    pub fn symbol_table(&self, demangles: bool) -> Result<ReadTable> {
-        let coming = locked(&self.foresight.tables).insert(self.origin(demangles), None).flatten();
-        coming.and_then(|table| table.recv().ok()).unwrap_or_else(|| self.read_table(demangles))
+    pub fn symbol_table(&self, demangling: Demangling) -> Result<ReadTable> {
+        let coming = locked(&self.prefetch.tables).insert(self.table_key(demangling), None).flatten();
+        coming.and_then(|table| table.recv().ok()).unwrap_or_else(|| self.read_table(demangling))
     }
 
-    fn read_table(&self, demangles: bool) -> Result<ReadTable> {
-        let mut table = self.kallsyms.as_ref().map_or_else(|| SymbolTable::read(self), |list| list.read())?;
+    fn read_table(&self, demangling: Demangling) -> Result<ReadTable> {
+        let table = self.kallsyms.as_ref().map_or_else(|| SymbolTable::read(self), |list| list.read())?;
         self.release();
-        let namesakes = demangles.then(|| table.demangle());
-        Ok((table, namesakes))
+        Ok(table.prepare(demangling))
     }
 
     pub fn release(&self) {
@@ -51,76 +47,76 @@ impl Binary {
     }
 
     /// Its short build-id, or else the hash of its code.
-    fn mark(&self) -> Option<String> {
+    fn short_key(&self) -> Option<String> {
         self.id.as_ref().map(|id| id.short().to_string()).or_else(|| Some(self.code.as_ref()?.hash().to_owned()))
     }
 
-    fn origin(&self, demangles: bool) -> Origin {
+    fn table_key(&self, demangling: Demangling) -> TableKey {
         let [image, symbols] = [&self.image, &self.symbols].map(|file| file.as_ref().map(|file| file.path.clone()));
         let list = self.kallsyms.as_ref().map(|list| list.path.clone());
-        Origin { mark: self.mark(), files: [image, symbols, list], demangles }
+        TableKey { short_key: self.short_key(), files: [image, symbols, list], demangling }
     }
 }
 
 impl Locator {
     /// Asks for a module's symbol table to be read ahead, because a sample has hit the module.
-    pub fn announce(&self, module: ModuleRef) {
-        if let Some(announcements) = &*locked(&self.foresight.announcements) {
+    pub fn prefetch_symbols(&self, module: ModuleRef) {
+        if let Some(requests) = &*locked(&self.prefetch.requests) {
             // Sending fails only if the reading threads could not start. The table is then read on demand.
-            _ = announcements.send(module);
+            _ = requests.send(module);
         }
     }
 
-    /// Does `work`, and meanwhile reads the tables of the modules that it announces.
+    /// Does `work`, and meanwhile reads the tables of the modules that it asks for.
     /// Those with a short build-id or a code hash in `stored` are left out.
-    pub fn foreseeing<T>(&self, stored: &Set<String>, work: impl FnOnce() -> T) -> T {
+    pub fn with_prefetch<T>(&self, stored: &Set<String>, work: impl FnOnce() -> T) -> T {
         // Do not read ahead with debuginfod: a server should be asked once, and only for the build-ids that are known
         // to be right after the whole recording is read.
         if self.paths().debuginfod {
             return work();
         }
-        let (sender, announced) = mpsc::channel();
-        *locked(&self.foresight.announcements) = Some(sender);
+        let (sender, requested) = mpsc::channel();
+        *locked(&self.prefetch.requests) = Some(sender);
         let is_over = &AtomicBool::new(false);
         std::thread::scope(|threads| {
             threads.spawn(move || {
                 // Use a separate pool, because all threads of the global one may be blocked waiting for these tables.
                 let spare_cores = rayon::current_num_threads().saturating_sub(1).max(1);
                 let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(spare_cores).build() else { return };
-                for module in announced.into_iter().take_while(|_| !is_over.load(Ordering::Relaxed)) {
+                for module in requested.into_iter().take_while(|_| !is_over.load(Ordering::Relaxed)) {
                     let binary = self.find(&module);
                     // A saved kallsyms file has no build-id, so fall back to the recorded one.
                     let recorded = || Some(module.id.as_ref()?.id.short().to_string());
-                    if binary.mark().or_else(recorded).is_some_and(|mark| !stored.contains(&mark)) {
-                        pool.install(|| read_ahead(&binary, module.kind != ModuleKind::Kernel));
+                    if binary.short_key().or_else(recorded).is_some_and(|short_key| !stored.contains(&short_key)) {
+                        pool.install(|| read_ahead(&binary, Demangling::of(module.kind, binary.all_symbols)));
                     }
                 }
             });
-            let _end = End { foresight: &self.foresight, is_over };
+            let _end = StopGuard { prefetch: &self.prefetch, is_over };
             work()
         })
     }
 }
 
-fn read_ahead(binary: &Binary, demangles: bool) {
+fn read_ahead(binary: &Binary, demangling: Demangling) {
     let (sender, receiver) = mpsc::channel();
-    match locked(&binary.foresight.tables).entry(binary.origin(demangles)) {
+    match locked(&binary.prefetch.tables).entry(binary.table_key(demangling)) {
         Entry::Vacant(place) => place.insert(Some(receiver)),
         Entry::Occupied(_) => return,
     };
-    _ = sender.send(binary.read_table(demangles));
+    _ = sender.send(binary.read_table(demangling));
 }
 
 /// Lets the reading thread end, also after a panic.
-struct End<'a> {
-    foresight: &'a Foresight,
+struct StopGuard<'a> {
+    prefetch: &'a SymbolPrefetch,
     is_over: &'a AtomicBool,
 }
 
-impl Drop for End<'_> {
+impl Drop for StopGuard<'_> {
     fn drop(&mut self) {
         self.is_over.store(true, Ordering::Relaxed);
-        locked(&self.foresight.announcements).take();
+        locked(&self.prefetch.requests).take();
     }
 }
 
