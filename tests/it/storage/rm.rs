@@ -38,7 +38,7 @@ fn an_age_counts_from_the_recording_and_narrows_selectors() {
 #[test]
 fn a_binary_stays_until_its_last_run_goes() {
     let sandbox = ingested();
-    let of_b = || dump(&sandbox, "pipa.db").into_iter().filter(|row| row.contains("Text(\"b")).collect_vec();
+    let of_b = || dump(&sandbox, "pipa.db").into_iter().filter(|row| row.contains("Text(\"b\")")).collect_vec();
     let before = of_b();
     sandbox.sh("rm app *.c; $PIPA rm a; $PIPA check");
     assert_same(&of_b(), &before);
