@@ -14,7 +14,7 @@ pub struct FilterArgs {
     pub event: Option<String>,
 
     #[command(flatten)]
-    samples: Filters,
+    pub samples: Filters,
 }
 
 impl FilterArgs {

@@ -21,6 +21,7 @@ use crate::model::interrupt;
 use crate::snapshot::{Location, Snapshot};
 use crate::store::Database;
 
+const DEFAULT_DATABASE: &str = "pipa.db";
 const GATE_FAILED: u8 = 1;
 const ERROR: u8 = 2;
 const GATE_UNDECIDED: u8 = 3;
@@ -40,7 +41,7 @@ const EXAMPLES: &str = "Examples:
 #[command(name = "pipa-db", version, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {
     /// The database file
-    #[arg(long, global = true, env = "PIPA_DB", default_value = "pipa.db", value_name = "FILE")]
+    #[arg(long, global = true, env = "PIPA_DB", default_value = DEFAULT_DATABASE, value_name = "FILE")]
     db: PathBuf,
 
     /// Use a Parquet export, in a folder or at s3://BUCKET/PREFIX, instead of the database

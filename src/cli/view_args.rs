@@ -31,7 +31,7 @@ impl ViewArgs {
         let base_selector = base.map(str::to_owned);
         let base = base.map(|base| snapshot.runs(Some(base))).transpose()?;
         self.filters.apply(snapshot, &runs.iter().chain(base.iter().flatten()).unique().cloned().collect_vec())?;
-        let choice = EventChoice { event: self.filters.event.as_deref(), with_off_cpu: self.with_off_cpu };
+        let choice = self.event_choice();
         let head = Scope { selector: self.run.clone(), ..Scope::new(Selection::new(snapshot, runs)?, choice)? };
         let benchmarks = head.benchmarks()?.into_iter().flatten().unique().collect_vec();
         if let [first, second, ..] = &benchmarks[..] {
@@ -41,6 +41,10 @@ impl ViewArgs {
         }
         let base = base.map(|runs| head.base(runs)).transpose()?;
         Ok((head, base.map(|base| Scope { selector: base_selector, ..base })))
+    }
+
+    pub fn event_choice(&self) -> EventChoice<'_> {
+        EventChoice { event: self.filters.event.as_deref(), with_off_cpu: self.with_off_cpu }
     }
 
     /// Why there is nothing to show, if so.

@@ -149,7 +149,7 @@ fn meeting(snapshot: &Snapshot<'_>, key: &str, value: &str) -> Result<Set<String
 }
 
 /// The stored spellings, long and short, of the commit that a prefix or a git revision names.
-fn commits<'s>(wanted: &str, stored: &[&'s str]) -> Result<Vec<&'s str>> {
+pub fn commits<'s>(wanted: &str, stored: &[&'s str]) -> Result<Vec<&'s str>> {
     ensure!(!wanted.is_empty(), "a commit cannot be empty");
     let mut found = spellings(wanted, stored);
     if found.is_empty() {

@@ -4,12 +4,13 @@
 import assert from "node:assert/strict";
 import { pathToFileURL } from "node:url";
 import { launch } from "./browsers.mjs";
+import { scenarios as ofComparison } from "./comparison.mjs";
 import { scenarios as ofPlaces } from "./places.mjs";
 import { scenarios as ofProject } from "./project.mjs";
 import { scenarios as ofReport } from "./report.mjs";
 import { scenarios as ofSelection } from "./selection.mjs";
 
-const scenarios = { ...ofReport, ...ofSelection, ...ofPlaces, ...ofProject };
+const scenarios = { ...ofReport, ...ofSelection, ...ofPlaces, ...ofComparison, ...ofProject };
 const [browserName, names, file] = process.argv.slice(2);
 const address = pathToFileURL(file).href;
 const browser = await launch(browserName);

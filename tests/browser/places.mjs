@@ -46,6 +46,18 @@ export const scenarios = {
     await page.locator(".line", { hasText: "n += 290;" }).waitFor();
   },
 
+  async folds(page) {
+    const folds = page.locator(".fold");
+    await folds.first().click();
+    const line = page.locator(".line", { hasText: "n += 3;" });
+    await line.scrollIntoViewIfNeeded();
+    const left = await folds.count();
+    await page.locator("#functions tbody tr", { hasText: "leaf" }).click();
+    await page.evaluate(() => history.back());
+    await line.waitFor();
+    assert.equal(await folds.count(), left);
+  },
+
   async stacked(page) {
     for (const width of [1024, 400]) {
       await page.setViewportSize({ width, height: 700 });

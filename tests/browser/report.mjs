@@ -1,7 +1,7 @@
 // The report of a run. tests/it/views/demo.rs has the figures.
 
 import assert from "node:assert/strict";
-import { box, cellsOf, focused, listed, press, textOf, words } from "./page.mjs";
+import { assertNothingIsCut, box, cellsOf, focused, listed, press, textOf, words } from "./page.mjs";
 
 export const scenarios = {
   async mouse(page) {
@@ -88,7 +88,7 @@ export const scenarios = {
       /demo.c:4 \(was 2\) - return x \* 31 \+ 7.* \+ .*1009.* 60.0 k 260 k \+200 k slower$/,
     );
     assert.match(
-      await textOf(page, "main > :first-child"),
+      await textOf(page, "main > :not([hidden], #suite)"),
       /^Slower: cycles \+200.0% \(\+.* to \+.*\) The edit at .*demo.c:4/,
     );
     await page.click("#functions tbody tr:last-child");
@@ -122,12 +122,30 @@ export const scenarios = {
     await press(page, "/", "m", "i", "x", "Enter");
     assert.match(await textOf(page, "#functions tbody"), /^mix\s*inlined demo 60.0% 60.0%/);
     assert.match(await textOf(page, ".line.chosen"), /MIX/);
+    assert.deepEqual(await page.locator("#lines .place").allInnerTexts(), ["demo.c:2"]);
+  },
+
+  async thinned(page) {
+    const [, middle] = await cellsOf(page, "#functions tbody tr");
+    assert.deepEqual(middle.slice(0, 4), ["middle", "demo", "10.0%", "90.0%"]);
+    assert.match(await textOf(page, "#inspector .tiles"), /total 90.0 k/);
+  },
+
+  async millions(page) {
+    assert.match(await textOf(page, "#functions tbody"), /123,456,789|246,913,578/);
+    for (const width of [1800, 1400, 400]) {
+      await page.setViewportSize({ width, height: 800 });
+      await assertNothingIsCut(page, "td.number, .row > span");
+      const overflowing = (all) =>
+        all.filter((cell) => cell.scrollWidth > cell.clientWidth).map((it) => it.textContent);
+      assert.deepEqual(await page.locator("td.number, .row > span").evaluateAll(overflowing), []);
+    }
   },
 
   async removed(page) {
     await page.getByRole("button", { name: "By function" }).click();
     await page.locator("#changes tbody tr", { hasText: "removed" }).click();
-    assert.match(await textOf(page, ".code"), /Only before met this function.* 100.0% 10.0 k .*return leaf\(n\) \+ 1/);
+    assert.match(await textOf(page, ".code"), /Only before met this function.* 100.0% .*return leaf\(n\) \+ 1/);
   },
 
   async dirty(page) {

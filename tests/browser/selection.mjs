@@ -67,6 +67,33 @@ export const scenarios = {
     assert.match(await textOf(page, ".tiles"), /samples 1,000/);
   },
 
+  /** The report is of `--time 100ms..300ms --time 420ms..811ms --tid 100-101 --remove-method middle --db other.db`. */
+  async keptFilters(page) {
+    await page.getByRole("button", { name: "worker" }).click();
+    await assertAsCommandLine(page, "--db other.db --remove-method middle --tid 101 --time 100ms..300ms");
+    const { x, y, width } = await page.locator(".track").boundingBox();
+    await page.mouse.move(x + 0.1 * width, y + 8);
+    await page.mouse.down();
+    await page.mouse.move(x + width + 5, y + 8, { steps: 3 });
+    await page.mouse.up();
+    await assertAsCommandLine(page, /--tid 101 --time 1\d\dms..300ms --time 420ms..811ms$/);
+  },
+
+  /** For each event and each row of the timeline, the command must choose as many samples as the page has. */
+  async everyCommand(page) {
+    for (const event of await page.locator("#event option").allTextContents()) {
+      await page.locator("#event").evaluate((list, event) => {
+        Object.assign(list, { value: event }).dispatchEvent(new Event("change"));
+      }, event);
+      for (const thread of await page.locator("button.who").all()) {
+        await thread.click();
+        const top = rowsOf((await textOf(page, ".selection code")).replace("pipa-db ", ""));
+        const samples = top.reduce((sum, row) => sum + row.self_samples, 0);
+        await page.locator(".tiles", { hasText: new RegExp(`selected.*samples${samples}functions`) }).waitFor();
+      }
+    }
+  },
+
   async filtered(page) {
     assert.match(await textOf(page, ".axis"), /^500 ms .*520 ms$/);
   },

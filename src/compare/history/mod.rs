@@ -17,7 +17,8 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 pub use chain::LogChange;
-pub use points::{Fitness, Point, RunFacts, all_runs, keep_fittest, short_commit};
+pub use measurements::metric_of_event;
+pub use points::{Fitness, Point, RunFacts, all_runs, is_main_line, keep_fittest, short_commit};
 pub use steps::Step;
 
 use super::OrderedMap;

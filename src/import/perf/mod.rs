@@ -95,7 +95,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         }
     }
     replay.memory.finish(&header, replay.builder);
-    replay.off_cpu.finish(replay.builder);
+    replay.off_cpu.finish(replay.builder)?;
     replay.losses.report(&header, &outcome, replay.builder)
 }
 

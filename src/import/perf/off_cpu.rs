@@ -36,6 +36,7 @@ pub struct OffCpu {
     /// By thread id.
     waits: Map<i32, Wait>,
     event: Option<EventIndex>,
+    has_seen_switch: bool,
 }
 
 /// A record of a thread that leaves or gets a CPU.
@@ -82,11 +83,12 @@ impl OffCpu {
                 Rule::Nothing
             }
         };
-        Self { rule, wanted, is_switch: Vec::new(), waits: Map::default(), event: None }
+        Self { rule, wanted, is_switch: Vec::new(), waits: Map::default(), event: None, has_seen_switch: false }
     }
 
     pub fn switch(&mut self, switch: &Switch, task: TaskIndex, builder: &mut ProfileBuilder<'_>) -> Result<()> {
         let (_, tid) = switch.thread;
+        self.has_seen_switch = true;
         if switch.state == ThreadState::Running {
             return self.end(tid, switch.time, builder);
         } else if switch.state == ThreadState::Preempted && self.wanted == OffCpuTime::Waits {
@@ -131,10 +133,7 @@ impl OffCpu {
 
     fn end(&mut self, tid: i32, time: u64, builder: &mut ProfileBuilder<'_>) -> Result<()> {
         let Some(Wait { since, task, stack }) = self.waits.remove(&tid) else { return Ok(()) };
-        let event = match self.event {
-            Some(event) => event,
-            None => *self.event.insert(builder.event(Event::from_perf_name(Event::OFF_CPU, StackMethod::None))?),
-        };
+        let event = self.event(builder)?;
         let stack = match stack {
             Some(stack) => {
                 builder.event_mut(event).stack_method = builder.event_mut(stack.event).stack_method;
@@ -146,10 +145,23 @@ impl OffCpu {
         builder.sample(stack, task, Some(since), waited.max(1))
     }
 
-    pub fn finish(&self, builder: &mut ProfileBuilder<'_>) {
+    fn event(&mut self, builder: &mut ProfileBuilder<'_>) -> Result<EventIndex> {
+        Ok(match self.event {
+            Some(event) => event,
+            None => *self.event.insert(builder.event(Event::from_perf_name(Event::OFF_CPU, StackMethod::None))?),
+        })
+    }
+
+    pub fn finish(&mut self, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+        // A program that was watched and never waited has an off-CPU time of zero, which a history must show.
+        let was_watched = self.has_seen_switch || self.wanted == OffCpuTime::Waits;
+        if self.rule == Rule::Simpleperf || self.rule == Rule::Perf && was_watched {
+            self.event(builder)?;
+        }
         if self.rule == Rule::Simpleperf && !self.waits.is_empty() {
             let message = "waits that outlasted the recording have no off-cpu sample";
             builder.diagnose(DiagnosticKind::NoOffCpu, None, self.waits.len() as i64, message);
         }
+        Ok(())
     }
 }

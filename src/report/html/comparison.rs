@@ -5,11 +5,11 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::catalog::{Catalog, LONGEST_TEXT};
-use super::{Allowance, number};
+use super::outcome::Outcome;
+use super::{LimitShare, number};
 use crate::compare::history::{self, Fitness};
 use crate::compare::{self, By, DiffRequest, DiffRow, Measure, Part, Question};
 use crate::report::scope::Scope;
-use crate::report::summary::Summary;
 use crate::report::text::names::clip;
 use crate::store::Symbol;
 
@@ -17,8 +17,14 @@ const CHANGES: usize = 1000;
 const HISTORY_RUNS: usize = 200;
 const HISTORY_FUNCTIONS: usize = 500;
 
-/// Both scopes have the one measure.
-pub fn diff(base: &Scope<'_>, head: &Scope<'_>, allowance: Allowance, catalog: &mut Catalog) -> Result<Json> {
+/// Both scopes have the one measure. Without `has_verdict`, the page shows the benchmark's outcome above the rows.
+pub fn diff(
+    base: &Scope<'_>,
+    head: &Scope<'_>,
+    has_verdict: bool,
+    share: LimitShare,
+    catalog: &mut Catalog,
+) -> Result<Json> {
     let base_weight = number(base.mean(base.leading_measure().total.weight));
     if head.leading_measure().is_mixed() {
         let warnings = ["changes are judged for time on and off the CPU apart: choose one of those events"];
@@ -31,12 +37,12 @@ pub fn diff(base: &Scope<'_>, head: &Scope<'_>, allowance: Allowance, catalog: &
     let lines = compare::diff(head.snapshot, &DiffRequest { by: By::Line, ..request })?;
     let question = Question::of([&base.title(), &head.title()]);
     let mut part = Part::judged(head.snapshot, &question, functions, None)?;
-    part.explain(head.snapshot, &[])?;
-    let (functions, mut verdict) = (&part.diff, describe(&question, &part));
-    verdict["landing"] =
-        part.cause.as_ref().and_then(|cause| cause.landing.as_ref()).map(|row| change(row, catalog)).into();
+    if has_verdict {
+        part.explain(head.snapshot, &[])?;
+    }
+    let (functions, verdict) = (&part.diff, has_verdict.then(|| Outcome::judged(&question, &part)));
     let mut changes =
-        |rows: &[DiffRow]| rows.iter().take(allowance.of(CHANGES)).map(|row| change(row, catalog)).collect_vec();
+        |rows: &[DiffRow]| rows.iter().take(share.of(CHANGES)).map(|row| change(row, catalog)).collect_vec();
     Ok(json!({
         "baseWeight": base_weight,
         "warnings": functions.warnings.iter().chain(&lines.warnings).unique().collect_vec(),
@@ -44,17 +50,6 @@ pub fn diff(base: &Scope<'_>, head: &Scope<'_>, allowance: Allowance, catalog: &
         "functions": changes(&functions.rows),
         "lines": changes(&lines.rows),
     }))
-}
-
-/// The judge's outcome, and what `pipa-db diff` says above its rows.
-pub fn describe(question: &Question, part: &Part) -> Json {
-    let (summary, judgement) = (Summary::new(question, part), &part.judgement);
-    json!({
-        "outcome": judgement.outcome.name(),
-        "headline": judgement.headline,
-        "explanation": summary.explanation(),
-        "totals": summary.totals(),
-    })
 }
 
 fn change(row: &DiffRow, catalog: &mut Catalog) -> Json {
@@ -77,7 +72,7 @@ fn change(row: &DiffRow, catalog: &mut Catalog) -> Json {
 }
 
 /// The costliest functions' weights along the line of commits that the latest run is on.
-pub fn history(scope: &Scope<'_>, allowance: Allowance, catalog: &Catalog) -> Result<Json> {
+pub fn history(scope: &Scope<'_>, share: LimitShare, catalog: &Catalog) -> Result<Json> {
     let (measure, runs) = (scope.leading_measure(), runs_of_history(scope)?);
     if measure.is_mixed() || runs.is_empty() {
         return Ok(Json::Null);
@@ -97,7 +92,7 @@ pub fn history(scope: &Scope<'_>, allowance: Allowance, catalog: &Catalog) -> Re
         return Ok(Json::Null);
     }
     let known = history.series.iter().filter_map(|series| Some((catalog.find(&series.names)?, series)));
-    let series = known.sorted_by_key(|(id, _)| *id).take(allowance.of(HISTORY_FUNCTIONS)).map(|(id, series)| {
+    let series = known.sorted_by_key(|(id, _)| *id).take(share.of(HISTORY_FUNCTIONS)).map(|(id, series)| {
         let weights = line.iter().map(|&point| number(series.weights[point])).collect_vec();
         let steps = series.steps.iter().filter_map(|step| line.iter().position(|&point| point == step.point));
         (id.to_string(), json!({"weights": weights, "steps": steps.collect_vec()}))
@@ -112,6 +107,8 @@ pub fn history(scope: &Scope<'_>, allowance: Allowance, catalog: &Catalog) -> Re
 fn runs_of_history(scope: &Scope<'_>) -> Result<Vec<history::RunFacts>> {
     let (snapshot, shown) = (scope.snapshot, scope.latest_run());
     let (benchmark, mut runs) = (snapshot.benchmark(shown)?, history::all_runs(snapshot)?);
+    let (testbed,): (Option<String>,) = snapshot.one("SELECT testbed FROM runs WHERE run = ?", [shown])?;
+    runs.retain(|run| run.testbed == testbed);
     // Without a benchmark, only a commit and the functions that it met tie a run to the others.
     runs.retain(|run| {
         run.benchmark == benchmark && run.fitness < Fitness::Merged && (benchmark.is_some() || run.commit.is_some())
@@ -119,7 +116,7 @@ fn runs_of_history(scope: &Scope<'_>) -> Result<Vec<history::RunFacts>> {
     history::keep_fittest(&mut runs);
     runs.drain(..runs.len().saturating_sub(HISTORY_RUNS));
     snapshot.choose(&runs.iter().map(|run| run.name.clone()).collect_vec());
-    let sql = "SELECT 1 FROM events WHERE run = ?1 AND event = ?3 AND (?4 IS NOT NULL OR EXISTS (
+    let sql = "SELECT 1 FROM events WHERE run = ?1 AND event = ?3 AND (?4 IS NOT NULL OR weight = 0 OR EXISTS (
                  SELECT 1 FROM function_nodes WHERE run = ?1 AND event = ?3 AND self_samples > 0 AND function IN (
                    SELECT function FROM function_nodes WHERE run = ?2 AND event = ?3 AND function <> '[unknown]'
                    ORDER BY self_weight DESC LIMIT 3)))";

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::catalog::Catalog;
-use super::{Allowance, number};
+use super::{LimitShare, number};
 use crate::model::Map;
 use crate::report::callgraph::Graph;
 use crate::report::cost::{Cost, Costs};
@@ -29,7 +29,7 @@ pub fn section(
     index: usize,
     base: Option<&Scope<'_>>,
     functions: &[Candidate],
-    allowance: Allowance,
+    share: LimitShare,
     catalog: &mut Catalog,
 ) -> Result<Json> {
     let measure = &all.measures[index];
@@ -43,19 +43,20 @@ pub fn section(
         "samples": measure.total.samples,
         "weight": number(scope.mean(measure.total.weight)),
         "complete": complete_percent(scope)?,
+        "hasTotals": measure.has_totals && (measure.has_stacks || scope.kind == Kind::Histogram),
         "functionCount": met.len(),
     });
-    section["costs"] = costs(scope, met, index, allowance.of(FUNCTIONS), catalog).into();
-    section["edges"] = edges(scope, allowance.of(EDGES), catalog)?.into();
+    section["costs"] = costs(scope, met, index, share.of(FUNCTIONS), catalog).into();
+    section["edges"] = edges(scope, share.of(EDGES), catalog)?.into();
 
     let mut frames = Frames::default();
     let thinned = std::iter::once(scope).chain(base).find_map(|scope| scope.require_stacks().err());
     let has_samples = scope.kind == Kind::Samples && scope.require_stacks().is_ok();
     let stacks = if has_samples { stacks::read(scope, measure, &mut frames)? } else { Stacks::default() };
-    section["inlined"] = inlined(scope, &stacks, &frames, allowance.of(INLINED), catalog).into();
+    section["inlined"] = inlined(scope, &stacks, &frames, share.of(INLINED), catalog).into();
     section["flames"] = match scope.lack_of_stacks(measure).or(thinned.map(|why| why.to_string())) {
         Some(why) => why.into(),
-        None => flames(scope, base, &stacks, &mut frames, allowance.of(BOXES), catalog)?,
+        None => flames(scope, base, &stacks, &mut frames, share.of(BOXES), catalog)?,
     };
     Ok(section)
 }

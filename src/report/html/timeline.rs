@@ -6,10 +6,13 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
+use super::command::Invocation;
 use crate::model::{Map, UNKNOWN};
 use crate::report::scope::Scope;
 use crate::snapshot::Kind;
 
+/// Stands for the id of samples that name no thread, as it does in perf.
+const NO_THREAD: i64 = -1;
 const SLICES: i64 = 250;
 /// A slice holds at least this many samples on average, or the picture would show little but chance.
 const SAMPLES_PER_SLICE: usize = 4;
@@ -41,10 +44,17 @@ pub struct Sample {
 
 #[derive(Default)]
 pub struct Thread {
-    name: String,
+    pub name: String,
     /// Several for the row that the less busy ones share.
-    tids: Vec<i64>,
+    pub tids: Vec<i64>,
     pub samples: Vec<Sample>,
+}
+
+impl Thread {
+    /// Whether `--tid` can choose all its samples.
+    pub fn has_only_ids(&self) -> bool {
+        self.tids.iter().all(|tid| *tid >= 0)
+    }
 }
 
 /// Of the latest run, as repeats do not share a clock.
@@ -80,7 +90,7 @@ impl Timeline {
 }
 
 /// Text says why there is none.
-pub fn section(scope: &Scope<'_>, timeline: Option<&Timeline>) -> Result<Json> {
+pub fn section(scope: &Scope<'_>, timeline: Option<&Timeline>, invocation: &Invocation) -> Result<Json> {
     let Some(timeline) = timeline else {
         let thinned = scope.require_stacks().err().filter(|_| scope.kind == Kind::Samples).map(|why| why.to_string());
         return Ok(thinned.unwrap_or("This profile has no timestamps; `perf record` keeps them.".to_owned()).into());
@@ -98,6 +108,7 @@ pub fn section(scope: &Scope<'_>, timeline: Option<&Timeline>) -> Result<Json> {
         "startNs": timeline.start_ns,
         "sliceNs": timeline.slice_ns,
         "threads": timeline.threads.iter().map(row).collect_vec(),
+        "top": invocation.top(scope, timeline)?,
         "counters": counters(scope, timeline)?,
     }))
 }
@@ -105,18 +116,18 @@ pub fn section(scope: &Scope<'_>, timeline: Option<&Timeline>) -> Result<Json> {
 /// Each has the name that it had last.
 fn threads(scope: &Scope<'_>) -> Result<Vec<Thread>> {
     let latest = scope.narrowed(&[scope.runs.len() - 1])?;
-    let mut threads: Map<Option<i64>, Thread> = Map::default();
+    let mut threads: Map<i64, Thread> = Map::default();
     let sql = "SELECT tid, comm, max(time_ns, 0), weight, stack_id FROM samples
                WHERE run = ?1 AND event = ?2 AND time_ns IS NOT NULL";
     latest.each_row(scope.leading_measure(), sql, &[], |row| {
-        let thread = threads.entry(row.get(0)?).or_default();
+        let thread = threads.entry(row.get::<_, Option<i64>>(0)?.unwrap_or(NO_THREAD)).or_default();
         row.get_ref(1)?.as_str_or_null()?.unwrap_or(UNKNOWN).clone_into(&mut thread.name);
         thread.samples.push(Sample { time_ns: row.get(2)?, weight: row.get(3)?, stack_id: row.get(4)? });
         Ok(())
     })?;
     let size = |thread: &Thread| thread.samples.iter().map(|it| u128::from(it.weight.unsigned_abs())).sum::<u128>();
     let busiest = threads.into_iter().sorted_by_cached_key(|(tid, thread)| (Reverse(size(thread)), *tid));
-    let mut threads = busiest.map(|(tid, thread)| Thread { tids: Vec::from_iter(tid), ..thread }).collect_vec();
+    let mut threads = busiest.map(|(tid, thread)| Thread { tids: vec![tid], ..thread }).collect_vec();
     if threads.len() > THREADS {
         let rest = threads.split_off(THREADS - 1);
         let (name, tids) =

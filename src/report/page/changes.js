@@ -1,10 +1,10 @@
 // What changed against the base, by line and by function.
 
-import { arrowKeys, button, byId, cardHead, el, fill, item, meter, tableOf, toggle } from "./dom.js";
+import { arrowKeys, button, byId, cardHead, el, fill, fitNumbers, item, meter, tableOf, toggle } from "./dom.js";
 import { amount, functionLabel, signed } from "./format.js";
 import { fileName } from "./numbers.js";
 import { choose, isFound, measure, on } from "./state.js";
-import { patchLine, verdictOf } from "./verdict.js";
+import { patchLine } from "./verdict.js";
 
 const FIRST_CHANGES = { least: 3, most: 8 };
 
@@ -49,15 +49,7 @@ let redrawChanges;
 function drawChanges() {
   const { diff } = measure();
   byId("changes").hidden = !diff?.functions.length;
-  byId("verdict").hidden = !diff?.verdict;
   if (diff === null) return;
-  if (diff.verdict) {
-    const { landing } = diff.verdict;
-    const show =
-      landing &&
-      button("more", () => choose(landing.id, { file: landing.file, line: landing.headLine }), "Show the line");
-    fill(byId("verdict"), verdictOf(diff.verdict), show);
-  }
   const hasLines = diff.lines.some(({ file }) => file !== null);
   let changes = hasLines ? diff.lines : diff.functions;
   const significant = changes.filter(({ verdict }) => verdict !== "noise").length;
@@ -68,6 +60,7 @@ function drawChanges() {
     found.sort((a, b) => Number(a.verdict === "noise") - Number(b.verdict === "noise"));
     const largest = Math.max(...changes.map(({ base, head }) => Math.abs(head - base)));
     fill(body, ...found.slice(0, limit).map((change) => changeRow(change, largest)));
+    fitNumbers(body);
     more.hidden = found.length <= limit;
   };
   const showMore = () => {

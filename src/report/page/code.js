@@ -66,6 +66,8 @@ export class CodeView {
       ...listing.instructions.map((_, at) => own.instructionSelf(at)),
     ];
     this.largest = weights.reduce((most, weight) => Math.max(most, Math.abs(weight)), 0);
+    const widest = listing.lines.reduce((most, _, at) => Math.max(most, Math.abs(own.lineTotal(at))), this.largest);
+    this.list.style.setProperty("--figure", `${amount(widest).length}ch`);
     this.leastCalls = LEAST_CALLS * Math.abs(figures().costs.find((row) => row[0] === id)?.[3] ?? 0);
     this.list.addEventListener("scrollend", () => keepScroll(this.sheet?.scroll()));
   }
@@ -94,7 +96,7 @@ export class CodeView {
 
   controls() {
     const switchTo = (/** @type {string} */ mode) => {
-      state.showsInstructions = mode === "Instructions";
+      Object.assign(state, { showsInstructions: mode === "Instructions", unfolded: [] });
       announce("adjusted");
       keepScroll(undefined);
       this.draw();
@@ -129,11 +131,19 @@ export class CodeView {
       report.kind === "coverage" || lines.some((_, line) => this.inCalls(line) !== 0),
     );
     this.list.classList.toggle("compared", isSource && this.changes.size > 0);
-    this.sheet = new Sheet(this.list, rows);
+    this.sheet = new Sheet(this.list, rows, state.unfolded, (fold) => this.unfold(fold));
     const kept = keptScroll();
     if (kept) this.sheet.scrollTo(kept);
     else if (isSource) this.reveal(this.current);
     else this.visitHotRow(1, false);
+  }
+
+  /** @param {number[]} fold */
+  unfold(fold) {
+    state.unfolded = [...state.unfolded, fold];
+    this.keepPlace(null);
+    this.list.focus({ preventScroll: true });
+    this.draw();
   }
 
   /** @param {number} index */
@@ -166,6 +176,7 @@ export class CodeView {
     const row = el("div", `row ${classes}`, share, el("span", "weight", weight !== 0 && amount(weight)), ...content);
     row.tabIndex = -1;
     if (weight === 0) return row;
+    share.title = amount(weight);
     row.style.setProperty("--heat", String(Math.min(1, Math.abs(weight / this.largest)) ** 0.7));
     row.classList.toggle("hot", Math.abs(weight) >= 0.05 * Math.abs(this.whole));
     return row;
@@ -238,6 +249,7 @@ export class CodeView {
     state.opened = [...state.opened.filter((other) => other !== line), ...drawer.map(() => line)];
     this.list.querySelector(".chosen")?.classList.remove("chosen");
     row.classList.add("chosen");
+    this.current = line;
     this.keepPlace(line);
   }
 

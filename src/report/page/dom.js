@@ -186,5 +186,38 @@ export function focusInView(element) {
  */
 export function tableOf(titles, body) {
   const heads = Object.entries(titles).map(([title, classes]) => el("th", classes, title));
-  return el("table", "", el("thead", "", el("tr", "", ...heads)), body);
+  const table = el("table", "", el("thead", "", el("tr", "", ...heads)), body);
+  fitNumbers(body);
+  return table;
+}
+
+/**
+ * Widens the columns of a table so that no number in its body is cut off. Call it whenever the rows change.
+ * @param {HTMLElement} body
+ */
+export function fitNumbers(body) {
+  const rows = [...body.children];
+  for (const head of body.closest("table")?.querySelectorAll("th") ?? []) {
+    if (!head.matches(".number:not(.changes)")) continue;
+    const digits = rows.reduce((most, row) => Math.max(most, row.children[head.cellIndex].textContent.length), 0);
+    head.style.setProperty("--fit", `calc(${1.1 * digits}ch + 16px)`);
+  }
+}
+
+/**
+ * Calls `draw` once the element is laid out, and whenever its width changes.
+ * @param {HTMLElement} element
+ * @param {() => void} draw
+ */
+export function onResize(element, draw) {
+  const watcher = new ResizeObserver(() => {
+    if (!element.isConnected) watcher.disconnect();
+    else if (element.clientWidth > 0) draw();
+  });
+  watcher.observe(element);
+}
+
+/** @param {KeyboardEvent} event */
+export function isTyping({ target }) {
+  return target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
 }

@@ -1,6 +1,6 @@
 // The function table, which sorts and follows the search.
 
-import { arrowKeys, button, byId, cardHead, el, fill, focusInView, item, meter } from "./dom.js";
+import { arrowKeys, button, byId, cardHead, el, fill, fitNumbers, focusInView, item, meter } from "./dom.js";
 import { amount, functionLabel, hasOwnSampleCount, moduleLabel, percent, signed } from "./format.js";
 import { count } from "./numbers.js";
 import { choose, figures, isFound, moduleOf, nameOf, on, report, state } from "./state.js";
@@ -38,7 +38,7 @@ function foundRows() {
 
 /** @returns {Column[]} */
 function tableColumns() {
-  const { name, costs, diff, flames } = figures();
+  const { name, costs, diff, hasTotals } = figures();
   const largest = Math.abs(costs[0]?.[2] ?? 0);
   const changes = new Map(diff?.functions.map((change) => [change.id, change]));
   /** @param {CostRow} row */
@@ -58,7 +58,7 @@ function tableColumns() {
       key: (row) => Math.abs(row[2]),
       cell: (row) => [meter(row[2] / largest), percent(row[2])],
     },
-    typeof flames !== "string" && {
+    hasTotals && {
       title: "Total",
       classes: "number",
       key: (row) => row[3] ?? 0,
@@ -120,6 +120,7 @@ class FunctionTable {
     found.sort((a, b) => (a.key === b.key ? 0 : a.key < b.key ? -sign : sign));
     this.rows = new Map(found.slice(0, this.limit).map(({ row }) => [row, this.row(row)]));
     this.body.replaceChildren(...this.rows.values());
+    fitNumbers(this.body);
     this.heads.forEach((head, index) => {
       head.ariaSort = this.columns[index] !== this.sorted ? null : this.descending ? "descending" : "ascending";
     });

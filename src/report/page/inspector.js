@@ -80,8 +80,8 @@ function codeOf(id, own) {
 
 function drawInspector() {
   const id = state.chosen;
-  if (id === null) return;
-  const { costs, diff, flames, sums } = figures();
+  if (id === null) return fill(byId("inspector"));
+  const { costs, diff, hasTotals, sums } = figures();
   const own = sums && !report.listings[id]?.isOfBase ? sums.ofFunction(id) : wholeFigures(id);
   const [, samples, self, total] = costs.find((row) => row[0] === id) ?? [id, 0, 0, null];
   const change = diff?.functions.find((one) => one.id === id);
@@ -89,7 +89,7 @@ function drawInspector() {
     "div",
     "tiles",
     tile("self", amount(self), percent(self)),
-    total !== null && typeof flames !== "string" && tile("total", amount(total), percent(total)),
+    total !== null && hasTotals && tile("total", amount(total), percent(total)),
     change
       ? tile(change.verdict, signed(change.head - change.base), growth(change.base, change.head), change.verdict)
       : hasOwnSampleCount() && tile(report.kind === "coverage" ? "calls" : "samples", count(samples)),
@@ -113,6 +113,7 @@ function drawInspector() {
 
 on("figures", drawInspector);
 on("chosen", drawInspector);
+on("wanted", () => focusInView(codeView?.drawn.get(codeView.current)));
 
 // In a narrow window the panes are stacked. A button leads down, so that the page never moves by itself.
 byId("jump").addEventListener("click", () => {

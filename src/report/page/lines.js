@@ -1,9 +1,9 @@
 // The hottest source lines, across functions.
 
-import { arrowKeys, button, byId, cardHead, el, fill, item, meter, tableOf } from "./dom.js";
+import { arrowKeys, button, byId, cardHead, el, fill, fitNumbers, item, meter, tableOf } from "./dom.js";
 import { amount, functionLabel, percent } from "./format.js";
 import { fileName } from "./numbers.js";
-import { choose, figures, isFound, on, report, state } from "./state.js";
+import { choose, figures, isFound, nameOf, on, report, state } from "./state.js";
 
 const FIRST_LINES = 8;
 
@@ -41,6 +41,29 @@ function lineRow([id, index, weight], largest) {
   return item(row, () => choose(id, { file, line }));
 }
 
+/**
+ * The lines of the functions that the search finds. Those of an inlined function are among its hosts' lines.
+ * @param {LineCost[]} costs
+ */
+function foundLines(costs) {
+  if (state.search === "") return costs;
+  const inlined = figures().inlined.filter(([id]) => isFound(id));
+  const [names, hosts] = [new Set(inlined.map(([id]) => nameOf(id))), new Set(inlined.map((row) => row[4]))];
+  /** @returns {(line: number) => boolean} */
+  const testOf = (/** @type {FunctionId} */ id) => {
+    if (isFound(id) || names.size === 0) return () => isFound(id);
+    const chained = (report.listings[id]?.instructions ?? []).filter((instruction) => instruction[5] !== null);
+    // Without the binary, nothing says which of the host's lines they are.
+    if (chained.length === 0) return () => hosts.has(id);
+    const isCopy = (/** @type {Instruction} */ instruction) =>
+      report.texts[instruction[5] ?? 0].split("\n").some((name) => names.has(name));
+    const lines = new Set(chained.filter(isCopy).map((instruction) => instruction[4]));
+    return (line) => lines.has(line);
+  };
+  const tests = new Map([...new Set(costs.map(([id]) => id))].map((id) => [id, testOf(id)]));
+  return costs.filter(([id, line]) => tests.get(id)?.(line));
+}
+
 /** @type {(() => void) | undefined} */
 let redrawLines;
 
@@ -49,9 +72,9 @@ on("figures", () => {
   let limit = FIRST_LINES;
   const body = arrowKeys(el("tbody"));
   const draw = () => {
-    const isHostFound = new Map([...new Set(costs.map(([id]) => id))].map((id) => [id, isFound(id)]));
-    const found = costs.filter(([id]) => isHostFound.get(id));
+    const found = foundLines(costs);
     fill(body, ...found.slice(0, limit).map((cost) => lineRow(cost, Math.abs(costs[0][2]))));
+    fitNumbers(body);
     more.hidden = found.length <= limit;
   };
   const showMore = () => {

@@ -22,7 +22,8 @@ export function count(number) {
  */
 export function inUnit(weight, unit) {
   if (unit === "executions" || weight === 0) return count(weight);
-  const [step, suffixes] = SCALES[unit] ?? [1000, ["", " k", " M", " G", " T", " P"]];
+  // A harness's weights are in "nanoseconds per iteration".
+  const [step, suffixes] = SCALES[unit.split(" per ")[0]] ?? [1000, ["", " k", " M", " G", " T", " P"]];
   let [value, scale] = [weight, 0];
   while (Math.abs(value) >= step - 0.5 && scale + 1 < suffixes.length) [value, scale] = [value / step, scale + 1];
   const isWhole = Math.abs(value) >= 99.95 || (scale === 0 && Number.isInteger(value));
@@ -53,6 +54,21 @@ export function shareOf(part, whole) {
  */
 export function growth(base, head) {
   return base === 0 ? "" : `${head >= base ? "+" : "−"}${shareOf(Math.abs(head - base), Math.abs(base))}`;
+}
+
+/**
+ * @param {number} pct
+ * @param {boolean} isRound Whether to leave out decimals that are zero, as on an axis.
+ */
+export function signedPercent(pct, isRound = false) {
+  const digits = Math.abs(pct).toFixed(Math.abs(pct) < 1 ? 2 : 1);
+  const sign = Number(digits) === 0 ? "" : pct > 0 ? "+" : "−";
+  return `${sign}${isRound ? Number(digits) : digits}%`;
+}
+
+/** @param {string} metric */
+export function metricName(metric) {
+  return metric === "cpu_time" ? "CPU time" : metric.replaceAll("_", " ");
 }
 
 /** @param {string} path */

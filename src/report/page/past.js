@@ -10,7 +10,7 @@ const PANE_PADDING = 32;
 
 /** @param {FunctionId} id */
 export function historyOf(id) {
-  const { history: past, unit, costs } = measure();
+  const { history: past, costs } = measure();
   const series = past?.series[id];
   if (!past || !series) return null;
   const { weights, steps } = series;
@@ -20,8 +20,8 @@ export function historyOf(id) {
     width: byId("inspector").clientWidth - PANE_PADDING,
     height: PAST_HEIGHT,
     labels: past.commits,
-    most: Math.max(...[...weights, own].map(Math.abs)),
-    unit,
+    range: [Math.min(0, own, ...weights), Math.max(0, own, ...weights)],
+    format: amount,
     title: "Self cost by commit",
   });
   chart.append(svg("polyline", { points: weights.map((weight, at) => `${x(at)},${y(weight)}`).join(" ") }));

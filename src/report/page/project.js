@@ -1,217 +1,245 @@
-// The history of a project: a chart for each benchmark, and the comparison of the chosen commit.
+// The history of a project: a table of its benchmarks, the chart of one, and the comparison of the chosen commit.
+// The address holds all that the reader has chosen, and the page is drawn from it.
 
-import { commitChart } from "./chart.js";
-import { arrowKeys, byId, cardHead, el, fill, hideTip, item, offerThemes, showTip, svg, tableOf } from "./dom.js";
-import { growth, inUnit, shortName, signedInUnit } from "./numbers.js";
-import { patchLine, verdictOf } from "./verdict.js";
+import { BenchmarkTable } from "./benchmarks.js";
+import { byId, el, fill, isTyping, offerThemes } from "./dom.js";
+import { count, metricName } from "./numbers.js";
+import { observationsOf } from "./observations.js";
+import { changedRowsOf, changeOf, metricsOf, valueIn } from "./outcome.js";
+import { functionStepInWords, heightOf, readingInWords, sparklineOf, TrendCard } from "./trend-card.js";
+import { ALL_BRANCHES, branchOf, commitOf, commitsNamed, isStep, MAIN_LINE, project, trendsOn } from "./trends.js";
+import { verdictOf } from "./verdict.js";
 
-/** @type {ProjectData} */
-const project = JSON.parse(byId("data").textContent ?? "");
+/** A sparkline spans at least so many percentage points, so that noise looks flat. */
+const LEAST_SPARKLINE_RANGE = 10;
 
-const CHART_HEIGHT = 190;
-/** More points than this are a line without dots. */
-const MOST_DOTS = 80;
+const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
+const [testbedList, branchList] = ["testbed", "branch"].map((id) => /** @type {HTMLSelectElement} */ (byId(id)));
+const testbeds = [...new Set(project.benchmarks.map(({ testbed }) => testbed ?? ""))];
 
-/** @param {number | null} position */
-function textAt(position) {
-  return position === null ? null : project.texts[position];
+/** @param {Trend} trend */
+function trendCells({ series, latest, tone, line, steps }) {
+  const [value, chained, low, high] = latest ?? [null, null, null, null];
+  const heights = line.map((at) => heightOf(series, at));
+  return [
+    sparklineOf(heights, series.isChained ? LEAST_SPARKLINE_RANGE : Math.abs(value ?? 0) / LEAST_SPARKLINE_RANGE),
+    metricName(series.metric),
+    series.isChained && chained !== null ? changeOf(tone, chained, low, high) : valueIn(value, series.unit),
+    steps.length > 0 && count(steps.length),
+  ];
 }
 
-/** @param {CommitPoint} point */
-function netChange({ changePct }) {
-  if (typeof changePct !== "number") return el("span");
-  return el("span", changePct > 0 ? "slower" : "faster", growth(100, 100 + changePct));
+const table = new BenchmarkTable(
+  { Trend: "trends", Metric: "metric faint", "Since the start": "number changes", Steps: "number few" },
+  trendCells,
+  (/** @type {Trend} */ { name }) => go({ benchmark: name, metric: null, commit: null }),
+);
+
+/** @type {TrendCard | undefined} */
+let card;
+
+function addressFields() {
+  return new URLSearchParams(location.hash.slice(1));
 }
 
 /**
- * @param {Benchmark} benchmark
- * @param {CommitPoint} point
- */
-function spreadOf({ unit }, { runs, mean, low, high }) {
-  const range = `${inUnit(low, unit)} to ${inUnit(high, unit)} in ${runs} runs`;
-  return `${inUnit(mean, unit)} (${runs > 1 ? range : "one run"})`;
-}
-
-/**
- * @param {string} title
- * @param {ChangeRow[] | undefined} rows
- * @param {string} unit
- */
-function changeTable(title, rows, unit) {
-  if (!rows?.length) return null;
-  const cells = rows.map(([name, module, status, verdict, base, head, file, line, source, oldSource]) => {
-    const label = el("span", "name", shortName(textAt(name) ?? ""));
-    label.title = `${textAt(name)} in ${textAt(module)}`;
-    const code =
-      oldSource === null
-        ? [el("code", "", textAt(source))]
-        : [`- ${textAt(oldSource)}`, `+ ${textAt(source)}`].map(patchLine);
-    const snippet =
-      file !== null && el("div", "snippet", el("span", "place", `${textAt(file)}:${line ?? "gone"}`), ...code);
-    return el(
-      "tr",
-      "",
-      el("td", "wide", label, textAt(status) !== "same" && el("span", "tag", textAt(status)), snippet),
-      el("td", "number faint", inUnit(base, unit)),
-      el("td", `number ${textAt(verdict)}`, signedInUnit(head - base, unit)),
-    );
-  });
-  return tableOf({ [title]: "wide", Before: "number", Change: "number" }, el("tbody", "", ...cells));
-}
-
-class BenchmarkCard {
-  plot = el("div", "plot");
-  cursor = svg("line", { class: "cursor", y1: 0, y2: CHART_HEIGHT - 34 });
-  x = (/** @type {number} */ at) => at;
-
-  /** @param {Benchmark} benchmark */
-  constructor(benchmark) {
-    const { name, event, points } = benchmark;
-    this.benchmark = benchmark;
-    this.steps = new Map(
-      [...points.keys()]
-        .filter((at) => points[at].isStep)
-        .reverse()
-        .map((at) => [at, this.stepRow(at)]),
-    );
-    Object.assign(this.plot, { tabIndex: 0, role: "group", ariaLabel: `${name}. The arrows choose a commit` });
-    this.plot.addEventListener("keydown", (event) => this.press(event));
-    const hint = el("span", "hint", `${event}; the band is the range of the repeats`);
-    const list =
-      this.steps.size > 0 ? arrowKeys(el("ul", "steps", ...this.steps.values())) : el("p", "empty", "No step.");
-    this.element = el("section", "card", cardHead(name, hint), this.plot, list);
-  }
-
-  /** @param {number} at */
-  stepRow(at) {
-    const point = this.benchmark.points[at];
-    const cause = el("div", "faint", point.verdict?.explanation[0]?.[0]);
-    const what = el("div", "", el("code", "place", point.label), point.subject, cause);
-    return item(el("li", "", netChange(point), what), () => go(this, at, true));
-  }
-
-  draw() {
-    const { name, unit, points } = this.benchmark;
-    const [labels, most] = [points.map(({ label }) => label), Math.max(...points.map(({ high }) => Math.abs(high)))];
-    const { chart, x, y, at } = commitChart({
-      width: this.plot.clientWidth,
-      height: CHART_HEIGHT,
-      labels,
-      most,
-      unit,
-      title: name,
-    });
-    // Each commit is joined to the one that it is compared with, so branches show as such.
-    const joined = points.flatMap((to, end) =>
-      to.previous === null ? [] : [{ from: points[to.previous], to, x1: x(to.previous), x2: x(end) }],
-    );
-    const band = joined.map(
-      ({ from, to, x1, x2 }) => `M${x1} ${y(from.low)}V${y(from.high)}L${x2} ${y(to.high)}V${y(to.low)}Z`,
-    );
-    const line = joined.map(({ from, to, x1, x2 }) => `M${x1} ${y(from.mean)}L${x2} ${y(to.mean)}`);
-    chart.append(
-      svg("path", { class: "spread", d: band.join("") }),
-      svg("path", { class: "mean", d: line.join("") }),
-      this.cursor,
-    );
-    for (const [index, { mean, isStep, changePct }] of points.entries()) {
-      const tone = (changePct ?? 0) < 0 ? "step down" : "step";
-      const dot = svg("circle", { cx: x(index), cy: y(mean), r: isStep ? 5 : 2.5, class: isStep ? tone : "" });
-      if (isStep || points.length <= MOST_DOTS) chart.append(dot);
-    }
-    /** A step is easier to hit than its neighbours, which may be less than a pixel away. */
-    const under = (/** @type {MouseEvent} */ { clientX }) => {
-      const offset = clientX - chart.getBoundingClientRect().left;
-      const nearest = [...this.steps.keys()].sort((a, b) => Math.abs(x(a) - offset) - Math.abs(x(b) - offset))[0];
-      return Math.abs(x(nearest) - offset) < 6 ? nearest : at(offset);
-    };
-    chart.addEventListener("click", (event) => go(this, under(event), true));
-    chart.addEventListener("mousemove", (event) => {
-      const point = points[under(event)];
-      showTip(event, el("div", "", el("code", "place", point.label), point.subject), spreadOf(this.benchmark, point));
-    });
-    chart.addEventListener("mouseleave", hideTip);
-    this.x = x;
-    fill(this.plot, chart);
-  }
-
-  /** @param {KeyboardEvent} event */
-  press(event) {
-    const last = this.benchmark.points.length - 1;
-    const [at, steps] = [shown.card === this ? shown.at : last, [...this.steps.keys()]];
-    /** @type {Record<string, number | undefined>} */
-    const goals = {
-      ArrowLeft: Math.max(0, at - 1),
-      ArrowRight: Math.min(last, at + 1),
-      Home: 0,
-      End: last,
-      Enter: at,
-      n: steps.findLast((step) => step > at),
-      p: steps.find((step) => step < at),
-    };
-    const goal = goals[event.key];
-    if (goal === undefined || event.ctrlKey || event.metaKey || event.altKey) return;
-    event.preventDefault();
-    go(this, goal, shown.card !== this);
-  }
-
-  /** @param {number | null} at */
-  mark(at) {
-    for (const end of ["x1", "x2"]) this.cursor.setAttribute(end, String(at === null ? -9 : this.x(at)));
-    for (const [step, row] of this.steps) row.classList.toggle("chosen", step === at);
-  }
-}
-
-const cards = project.benchmarks.map((benchmark) => new BenchmarkCard(benchmark));
-let shown = { card: cards[0], at: 0 };
-
-/**
- * @param {BenchmarkCard} card
- * @param {number} at
+ * Changes some fields of the address; `null` takes one out.
+ * @param {Record<string, string | null>} changes
  * @param {boolean} isNewEntry Whether Back undoes it.
  */
-function go({ benchmark }, at, isNewEntry) {
-  const address = `#${new URLSearchParams({ benchmark: benchmark.name, commit: benchmark.points[at].label })}`;
-  history[isNewEntry ? "pushState" : "replaceState"](null, "", address);
+function go(changes, isNewEntry = true) {
+  const fields = addressFields();
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) fields.set(name, value);
+    else fields.delete(name);
+  }
+  history[isNewEntry ? "pushState" : "replaceState"](null, "", `#${fields}`);
   showAddress();
 }
 
-/** Without an address, the latest step of the first benchmark that has one. */
-function showAddress() {
-  const fields = new URLSearchParams(location.hash.slice(1));
-  const named = cards.find(({ benchmark }) => benchmark.name === fields.get("benchmark"));
-  const card = named ?? cards.find(({ steps }) => steps.size > 0) ?? cards[0];
+/**
+ * A step opens with the metric that made it, and any other commit with the metric that is shown.
+ * @param {{at?: number, metric?: string}} change
+ */
+function goWithin({ at, metric }, isNewEntry = true) {
   if (!card) return;
-  const { benchmark } = card;
-  const asked = benchmark.points.findIndex(({ label }) => label === fields.get("commit"));
-  shown = { card, at: asked >= 0 ? asked : ([...card.steps.keys()][0] ?? benchmark.points.length - 1) };
-  for (const other of cards) other.mark(other === card ? shown.at : null);
-  const point = benchmark.points[shown.at];
-  const against = point.previous !== null && ` against ${benchmark.points[point.previous].label}`;
-  const facts = [benchmark.name, point.date?.slice(0, 10), spreadOf(benchmark, point)].filter(Boolean).join(" · ");
-  const title = el("h2", "", el("code", "place", point.label, against), point.subject);
-  const comparison = byId("comparison");
-  fill(
-    comparison,
-    el("div", "", title, el("p", "faint", facts)),
-    point.verdict ? verdictOf(point.verdict) : el("p", "faint", "No earlier commit was measured."),
-    changeTable("Line", point.lines, benchmark.unit),
-    changeTable("Function", point.functions, benchmark.unit),
+  const point = card.trend.benchmark.points[at ?? card.at];
+  const ofStep = point && isStep(point) ? point.outcome?.change?.metric : undefined;
+  const commit = point ? commitOf(point).id : null;
+  go({ benchmark: card.trend.name, metric: metric ?? ofStep ?? card.series.metric, commit }, isNewEntry);
+}
+
+/**
+ * The commit that the address names, or else why it names none.
+ * @param {string} wanted
+ */
+function commitAsked(wanted) {
+  const named = commitsNamed(wanted);
+  if (named.length === 1) return named[0];
+  const ids = named.map(({ id }) => id).join(", ");
+  return named.length > 1 ? `${wanted} is the start of several commits: ${ids}.` : `This page has no commit ${wanted}.`;
+}
+
+/**
+ * What the address leaves open is chosen so that its benchmark and commit are shown, if they can be.
+ * @param {URLSearchParams} fields
+ * @param {Commit | undefined} commit
+ */
+function viewOf(fields, commit) {
+  const isAsked = (/** @type {CommitPoint} */ point) => commitOf(point) === commit;
+  const named = project.benchmarks.filter(({ name }) => name === (fields.get("benchmark") ?? name));
+  const likeliest = named.find(({ points }) => points.some(isAsked)) ?? named[0] ?? project.benchmarks[0];
+  const testbed = testbeds.find((one) => one === fields.get("testbed")) ?? likeliest?.testbed ?? "";
+  const onTestbed = project.benchmarks.filter((benchmark) => (benchmark.testbed ?? "") === testbed);
+  const points = onTestbed.flatMap((benchmark) => benchmark.points);
+  const branches = [...new Set(points.map(branchOf))].sort();
+  const asked = points.find(isAsked);
+  const hasMainLine = points.some((point) => branchOf(point) === MAIN_LINE && point.previous !== null);
+  const usual = asked && branchOf(asked) !== MAIN_LINE ? branchOf(asked) : hasMainLine ? MAIN_LINE : ALL_BRANCHES;
+  const wanted = fields.get("branch");
+  const isMain = project.branches.some(({ name, isMain }) => isMain && name === wanted) || wanted === "main";
+  const branch = isMain ? MAIN_LINE : ([...branches, ALL_BRANCHES].find((one) => one === wanted) ?? usual);
+  const trends = trendsOn(testbed, branch);
+  const pointOf = (/** @type {Trend} */ trend) => trend.line.find((at) => isAsked(trend.benchmark.points[at]));
+  const candidates = trends.filter(({ name }) => name === (fields.get("benchmark") ?? name));
+  const trend =
+    candidates.find((one) => one.steps.includes(pointOf(one) ?? -1)) ??
+    candidates.find((one) => pointOf(one) !== undefined) ??
+    candidates.at(0);
+  const at = trend && (commit ? pointOf(trend) : (trend.steps.at(-1) ?? trend.line.at(-1)));
+  return { testbed, branches, branch, trends, trend, at };
+}
+
+/**
+ * @param {HTMLSelectElement} list
+ * @param {[label: string, value: string][]} options
+ * @param {string} chosen
+ */
+function offer(list, options, chosen) {
+  fill(list, ...options.map(([label, value]) => new Option(label, value, false, value === chosen)));
+  list.hidden = options.length < 2;
+}
+
+/**
+ * @param {Trend} trend
+ * @param {Series} series
+ * @param {number} at
+ */
+function comparisonOf({ name, benchmark }, series, at) {
+  const point = benchmark.points[at];
+  const { outcome, functionStep, base, previous, branch } = point;
+  const { label, subject, date } = commitOf(point);
+  const against = base !== undefined && ` against ${project.commits[base].label}`;
+  const facts = [name, project.branches[branch ?? -1]?.name, date?.slice(0, 10), readingInWords(series, at)];
+  const title = el("h2", "", el("code", "place", label, against), subject);
+  const head = el("div", "commit", title, el("p", "faint", facts.filter(Boolean).join(" · ")));
+  if (!outcome) {
+    const why = previous === null ? "No earlier commit is on this page." : "No comparison has this commit as its head.";
+    return [head, el("p", "aside", why)];
+  }
+  const sides = `commit=${label} --base commit=${project.commits[base ?? -1]?.label}`;
+  const command = el("code", "", `pipa-db report ${sides}`);
+  return [
+    head,
+    verdictOf(outcome),
+    functionStep && el("p", "aside", functionStepInWords(functionStep)),
+    metricsOf(outcome),
+    observationsOf(outcome),
+    ...changedRowsOf(outcome),
+    !outcome.details && el("p", "aside", "This page has no room for the details. They are in ", command),
+  ];
+}
+
+function showAddress() {
+  const fields = addressFields();
+  const [wanted, search] = [fields.get("commit"), fields.get("search") ?? ""];
+  const commit = wanted === null ? undefined : commitAsked(wanted);
+  const { testbed, branches, branch, trends, trend, at } = viewOf(
+    fields,
+    typeof commit === "string" ? undefined : commit,
   );
-  // In a narrow window it stands under its own chart.
-  if (matchMedia("(width < 1100px)").matches) card.element.after(comparison);
-  else document.querySelector(".panes")?.append(comparison);
+  offer(
+    testbedList,
+    testbeds.map((one) => [one || "unknown testbed", one]),
+    testbed,
+  );
+  /** @type {[string, string][]} */
+  const lines = branches.map((one) => [one || "main line", one]);
+  offer(branchList, lines.length > 1 ? [...lines, ["all branches", ALL_BRANCHES]] : [], branch);
+  if (searchBox.value.trim() !== search) searchBox.value = search;
+  table.show(trends, search, `${count(trends.length)}${testbed && ` on ${testbed}`}, worst first`);
+  table.mark(trend);
+  byId("trend").hidden = !trend;
+  if (!trend) {
+    card = undefined;
+    const message = `This testbed and branch have no benchmark ${fields.get("benchmark") ?? ""}.`;
+    return fill(byId("comparison"), el("p", "trust", message));
+  }
+  const point = typeof commit === "string" ? undefined : at;
+  const stepped = trend.steps.includes(point ?? -1) && trend.benchmark.points[point ?? -1].outcome?.change?.metric;
+  const series =
+    trend.benchmark.metrics.find(({ metric }) => metric === (fields.get("metric") ?? stepped)) ?? trend.series;
+  if (card?.trend !== trend) {
+    card = new TrendCard(trend, series, goWithin);
+    fill(byId("trend"), ...card.parts);
+  }
+  card.show(series, point ?? -1);
+  const message = typeof commit === "string" ? commit : `${trend.name} was not measured at ${wanted} here.`;
+  fill(byId("comparison"), ...(point === undefined ? [el("p", "trust", message)] : comparisonOf(trend, series, point)));
 }
 
-function drawAll() {
-  for (const card of cards) card.draw();
-  showAddress();
+/** @param {KeyboardEvent} event */
+function pressAnywhere(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented || isTyping(event)) return;
+  const { line, steps } = card?.trend ?? { line: [], steps: [] };
+  const at = card?.at ?? -1;
+  /** @type {Record<string, number | undefined>} */
+  const goals = {
+    ArrowLeft: line.findLast((other) => other < at),
+    ArrowRight: line.find((other) => other > at),
+    Home: line[0],
+    End: line.at(-1),
+    n: steps.find((step) => step > at),
+    p: steps.findLast((step) => step < at),
+  };
+  const found = table.found();
+  const neighbour = found[(card ? found.indexOf(card.trend) : -1) + (event.key === "]" ? 1 : -1)];
+  if (goals[event.key] !== undefined) goWithin({ at: goals[event.key] }, !addressFields().has("commit"));
+  else if (event.key === "/") searchBox.select();
+  else if ((event.key === "]" || event.key === "[") && neighbour) table.open(neighbour);
+  else if (event.key === "b" || (event.key === "ArrowDown" && event.target === document.body)) table.focus();
+  else return;
+  event.preventDefault();
 }
 
-const cautions = project.warnings.map((warning) => el("p", "trust", warning));
-fill(byId("benchmarks"), ...cautions, ...cards.map(({ element }) => element));
+/** Opens the first benchmark that the search finds, or else the commit that it names. */
+function openFound() {
+  const [first, text] = [table.found().at(0), searchBox.value.trim()];
+  if (first) table.open(first);
+  else if (text) go({ commit: text, search: null, benchmark: null, metric: null, branch: null });
+  card?.plot.focus();
+}
+
+searchBox.addEventListener("input", () => go({ search: searchBox.value.trim() }, false));
+searchBox.addEventListener("keydown", (event) => {
+  if (event.key === "Enter") openFound();
+  if (event.key === "ArrowDown") table.focus();
+  if (event.key === "Escape") searchBox.blur();
+});
+for (const list of [testbedList, branchList]) {
+  list.addEventListener("change", () => {
+    const branch = list === branchList ? branchList.value || "main" : null;
+    const trends = trendsOn(testbedList.value, list === branchList ? branchList.value : ALL_BRANCHES);
+    const benchmark = trends.find(({ name }) => name === addressFields().get("benchmark"))?.name ?? null;
+    go({ testbed: testbedList.value, branch, benchmark, commit: null });
+  });
+}
+
+byId("warnings").hidden = project.warnings.length === 0;
+fill(byId("warnings"), ...project.warnings.map((warning) => el("p", "", warning)));
+fill(byId("benchmarks"), ...table.parts);
 byId("version").textContent = `pipa-db ${project.version}`;
 offerThemes();
+addEventListener("keydown", pressAnywhere);
 addEventListener("popstate", showAddress);
-addEventListener("resize", drawAll);
-drawAll();
+showAddress();

@@ -14,15 +14,6 @@ const LINE_HEIGHT = 19;
  * @property {() => HTMLElement[]} draw
  */
 
-/** @param {CodeRow[]} stretch */
-function foldOf(stretch) {
-  const fold = item(el("div", "fold", `⋯ ${stretch.length} more without cost`), () => {
-    /** @type {HTMLElement | null} */ (fold.closest(".listing"))?.focus({ preventScroll: true });
-    fold.replaceWith(...stretch.flatMap((row) => row.draw()));
-  });
-  return [fold];
-}
-
 export class Sheet {
   /**
    * What the blocks that are not drawn yet will hold.
@@ -33,19 +24,24 @@ export class Sheet {
   /**
    * @param {HTMLElement} list The element that scrolls.
    * @param {CodeRow[]} rows
+   * @param {number[][]} unfolded The first row of each fold that was opened, and the row after its last.
+   * @param {(rows: number[]) => void} unfold
    */
-  constructor(list, rows) {
+  constructor(list, rows, unfolded, unfold) {
     this.list = list;
     this.blocks = Array.from({ length: Math.ceil(rows.length / BLOCK_ROWS) }, () => el("div"));
     for (const block of this.blocks) this.waiting.set(block, []);
     /** @param {number} at */
-    const isKept = (at) => rows.slice(Math.max(0, at - KEPT_AROUND), at + KEPT_AROUND + 1).some((row) => row.matters);
+    const isKept = (at) =>
+      unfolded.some(([first, end]) => first <= at && at < end) ||
+      rows.slice(Math.max(0, at - KEPT_AROUND), at + KEPT_AROUND + 1).some((row) => row.matters);
     for (let at = 0; at < rows.length; ) {
       let end = at;
       while (rows.length > SHORT_LISTING && end < rows.length && !isKept(end)) end++;
-      const stretch = end - at > KEPT_AROUND ? rows.slice(at, end) : null;
-      this.waiting.get(this.blockOf(at))?.push(stretch ? () => foldOf(stretch) : rows[at].draw);
-      at += stretch?.length ?? 1;
+      const [first, isFolded] = [at, end - at > KEPT_AROUND];
+      const fold = () => [item(el("div", "fold", `⋯ ${end - first} more without cost`), () => unfold([first, end]))];
+      this.waiting.get(this.blockOf(at))?.push(isFolded ? fold : rows[at].draw);
+      at = isFolded ? end : at + 1;
     }
     const drawNear = (/** @type {IntersectionObserverEntry[]} */ changes) => {
       for (const { target, isIntersecting } of changes) if (isIntersecting) this.draw(target);

@@ -38,7 +38,7 @@ function drawSummary() {
     "div",
     "tiles",
     tile(sums ? `${name}, selected` : name, amount(weight)),
-    diff && tile("change, as measured", signed(weight - diff.baseWeight), growth(diff.baseWeight, weight)),
+    diff && tile("change in the samples", signed(weight - diff.baseWeight), growth(diff.baseWeight, weight)),
     hasOwnSampleCount() && tile(report.kind === "coverage" ? "calls" : "samples", count(samples)),
     tile("functions", count(functionCount)),
     complete !== null && tile("whole stacks", `${complete.toFixed(1)}%`),

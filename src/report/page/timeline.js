@@ -19,11 +19,6 @@ function moment(ns) {
   return ns === 0 ? "0" : `${ns / size}${unit}`;
 }
 
-/** @param {string} word */
-function forShell(word) {
-  return /^[\w.,:=@/+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-}
-
 class TimeCharts {
   status = el("div", "selection");
   band = el("div", "band");
@@ -74,7 +69,7 @@ class TimeCharts {
   threadRow({ name, tids, weights }, index, tallest) {
     const outline = weights.map((weight, slice) => `V${1 - Math.max(0, weight) / tallest}H${slice + 1}`).join("");
     const pick = () => this.select({ ...state.selection, thread: state.selection.thread === index ? null : index });
-    const who = button("who", pick, name, tids.length === 1 && el("small", "", ` ${tids[0]}`));
+    const who = button("who", pick, name, tids.length === 1 && tids[0] >= 0 && el("small", "", ` ${tids[0]}`));
     who.disabled = this.grain === 0;
     const figure = el("span", "number");
     return { who, figure, row: el("div", "thread", who, figure, this.lane(name, `M0 1${outline}V1Z`)) };
@@ -181,6 +176,22 @@ class TimeCharts {
     showTip(event, el("b", "", figure), ` from ${moment(this.timeAt(slice))} to ${moment(this.timeAt(slice + 1))}`);
   }
 
+  /**
+   * The `top` command that gives the figures of a selection, if there is one.
+   * @param {Choice} selection
+   */
+  commandFor({ thread, slices }) {
+    const { start, allThreads, threads, allTime, times } = this.timeline.top;
+    if (thread !== null && threads[thread] === null) return null;
+    const [from, to] = slices?.map((edge) => this.timeAt(edge)) ?? [];
+    const overlaps = (times.length > 0 ? times : [[from, to]])
+      .map(([first, end]) => [Math.max(first, from), Math.min(end, to)])
+      .filter(([first, end]) => first < end);
+    if (slices && overlaps.length === 0) return null;
+    const ofTime = slices ? overlaps.map((range) => `--time ${range.map(moment).join("..")}`) : [allTime];
+    return [start, thread === null ? allThreads : threads[thread], ...ofTime].filter(Boolean).join(" ");
+  }
+
   /** @param {Choice} selection */
   paint({ thread, slices }) {
     const shown = slices ?? [0, this.slices];
@@ -196,12 +207,8 @@ class TimeCharts {
     this.band.hidden = slices === null;
     const [left, right] = shown.map((edge) => (100 * edge) / this.slices);
     Object.assign(this.band.style, { left: `${left}%`, width: `${right - left}%` });
-    const flags = [
-      report.measures.length > 1 && `--event ${forShell(measure().name)}`,
-      thread !== null && `--tid ${this.timeline.threads[thread].tids.join(",")}`,
-      slices && `--time ${slices.map((edge) => moment(this.timeAt(edge))).join("..")}`,
-    ];
-    const command = el("code", "", `pipa-db top ${forShell(this.timeline.run)} ${flags.filter(Boolean).join(" ")}`);
+    const typed = this.commandFor({ thread, slices });
+    const command = typed ? el("code", "", typed) : el("span", "faint", "No filters of `top` choose just this.");
     const clear = button(
       "quiet",
       () => {

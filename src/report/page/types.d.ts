@@ -3,8 +3,25 @@
 /** A position in `ReportData.functions`. */
 type FunctionId = number;
 
-interface ReportData {
+/** The data of `report`, with or without `--base`. */
+interface PageData {
   version: string;
+  title: string;
+  baseTitle: string | null;
+  warnings: string[];
+  /** The worst first. Without a base there is one, which has no outcome. */
+  benchmarks: ComparedBenchmark[];
+}
+
+interface ComparedBenchmark {
+  name: string;
+  outcome: Outcome | null;
+  profile: ReportData | null;
+  /** What writes a report of this benchmark alone, if it has samples. */
+  command: string | null;
+}
+
+interface ReportData {
   title: string;
   baseTitle: string | null;
   kind: "samples" | "histogram" | "coverage";
@@ -38,6 +55,8 @@ interface Measure {
   /** The percentage of samples whose stack reaches its root. */
   complete: number | null;
   functionCount: number;
+  hasTotals: boolean;
+  owners: [owner: string | null, self: number, total: number | null, base: number | null][];
   /** Costliest first. */
   costs: CostRow[];
   inlined: InlinedRow[];
@@ -77,8 +96,19 @@ interface Timeline {
   sliceNs: number;
   threads: Thread[];
   counters: Counter[];
+  top: TopCommand;
   /** `null` where the samples are too many to keep. */
   packed: Packed | null;
+}
+
+/** The parts of the `top` command for a selection. `allThreads` and `allTime` are the report's own filters. */
+interface TopCommand {
+  start: string;
+  allThreads: string | null;
+  /** The flags for each row of the timeline; `null` where none choose it. */
+  threads: (string | null)[];
+  allTime: string | null;
+  times: [startNs: number, endNs: number][];
 }
 
 interface Packed {
@@ -108,15 +138,73 @@ interface CostHistory {
   series: Record<FunctionId, { weights: number[]; steps: number[] } | undefined>;
 }
 
-interface Verdict {
+/** What a comparison found: a row of `comparisons`, with its rows of the other relations. */
+interface Outcome {
   outcome: "slower" | "faster" | "noise" | "inconclusive";
   headline: string;
-  explanation: [sentence: string, patch: string[]][];
+  gate: "passed" | "failed" | "undecided" | null;
+  gateReason: string | null;
+  /** Of the metric that the outcome is due to. */
+  change: MetricRow | null;
+  details: Details | null;
+}
+
+interface Details {
+  explanation: Paragraph[];
   totals: string;
+  metrics: MetricRow[];
+  plots: Plot[];
+  /** Of the rows, and of the costs in a hunk. */
+  unit: string;
+  functions: ChangedRow[];
+  lines: ChangedRow[];
+}
+
+interface MetricRow {
+  metric: string;
+  unit: string;
+  verdict: string;
+  base: number | null;
+  head: number | null;
+  pct: number | null;
+  low: number | null;
+  high: number | null;
+  isJudged: boolean;
+}
+
+type Place = [file: string, line: number];
+
+type PatchLine = [mark: string, text: string, costs: [base: number | null, head: number | null]];
+
+interface Paragraph {
+  sentence: string;
+  place: Place | null;
+  header: string | null;
+  lines: PatchLine[];
+}
+
+interface Plot {
+  metric: string;
+  unit: string;
+  cores: string | null;
+  count: number;
+  groups: [layout: number | null, base: number[], head: number[]][];
+}
+
+interface ChangedRow {
+  name: string;
+  status: string;
+  verdict: string;
+  base: number;
+  head: number;
+  place: string | null;
+  source: string | null;
+  oldSource: string | null;
 }
 
 interface Diff {
-  verdict: (Verdict & { landing: Change | null }) | null;
+  /** Where this event has an outcome of its own, in place of the benchmark's. */
+  verdict: Outcome | null;
   baseWeight: number;
   warnings: string[];
   functions: Change[];
@@ -194,12 +282,16 @@ interface Choice {
 
 /** What the reader has chosen. The address holds it. */
 interface State {
+  /** A position in `page.benchmarks`; `null` while their table is shown. */
+  benchmark: number | null;
   /** A position in `report.measures`. */
   measure: number;
   chosen: FunctionId | null;
   spot: Spot;
   /** The lines of the listing whose instructions are open. */
   opened: number[];
+  /** The folds of the listing that were opened: the first row of each, and the row after its last. */
+  unfolded: number[][];
   showsInstructions: boolean;
   leavesFirst: boolean;
   zoom: string;
@@ -233,8 +325,8 @@ interface ChartFrame {
   height: number;
   /** One for each commit. */
   labels: string[];
-  most: number;
-  unit: string;
+  range: [least: number, most: number];
+  format(level: number): string;
   title: string;
 }
 
@@ -242,44 +334,68 @@ interface ChartFrame {
 interface ProjectData {
   version: string;
   warnings: string[];
-  texts: string[];
+  commits: Commit[];
+  branches: { name: string; isMain: boolean }[];
   benchmarks: Benchmark[];
+}
+
+/** For runs of no commit, `id` is a run's name. */
+interface Commit {
+  id: string;
+  label: string;
+  subject: string | null;
+  date: string | null;
 }
 
 interface Benchmark {
   name: string;
-  event: string;
-  unit: string;
+  testbed: string | null;
   points: CommitPoint[];
+  metrics: Series[];
+  /** Each owner has a weight for each of `points`, which are positions in the benchmark's. */
+  owners: {
+    unit: string;
+    points: number[];
+    rows: [owner: string | null, self: number[], total: (number | null)[]][];
+  } | null;
 }
 
-/** The last five are of the comparison with `previous`. */
+/** `commit`, `base` and `branch` are positions in the lists of `ProjectData`, and `previous` in the benchmark's points. */
 interface CommitPoint {
-  label: string;
-  subject: string | null;
-  date: string | null;
-  runs: number;
-  mean: number;
-  low: number;
-  high: number;
+  commit: number;
+  branch: number | null;
   previous: number | null;
-  isStep?: boolean;
-  changePct?: number | null;
-  verdict?: Verdict;
-  functions?: ChangeRow[];
-  lines?: ChangeRow[];
+  base?: number;
+  outcome?: Outcome;
+  functionStep?: FunctionStep | null;
 }
 
-/** All but the weights and the line are positions in `ProjectData.texts`. */
-type ChangeRow = [
-  name: number,
-  module: number,
-  status: number,
-  verdict: number,
-  base: number,
-  head: number,
-  file: number | null,
-  line: number | null,
-  source: number | null,
-  oldSource: number | null,
-];
+interface FunctionStep {
+  name: string;
+  before: number;
+  after: number;
+  unit: string;
+}
+
+/** From `benchmark_history`. All but the value are in percent, since the first commit. */
+type Reading = [value: number | null, chained: number | null, low: number | null, high: number | null];
+
+interface Series {
+  metric: string;
+  unit: string;
+  isHigherBetter: boolean;
+  isChained: boolean;
+  /** One for each point. */
+  readings: (Reading | null)[];
+}
+
+/** A benchmark along a branch. `line` and `steps` are positions in its points, and the rest is of its most telling metric. */
+interface Trend {
+  name: string;
+  benchmark: Benchmark;
+  line: number[];
+  steps: number[];
+  series: Series;
+  latest: Reading | null;
+  tone: string;
+}

@@ -17,7 +17,8 @@ use rusqlite::Connection;
 
 pub use options::Filters;
 use rules::{Choice, Filter, LabelTest, Pattern, number_range};
-use times::{TimeFile, time_range};
+use times::TimeFile;
+pub use times::time_range;
 
 use super::{Handle, Snapshot};
 use crate::model::{Diagnostic, DiagnosticKind, Profile};

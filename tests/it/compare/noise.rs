@@ -244,7 +244,7 @@ fn a_drop_that_may_be_drift_has_no_cause_and_is_no_step_where_no_binary_changed(
     assert!(said.starts_with("Inconclusive: cpu-clock -") && !said.contains("time went to"), "{said}");
     assert!(columns(&sandbox.objects("history"), "function step").contains(&"d slower".to_owned()));
     let page = sandbox.pipa("report --history -o -").stdout;
-    assert!(page.contains(r#""isStep":false"#) && !page.contains(r#""isStep":true"#));
+    assert!(page.contains(r#""outcome":"inconclusive""#) && !page.contains(r#""functionStep":{"#));
 }
 
 #[test]

@@ -170,7 +170,11 @@ fn a_dataset_answers_as_the_database_does() {
     // The page also shows edits to lines that no run has met.
     sandbox.pipa("export --format parquet -o set --source-files");
     let report = format!("report {head} --base {base} -o -");
-    assert!(sandbox.pipa(&format!("{report} --dataset set")).stdout == sandbox.pipa(&report).stdout);
+    // The commands that a page offers say where to read.
+    assert!(
+        sandbox.pipa(&format!("{report} --dataset set")).stdout.replace(" --dataset set", "")
+            == sandbox.pipa(&report).stdout
+    );
     sandbox.pipa("check --dataset set");
     assert!(sandbox.refusal("merge c0-0 --run sum --dataset set").contains("works on a database"));
 

@@ -9,6 +9,7 @@ mod flamegraph;
 mod oprofile;
 mod other_runs;
 mod report;
+mod report_comparisons;
 mod top;
 
 use crate::support::{Sandbox, Value};

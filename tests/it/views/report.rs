@@ -1,7 +1,7 @@
 //! The HTML report. The steps that the browsers take are in `tests/browser`.
 
 use super::{HOSTILE, demo, folded};
-use crate::support::perf_file::{CYCLES, PerfFile};
+use crate::support::perf_file::{CPU_CLOCK, CYCLES, Fields, PerfFile};
 use crate::support::{Sandbox, project};
 
 /// Runs scenarios on the sandbox's `report.html`, in Chromium.
@@ -9,7 +9,7 @@ pub fn drive(sandbox: &Sandbox, scenarios: &str) {
     drive_in("chromium", sandbox, scenarios, "report.html");
 }
 
-fn drive_both(sandbox: &Sandbox, scenarios: &str) {
+pub fn drive_both(sandbox: &Sandbox, scenarios: &str) {
     ["chromium", "firefox"].into_iter().for_each(|browser| drive_in(browser, sandbox, scenarios, "report.html"));
 }
 
@@ -25,6 +25,8 @@ fn works_by_mouse_and_by_keyboard() {
     sandbox.pipa("report");
     drive(&sandbox, "themes");
     drive_both(&sandbox, "mouse,keyboard,lines,address,stacked");
+    sandbox.sh("$PIPA thin before; $PIPA report");
+    drive(&sandbox, "thinned");
 }
 
 #[test]
@@ -59,6 +61,42 @@ fn a_thread_and_a_stretch_of_time_have_the_figures_of_the_command_line() {
     drive_both(&sandbox, "dragging,stretching");
     sandbox.pipa("report --time 500ms..520ms");
     drive(&sandbox, "filtered");
+    sandbox.sh("mv pipa.db other.db");
+    sandbox.pipa("report --time 100ms..300ms --time 420ms..811ms --tid 100-101 --remove-method middle --db other.db");
+    drive(&sandbox, "keptFilters");
+}
+
+#[test]
+fn the_command_of_a_selection_holds_for_every_event_and_kind_of_thread() {
+    const SWITCH: u32 = 14;
+    let sandbox = Sandbox::new();
+    let mut file = PerfFile::new(&[CPU_CLOCK]);
+    file.mmap(0x1000, 0x1000, 0, "/none/app");
+    for (tid, name, samples) in [(100, "main", 1), (101, "pool-1", 2), (102, "pool-2", 4), (u32::MAX, "", 8)] {
+        file.task(100, tid).comm(name);
+        for _ in 0..samples {
+            file.sample(&[0x1100], 1000).time += 1000;
+        }
+    }
+    file.task(100, 100).record(SWITCH, 0x2000, Fields::default()).time += 5000;
+    file.record(SWITCH, 0, Fields::default());
+    sandbox.write("app.data", file.bytes());
+    sandbox.pipa("ingest app.data --run 'my run'");
+    for flags in ["", "--event off-cpu", "--event cpu-clock --tid 100-102 --aggregate-threads pool-.*"] {
+        sandbox.pipa(&format!("report {flags}"));
+        drive(&sandbox, "everyCommand");
+    }
+}
+
+#[test]
+fn counts_of_millions_are_shown_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.write("count.out", "events: Ir\nfl=count.c\nfn=main\n2 123456789\n");
+    sandbox.sh("$PIPA ingest count.out; $PIPA report");
+    drive(&sandbox, "millions");
+    sandbox.write("count.c", "int main(void) {\n  for (int i = 0; i < 123456788; i++)\n    asm(\"\");\n}\n");
+    sandbox.sh("gcc --coverage count.c -o count; ./count; $PIPA ingest count.gcda; $PIPA report");
+    drive(&sandbox, "millions");
 }
 
 #[test]
@@ -79,6 +117,13 @@ fn back_returns_to_the_middle_of_a_long_function() {
     sandbox.pipa("ingest long.data");
     sandbox.pipa("report");
     drive_both(&sandbox, "long");
+
+    let mut file = PerfFile::new(&[CYCLES]);
+    file.comm("demo").mmap(0x40_0000, 0x8000, 0, sandbox.path("long/demo").to_str().unwrap());
+    file.sample(&[build.first_address("CALL")], 100).sample(&[build.first_address("LEAF")], 1);
+    sandbox.write("folded.data", file.bytes());
+    sandbox.sh("$PIPA ingest folded.data; $PIPA report");
+    drive_both(&sandbox, "folds");
 }
 
 #[test]
@@ -163,5 +208,5 @@ fn open_starts_the_desktop_opener() {
     sandbox.sh("chmod +x bin/xdg-open; mkfifo opened");
     let opened = sandbox.sh("PATH=$PWD/bin $PIPA report -o r.html --open; timeout 60 cat opened");
     assert!(opened.trim().ends_with("/r.html"), "{opened}");
-    assert!(sandbox.refusal("report -o missing/r.html").contains("missing/r.html"));
+    assert!(sandbox.refusal("report -o r.html/r.html").contains("r.html/r.html"));
 }
