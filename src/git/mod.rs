@@ -58,9 +58,11 @@ pub fn is_dirty() -> bool {
 }
 
 /// Standard input from a file, which unlike a pipe cannot fill up.
-fn lines(mut items: impl Iterator<Item = impl std::fmt::Display>) -> Option<Stdio> {
+fn lines(items: impl Iterator<Item = impl std::fmt::Display>) -> Option<Stdio> {
     let mut file = tempfile::tempfile().ok()?;
-    items.try_for_each(|item| writeln!(file, "{item}")).and_then(|()| file.rewind()).ok()?;
+    file.write_all(items.map(|item| format!("{item}\n")).collect::<String>().as_bytes())
+        .and_then(|()| file.rewind())
+        .ok()?;
     Some(file.into())
 }
 

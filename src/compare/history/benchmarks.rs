@@ -15,7 +15,7 @@ use super::measurements::{self, Measurements};
 use super::points::{self, Point, is_main_line};
 use super::readings::{self, Reading, Readings};
 use crate::compare::measured::USUAL_DRIFT;
-use crate::model::{Map, Metric, Value};
+use crate::model::{Map, Metric, Set, Value};
 use crate::snapshot::{EXECUTIONS, Snapshot};
 use crate::store::benchmark_points::MetricName;
 use crate::store::commits::Commit;
@@ -110,9 +110,14 @@ fn trend(name: MetricName, Readings { readings, paired }: &Readings<'_>, commits
         Some(Link { from: *place.get(base)?, to: *place.get(head)?, change })
     };
     let paired = paired.iter().filter_map(link).collect_vec();
-    // Without git, only its comparison says where a branch starts.
-    for link in paired.iter().filter(|link| link.from < link.to) {
-        points[link.to].previous.get_or_insert(link.from);
+    // Without git, only its comparisons say where a branch starts: at the latest commit that it was measured against.
+    let dated: Set<&String> = commits.iter().filter(|it| it.committed_at.is_some()).map(|commit| &commit.sha).collect();
+    for &Link { from, to, .. } in paired.iter().filter(|link| link.from < link.to) {
+        let Point { commit, branch, previous, .. } = &points[to];
+        let is_guess = commit.as_ref().is_some_and(|commit| !dated.contains(commit));
+        if previous.is_none_or(|previous| is_guess && previous < from && points[previous].branch != *branch) {
+            points[to].previous = Some(from);
+        }
     }
     let by_commit = readings.iter().copied().into_group_map_by(|reading| reading.run.commit.as_ref());
     let values = points.iter().map(|point| Repeats::of(&by_commit[&point.commit.as_ref()])).collect_vec();

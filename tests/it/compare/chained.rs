@@ -113,6 +113,14 @@ fn neither_a_pull_request_nor_another_testbed_bends_the_main_line() {
 }
 
 #[test]
+fn without_git_a_branch_starts_at_the_commit_that_it_was_compared_with() {
+    let sandbox = Sandbox::new();
+    let request = Paired { branch: "topic", ..Paired::on_main("c", "p", 1.0) };
+    store(&sandbox, &[Paired::on_main("a", "b", 10.0), Paired::on_main("b", "c", 10.0), request]);
+    assert_eq!((at(&sandbox, "p", "delta_pct"), at(&sandbox, "p", "chained_pct")), (1.0, 22.2));
+}
+
+#[test]
 fn runs_that_were_recorded_apart_fill_the_gaps_and_functions_follow_the_chain() {
     let sandbox = Sandbox::new();
     let commits = repository(&sandbox, 3);
