@@ -137,6 +137,7 @@ fn a_dataset_answers_as_the_database_does() {
         .rev()
         .for_each(|commit| drop(sandbox.pipa(&format!("export commit={commit} --format parquet -o set"))));
     let (base, head) = (format!("commit={}", commits[0]), format!("commit={}", commits[2]));
+    let hidden_line = regex::Regex::new("‹[0-9a-f]+›;").unwrap();
     for command in [
         format!("diff {base} {head}"),
         format!("diff {base} {head} --by line --format json"),
@@ -162,7 +163,7 @@ fn a_dataset_answers_as_the_database_does() {
         // A hunk shows the line before the edit. That one is in no function, so the dataset has only its hash.
         let from_dataset = sandbox.pipa(&format!("{command} --dataset set --db none.db")).stdout;
         assert_eq!(
-            regex::Regex::new("‹[0-9a-f]+›;").unwrap().replace(&from_dataset, "volatile long sink;"),
+            hidden_line.replace(&from_dataset, "volatile long sink;"),
             sandbox.pipa(&command).stdout,
             "{command}"
         );
