@@ -16,6 +16,7 @@ pub fn add_that_of(connection: &Connection, run: RunId) -> Result<()> {
 }
 
 pub fn clear(connection: &Connection) -> Result<()> {
-    connection.execute("DELETE FROM _outdated_histories", [])?;
+    // Without a condition SQLite would write the table's page even if it is empty, and so change the file.
+    connection.execute("DELETE FROM _outdated_histories WHERE true", [])?;
     Ok(())
 }
