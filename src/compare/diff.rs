@@ -187,6 +187,15 @@ pub fn diff(snapshot: &Snapshot<'_>, request: &DiffRequest<'_>) -> Result<Diff> 
         ));
         found.whole.verdict = Verdict::Inconclusive;
         found.wall = None;
+    } else if found.has_samples && found.paired.is_none() && found.measure.scale != Scale::Share {
+        // A slowdown that shows in spite of the loss still stands.
+        let lost = warnings::lost_share(snapshot, &found.runs[Side::Head])?;
+        found.doubt = (lost > warnings::TOLERATED_LOSS).then(|| {
+            format!(
+                "the head's recorder lost {:.0}% of its samples, so its total is too low; record it again with a lower -F",
+                100.0 * lost
+            )
+        });
     }
     Ok(found)
 }

@@ -8,11 +8,14 @@ use super::identity::Identity;
 use super::measured::Measured;
 use super::statistics::Sides;
 use crate::model::Set;
+use crate::snapshot::Snapshot;
 
 /// A difference of fewer percentage points than this is not worth a warning.
 const COMPLETE_STACKS: f64 = 10.0;
 /// A module with less than this share of the weight does not matter.
 const NOTABLE_SHARE: f64 = 0.01;
+/// A recorder may lose this share of its samples before their total is in doubt.
+pub const TOLERATED_LOSS: f64 = 0.02;
 
 pub fn about(
     measured: &Measured<'_>,
@@ -24,7 +27,7 @@ pub fn about(
     checker.repeats(is_paired)?;
     if !measured.is_exact() {
         checker.settings()?;
-        checker.losses()?;
+        checker.losses(is_paired)?;
         checker.stacks()?;
         checker.debug_information()?;
     }
@@ -35,6 +38,18 @@ pub fn about(
         );
     }
     Ok(checker.warnings)
+}
+
+/// The share of these runs' samples that their recorder lost.
+pub fn lost_share(snapshot: &Snapshot<'_>, runs: &[impl AsRef<str>]) -> Result<f64> {
+    let sql = "SELECT (SELECT total(count) FROM diagnostics WHERE run = ?1 AND kind = 'lost_samples'),
+                      (SELECT total(samples) FROM events WHERE run = ?1)";
+    let (mut lost, mut kept) = (0.0, 0.0);
+    for run in runs {
+        let (run_lost, run_kept): (f64, f64) = snapshot.one(sql, [run.as_ref()])?;
+        (lost, kept) = (lost + run_lost, kept + run_kept);
+    }
+    Ok(if lost > 0.0 { lost / (lost + kept) } else { 0.0 })
 }
 
 struct Checker<'a, 'i> {
@@ -114,7 +129,7 @@ impl Checker<'_, '_> {
         Ok(())
     }
 
-    fn losses(&mut self) -> Result<()> {
+    fn losses(&mut self, is_paired: bool) -> Result<()> {
         let mut lost = [0.0; 2];
         for side in Side::BOTH {
             for run in self.runs(side) {
@@ -122,7 +137,9 @@ impl Checker<'_, '_> {
                 lost[side] += self.measured.snapshot().one::<(f64,)>(sql, [run])?.0;
             }
         }
-        if lost != [0.0; 2] {
+        // The verdict of `ab` does not rest on samples, so a small loss is not worth a warning there.
+        let runs = Side::BOTH.into_iter().flat_map(|side| self.runs(side)).collect_vec();
+        if lost != [0.0; 2] && (!is_paired || lost_share(self.measured.snapshot(), &runs)? > TOLERATED_LOSS) {
             let [base, head] = lost;
             self.warnings
                 .push(format!("lost samples make the weights too low: {base} in the base, {head} in the head"));

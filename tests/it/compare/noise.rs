@@ -50,6 +50,20 @@ fn a_recording_that_was_cut_short_neither_passes_nor_fails_the_gate() {
 }
 
 #[test]
+fn a_head_that_lost_many_samples_does_not_pass_the_gate() {
+    let sandbox = Sandbox::new();
+    for (run, kept, lost) in [("base", 1000, 0), ("few", 990, 10), ("many", 900, 100)] {
+        let samples = (0..kept).map(|at| format!("app 7/7 1.{at:06}: 1000 cpu-clock: 1000 work (/app)\n"));
+        let loss = (lost > 0).then(|| format!("app 7/7 2.000000: PERF_RECORD_LOST lost {lost}\n"));
+        sandbox.write("script.txt", samples.chain(loss).collect::<String>());
+        sandbox.pipa(&format!("ingest script.txt --run {run}"));
+    }
+    assert_eq!(gate(&sandbox, "base few"), Some(0));
+    let ran = sandbox.try_pipa("diff base many --fail-above 2");
+    assert!(ran.status == Some(3) && ran.stderr.contains("lost 10% of its samples"), "{}", ran.stderr);
+}
+
+#[test]
 fn a_function_that_dominates_is_not_its_own_yardstick() {
     let sandbox = Sandbox::new();
     folded_repeats(&sandbox, "base", &UNSTEADY, &[("main;hot", 19000.0), ("main;rest", 1000.0)]);
