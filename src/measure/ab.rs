@@ -197,7 +197,7 @@ impl<'a> Session<'a> {
             settings.naming.labels.iter().find(|(key, _)| [SERIES, ROUND, CORES, CHECKOUT].contains(&key.as_str()));
         ensure!(
             own.is_none(),
-            "--label cannot set {}, which these runs get by themselves",
+            "--label cannot set {}, which pipa-db sets on these runs itself",
             own.map_or("", |(key, _)| key)
         );
         Database::open_or_create(&settings.database)?.abandon();
@@ -213,7 +213,7 @@ impl<'a> Session<'a> {
         let is_chosen = suite.filter.as_ref().is_none_or(|filter| filter.matches(&name));
         ensure!(
             is_chosen || job.suites > 1,
-            "the command is in no harness that is known, so --filter has no benchmarks to choose from"
+            "the command uses no benchmark harness that pipa-db knows, so --filter has no benchmarks to choose from"
         );
         if !is_chosen || !has_base {
             let notes =
@@ -256,7 +256,7 @@ impl<'a> Session<'a> {
             "the two sides failed when they ran at the same time, so they ran in turn, which finds only larger changes".to_owned()
         }));
         warnings.extend(trial.paired.is_sharing_misleading.then(|| {
-            "the command behaves otherwise on one shared core, so only the rounds on all cores were judged".to_owned()
+            "the command behaves differently on one shared core, so only the rounds on all cores were judged".to_owned()
         }));
         Ok(Measurement {
             linking: executor.finish()?,
@@ -289,7 +289,7 @@ fn doubt(
         judgement.metrics.iter().any(|it| it.is_judged && it.found.worsening().pct < -SUSPICIOUS_SAVING_PCT);
     if suggests_failure && seems_faster {
         return Some(format!(
-            "the head may have skipped its work, as {description}; if that is intended, pass with --allow-undecided"
+            "the head may have skipped its work, as {description}; if that is intended, add --allow-undecided"
         ));
     }
     let has_changed = matches!(judgement.outcome, Verdict::Slower | Verdict::Faster);

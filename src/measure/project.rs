@@ -145,9 +145,9 @@ fn refuse_unknown(table: &Table, keys: &[&str]) -> Result<()> {
 
 fn suite(table: &Table, mut suite: Suite) -> Result<Suite> {
     for (key, value) in table {
-        let text = || value.as_str().context("expected a text in quotes");
+        let text = || value.as_str().context("expected a string in quotes");
         let texts =
-            || value.clone().try_into::<Vec<String>>().ok().context("expected a text in quotes, or a list of them");
+            || value.clone().try_into::<Vec<String>>().ok().context("expected a string in quotes, or a list of them");
         let mut set = || {
             match key.as_str() {
                 "name" => suite.name = Some(text()?.to_owned()),

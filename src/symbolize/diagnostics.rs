@@ -68,7 +68,7 @@ pub fn diagnose(profile: &Profile, resolved: &Resolved, modules: &[RunModule]) -
         let facts = facts_by_id[&link.module];
         let split = (facts.module.has_lines && !facts.module.has_inlines).then(|| {
             let message = format!(
-                "a .dwo, .dwp or dwz file of {} is missing, so inlined calls are not seen; offer it with --debug-dir",
+                "a .dwo, .dwp or dwz file of {} is missing, so inlined calls are not seen; point `pipa-db symbolize` at it with --debug-dir",
                 link.recorded.path
             );
             ModuleWarning::new(Kind::SplitDwarfMissing, message)
@@ -121,13 +121,13 @@ impl Gap {
             Self::Source => (
                 Kind::NoSource,
                 format!(
-                    "source files such as {file} are not stored; offer them with --source-dir, --source-map or --source-prefix"
+                    "source files such as {file} are not stored; point `pipa-db symbolize` at them with --source-dir, --source-map or --source-prefix"
                 ),
             ),
             Self::SoundSource => (
                 Kind::SourceNewer,
                 format!(
-                    "{file} is newer than the binary, so its lines may be off; offer the built version with --source-dir"
+                    "{file} is newer than the binary, so its lines may be off; point `pipa-db symbolize` at the version that was built with --source-dir"
                 ),
             ),
         };
@@ -147,10 +147,15 @@ fn missing_name(link: &RunModule, facts: &Facts, jit_advice: &str) -> ModuleWarn
         (ModuleKind::Unknown, _) => {
             (Kind::UnmappedAddress, "the sampled address lies in no recorded mapping".to_owned())
         }
-        (ModuleKind::Anonymous, _) => (Kind::NoSymbol, format!("generated code that nothing describes; {jit_advice}")),
-        (ModuleKind::File | ModuleKind::KernelModule, _) if facts.module.evidence < Evidence::SymbolTable => {
-            (Kind::NoSymbol, format!("{path} is stripped; offer its debug file with --debug-dir, or use --debuginfod"))
+        (ModuleKind::Anonymous, _) => {
+            (Kind::NoSymbol, format!("this is generated code, for which no names were found; {jit_advice}"))
         }
+        (ModuleKind::File | ModuleKind::KernelModule, _) if facts.module.evidence < Evidence::SymbolTable => (
+            Kind::NoSymbol,
+            format!(
+                "{path} is stripped; point `pipa-db symbolize` at its debug file with --debug-dir, or use --debuginfod"
+            ),
+        ),
         _ => (Kind::NoSymbol, format!("no symbol of {path} covers these addresses")),
     };
     ModuleWarning::new(kind, message)
@@ -159,18 +164,18 @@ fn missing_name(link: &RunModule, facts: &Facts, jit_advice: &str) -> ModuleWarn
 fn missing_lines(module: &ModuleRef, facts: &Facts, is_missing: bool) -> String {
     let path = &module.path;
     match module.kind {
-        ModuleKind::Kernel => "the kernel's lines need its image; offer one with --vmlinux".to_owned(),
+        ModuleKind::Kernel => "lines inside the kernel need its image; if you want them, give --vmlinux".to_owned(),
         ModuleKind::File | ModuleKind::KernelModule if is_missing => {
-            format!("{path} is not at hand; offer it with --debug-dir or --symfs")
+            format!("{path} was not found; point `pipa-db symbolize` at it with --debug-dir or --symfs")
         }
         ModuleKind::File | ModuleKind::KernelModule if facts.module.evidence < Evidence::Lines => {
             format!(
-                "{path} has no line information; {}, or offer its debug file with --debug-dir",
+                "{path} has no line information; {}, or point `pipa-db symbolize` at its debug file with --debug-dir",
                 advice::for_lines(facts)
             )
         }
         _ if *path == UNKNOWN => "the profile names neither lines nor binaries".to_owned(),
-        _ => format!("nothing gives lines for these addresses of {path}"),
+        _ => format!("no lines were found for these addresses of {path}"),
     }
 }
 

@@ -144,9 +144,7 @@ fn doubts(trends: &[Trend], commits: &[Commit]) -> Vec<String> {
         trends.iter().flat_map(|trend| &trend.points).filter_map(|point| point.commit.as_ref()).collect();
     let unknown = commits.iter().filter(|commit| commit.committed_at.is_none() && shown.contains(&commit.sha)).count();
     let branches = trends.iter().map(|trend| points::branches(&trend.points, 0).len()).max().unwrap_or(0);
-    let by_time = format!(
-        "placed by recording time, as git knows them neither here nor where they were ingested: {unknown} of the commits"
-    );
+    let by_time = format!("git does not know {unknown} of the commits, so they are placed by recording time");
     let forked =
         format!("the commits are on {branches} branches, and each is compared only with those before it on its own");
     [(unknown > 0 && shown.len() > 1, by_time), (branches > 1, forked)]

@@ -188,6 +188,6 @@ fn gate_reason(evidence: &Evidence<'_>, metrics: &[JudgedMetric], gate: Gate) ->
         (.., Some(effort)) => {
             format!("{reasons}; about {effort} times as long a --max-time, or a quieter machine, would decide it")
         }
-        (.., None) => format!("{reasons}; a longer --max-time, or none, would decide it"),
+        (.., None) => format!("{reasons}; a longer --max-time, or leaving that flag out, would decide it"),
     })
 }

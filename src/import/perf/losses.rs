@@ -39,7 +39,7 @@ impl Losses {
         let unknown = format!("records of unknown type {} were skipped", self.unknown_kinds.keys().take(10).join(", "));
         let malformed = self.malformed + outcome.malformed_records + header.damaged_sections;
         let malformed_message = if outcome.unflushed && malformed == 0 {
-            "perf left the last records unwritten, at most 128 KiB of them; it does not without -z"
+            "perf left the last records unwritten, at most 128 KiB of them; record without -z to avoid that"
         } else {
             "records or header sections were damaged or missing, and were skipped"
         };

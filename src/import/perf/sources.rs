@@ -250,7 +250,7 @@ impl Sources {
             let (kind, fate) = (DiagnosticKind::BinaryReplaced, if is_last { "the last" } else { "an earlier one" });
             let (count, path) = (same_path.len(), &reference.path);
             let message = format!(
-                "{count} files took turns at {path}, and this is {fate}; record with --buildid-mmap to tell them apart"
+                "{count} different files were at {path} during the recording, and this is {fate}; record with --buildid-mmap to tell them apart"
             );
             reference.warnings.push(ModuleWarning::new(kind, message));
             reference.is_superseded = !is_last;

@@ -118,7 +118,10 @@ fn relay(mut command: PipeWriter, copy: PathBuf, is_over: &AtomicBool) -> Result
             if is_over() {
                 break;
             }
-            ensure!(last_arrival.elapsed() < 6 * SILENCE, "it stays open and brings no more; save it to a file first");
+            ensure!(
+                last_arrival.elapsed() < 6 * SILENCE,
+                "it stays open but delivers no more data; save it to a file first"
+            );
             continue;
         }
         let length = stream.read(&mut buffer)?;

@@ -160,7 +160,7 @@ fn load<'t>(
             .map(|series| series.names.module.clone())
             .collect_vec();
         keep(&mut histories, |series| series.names.module == *module);
-        ensure!(!histories.is_empty(), "no run met a module {module}; {}", suggestion(module, "modules", &modules));
+        ensure!(!histories.is_empty(), "no run has a module {module}; {}", suggestion(module, "modules", &modules));
     }
     Ok(histories)
 }

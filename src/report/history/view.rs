@@ -33,7 +33,7 @@ impl View<'_> {
                     series.names.module
                 )
             }
-            None if points.len() == 1 => "One commit has runs, so nothing can have stepped.".to_owned(),
+            None if points.len() == 1 => "Only one commit has runs, so there is nothing to compare.".to_owned(),
             None if self.history.steps_and_drifts().next().is_none() => {
                 format!("No function's {event} stepped in {} commits.", points.len())
             }

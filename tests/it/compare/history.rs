@@ -48,7 +48,7 @@ fn without_a_repository_the_order_is_that_of_recording_and_repeats_are_one_point
         columns(&sandbox.objects("history work"), "commit_sha runs weight"),
         ["aaa 1 100", "ccc 1 200", "bbb 2 350"]
     );
-    assert!(sandbox.pipa("history --runs commit=aaa").stdout.contains("nothing can have stepped"));
+    assert!(sandbox.pipa("history --runs commit=aaa").stdout.contains("Only one commit has runs"));
 }
 
 #[test]
