@@ -61,7 +61,9 @@ pub fn decide(found: &MetricChange, limit_pct: f64, pairing: Pairing) -> Gate {
         // Bounds that are not a number rule nothing out.
         Pairing::Paired => change.high_pct.is_nan() || change.high_pct >= pass_mark(limit_pct),
         Pairing::Apart { may_drift } => {
-            may_drift && measured_pct(found) > limit_pct
+            // The wall time of such runs is pieced together from their samples, and is no finer than this.
+            let finest_pct = if found.is_wall_time() { FINEST_PASS_PCT } else { 0.0 };
+            may_drift && measured_pct(found) > limit_pct.max(finest_pct)
                 || change.verdict == Verdict::Inconclusive && change.pct > limit_pct
         }
     };
