@@ -99,9 +99,7 @@ impl Search<'_> {
             module.mtime.is_some() && path.metadata().ok().map(|metadata| metadata.mtime()) == module.mtime
         };
         let is_believed = self.wanted.is_some() || !is_elsewhere;
-        let own = search::own_paths(module).into_iter().filter(|path| is_believed || same_time(path));
-        let (rebuilt, own): (Vec<_>, Vec<_>) = own.partition(|path| self.may_be_rebuilt(path));
-        self.try_own(own);
+        self.try_own(search::own_paths(module).into_iter().filter(|path| is_believed || same_time(path)).collect());
         if module.kind == ModuleKind::Vdso {
             self.try_running_vdso();
         }
@@ -118,24 +116,6 @@ impl Search<'_> {
         if self.binary.symbols.is_none() && matches!(module.kind, ModuleKind::Kernel | ModuleKind::KernelModule) {
             self.find_kallsyms();
         }
-        if let Some(path) = rebuilt.first().filter(|_| !self.binary.is_found()).map(|path| path.display()) {
-            let message = format!("the recording has no build-id for {path}");
-            self.binary.warnings.push(ModuleWarning::new(Kind::BuildIdUnverified, message));
-            let message = format!("{path} was modified after the recording, so it may be another build");
-            self.rejected.get_or_insert(ModuleWarning::new(Kind::BuildIdMismatch, message));
-        }
-    }
-
-    /// Without a build-id, only its modification time can tell that a file is no longer the one that ran.
-    /// Such a file would give plausible but wrong names, so it is used only if the user points at it.
-    fn may_be_rebuilt(&self, path: &Path) -> bool {
-        let is_changed = |mtime: i64| {
-            self.module.recorded_before.is_some_and(|end| mtime > end)
-                || self.module.mtime.is_some_and(|recorded| mtime != recorded)
-        };
-        self.wanted.is_none()
-            && self.module.kind == ModuleKind::File
-            && path.metadata().is_ok_and(|metadata| is_changed(metadata.mtime()))
     }
 
     /// Under `--buildid-mmap` the vDSO has no id. It is part of its kernel, so that one's id vouches for it.

@@ -73,7 +73,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Status> {
     if let [first, rest @ ..] = &thinned[..] {
         let which = if rest.is_empty() { format!("run {first} was") } else { format!("{} runs were", thinned.len()) };
         terminal::warn(&format!(
-            "{which} thinned, and cannot be symbolized without stacks; ingest the recording again with --replace"
+            "{which} thinned, so no stacks are left to give names to; ingest the recording again with --replace"
         ));
     }
     let (shown, rest): (Vec<_>, Vec<_>) = names.iter().partition(|name| renewed.contains(*name) || names.len() <= FEW);
