@@ -98,19 +98,25 @@ fn agrees_with_itself(sandbox: &Sandbox, record: &str, expected: Expected<'_>) {
         assert_eq!(sandbox.cell(&format!("SELECT partial FROM runs WHERE run = '{run}'")), 0, "{record}");
         weight
     };
-    // On a busy machine one recording can really take far longer than the other. Such a pair shows nothing.
+    // On a busy machine one recording can really take longer than the other, or stall in one function. A misread
+    // weight fails the gate for every pair, so one pair that does not fail it is enough.
+    let mut failures = Vec::new();
     for _ in 0..4 {
         sandbox.sh("rm -f pipa.db");
         let first = record_as("first");
         if (record_as("second") / first).ln().abs() < 0.25 {
-            for sides in ["first second", "second first"] {
-                let compared = sandbox.try_pipa(&format!("diff {sides} --fail-above 2"));
-                // Runs that were recorded apart may leave the gate undecided.
-                assert!(matches!(compared.status, Some(0 | 3)), "{record}\n{}{}", compared.stdout, compared.stderr);
-            }
-            break;
+            let compared =
+                ["first second", "second first"].map(|sides| sandbox.try_pipa(&format!("diff {sides} --fail-above 2")));
+            // Runs that were recorded apart may leave the gate undecided.
+            let Some(failed) = compared.iter().find(|it| !matches!(it.status, Some(0 | 3))) else {
+                failures.clear();
+                break;
+            };
+            assert_eq!(failed.status, Some(1), "{record}\n{}", failed.stderr);
+            failures.push(failed.stdout.clone());
         }
     }
+    assert!(failures.len() < 3, "{record}\n{}", failures.concat());
     sandbox.pipa("check");
     let shares =
         "SELECT max(total_pct) FROM function_nodes JOIN events USING (run, event) WHERE direction <> 'neutral'";

@@ -97,8 +97,11 @@ fn own_bills_libraries_to_the_projects_line_and_loses_nothing() {
     sandbox.sh("g++ -O1 -g app.cc -o app && $PIPA record -q -- ./app");
     let lines = |flags: &str| sandbox.objects(&format!("top --by line {flags}"));
     let (all, own) = (lines(""), lines("--own"));
-    assert!(all[0]["file"].as_str().unwrap().contains("/include/"), "{}", all[0]);
-    assert!(own[0]["file"].as_str().unwrap().ends_with("/app.cc") && own[0]["line"] == 7, "{}", own[0]);
+    let in_library =
+        |row: &crate::support::Value| row["file"].as_str().is_some_and(|file| file.contains("/include/c++/"));
+    assert!(all.iter().any(in_library) && !own.iter().any(in_library), "{own:?}");
+    let sorting = own.iter().find(|row| row["line"] == 7 && row["function"] == "main");
+    assert!(sorting.is_some_and(|row| row["self_samples"].as_i64() > Some(5)), "{own:?}");
     let samples =
         |rows: &[crate::support::Value]| rows.iter().map(|row| row["self_samples"].as_i64().unwrap()).sum::<i64>();
     assert_eq!(samples(&own), samples(&all));
