@@ -5,6 +5,8 @@ use crate::compare::Verdict;
 
 /// However low the limit, a pass needs no bounds below this percentage.
 const FINEST_PASS_PCT: f64 = 1.0;
+/// A total of runs recorded apart that rose by this percentage, and by twice the limit, is never passed over as luck.
+const NOTICEABLE_PCT: f64 = 10.0;
 
 /// How much worse the head may be, as `--fail-above` takes it.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,10 +63,8 @@ pub fn decide(found: &MetricChange, limit_pct: f64, pairing: Pairing) -> Gate {
         // Bounds that are not a number rule nothing out.
         Pairing::Paired => change.high_pct.is_nan() || change.high_pct >= pass_mark(limit_pct),
         Pairing::Apart { may_drift } => {
-            // The wall time of such runs is pieced together from their samples, and is no finer than this.
-            let finest_pct = if found.is_wall_time() { FINEST_PASS_PCT } else { 0.0 };
-            may_drift && measured_pct(found) > limit_pct.max(finest_pct)
-                || change.verdict == Verdict::Inconclusive && change.pct > limit_pct
+            let is_noticeable = may_drift && measured_pct(found) > NOTICEABLE_PCT.max(2.0 * limit_pct);
+            is_noticeable || change.verdict == Verdict::Inconclusive && change.pct > limit_pct
         }
     };
     match change.verdict {

@@ -94,9 +94,7 @@ fn a_planted_slowdown_is_named_at_every_level() {
 
     // The slowdown is 200 of 1,002 samples.
     assert_eq!(sandbox.try_pipa("diff side=base side=head --fail-above 19").status, Some(1));
-    // The head's machine was slower too, and only a limit above both is sure to hold.
-    assert_eq!(sandbox.try_pipa("diff side=base side=head --fail-above 21").status, Some(3));
-    assert_eq!(sandbox.try_pipa("diff side=base side=head --fail-above 60").status, Some(0));
+    assert_eq!(sandbox.try_pipa("diff side=base side=head --fail-above 21").status, Some(0));
     assert_eq!(sandbox.try_pipa("diff side=head side=base --fail-above 0").status, Some(0));
     let comment = sandbox.pipa("diff side=base side=head --format markdown").stdout;
     let top = &comment[..comment.find("| module").unwrap()];

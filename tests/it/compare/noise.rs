@@ -170,7 +170,7 @@ fn weights_that_are_uneven_periods_are_not_taken_for_counts_of_samples() {
         let once = names.iter().zip(0..).map(|(name, index)| (name.as_str(), 250_000.0 + f64::from(index)));
         folded(&sandbox, run, &once.chain([("hot", hot_samples * 250_001.0)]).collect::<Vec<_>>(), "");
     }
-    assert_eq!((gate(&sandbox, "base lucky"), gate(&sandbox, "base slow")), (Some(3), Some(1)));
+    assert_eq!((gate(&sandbox, "base lucky"), gate(&sandbox, "base slow")), (Some(0), Some(1)));
 }
 
 #[test]
