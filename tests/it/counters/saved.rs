@@ -15,8 +15,10 @@ fn ingested(text: &str, zone: &str) -> Sandbox {
 fn every_form_of_one_sar_file_gives_the_same_values() {
     let sandbox = Sandbox::new();
     let tables = "-u -P ALL -w -r -d -n DEV,EDEV -q";
+    // `sar -o` would not do: it ends while its collector is still writing the file.
+    sandbox.sh("/usr/lib/sysstat/sadc -S DISK 1 3 sa");
     sandbox.sh(&format!(
-        "export LC_ALL=C; sar -o sa 1 2 >/dev/null; sadf -d sa -- {tables} >rows; sadf -dh sa -- {tables} >wide
+        "export LC_ALL=C; sadf -d sa -- {tables} >rows; sadf -dh sa -- {tables} >wide
          S_COLORS=never sar -f sa {tables} >plain; S_COLORS=always sar -f sa {tables} >coloured
          for form in rows wide plain coloured; do $PIPA ingest -q $form --run $form; done"
     ));
