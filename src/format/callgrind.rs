@@ -188,7 +188,8 @@ impl Parser {
             None => value,
         };
         let name = &name[..name.floor_char_boundary(limits::NAME)];
-        let index = NameIndex::new(self.names.insert_full(name.to_owned()).0);
+        let index =
+            NameIndex::new(self.names.get_index_of(name).unwrap_or_else(|| self.names.insert_full(name.to_owned()).0));
         self.ids.extend(numbered.map(|(id, _)| ((kind, id), index)));
         Some(index)
     }

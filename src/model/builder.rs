@@ -27,6 +27,8 @@ pub struct ProfileBuilder<'a> {
     diagnostics: Tally<(DiagnosticKind, Option<String>), (i64, String)>,
     /// For each event, the sum of absolute weights. While it fits an `i64`, no other sum of them can overflow.
     magnitudes: Vec<i64>,
+    /// That of all events' samples, those of `batch` included.
+    all_magnitudes: i64,
     arc_magnitude: i64,
     /// By the event that each was set apart from.
     idle_events: Map<EventIndex, EventIndex>,
@@ -51,6 +53,7 @@ impl<'a> ProfileBuilder<'a> {
             arcs: Tally::default(),
             diagnostics: Tally::default(),
             magnitudes: Vec::new(),
+            all_magnitudes: 0,
             arc_magnitude: 0,
             idle_events: Map::default(),
             chain_frames: 0,
@@ -89,7 +92,7 @@ impl<'a> ProfileBuilder<'a> {
         Ok(index)
     }
 
-    /// Whether any cost has been charged to an event so far.
+    /// Whether an event has had a bucket with any cost so far.
     pub fn has_weight(&self, event: EventIndex) -> bool {
         self.magnitudes[event.index()] > 0
     }
@@ -192,17 +195,28 @@ impl<'a> ProfileBuilder<'a> {
     /// time, unless `Metadata::start_ns` was set before.
     #[inline]
     pub fn sample(&mut self, stack: StackIndex, task: TaskIndex, clock_ns: Option<u64>, weight: i64) -> Result<()> {
-        self.charge(stack, task, Cost { samples: 1, weight })?;
         let time_ns = clock_ns.map(|now| {
             let start = *self.profile.meta.start_ns.get_or_insert(now);
             i64::try_from(now.saturating_sub(start)).unwrap_or(i64::MAX)
         });
         self.batch.push(Sample { stack, task, time_ns, weight });
-        if self.batch.len() == BATCH {
-            interrupt::check()?;
-            (self.sink)(std::mem::replace(&mut self.batch, Vec::with_capacity(BATCH)))?;
+        // An overflow is reported at the sample that causes it.
+        self.all_magnitudes = self.all_magnitudes.saturating_add(weight.saturating_abs().max(1));
+        if self.batch.len() == BATCH || self.all_magnitudes == i64::MAX {
+            self.pass_batch_on()?;
         }
         Ok(())
+    }
+
+    /// Samples are charged in batches, as the processor can then fetch the costs of many stacks from memory at once.
+    fn pass_batch_on(&mut self) -> Result<()> {
+        interrupt::check()?;
+        let capacity = self.batch.len();
+        let batch = std::mem::replace(&mut self.batch, Vec::with_capacity(capacity));
+        batch.iter().try_for_each(|sample| {
+            self.charge(sample.stack, sample.task, Cost { samples: 1, weight: sample.weight })
+        })?;
+        (self.sink)(batch)
     }
 
     /// Adds a count of a histogram, whose stack is a bare leaf.
@@ -242,8 +256,8 @@ impl<'a> ProfileBuilder<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Profile> {
-        (self.sink)(self.batch)?;
+    pub fn finish(mut self) -> Result<Profile> {
+        self.pass_batch_on()?;
         let (stacks, stack_costs) = self.stacks.into_iter().unzip();
         let diagnostics = self.diagnostics.into_iter();
         let diagnostics =

@@ -12,11 +12,22 @@ const PROCESSED_VERSIONS: std::ops::RangeInclusive<i64> = 34..=70;
 
 /// Positions in another table. An absent one is null or -1.
 #[derive(Default, Deserialize)]
-pub struct Column(Option<Vec<Option<i64>>>);
+pub struct Column(Option<Vec<Number>>);
+
+/// The format writes both `null` and -1 for "none", so one number can hold either.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(from = "Option<i64>")]
+struct Number(i64);
+
+impl From<Option<i64>> for Number {
+    fn from(value: Option<i64>) -> Self {
+        Self(value.unwrap_or(-1))
+    }
+}
 
 impl Column {
     pub fn number(&self, row: usize) -> Option<u64> {
-        (*self.0.as_ref()?.get(row)?)?.try_into().ok()
+        self.0.as_ref()?.get(row)?.0.try_into().ok()
     }
 
     pub fn index(&self, row: usize) -> Option<usize> {
@@ -30,7 +41,7 @@ impl Column {
 
 impl FromIterator<Option<i64>> for Column {
     fn from_iter<T: IntoIterator<Item = Option<i64>>>(values: T) -> Self {
-        Self(Some(values.into_iter().collect()))
+        Self(Some(values.into_iter().map(Number::from).collect()))
     }
 }
 
@@ -176,6 +187,13 @@ impl Profile {
         struct Outline {
             meta: Option<Meta>,
             profile: Option<Box<Outline>>,
+        }
+        // Most files are processed ones, and one pass over them is enough.
+        let is_known = |profile: &Self| {
+            profile.meta.preprocessed_profile_version.is_some_and(|it| PROCESSED_VERSIONS.contains(&it))
+        };
+        if let Some(profile) = json::decode(text, WHAT).ok().filter(is_known) {
+            return Ok(profile);
         }
         let Outline { meta, profile: wrapped } = json::decode(text, WHAT)?;
         let is_wrapped = meta.is_none();

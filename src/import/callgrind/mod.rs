@@ -1,10 +1,14 @@
 //! callgrind and cachegrind: a histogram of costs, and calls with all that they cost.
 
+mod own_costs;
 mod writers;
 
 use std::fs::File;
 
 use anyhow::{Context as _, Result, ensure};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use itertools::izip;
 
 use super::folded::{named_module, report};
 use super::input::is_newer;
@@ -16,6 +20,7 @@ use crate::model::{
     EvidenceKind, LocationIndex, Map, ModuleIndex, ModuleKind, ModuleRef, Position, ProfileBuilder, Stack, StackMethod,
     Task, TaskIndex, UNKNOWN, Unit, benchmark_named, interrupt, stable_module_name, text_of,
 };
+use own_costs::OwnCosts;
 
 const PROGRESS_LINES: u64 = 1 << 16;
 /// Larger addresses are dropped: no ELF file reaches this far.
@@ -24,8 +29,21 @@ const ADDRESS_LIMIT: u64 = 1 << 48;
 pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'_>) -> Result<()> {
     let (mut parser, mut rejected, mut unreported) = (Parser::default(), Rejected::default(), 0);
     let (columns, events, modules, locations, task, has_calls, first_total) = Default::default();
-    let mut replay =
-        Replay { builder, written: input.modified, columns, events, modules, locations, task, has_calls, first_total };
+    let (addresses, latest_address, own_costs) = Default::default();
+    let mut replay = Replay {
+        builder,
+        written: input.modified,
+        columns,
+        events,
+        modules,
+        locations,
+        addresses,
+        latest_address,
+        own_costs,
+        task,
+        has_calls,
+        first_total,
+    };
     let mut lines = Lines::new(File::open(&input.file().path)?)?;
     let mut has_last_line = false;
     while let Some(line) = lines.next()? {
@@ -50,6 +68,7 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         }
     }
     ensure!(!replay.columns.is_empty(), "is an incomplete callgrind profile: it names no events");
+    replay.end_part()?;
     replay.settle_meanings(&parser);
     let Replay { has_calls, first_total, .. } = replay;
     report(&rejected, "part of callgrind's format", builder);
@@ -78,6 +97,11 @@ struct Replay<'a, 'b> {
     /// By an object, and whether its file is looked for.
     modules: Map<(Option<NameIndex>, bool), ModuleIndex>,
     locations: Map<Site, LocationIndex>,
+    addresses: IndexMap<(ModuleIndex, u64), LocationIndex, RandomState>,
+    /// The position in `addresses` that was last asked for.
+    latest_address: usize,
+    /// Those of the current part of the file.
+    own_costs: OwnCosts,
     task: Option<TaskIndex>,
     has_calls: bool,
     /// The sum of the first event's own costs.
@@ -90,6 +114,7 @@ fn amount(cost: u64, scale: u64) -> Result<i64> {
 
 impl Replay<'_, '_> {
     fn start_part(&mut self, parser: &Parser) -> Result<()> {
+        self.end_part()?;
         self.columns.clear();
         for name in &parser.events {
             let (quantity, scale) = writers::meaning(name, parser);
@@ -121,14 +146,29 @@ impl Replay<'_, '_> {
     }
 
     fn own(&mut self, parser: &Parser, site: Site) -> Result<()> {
-        let Some(task) = self.task.filter(|_| parser.costs.iter().any(|&cost| cost > 0)) else { return Ok(()) };
-        let (leaf, callers) = (self.location(parser, site), self.builder.chain(&[]));
-        self.first_total = self.first_total.saturating_add(parser.costs[0]);
-        for (&(event, scale), &cost) in self.columns.iter().zip(&parser.costs).filter(|(_, cost)| **cost > 0) {
-            let stack = self.builder.stack(Stack { event, leaf, callers, ending: Ending::NotRecorded });
-            let weight = amount(cost, scale)?;
-            self.builder.bucket(stack, task, Cost { samples: weight, weight })?;
+        if self.task.is_none() || parser.costs.iter().all(|&cost| cost == 0) {
+            return Ok(());
         }
+        let location = self.location(parser, site);
+        self.first_total = self.first_total.saturating_add(parser.costs[0]);
+        for (sum, &(_, scale), &cost) in
+            izip!(self.own_costs.of(location, parser.costs.len()), &self.columns, &parser.costs)
+        {
+            *sum = sum.checked_add(amount(cost, scale)?).context("the weights overflow a 64-bit integer")?;
+        }
+        Ok(())
+    }
+
+    fn end_part(&mut self) -> Result<()> {
+        let Some(task) = self.task else { return Ok(()) };
+        for (leaf, costs) in self.own_costs.rows() {
+            let callers = self.builder.chain(&[]);
+            for (&(event, _), &weight) in self.columns.iter().zip(costs).filter(|(_, weight)| **weight > 0) {
+                let stack = self.builder.stack(Stack { event, leaf, callers, ending: Ending::NotRecorded });
+                self.builder.bucket(stack, task, Cost { samples: weight, weight })?;
+            }
+        }
+        self.own_costs.clear();
         Ok(())
     }
 
@@ -183,9 +223,23 @@ impl Replay<'_, '_> {
             Description { frames: vec![frame], ..Description::default() }
         };
         if has_address {
-            let location = self.builder.location(module, Position::Address(Address(site.address)));
-            self.builder.describe(location, description);
-            return location;
+            // Code that comes up again, for another thread or caller, comes in the same order. Looking there first
+            // spares a search through all of memory.
+            let (key, next) = ((module, site.address), self.latest_address + 1);
+            let is_next = self.addresses.get_index(next).is_some_and(|(known, _)| *known == key);
+            self.latest_address = if is_next {
+                next
+            } else {
+                let entry = self.addresses.entry(key);
+                let position = entry.index();
+                entry.or_insert_with(|| {
+                    let location = self.builder.location(module, Position::Address(Address(site.address)));
+                    self.builder.describe(location, description);
+                    location
+                });
+                position
+            };
+            return self.addresses[self.latest_address];
         }
         let (.., start) = named();
         let location = match start.filter(|&start| start < ADDRESS_LIMIT) {

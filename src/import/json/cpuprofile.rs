@@ -3,7 +3,7 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{count_dangling, positive, whole};
+use super::{count_dangling, positive, sampled_rows, whole};
 use crate::format::cpuprofile::{CallFrame, HeapProfile, Node, Profile};
 use crate::import::folded::named_module;
 use crate::import::markers;
@@ -27,17 +27,21 @@ pub fn replay(profile: &Profile, builder: &mut ProfileBuilder<'_>) -> Result<()>
         Some(whole(*now * 1e3).max(0))
     });
     // V8 delivers some samples late, with a negative delta.
-    let in_order = times.zip(&profile.samples).sorted_by_key(|(time_ns, _)| *time_ns).collect_vec();
+    let nodes = profile.samples.iter().map(|id| tree.positions.get(id).map(|&node| node as u32));
+    let in_order = times.zip(nodes).sorted_by_key(|(time_ns, _)| *time_ns).collect_vec();
     // As in Chrome's own viewer, the time before the first sample is start-up, and the last lasts a mean interval.
     let end_ns = match in_order[..] {
         [(first, _), .., (last, _)] => last.saturating_add((last - first) / (in_order.len() as i64 - 1)),
         [(only, _)] => only.saturating_mul(2),
         [] => 0,
     };
+    for node in sampled_rows(profile.nodes.len(), in_order.iter().filter_map(|&(_, node)| Some(node? as usize))) {
+        tree.add_stacks(node, builder)?;
+    }
     let ends = in_order.iter().skip(1).map(|(time_ns, _)| *time_ns).chain([end_ns]);
-    for (&(time_ns, id), until_ns) in in_order.iter().zip(ends) {
-        let stack = match tree.positions.get(id) {
-            Some(&node) => tree.next_stack(node, builder)?,
+    for (&(time_ns, node), until_ns) in in_order.iter().zip(ends) {
+        let stack = match node {
+            Some(node) => tree.next_stack(node as usize),
             None => {
                 count_dangling(builder);
                 builder.stack_of(event, &[], Ending::Unknown)
@@ -60,8 +64,8 @@ pub fn replay_heap(profile: &HeapProfile, builder: &mut ProfileBuilder<'_>) -> R
     let task = builder.task(Task::default());
     let mut tree = Tree::new(&profile.nodes, event);
     for (position, node) in profile.nodes.iter().enumerate().filter(|(_, node)| node.self_size > 0.0) {
-        let stack = tree.next_stack(position, builder)?;
-        builder.sample(stack, task, None, whole(node.self_size))?;
+        tree.add_stacks(position, builder)?;
+        builder.sample(tree.next_stack(position), task, None, whole(node.self_size))?;
     }
     Ok(())
 }
@@ -75,7 +79,10 @@ struct Tree<'a> {
     /// Each node's location as a caller.
     callers: Vec<Option<LocationIndex>>,
     locations: Map<(&'a CallFrame, Option<u32>), LocationIndex>,
-    leaves: Vec<Option<Leaf>>,
+    /// The stack of each node whose samples all have the same. Most have, and this list fits the processor's cache.
+    only_stacks: Vec<Option<StackIndex>>,
+    /// The other nodes that have samples.
+    leaves: Map<usize, Leaf>,
 }
 
 /// V8 counts a node's samples by line, but does not say which sample fell on which. They are dealt out in that
@@ -94,19 +101,36 @@ impl<'a> Tree<'a> {
         for (parent, node) in nodes.iter().enumerate() {
             node.children.iter().filter_map(|id| positions.get(id)).for_each(|&child| parents[child] = Some(parent));
         }
-        let (callers, leaves) = (vec![None; nodes.len()], nodes.iter().map(|_| None).collect());
-        Self { nodes, event, positions, parents, callers, leaves, locations: Map::default() }
+        let (callers, only_stacks) = (vec![None; nodes.len()], vec![None; nodes.len()]);
+        Self {
+            nodes,
+            event,
+            positions,
+            parents,
+            callers,
+            only_stacks,
+            leaves: Map::default(),
+            locations: Map::default(),
+        }
     }
 
-    fn next_stack(&mut self, node: usize, builder: &mut ProfileBuilder<'_>) -> Result<StackIndex> {
-        let mut leaf = match self.leaves[node].take() {
-            Some(leaf) => leaf,
-            None => self.leaf(node, builder)?,
-        };
-        let stack = leaf.lines[leaf.lines.partition_point(|(end, _)| *end <= leaf.tick)].1;
-        leaf.tick = (leaf.tick + leaf.stride) % leaf.lines[leaf.lines.len() - 1].0;
-        self.leaves[node] = Some(leaf);
-        Ok(stack)
+    fn add_stacks(&mut self, node: usize, builder: &mut ProfileBuilder<'_>) -> Result<()> {
+        let leaf = self.leaf(node, builder)?;
+        match leaf.lines[..] {
+            [(_, stack)] => self.only_stacks[node] = Some(stack),
+            _ => _ = self.leaves.insert(node, leaf),
+        }
+        Ok(())
+    }
+
+    /// The stack of a node's next sample.
+    fn next_stack(&mut self, node: usize) -> StackIndex {
+        self.only_stacks[node].unwrap_or_else(|| {
+            let leaf = self.leaves.get_mut(&node).expect("a node's stacks are added before its samples");
+            let stack = leaf.lines[leaf.lines.partition_point(|(end, _)| *end <= leaf.tick)].1;
+            leaf.tick = (leaf.tick + leaf.stride) % leaf.lines[leaf.lines.len() - 1].0;
+            stack
+        })
     }
 
     fn leaf(&mut self, node: usize, builder: &mut ProfileBuilder<'_>) -> Result<Leaf> {

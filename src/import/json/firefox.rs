@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{count_dangling, positive, whole};
+use super::{count_dangling, positive, sampled_rows, whole};
 use crate::format::firefox::{Library, Measurements, Profile, Thread};
 use crate::format::json::TaskId;
 use crate::import::folded::named_module;
@@ -21,8 +21,7 @@ pub fn replay(profile: &Profile, builder: &mut ProfileBuilder<'_>) -> Result<()>
     meta.format = "firefox".to_owned();
     meta.recorded_at = profile.meta.start_time.and_then(|start| jiff::Timestamp::from_millisecond(start as i64).ok());
     meta.start_ns = profile.threads.iter().filter_map(|thread| times_ns(thread).flatten().next()).min();
-    let mut replay =
-        Replay { profile, builder, events: Map::default(), locations: Map::default(), stacks: Map::default() };
+    let mut replay = Replay { profile, builder, events: Map::default(), locations: Map::default(), stacks: Vec::new() };
     profile.threads.iter().try_for_each(|thread| replay.thread(thread))
 }
 
@@ -32,7 +31,8 @@ struct Replay<'a, 'b> {
     events: Map<&'static str, EventIndex>,
     /// By a frame and those that it was inlined into.
     locations: Map<Box<[usize]>, LocationIndex>,
-    stacks: Map<(EventIndex, Option<usize>), StackIndex>,
+    /// By event, and then by the row of the stack table, counted from 1. At 0 is the empty stack.
+    stacks: Vec<Vec<Option<StackIndex>>>,
 }
 
 /// The tables that a thread's samples refer to.
@@ -87,13 +87,22 @@ impl<'a> Replay<'a, '_> {
             _ => ("cpu", Unit::Nanoseconds, 1e3),
         };
         let (cpu_quantity, idle_stacks) = (Quantity::cost(cpu_unit, EvidenceKind::Sampled), self.idle_stacks(&tables));
+        if samples.stack.rows() == 0 {
+            return Ok(());
+        }
+        let sampled_event = self.event(name, &quantity)?;
+        let sampled_stack = |replay: &mut Self, stack_row: Option<usize>| {
+            let is_idle = stack_row.and_then(|stack| idle_stacks.get(stack)) == Some(&true);
+            let event = if is_idle { replay.builder.idle_event(sampled_event)? } else { sampled_event };
+            replay.stack(event, stack_row, &tables)
+        };
+        let stack_rows = (0..samples.stack.rows()).filter_map(|row| samples.stack.index(row));
+        for stack_row in sampled_rows(tables.of.stack_table.frame.rows(), stack_rows) {
+            sampled_stack(self, Some(stack_row))?;
+        }
         for (row, time_ns) in times_ns(thread).enumerate() {
             let stack_row = samples.stack.index(row);
-            let mut event = self.event(name, &quantity)?;
-            if stack_row.and_then(|stack| idle_stacks.get(stack)) == Some(&true) {
-                event = self.builder.idle_event(event)?;
-            }
-            let stack = self.stack(event, stack_row, &tables)?;
+            let stack = sampled_stack(self, stack_row)?;
             self.builder.sample(stack, task, time_ns, whole(cell(&samples.weight, row).unwrap_or(1.0) * scale))?;
             if let Some(used) = cell(&samples.cpu, row).filter(|used| *used > 0.0) {
                 let event = self.event(cpu_name, &cpu_quantity)?;
@@ -124,11 +133,14 @@ impl<'a> Replay<'a, '_> {
     }
 
     fn stack(&mut self, event: EventIndex, row: Option<usize>, tables: &Tables<'_>) -> Result<StackIndex> {
-        if let Some(&known) = self.stacks.get(&(event, row)) {
+        // All rows that the table lacks are the same dangling stack.
+        let slot = row.map_or(0, |row| row.min(tables.of.stack_table.frame.rows()) + 1);
+        let known_in = |stacks: &Vec<Option<StackIndex>>| *stacks.get(slot)?;
+        if let Some(known) = self.stacks.get(event.index()).and_then(known_in) {
             return Ok(known);
         }
-        let of_other_event = self.events.values().find_map(|other| self.stacks.get(&(*other, row)));
-        let index = match of_other_event.map(|&other| self.builder.stack_at(other)) {
+        let of_other_event = self.stacks.iter().find_map(known_in);
+        let index = match of_other_event.map(|other| self.builder.stack_at(other)) {
             Some(stack) => self.builder.stack(Stack { event, ..stack }),
             None => {
                 let locations = self.locations(row, tables);
@@ -136,7 +148,10 @@ impl<'a> Replay<'a, '_> {
                 self.builder.shared_stack_of(event, locations, Ending::Unknown)?
             }
         };
-        Ok(*self.stacks.entry((event, row)).or_insert(index))
+        self.stacks.resize(self.stacks.len().max(event.index() + 1), Vec::new());
+        let stacks = &mut self.stacks[event.index()];
+        stacks.resize(stacks.len().max(slot + 1), None);
+        Ok(*stacks[slot].insert(index))
     }
 
     /// Innermost first.

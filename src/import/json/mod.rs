@@ -43,3 +43,13 @@ fn positive(number: Option<impl TryInto<u32>>) -> Option<u32> {
 fn count_dangling(builder: &mut ProfileBuilder<'_>) {
     builder.diagnose(DiagnosticKind::MalformedRecord, None, 1, "samples name stacks or frames that the profile lacks");
 }
+
+/// Those rows of a tree's table that samples refer to, in the table's order.
+///
+/// Neighbouring rows share most of their callers. So making the stacks in this order, and not in that of the samples,
+/// finds the callers in the processor's cache.
+fn sampled_rows(rows: usize, samples: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+    let mut is_sampled = vec![false; rows];
+    samples.filter(|&row| row < rows).for_each(|row| is_sampled[row] = true);
+    (0..rows).filter(move |&row| is_sampled[row])
+}
