@@ -13,7 +13,7 @@ use object::Object;
 use super::debug::SplitPaths;
 use super::debuginfod::{Artifact, Client};
 use super::folders::FolderIndex;
-use super::prefetch::SymbolPrefetch;
+use super::prefetch::Prefetch;
 use super::{Arch, Binary, Code, Elf, SearchPaths, kallsyms, kernel, packed, search};
 use crate::model::{BuildId, DiagnosticKind as Kind, IdSource, ModuleKind, ModuleRef, ModuleWarning, RecordedId, Set};
 
@@ -21,7 +21,7 @@ pub struct Locator {
     paths: SearchPaths,
     folders: FolderIndex,
     debuginfod: Option<Client>,
-    pub(super) prefetch: Arc<SymbolPrefetch>,
+    pub(super) prefetch: Arc<Prefetch>,
 }
 
 impl Locator {

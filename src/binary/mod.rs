@@ -49,7 +49,7 @@ pub struct Binary {
     pub kallsyms: Option<kallsyms::Source>,
     pub warnings: Vec<ModuleWarning>,
     /// The symbol tables read ahead by the locator that found this binary.
-    pub prefetch: Arc<prefetch::SymbolPrefetch>,
+    pub prefetch: Arc<prefetch::Prefetch>,
     /// See [`SearchPaths::all_symbols`].
     pub all_symbols: bool,
 }

@@ -1,6 +1,8 @@
-//! Reads symbol tables ahead of time on the spare cores, as replaying a profile keeps only one core busy.
+//! Reads symbol tables and unpacks debug information ahead of time on the spare cores, as replaying a profile keeps
+//! only one core busy.
 
 use std::collections::hash_map::Entry;
+use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -8,9 +10,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 
+use super::debug::{UnpackedSections, unpack_sections};
 use super::symbols::{Demangling, ReadTable, SymbolTable};
-use super::{Binary, Locator};
-use crate::model::{Map, ModuleRef, Set};
+use super::{Binary, Code, Elf, Locator};
+use crate::model::{BuildId, Map, ModuleRef, Set};
+
+/// What is unpacked ahead stays in memory until its binary is resolved, so no more is begun past this many bytes.
+const MOST_UNPACKED: usize = 64 << 20;
+
+/// Work on a table that can be done before any sample is known.
+type Preparation = fn(Option<&Code>, &mut ReadTable);
 
 /// The cache key of a symbol table. It includes the paths, because the rest of a recording may lead to different files
 /// than those that were read ahead.
@@ -22,18 +31,66 @@ struct TableKey {
 }
 
 #[derive(Default)]
-pub struct SymbolPrefetch {
+pub struct Prefetch {
     requests: Mutex<Option<Sender<ModuleRef>>>,
-    /// The tables that are read or being read. An entry becomes `None` once it was asked for, so that it is not read
-    /// ahead again.
-    tables: Mutex<Map<TableKey, Option<Receiver<Result<ReadTable>>>>>,
+    tables: ReadAhead<TableKey, Result<ReadTable>>,
+    debug_sections: ReadAhead<(PathBuf, Option<BuildId>), UnpackedSections>,
+}
+
+/// Values that are read or being read. An entry becomes `None` once it was asked for, so that it is not read ahead again.
+struct ReadAhead<K, V>(Mutex<Map<K, Option<Receiver<V>>>>);
+
+impl<K, V> Default for ReadAhead<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V> ReadAhead<K, V> {
+    fn read(&self, key: K, read: impl FnOnce() -> V) {
+        let (sender, receiver) = mpsc::channel();
+        match locked(&self.0).entry(key) {
+            Entry::Vacant(place) => place.insert(Some(receiver)),
+            Entry::Occupied(_) => return,
+        };
+        _ = sender.send(read());
+    }
+
+    /// Waits for a value that is being read.
+    fn take(&self, key: K) -> Option<V> {
+        let coming = locked(&self.0).insert(key, None)??;
+        coming.recv().ok()
+    }
 }
 
 impl Binary {
     /// Takes the table that was read ahead, or else reads it.
     pub fn symbol_table(&self, demangling: Demangling) -> Result<ReadTable> {
-        let coming = locked(&self.prefetch.tables).insert(self.table_key(demangling), None).flatten();
-        coming.and_then(|table| table.recv().ok()).unwrap_or_else(|| self.read_table(demangling))
+        self.prefetch.tables.take(self.table_key(demangling)).unwrap_or_else(|| self.read_table(demangling))
+    }
+
+    /// Takes those debug sections of a file that were unpacked ahead, which may be none.
+    pub(super) fn unpacked_ahead(&self, file: &Elf) -> UnpackedSections {
+        self.prefetch.debug_sections.take((file.path.clone(), file.id.clone())).unwrap_or_default()
+    }
+
+    /// Returns how many bytes that gave.
+    fn unpack_ahead(&self) -> usize {
+        let (Some(file), mut bytes) = (&self.dwarf, 0) else { return 0 };
+        self.prefetch.debug_sections.read((file.path.clone(), file.id.clone()), || {
+            let sections = unpack_sections(file);
+            bytes = sections.values().map(Vec::len).sum();
+            sections
+        });
+        bytes
+    }
+
+    fn read_table_ahead(&self, demangling: Demangling, prepare: Preparation) {
+        self.prefetch.tables.read(self.table_key(demangling), || {
+            let mut table = self.read_table(demangling)?;
+            prepare(self.code.as_deref(), &mut table);
+            Ok(table)
+        });
     }
 
     fn read_table(&self, demangling: Demangling) -> Result<ReadTable> {
@@ -68,8 +125,8 @@ impl Locator {
     }
 
     /// Does `work`, and meanwhile reads the tables of the modules that it asks for.
-    /// Those with a short build-id or a code hash in `stored` are left out.
-    pub fn with_prefetch<T>(&self, stored: &Set<String>, work: impl FnOnce() -> T) -> T {
+    /// Those with a short build-id or a code hash in `stored` are left out. `prepare` is applied to each table.
+    pub fn with_prefetch<T>(&self, stored: &Set<String>, prepare: Preparation, work: impl FnOnce() -> T) -> T {
         // Do not read ahead with debuginfod: a server should be asked once, and only for the build-ids that are known
         // to be right after the whole recording is read.
         if self.paths().debuginfod {
@@ -83,12 +140,18 @@ impl Locator {
                 // Use a separate pool, because all threads of the global one may be blocked waiting for these tables.
                 let spare_cores = rayon::current_num_threads().saturating_sub(1).max(1);
                 let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(spare_cores).build() else { return };
+                let mut unpacked = 0;
                 for module in requested.into_iter().take_while(|_| !is_over.load(Ordering::Relaxed)) {
                     let binary = self.find(&module);
                     // A saved kallsyms file has no build-id, so fall back to the recorded one.
                     let recorded = || Some(module.id.as_ref()?.id.short().to_string());
                     if binary.short_key().or_else(recorded).is_some_and(|short_key| !stored.contains(&short_key)) {
-                        pool.install(|| read_ahead(&binary, Demangling::of(module.kind, binary.all_symbols)));
+                        pool.install(|| {
+                            binary.read_table_ahead(Demangling::of(module.kind, binary.all_symbols), prepare);
+                            if unpacked < MOST_UNPACKED {
+                                unpacked += binary.unpack_ahead();
+                            }
+                        });
                     }
                 }
             });
@@ -98,18 +161,9 @@ impl Locator {
     }
 }
 
-fn read_ahead(binary: &Binary, demangling: Demangling) {
-    let (sender, receiver) = mpsc::channel();
-    match locked(&binary.prefetch.tables).entry(binary.table_key(demangling)) {
-        Entry::Vacant(place) => place.insert(Some(receiver)),
-        Entry::Occupied(_) => return,
-    };
-    _ = sender.send(binary.read_table(demangling));
-}
-
 /// Lets the reading thread end, also after a panic.
 struct StopGuard<'a> {
-    prefetch: &'a SymbolPrefetch,
+    prefetch: &'a Prefetch,
     is_over: &'a AtomicBool,
 }
 

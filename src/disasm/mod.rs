@@ -3,14 +3,12 @@
 mod fingerprint;
 mod x86;
 
-use std::sync::Arc;
-
 use capstone::Capstone;
 use capstone::arch::{self, BuildsCapstone, BuildsCapstoneExtraMode};
 
 use crate::binary::{Arch, Code, Mode};
 use crate::model::Address;
-use crate::model::facts::{Decoded, Spelling};
+use crate::model::instruction::Decoded;
 pub use fingerprint::fingerprint;
 pub use x86::Cache;
 
@@ -85,9 +83,9 @@ impl<'a> Disassembler<'a> {
             Mode::Native => &self.native,
         };
         match spell(engine, &bytes[..room], address) {
-            Some((size, spelling)) => {
-                let target = branch_target(self.code.arch, address.0, spelling.mnemonic(), spelling.operands());
-                Decoded { address, size, spelling, target }
+            Some((size, [mnemonic, operands])) => {
+                let target = branch_target(self.code.arch, address.0, &mnemonic, &operands);
+                Decoded::new(address, size, [&mnemonic, &operands], target)
             }
             None => raw(address, "(bad)", &bytes[..self.refused_length(mode, bytes).min(room)]),
         }
@@ -103,21 +101,16 @@ impl<'a> Disassembler<'a> {
     }
 }
 
-/// The length and text of the first instruction in `bytes`, if capstone knows it.
-fn spell(engine: &Capstone, bytes: &[u8], address: Address) -> Option<(u32, Arc<Spelling>)> {
+/// The length, mnemonic and operands of the first instruction in `bytes`, if capstone knows it.
+fn spell(engine: &Capstone, bytes: &[u8], address: Address) -> Option<(u32, [String; 2])> {
     let found = engine.disasm_count(bytes, address.0, 1).ok()?;
     let first = found.first().filter(|first| !first.bytes().is_empty())?;
-    Some((first.len() as u32, Spelling::new(first.mnemonic()?, first.op_str()?)))
+    Some((first.len() as u32, [first.mnemonic()?, first.op_str()?].map(str::to_owned)))
 }
 
 fn raw(address: Address, mnemonic: &str, bytes: &[u8]) -> Decoded {
     let digits: String = bytes.iter().rev().map(|byte| format!("{byte:02x}")).collect();
-    Decoded {
-        address,
-        size: bytes.len() as u32,
-        spelling: Spelling::new(mnemonic, &format!("0x{digits}")),
-        target: None,
-    }
+    Decoded::new(address, bytes.len() as u32, [mnemonic, &format!("0x{digits}")], None)
 }
 
 /// A direct branch's last operand is its target: absolute on ARM, and relative on RISC-V.

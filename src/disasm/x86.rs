@@ -7,7 +7,7 @@ use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, 
 
 use super::{raw, spell};
 use crate::binary::Arch;
-use crate::model::facts::{Decoded, Spelling};
+use crate::model::instruction::{Decoded, HOLE, Number, Spelling};
 use crate::model::{Address, Map};
 
 pub fn decoder(arch: Arch, bytes: &[u8], address: Address) -> Option<Decoder<'_>> {
@@ -19,10 +19,10 @@ pub fn decoder(arch: Arch, bytes: &[u8], address: Address) -> Option<Decoder<'_>
     Decoder::try_with_ip(bits, bytes, address.0, DecoderOptions::NONE).ok()
 }
 
-/// The text of the instructions met so far, by their bytes. capstone takes thirty times longer to
-/// spell an instruction than iced takes to measure it.
+/// The instructions met so far, by their bytes. capstone takes thirty times longer to spell an instruction than iced
+/// takes to measure it.
 #[derive(Default)]
-pub struct Cache(Map<[u8; 16], Arc<Spelling>>);
+pub struct Cache(Map<[u8; 16], (Arc<Spelling>, Number)>);
 
 /// The next instruction of a `decoder` of `bytes`.
 pub fn decode(decoder: &mut Decoder<'_>, bytes: &[u8], capstone: &Capstone, cache: &mut Cache) -> Decoded {
@@ -40,26 +40,22 @@ pub fn decode(decoder: &mut Decoder<'_>, bytes: &[u8], capstone: &Capstone, cach
     let mut key = [0; 16];
     key[..size - distance].copy_from_slice(&bytes[..size - distance]);
     key[15] = size as u8;
-    let known = cache.0.entry(key).or_insert_with(|| match spell(capstone, &bytes[..size], address) {
-        Some((length, spelling)) if length as usize == size => spelling,
-        _ => spell_like_capstone(&instruction),
+    let (spelling, number) = cache.0.entry(key).or_insert_with(|| {
+        let [mnemonic, operands] = match spell(capstone, &bytes[..size], address) {
+            Some((length, text)) if length as usize == size => text,
+            _ => spell_like_capstone(&instruction),
+        };
+        if target.is_some() {
+            return (Spelling::new(&mnemonic, &format!("0x{HOLE}")), Number::None);
+        }
+        let Decoded { spelling, number, .. } = Decoded::new(address, size as u32, [&mnemonic, &operands], None);
+        (spelling, number)
     });
-    let spelling =
-        target.map_or_else(|| known.clone(), |target| Spelling::new(known.mnemonic(), hex(target, &mut [0; 18])));
-    Decoded { address, size: size as u32, spelling, target }
-}
-
-/// As `{:#x}` prints it, which takes several times longer.
-fn hex(address: Address, buffer: &mut [u8; 18]) -> &str {
-    let digits = address.0.checked_ilog2().unwrap_or(0) as usize / 4 + 1;
-    hex::encode_to_slice(address.0.to_be_bytes(), &mut buffer[2..]).expect("eight bytes have sixteen digits");
-    let text = &mut buffer[16 - digits..];
-    text[..2].copy_from_slice(b"0x");
-    str::from_utf8(text).expect("digits are text")
+    Decoded { address, size: size as u32, spelling: spelling.clone(), number: target.map_or(*number, Number::Target) }
 }
 
 /// Formats with iced in capstone's style, for instructions that capstone rejects or decodes to the wrong length.
-fn spell_like_capstone(instruction: &Instruction) -> Arc<Spelling> {
+fn spell_like_capstone(instruction: &Instruction) -> [String; 2] {
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
     options.set_hex_prefix("0x");
@@ -73,7 +69,7 @@ fn spell_like_capstone(instruction: &Instruction) -> Arc<Spelling> {
     let (mut mnemonic, mut operands) = (String::new(), String::new());
     formatter.format_mnemonic(instruction, &mut mnemonic);
     formatter.format_all_operands(instruction, &mut operands);
-    Spelling::new(&mnemonic, &operands)
+    [mnemonic, operands]
 }
 
 fn target(instruction: &Instruction) -> Option<Address> {

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use rusqlite::Row;
 
+use crate::model::Interner;
 use crate::snapshot::Snapshot;
-use crate::snapshot::frames::in_order;
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Frame {
     pub build_id: String,
     pub function: String,
@@ -24,11 +25,10 @@ pub(super) struct Stack {
     pub weight: i64,
 }
 
-const PLACE: &str = "build_id, function, address, file_offset, file, line";
-
+/// From the columns that [`Snapshot::stack_frames`] gives.
 fn frame(row: &Row<'_>) -> rusqlite::Result<Frame> {
-    let (build_id, function, address, file_offset) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
-    Ok(Frame { build_id, function, address, file_offset, file: row.get(4)?, line: row.get(5)?, inlined: row.get(6)? })
+    let (function, inlined, file, line) = (row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?);
+    Ok(Frame { function, inlined, file, line, address: row.get(5)?, file_offset: row.get(6)?, build_id: row.get(7)? })
 }
 
 /// A histogram has no stacks; each of its addresses stands for one of a single frame.
@@ -41,19 +41,17 @@ pub(super) fn for_each_stack(
     snapshot.require_stacks(&[run.to_owned()])?;
     let stacks: Vec<(i64, i64)> =
         snapshot.select("SELECT stack_id, weight FROM stacks WHERE run = ? AND event = ?", [run, event])?;
-    let sql = format!("SELECT {PLACE}, inlined, depth FROM stack_frames WHERE stack_id = ?");
+    let mut frames = Interner::default();
+    let of_stacks = snapshot.stack_frames(run, event, |row| Ok(frames.insert_full(frame(row)?).0))?;
     for &(id, weight) in &stacks {
-        let mut frames: Vec<(i64, _)> = Vec::new();
-        snapshot.each_row(&sql, [id], |row| {
-            frames.push((row.get(7)?, frame(row)?));
-            Ok(())
-        })?;
-        visit(Stack { id: Some(id), frames: in_order(frames)?, weight })?;
+        let frames = of_stacks.get(&id).into_iter().flatten().map(|&position| frames[position].clone()).collect();
+        visit(Stack { id: Some(id), frames, weight })?;
     }
     if stacks.is_empty() {
-        let sql = format!("SELECT {PLACE}, 0, weight FROM epm WHERE run = ? AND event = ? AND samples > 0");
-        snapshot.each_row(&sql, [run, event], |row| {
-            visit(Stack { id: None, frames: vec![frame(row)?], weight: row.get(7)? })
+        let sql = "SELECT module, function, 0, file, line, address, file_offset, build_id, weight FROM epm
+                   WHERE run = ? AND event = ? AND samples > 0";
+        snapshot.each_row(sql, [run, event], |row| {
+            visit(Stack { id: None, frames: vec![frame(row)?], weight: row.get(8)? })
         })?;
     }
     Ok(())

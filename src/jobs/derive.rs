@@ -1,31 +1,26 @@
 //! Writes all of a run that depends on its binaries: their facts, its stacks, its sums and its diagnostics.
 
-use std::cmp::Reverse;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use rayon::prelude::*;
 use rusqlite::Connection;
 
+use super::resolving::{ResolvedBinary, Resolving};
 use crate::binary::sources::SourceFinder;
 use crate::binary::{Binary, Locator};
 use crate::git::RepoFiles;
-use crate::model::facts::{EpmScope, Facts, ModuleId, PlaceIndex, SourceFile};
+use crate::model::facts::{EpmScope, Facts, ModuleId, SourceFile};
 use crate::model::sums::Resolved;
 use crate::model::{Location, LocationIndex, Map, ModuleKind, ModuleRef, Position, Profile};
-use crate::store;
-use crate::store::facts::{self, Depth};
 use crate::store::modules::{self, RunModule};
+use crate::store::profile::save_stacks;
 use crate::store::runs::RunId;
 use crate::store::texts;
-use crate::symbolize::costs::save_costs_after;
+use crate::symbolize::costs::RunCosts;
 use crate::symbolize::identify::{ModuleDescription, identify};
-use crate::symbolize::{self, Request, Update, WantedPosition};
-
-/// A binary with more instructions than this is saved before the costs are summed, to free their memory for that.
-const MANY_INSTRUCTIONS: usize = 200_000;
+use crate::symbolize::{Request, WantedPosition};
 
 /// One of a profile's modules, with its row in the store and the files that were found for it.
 pub struct LocatedModule {
@@ -143,6 +138,20 @@ pub fn derive(
     sources: Sources<'_>,
     scope: EpmScope,
 ) -> Result<Upgraded> {
+    let (upgraded, facts) = resolve_and_save(connection, run, profile, located_modules, sources, scope)?;
+    // Freeing a large binary's facts takes long enough to be worth another thread.
+    rayon::spawn(move || drop(facts));
+    Ok(upgraded)
+}
+
+fn resolve_and_save(
+    connection: &Connection,
+    run: RunId,
+    profile: &Profile,
+    located_modules: &[LocatedModule],
+    sources: Sources<'_>,
+    scope: EpmScope,
+) -> Result<(Upgraded, Vec<Arc<Facts>>)> {
     let no_texts = SourceFinder::disabled();
     let texts = sources.texts.filter(|_| !profile.meta.no_source).unwrap_or(&no_texts);
     // Several modules may be the same binary. It is resolved once, with the best files found for any of them.
@@ -151,7 +160,7 @@ pub fn derive(
     let event_weights: Vec<i64> = profile.event_costs().iter().map(|cost| cost.weight).collect();
     let mut binary_of = vec![0; located_modules.len()];
     let mut requests = Vec::new();
-    for (binary, (_, group)) in groups.iter().enumerate() {
+    for (binary, (id, group)) in groups.iter().enumerate() {
         group.iter().for_each(|&(module, _)| binary_of[module] = binary);
         let best = group
             .iter()
@@ -160,7 +169,7 @@ pub fn derive(
             .max_by_key(|located| (located.binary.evidence(), located.binary.code.is_some()));
         let Some(LocatedModule { link, binary }) = best else { continue };
         let (wants, sampled) = Default::default();
-        requests.push(Request {
+        let request = Request {
             reference: &link.recorded,
             binary,
             wants,
@@ -168,43 +177,51 @@ pub fn derive(
             event_weights: &event_weights,
             scope,
             sources: texts,
-        });
+        };
+        requests.push((*id, request));
     }
     let wants = share_out(profile, &binary_of, &mut requests);
-    let (mut updates, unsaved) = resolve_all(connection, groups.iter().map(|(id, _)| *id), &requests)?;
-    let mut placed = Vec::new();
-    for (binary, Update { facts, changes, .. }) in updates.iter_mut().enumerate() {
-        if let Some(first) = sources.place_in_repository(&mut facts.files) {
-            changes.affects_stored_runs |= first < changes.stored.files;
-            placed.push(binary);
-        }
-    }
+    let resolving = Resolving::new(&requests, sources);
 
-    let links = located_modules.iter().zip(&binary_of).map(|(located, &binary)| {
-        let warnings = located.link.warnings.iter().chain(&updates[binary].warnings).unique().cloned().collect();
-        RunModule { warnings, ..located.link.clone() }
-    });
-    let links: Vec<_> = links.collect();
-    modules::set_of_run(connection, run, &links)?;
+    // This thread is the only one that can write, and has most to do. So another works out the costs as soon as the
+    // binaries are resolved, while this one still saves them.
+    let (linked, costs) = (OnceLock::new(), OnceLock::new());
+    let linked = || {
+        let binaries = resolving.results().context("a binary was not resolved")?;
+        anyhow::Ok(linked.get_or_init(|| link(&binaries, &wants, located_modules, &binary_of)))
+    };
+    let costs =
+        || linked().map(|(resolved, links)| costs.get_or_init(|| RunCosts::new(profile, resolved, links, scope)));
+    let start_costs = || _ = costs();
+    rayon::in_place_scope_fifo(|threads| {
+        resolving.run(connection, threads, &start_costs)?;
+        let (resolved, links) = linked()?;
+        modules::set_of_run(connection, run, links)?;
+        save_stacks(connection, run, profile, resolved)
+    })?;
+    costs()?.save(connection, run)?;
+
+    let binaries = resolving.results().unwrap_or_default();
     let changed = located_modules.iter().zip(&binary_of).filter(|&(located, &binary)| {
-        updates[binary].changes.affects_stored_runs && std::ptr::eq(&*located.binary, requests[binary].binary)
+        binaries[binary].affects_stored_runs && std::ptr::eq(&*located.binary, requests[binary].1.binary)
     });
     let upgraded = changed.map(|(located, _)| (located.link.module, located.binary.clone())).collect();
-    let places: Vec<(usize, PlaceIndex)> =
-        wants.into_iter().map(|(binary, want)| (binary, updates[binary].places[want])).collect();
-    let (binaries, changes): (Vec<_>, Vec<_>) =
-        updates.into_iter().map(|update| (update.facts, (update.changes, update.texts))).unzip();
-    let resolved = Resolved { binaries, places };
-    let save_facts = || {
-        unsaved.iter().try_for_each(|&binary| {
-            facts::save(connection, &resolved.binaries[binary], &changes[binary].0, &changes[binary].1)
-        })?;
-        placed.iter().try_for_each(|&binary| store::save_repo_files(connection, &resolved.binaries[binary]))
-    };
-    save_costs_after(save_facts, connection, run, profile, &resolved, &links, scope)?;
-    // Freeing a large binary's facts takes long enough to be worth another thread.
-    rayon::spawn(move || drop(resolved));
-    Ok(upgraded)
+    Ok((upgraded, binaries.iter().map(|binary| binary.facts.clone()).collect()))
+}
+
+/// Links each of a profile's locations to its place, and each module to its binary.
+fn link(
+    binaries: &[&ResolvedBinary],
+    wants: &[(usize, usize)],
+    located_modules: &[LocatedModule],
+    binary_of: &[usize],
+) -> (Resolved, Vec<RunModule>) {
+    let places = wants.iter().map(|&(binary, want)| (binary, binaries[binary].places[want])).collect();
+    let links = located_modules.iter().zip(binary_of).map(|(located, &binary)| {
+        let warnings = located.link.warnings.iter().chain(&binaries[binary].warnings).unique().cloned().collect();
+        RunModule { warnings, ..located.link.clone() }
+    });
+    (Resolved { binaries: binaries.iter().map(|binary| binary.facts.clone()).collect(), places }, links.collect())
 }
 
 /// [`derive`] for a profile whose every location is stored already, so that no file is needed.
@@ -221,12 +238,16 @@ pub fn from_stored(
 
 /// Adds each location to the request of its binary. Returns, for each location, the index of that request and of its
 /// want there.
-fn share_out<'a>(profile: &'a Profile, binary_of: &[usize], requests: &mut [Request<'a>]) -> Vec<(usize, usize)> {
+fn share_out<'a>(
+    profile: &'a Profile,
+    binary_of: &[usize],
+    requests: &mut [(ModuleId, Request<'a>)],
+) -> Vec<(usize, usize)> {
     let want = |(index, location): (usize, &'a Location)| {
         let binary = binary_of[location.module.index()];
         let description = profile.descriptions.get(&LocationIndex::new(index));
-        requests[binary].wants.push(WantedPosition { position: &location.position, description });
-        (binary, requests[binary].wants.len() - 1)
+        requests[binary].1.wants.push(WantedPosition { position: &location.position, description });
+        (binary, requests[binary].1.wants.len() - 1)
     };
     let wants: Vec<_> = profile.locations.iter().enumerate().map(want).collect();
     let mut weights: Map<_, i64> = Map::default();
@@ -235,71 +256,7 @@ fn share_out<'a>(profile: &'a Profile, binary_of: &[usize], requests: &mut [Requ
     }
     for ((leaf, event), weight) in weights {
         let (binary, want) = wants[leaf.index()];
-        requests[binary].sampled.push((want, event, weight));
+        requests[binary].1.sampled.push((want, event, weight));
     }
     wants
-}
-
-/// Resolves the binaries on rayon's threads, and meanwhile saves on this one those that are done.
-/// Returns the updates, and which of them are not saved yet.
-fn resolve_all(
-    connection: &Connection,
-    ids: impl Iterator<Item = ModuleId>,
-    requests: &[Request<'_>],
-) -> Result<(Vec<Update>, Vec<usize>)> {
-    let (sender, receiver) = mpsc::channel();
-    let done = AtomicUsize::new(0);
-    let resolve = |binary: usize, stored: Facts, sender: &mpsc::Sender<_>| {
-        let update = symbolize::resolve(stored, &requests[binary]);
-        done.fetch_add(1, Ordering::Relaxed);
-        // The receiver is gone only after an error, which is then the one to report.
-        _ = sender.send((binary, update));
-    };
-    let load = |binary: usize, id: ModuleId| {
-        let module = modules::by_id(connection, id)?;
-        let is_needed_whole = symbolize::may_start_afresh(&module, requests[binary].binary);
-        facts::load(connection, module, if is_needed_whole { Depth::Whole } else { Depth::CodeOutlined })
-    };
-    let (large, mut small): (Vec<_>, Vec<_>) =
-        ids.enumerate().partition(|&(binary, _)| has_much_code(requests[binary].binary));
-    small.sort_by_key(|&(binary, _)| Reverse(requests[binary].wants.len()));
-    let (queue, queued) = mpsc::channel();
-    rayon::in_place_scope_fifo(|threads| {
-        let in_turn = sender.clone();
-        threads.spawn_fifo(move |_| queued.into_iter().for_each(|(binary, stored)| resolve(binary, stored, &in_turn)));
-        // Each binary is resolved while the facts of the next are loaded.
-        let queue = queue;
-        for (binary, id) in large {
-            _ = queue.send((binary, load(binary, id)?));
-        }
-        drop(queue);
-        for (binary, id) in small {
-            let (sender, stored) = (sender.clone(), load(binary, id)?);
-            threads.spawn_fifo(move |_| resolve(binary, stored, &sender));
-        }
-        drop(sender);
-        let (mut updates, mut unsaved) = (Vec::new(), Vec::new());
-        for (binary, update) in receiver {
-            let mut update: Update = update?;
-            let is_bulky = update.facts.instructions.len() > MANY_INSTRUCTIONS;
-            if is_bulky || done.load(Ordering::Relaxed) < requests.len() {
-                facts::save(connection, &update.facts, &update.changes, &std::mem::take(&mut update.texts))?;
-                let instructions = update.facts.take_instructions();
-                rayon::spawn(move || drop(instructions));
-            } else {
-                unsaved.push(binary);
-            }
-            updates.push((binary, update));
-        }
-        updates.sort_by_key(|(binary, _)| *binary);
-        unsaved.sort_unstable();
-        Ok((updates.into_iter().map(|(_, update)| update).collect(), unsaved))
-    })
-}
-
-/// Whether resolving a binary keeps all threads busy by itself, as a large one without DWARF does. Those are resolved
-/// one at a time, so that the writer can start on the first early.
-fn has_much_code(binary: &Binary) -> bool {
-    const LARGE_CODE: u64 = 16 << 20;
-    binary.dwarf.is_none() && binary.code.as_ref().is_some_and(|code| code.size() > LARGE_CODE)
 }

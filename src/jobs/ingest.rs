@@ -18,6 +18,7 @@ use crate::model::{Diagnostic, DiagnosticKind, Profile, ProfileBuilder, Sample};
 use crate::store::profile::{self, SampleWriter};
 use crate::store::runs::{self, RunId};
 use crate::store::{Database, commits, modules, remove};
+use crate::symbolize;
 
 const BATCHES_IN_FLIGHT: usize = 32;
 
@@ -94,16 +95,17 @@ pub fn add_profile(
             progress: &on_read,
         };
         let finders = Sources { texts: Some(&sources), repository: Some(&settings.repository) };
-        let upgraded = locator.with_prefetch(&modules::short_keys_with_symbols(connection)?, || {
-            let profile = write_profile(connection, run, |builder| {
-                read(input, &context, builder)?;
-                builder.meta().no_source = sources.is_disabled();
-                Ok(())
+        let upgraded =
+            locator.with_prefetch(&modules::short_keys_with_symbols(connection)?, symbolize::hash_ahead, || {
+                let profile = write_profile(connection, run, |builder| {
+                    read(input, &context, builder)?;
+                    builder.meta().no_source = sources.is_disabled();
+                    Ok(())
+                })?;
+                progress(Progress::Resolving);
+                let located_modules = derive::located_modules(connection, &profile, &locator, &input.digest)?;
+                derive::derive(connection, run, &profile, &located_modules, finders, settings.epm)
             })?;
-            progress(Progress::Resolving);
-            let located_modules = derive::located_modules(connection, &profile, &locator, &input.digest)?;
-            derive::derive(connection, run, &profile, &located_modules, finders, settings.epm)
-        })?;
         refresh::runs_that_use(connection, &upgraded, run, finders).map(drop)
     })
 }

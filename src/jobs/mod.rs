@@ -8,6 +8,7 @@ pub mod merge;
 mod new_run;
 pub mod pool;
 pub mod refresh;
+mod resolving;
 mod results;
 pub mod retention;
 pub mod save_history;

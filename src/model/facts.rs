@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::instruction::Decoded;
 use super::runtime::Tier;
 use super::{Address, DescribedFrame, Description, FileOffset, FunctionLabel, IdSource, Position, UNKNOWN, index_type};
 
@@ -107,7 +108,7 @@ impl Facts {
         }
     }
 
-    /// Leaves only the outlines of the instructions, which must be stored.
+    /// Leaves only the outlines of the instructions.
     pub fn take_instructions(&mut self) -> Vec<Instruction> {
         let instructions = std::mem::take(&mut self.instructions);
         self.outlines.extend(CodeOutline::of(&instructions));
@@ -328,44 +329,13 @@ pub struct CodeOutline {
 impl CodeOutline {
     /// The outlines of instructions that are in order of address.
     pub fn of(instructions: &[Instruction]) -> impl Iterator<Item = Self> {
-        let end = |instruction: &Instruction| instruction.decoded.address.plus(instruction.decoded.size.into());
-        let stretches = instructions.chunk_by(move |a, b| a.function == b.function && end(a) == b.decoded.address);
-        stretches.map(move |stretch| Self {
+        let stretches = instructions.chunk_by(|a, b| a.function == b.function && a.decoded.end() == b.decoded.address);
+        stretches.map(|stretch| Self {
             function: stretch[0].function,
             addresses: stretch.iter().map(|instruction| instruction.decoded.address).collect(),
-            end: end(&stretch[stretch.len() - 1]),
+            end: stretch[stretch.len() - 1].decoded.end(),
             line: stretch[0].line,
         })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Decoded {
-    pub address: Address,
-    pub size: u32,
-    pub spelling: Arc<Spelling>,
-    /// Where a direct call or jump goes.
-    pub target: Option<Address>,
-}
-
-/// An instruction as text. Most instructions of a binary share theirs with others.
-#[derive(Debug, PartialEq)]
-pub struct Spelling {
-    text: Box<str>,
-    operands_at: usize,
-}
-
-impl Spelling {
-    pub fn new(mnemonic: &str, operands: &str) -> Arc<Self> {
-        Arc::new(Self { text: [mnemonic, operands].concat().into(), operands_at: mnemonic.len() })
-    }
-
-    pub fn mnemonic(&self) -> &str {
-        &self.text[..self.operands_at]
-    }
-
-    pub fn operands(&self) -> &str {
-        &self.text[self.operands_at..]
     }
 }
 

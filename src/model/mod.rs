@@ -10,6 +10,7 @@ pub mod counters;
 mod diagnostic;
 mod event;
 pub mod facts;
+pub mod instruction;
 pub mod interrupt;
 mod label;
 pub mod limits;

@@ -1,5 +1,7 @@
 //! A run's costs by function, module, call, line and address.
 
+use std::sync::Arc;
+
 use super::facts::{Facts, FunctionIndex, Line, Place, PlaceIndex};
 use super::runtime::Tier;
 use super::{Address, Cost, Ending, FileOffset, LocationIndex, Map, Profile, Stack, StackMethod, UNKNOWN};
@@ -8,7 +10,7 @@ use super::{Address, Cost, Ending, FileOffset, LocationIndex, Map, Profile, Stac
 #[derive(Default)]
 pub struct Resolved {
     /// One for each binary, which several of a profile's modules may turn out to be.
-    pub binaries: Vec<Facts>,
+    pub binaries: Vec<Arc<Facts>>,
     /// For each of the profile's locations: its binary, and its place there.
     pub places: Vec<(usize, PlaceIndex)>,
 }

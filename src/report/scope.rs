@@ -101,6 +101,12 @@ impl<'a> Scope<'a> {
         measure.events.iter().try_for_each(|event| self.selection.each_row_of(event, sql, rest, |_, row| visit(row)))
     }
 
+    /// Each run's name, with what it calls each event of a measure.
+    pub fn runs_and_events(&self, measure: &Measure) -> Result<Vec<(&str, String)>> {
+        let pairs = measure.events.iter().flat_map(|event| self.runs.iter().map(move |run| (run.as_str(), event)));
+        pairs.map(|(run, event)| Ok((run, self.snapshot.event_in(run, event)?))).collect()
+    }
+
     /// The same measures, of the runs at these positions.
     pub fn narrowed(&self, positions: &[usize]) -> Result<Self> {
         let selector = self.selector.clone().filter(|_| positions.len() == self.runs.len());

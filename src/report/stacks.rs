@@ -6,7 +6,6 @@ use super::cost::Cost;
 use super::renames::Renames;
 use super::scope::{Measure, Scope};
 use crate::model::{Interner, Map, index_type};
-use crate::snapshot::frames::in_order;
 use crate::store::Symbol;
 
 index_type!(FrameId);
@@ -37,18 +36,18 @@ impl Frames {
         self.frames.get_index_of(&Frame { inlined: !frame.inlined, ..frame.clone() }).map(FrameId::new)
     }
 
-    /// Reads module, function and `inlined`, from `column` on.
-    fn read(&mut self, row: &rusqlite::Row<'_>, column: usize) -> Result<FrameId> {
+    /// Reads module, function and `inlined`.
+    fn read(&mut self, row: &rusqlite::Row<'_>) -> Result<FrameId> {
         const NEVER_IN_UTF8: u8 = 0xff;
-        let inlined: bool = row.get(column + 2)?;
+        let inlined: bool = row.get(2)?;
         self.key.clear();
-        self.key.extend_from_slice(row.get_ref(column)?.as_bytes()?);
+        self.key.extend_from_slice(row.get_ref(0)?.as_bytes()?);
         self.key.extend_from_slice(&[NEVER_IN_UTF8, inlined.into()]);
-        self.key.extend_from_slice(row.get_ref(column + 1)?.as_bytes()?);
+        self.key.extend_from_slice(row.get_ref(1)?.as_bytes()?);
         if let Some(&id) = self.ids.get(&self.key) {
             return Ok(id);
         }
-        let id = FrameId::new(self.frames.insert_full(Frame { symbol: Symbol::read(row, column)?, inlined }).0);
+        let id = FrameId::new(self.frames.insert_full(Frame { symbol: Symbol::read(row, 0)?, inlined }).0);
         self.ids.insert(self.key.clone(), id);
         Ok(id)
     }
@@ -89,15 +88,10 @@ pub fn read(scope: &Scope<'_>, measure: &Measure, frames: &mut Frames) -> Result
         stacks.entry(row.get(0)?).or_default().cost += Cost::read(row, 1)?;
         Ok(())
     })?;
-    let sql = "SELECT s.stack_id, f.depth, f.module, f.function, f.inlined
-               FROM stacks s CROSS JOIN stack_frames f ON f.stack_id = s.stack_id WHERE s.run = ?1 AND s.event = ?2";
-    let mut found: Map<i64, Vec<_>> = Map::default();
-    scope.each_row(measure, sql, &[], |row| {
-        found.entry(row.get(0)?).or_default().push((row.get(1)?, frames.read(row, 2)?));
-        Ok(())
-    })?;
-    for (id, own) in found {
-        stacks.entry(id).or_default().frames = in_order(own)?;
+    for (run, event) in scope.runs_and_events(measure)? {
+        for (id, own) in scope.snapshot.stack_frames(run, &event, |row| frames.read(row))? {
+            stacks.entry(id).or_default().frames = own;
+        }
     }
     Ok(stacks)
 }

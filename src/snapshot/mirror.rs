@@ -70,8 +70,13 @@ impl Mirror {
         self.lists_all_runs.set(true);
     }
 
+    /// Whether a relation's rows are fetched, and not those of the scratch database's own view.
+    pub fn shows(&self, relation: &str) -> bool {
+        self.fetched.borrow().contains_key(relation)
+    }
+
     pub fn shows_history(&self) -> bool {
-        self.fetched.borrow().contains_key("commits")
+        self.shows("commits")
     }
 
     pub fn stop_showing_history(&self, connection: &Connection) -> Result<()> {

@@ -4,10 +4,10 @@
 //! function (`function`) a user means. It applies the sample filters, and its work can be cancelled.
 
 pub mod filter;
-pub mod frames;
 pub mod function;
 mod mirror;
 pub mod outline;
+pub mod samples;
 mod selection;
 pub mod selector;
 mod source_text;

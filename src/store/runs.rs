@@ -24,7 +24,7 @@ pub struct RunIdentity {
 /// The ids of a run's rows. An index in its profile is an offset into the matching range.
 #[derive(Clone, Debug)]
 pub struct RunRanges {
-    pub samples: Range<i64>,
+    pub sample_batches: Range<i64>,
     pub stacks: Range<i64>,
     pub chains: Range<i64>,
     pub tasks: Range<i64>,
@@ -65,7 +65,7 @@ pub fn insert(connection: &Connection, identity: &RunIdentity) -> Result<RunId> 
         "INSERT INTO _runs (name, digest, commit_sha, branch, ingested_at, format, partial, histogram, epm_scope,
            first_sample, last_sample, first_stack, last_stack, first_chain, last_chain, first_task, last_task)
          SELECT ?, ?, ?, ?, ?, '', 0, 0, 'hot', s + 1, s, k + 1, k, c + 1, c, t + 1, t FROM (SELECT
-           (SELECT coalesce(max(id), 0) FROM _samples) AS s, (SELECT coalesce(max(id), 0) FROM _stacks) AS k,
+           (SELECT coalesce(max(id), 0) FROM _sample_batches) AS s, (SELECT coalesce(max(id), 0) FROM _stacks) AS k,
            (SELECT coalesce(max(chain_id), 0) FROM _links) AS c, (SELECT coalesce(max(id), 0) FROM _tasks) AS t)",
         params![identity.name, identity.digest, identity.commit, identity.branch, time_of_ingest(connection)?],
     )?;
@@ -178,13 +178,13 @@ pub fn ranges(connection: &Connection, run: RunId) -> Result<RunRanges> {
                FROM _runs WHERE id = ?";
     Ok(connection.query_row(sql, [run.0], |row| {
         let range = |at: usize| -> rusqlite::Result<Range<i64>> { Ok(row.get(at)?..row.get::<_, i64>(at + 1)? + 1) };
-        Ok(RunRanges { samples: range(0)?, stacks: range(2)?, chains: range(4)?, tasks: range(6)? })
+        Ok(RunRanges { sample_batches: range(0)?, stacks: range(2)?, chains: range(4)?, tasks: range(6)? })
     })?)
 }
 
 pub fn set_ranges(connection: &Connection, run: RunId, ranges: &RunRanges) -> Result<()> {
-    let RunRanges { samples, stacks, chains, tasks } = ranges;
-    let bounds = [samples, stacks, chains, tasks].into_iter().flat_map(|range| [range.start, range.end - 1]);
+    let RunRanges { sample_batches, stacks, chains, tasks } = ranges;
+    let bounds = [sample_batches, stacks, chains, tasks].into_iter().flat_map(|range| [range.start, range.end - 1]);
     connection.execute(
         "UPDATE _runs SET first_sample = ?, last_sample = ?, first_stack = ?, last_stack = ?,
            first_chain = ?, last_chain = ?, first_task = ?, last_task = ? WHERE id = ?",

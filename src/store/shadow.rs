@@ -46,9 +46,10 @@ impl<'a> Shadow<'a> {
     /// Makes a run ready to be written as a new one is, with one more label.
     pub fn begin_run(&mut self, run: RunId, (key, value): (&str, &str)) -> Result<()> {
         let before = self.last_run.replace(run).map(|last| runs::ranges(self.connection, last)).transpose()?;
-        let ends = before.map_or([1; 4], |last| [last.samples.end, last.stacks.end, last.chains.end, last.tasks.end]);
-        let [samples, stacks, chains, tasks] = ends.map(|end| end..end);
-        runs::set_ranges(self.connection, run, &RunRanges { samples, stacks, chains, tasks })?;
+        let ends =
+            before.map_or([1; 4], |last| [last.sample_batches.end, last.stacks.end, last.chains.end, last.tasks.end]);
+        let [sample_batches, stacks, chains, tasks] = ends.map(|end| end..end);
+        runs::set_ranges(self.connection, run, &RunRanges { sample_batches, stacks, chains, tasks })?;
         self.connection.execute("INSERT OR REPLACE INTO temp._labels VALUES (?, ?, ?)", (run.0, key, value))?;
         Ok(())
     }

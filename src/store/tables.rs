@@ -76,7 +76,7 @@ pub const TABLES: &[Table] = &[
     table("_links", Link::RunRange("chain_id", "chain"), Stage::Costs, &[]),
     table("_event_facts", EVENT, Stage::Recording, &[]),
     table("_task_costs", EVENT, Stage::Recording, &[TASK]),
-    table("_samples", Link::RunRange("id", "sample"), Stage::Recording, &[]),
+    table("_sample_batches", Link::RunRange("id", "sample"), Stage::Recording, &[]),
     table("_buckets", Link::RunRange("stack_id", "stack"), Stage::Recording, &[]),
     table("_tasks", Link::RunRange("id", "task"), Stage::Recording, &[]),
     table("_events", RUN, Stage::Recording, &[]),
@@ -127,6 +127,7 @@ pub const TABLES: &[Table] = &[
     table("_outdated_histories", Link::None, Stage::Other, &[]),
     table("_commits", Link::None, Stage::Other, &[]),
     table("_endings", Link::None, Stage::Other, &[]),
+    table("_batch_positions", Link::None, Stage::Other, &[]),
     table("_types", Link::None, Stage::Other, &[]),
 ];
 

@@ -1,6 +1,7 @@
 //! Whole source files, each kept once however many builds share it.
 
 use std::io::Read;
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -10,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::bulk::{self, row};
 use super::shared::{self, ListHash};
-use crate::model::{chunking, limits};
+use crate::model::{Map, chunking, limits};
 
 const ZSTD_LEVEL: i32 = 1;
 /// A file of more bytes than this, such as an amalgamation, is stored in parts.
@@ -19,46 +20,80 @@ const LARGE: usize = 256 << 10;
 const PART_LINES: [usize; 2] = [1024, 16384];
 const RARITY: u64 = 2048;
 
-/// Returns their ids in `_texts`. Only what is new is compressed.
-pub fn store(connection: &Connection, texts: &[&str]) -> Result<Vec<i64>> {
+/// A source file that is ready to be stored. Making it needs no database, so any thread can.
+pub struct Text {
+    text: String,
+    hash: String,
+    /// Where a large file is cut. A small one has no parts.
+    parts: Vec<(Range<usize>, ListHash)>,
+}
+
+/// What is compressed on its own: a small file, by its hash, or a part of a large one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum PieceKey<'a> {
+    Whole(&'a str),
+    Part(ListHash),
+}
+
+impl Text {
+    pub fn new(text: String) -> Self {
+        let parts = if text.len() > LARGE { cut_into_parts(&text) } else { Vec::new() };
+        Self { hash: hash(text.as_bytes()), parts, text }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+fn cut_into_parts(text: &str) -> Vec<(Range<usize>, ListHash)> {
+    let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1).chain([text.len()]);
+    let lines =
+        std::iter::once(0).chain(line_ends).dedup().tuple_windows().map(|(start, end)| start..end).collect_vec();
+    let is_end = |line: &Range<usize>| xxh3_64(&text.as_bytes()[line.clone()]).is_multiple_of(RARITY);
+    let parts = chunking::cut(&lines, PART_LINES, is_end).map(|lines| lines[0].start..lines[lines.len() - 1].end);
+    parts.map(|part| (part.clone(), ListHash::new("text", &text[part]))).collect()
+}
+
+/// Returns their ids in `_texts`. Other threads compress what is new, while this one does `other_work`.
+pub fn store(connection: &Connection, texts: &[&Text], other_work: impl FnOnce() -> Result<()>) -> Result<Vec<i64>> {
     let mut select = connection.prepare_cached("SELECT id FROM _texts WHERE hash = ?")?;
+    let (mut new, mut pieces) = (Vec::new(), Map::default());
+    for &text in texts.iter().unique_by(|text| &text.hash) {
+        if select.exists([&text.hash])? {
+            continue;
+        }
+        new.push(text);
+        pieces.extend(text.parts.is_empty().then_some((PieceKey::Whole(&text.hash), text.as_str())));
+        for (part, hash) in &text.parts {
+            pieces.extend(
+                shared::find(connection, *hash)?.is_none().then(|| (PieceKey::Part(*hash), &text.text[part.clone()])),
+            );
+        }
+    }
+    let mut packed: std::io::Result<Map<PieceKey<'_>, Vec<u8>>> = Ok(Map::default());
+    rayon::in_place_scope(|threads| {
+        if !pieces.is_empty() {
+            let pack =
+                |(key, text): (_, &str)| zstd::bulk::compress(text.as_bytes(), ZSTD_LEVEL).map(|bytes| (key, bytes));
+            let packed = &mut packed;
+            threads.spawn(move |_| *packed = pieces.into_par_iter().map(pack).collect());
+        }
+        other_work()
+    })?;
+    let packed = packed?;
+    let content = |key| packed.get(&key).map_or(&[][..], Vec::as_slice);
     let mut insert = connection.prepare_cached("INSERT INTO _texts (hash, content) VALUES (?, ?)")?;
-    let hashes: Vec<_> = texts.par_iter().map(|text| hash(text.as_bytes())).collect();
-    let mut new = Vec::new();
-    for (hash, text) in hashes.iter().zip(texts).unique_by(|(hash, _)| *hash) {
-        new.extend((!select.exists([hash])?).then_some((hash, *text)));
+    for text in new {
+        let id = insert.insert((&text.hash, content(PieceKey::Whole(&text.hash))))?;
+        let listings = shared::enlist(connection, text.parts.iter().map(|(_, hash)| *hash))?;
+        let new_parts = text.parts.iter().zip(&listings).filter(|(_, listing)| listing.is_new);
+        let rows = new_parts.map(|((_, hash), listing)| row![listing.first_row, content(PieceKey::Part(*hash))]);
+        bulk::insert(connection, "_listed_texts", rows)?;
+        let placements = listings.iter().enumerate().map(|(position, listing)| row![id, position, listing.first_row]);
+        bulk::insert(connection, "_text_placements", placements)?;
     }
-    let (large, small): (Vec<_>, Vec<_>) = new.into_iter().partition(|(_, text)| text.len() > LARGE);
-    for ((hash, _), content) in small.iter().zip(pack_all(small.iter().map(|(_, text)| *text))?) {
-        insert.execute((hash, content))?;
-    }
-    for (hash, text) in large {
-        store_parts(connection, insert.insert((hash, [0_u8; 0]))?, text)?;
-    }
-    hashes.iter().map(|hash| Ok(select.query_row([hash], |row| row.get(0))?)).collect()
-}
-
-fn store_parts(connection: &Connection, id: i64, text: &str) -> Result<()> {
-    let (lines, mut rest) = (text.split_inclusive('\n').collect_vec(), text);
-    let parts =
-        chunking::cut(&lines, PART_LINES, |line| xxh3_64(line.as_bytes()).is_multiple_of(RARITY)).map(|lines| {
-            let part;
-            (part, rest) = rest.split_at(lines.iter().map(|line| line.len()).sum());
-            part
-        });
-    let parts = parts.collect_vec();
-    let listings = shared::enlist(connection, parts.iter().map(|part| ListHash::new("text", part)))?;
-    let new = || parts.iter().zip(&listings).filter(|(_, listing)| listing.is_new);
-    let contents = pack_all(new().map(|(part, _)| *part))?;
-    let rows = new().zip(&contents).map(|((_, listing), content)| row![listing.first_row, content.as_slice()]);
-    bulk::insert(connection, "_listed_texts", rows)?;
-    let placements = listings.iter().enumerate().map(|(position, listing)| row![id, position, listing.first_row]);
-    bulk::insert(connection, "_text_placements", placements)
-}
-
-fn pack_all<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Vec<Vec<u8>>> {
-    let packed = texts.collect_vec().into_par_iter().map(|text| zstd::bulk::compress(text.as_bytes(), ZSTD_LEVEL));
-    Ok(packed.collect::<Result<_, _>>()?)
+    texts.iter().map(|text| Ok(select.query_row([&text.hash], |row| row.get(0))?)).collect()
 }
 
 /// The key of a stored text or flow graph.

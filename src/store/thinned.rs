@@ -24,8 +24,8 @@ pub fn thin(connection: &Connection, run: RunId) -> Result<()> {
     interrupt::check()?;
     let ranges = runs::ranges(connection, run)?;
     runs::leave_shared_chains(connection, run)?;
-    tables::delete_of_run(connection, run.0, &["_samples", "_stacks", "_links"])?;
-    runs::set_ranges(connection, run, &RunRanges { samples: 1..1, stacks: 1..1, chains: 1..1, ..ranges })?;
+    tables::delete_of_run(connection, run.0, &["_sample_batches", "_stacks", "_links"])?;
+    runs::set_ranges(connection, run, &RunRanges { sample_batches: 1..1, stacks: 1..1, chains: 1..1, ..ranges })?;
     runs::set_metadata(connection, run, &Metadata { is_thinned: true, ..runs::metadata(connection, run)? })
 }
 

@@ -1,31 +1,49 @@
-//! Writes what follows from a run's resolved locations.
+//! Works out and writes what follows from a run's resolved locations.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use rusqlite::Connection;
 
 use super::{areas, diagnostics};
 use crate::model::facts::EpmScope;
-use crate::model::sums::Resolved;
-use crate::model::{Profile, interrupt};
+use crate::model::sums::{Area, AreaCost, Resolved, Sums};
+use crate::model::{Diagnostic, Profile, interrupt};
 use crate::store::modules::RunModule;
 use crate::store::runs::{self, RunId};
 use crate::store::{profile, sums};
 
-/// Writes a run's stacks, sums and derived diagnostics, given its resolved locations.
-pub fn save_costs(
-    connection: &Connection,
-    run: RunId,
-    profile: &Profile,
-    resolved: &Resolved,
-    links: &[RunModule],
+/// A run's sums and derived diagnostics.
+pub struct RunCosts<'a> {
+    profile: &'a Profile,
+    resolved: &'a Resolved,
     scope: EpmScope,
-) -> Result<()> {
-    save_costs_after(|| Ok(()), connection, run, profile, resolved, links, scope)
+    event_sums: Vec<Sums>,
+    area_sums: Vec<BTreeMap<Area<'a>, AreaCost>>,
+    gaps: Vec<Diagnostic>,
 }
 
-/// As [`save_costs`], but runs `first` on this thread while other threads compute the sums.
-pub fn save_costs_after(
-    first: impl FnOnce() -> Result<()>,
+impl<'a> RunCosts<'a> {
+    pub fn new(profile: &'a Profile, resolved: &'a Resolved, links: &[RunModule], scope: EpmScope) -> Self {
+        let (event_sums, (gaps, area_sums)) = rayon::join(
+            || super::sums::sum(profile, resolved, scope),
+            || rayon::join(|| diagnostics::diagnose(profile, resolved, links), || areas::sum(profile, resolved)),
+        );
+        Self { profile, resolved, scope, event_sums, area_sums, gaps }
+    }
+
+    pub fn save(&self, connection: &Connection, run: RunId) -> Result<()> {
+        interrupt::check()?;
+        let meta = &self.profile.meta;
+        sums::save_areas(connection, run, &self.area_sums)?;
+        sums::save(connection, run, self.resolved, &self.event_sums, !meta.histogram || meta.has_call_costs())?;
+        profile::set_epm_scope(connection, run, self.scope)?;
+        runs::add_diagnostics(connection, run, &self.gaps, true)
+    }
+}
+
+/// Writes a run's stacks while other threads work out its costs, and then those.
+pub fn save_stacks_and_costs(
     connection: &Connection,
     run: RunId,
     profile: &Profile,
@@ -33,18 +51,10 @@ pub fn save_costs_after(
     links: &[RunModule],
     scope: EpmScope,
 ) -> Result<()> {
-    let (mut event_sums, mut gaps, mut area_sums) = Default::default();
+    let mut costs = None;
     rayon::in_place_scope(|threads| {
-        threads.spawn(|_| event_sums = super::sums::sum(profile, resolved, scope));
-        threads.spawn(|_| gaps = diagnostics::diagnose(profile, resolved, links));
-        threads.spawn(|_| area_sums = areas::sum(profile, resolved));
-        first()?;
+        threads.spawn(|_| costs = Some(RunCosts::new(profile, resolved, links, scope)));
         profile::save_stacks(connection, run, profile, resolved)
     })?;
-    interrupt::check()?;
-    let (event_sums, gaps, area_sums): (Vec<_>, Vec<_>, Vec<_>) = (event_sums, gaps, area_sums);
-    sums::save_areas(connection, run, &area_sums)?;
-    sums::save(connection, run, resolved, &event_sums, !profile.meta.histogram || profile.meta.has_call_costs())?;
-    profile::set_epm_scope(connection, run, scope)?;
-    runs::add_diagnostics(connection, run, &gaps, true)
+    costs.map_or(Ok(()), |costs| costs.save(connection, run))
 }

@@ -9,8 +9,9 @@ use super::{LazyDebug, Resolver};
 use crate::binary::{Code, Mode};
 use crate::disasm::{Cache, Disassembler};
 use crate::model::facts::{
-    Decoded, EpmScope, Facts, Frame, FunctionIndex, InlineChain, InlineChainIndex, Instruction, PlaceIndex, SymbolIndex,
+    EpmScope, Facts, Frame, FunctionIndex, InlineChain, InlineChainIndex, Instruction, PlaceIndex, SymbolIndex,
 };
+use crate::model::instruction::Decoded;
 use crate::model::{Address, EventIndex, Map, Set, limits};
 
 /// A function with more symbols than this, as a generic one may have, is listed only where it was sampled.
@@ -137,7 +138,7 @@ impl Resolver<'_> {
         let is_inside =
             |target: Address| symbol.is_some_and(|symbol| self.facts.symbols[symbol.index()].covers(target));
         let target_name =
-            decoded.target.filter(|&target| !is_inside(target)).and_then(|target| self.name_at(target, symbol));
+            decoded.target().filter(|&target| !is_inside(target)).and_then(|target| self.name_at(target, symbol));
         let line = frames.first().and_then(|frame| frame.line);
         self.lines.extend(line.map(|line| (line.file, line.number)));
         Instruction { decoded, function, target_name, line, inlined: self.inline_chain(&frames), is_stored: false }

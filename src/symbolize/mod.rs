@@ -32,6 +32,7 @@ use crate::model::{
 use crate::store::facts::NewText;
 use functions::Functions;
 use symbols::Symbols;
+pub use symbols::hash_ahead;
 
 /// What one run needs of one binary.
 pub struct Request<'a> {

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use super::{LazyDebug, Resolver};
 use crate::model::facts::{FileIndex, SourceFile, SymbolIndex};
 use crate::store::facts::NewText;
+use crate::store::texts::Text;
 
 /// Lines without code, such as comments, belong to a function if code follows within this many.
 const LONGEST_GAP: u32 = 60;
@@ -53,7 +54,7 @@ impl Resolver<'_> {
                 return None;
             }
             (file.has_text, file.is_doubtful) = (true, is_doubtful);
-            Some(NewText { file: FileIndex::new(index), text: found.text })
+            Some(NewText { file: FileIndex::new(index), text: Text::new(found.text) })
         };
         let texts: Vec<_> = self.facts.files.par_iter_mut().enumerate().filter_map(read).collect();
         self.changes.affects_stored_runs |= texts.iter().any(|text| text.file.index() < stored_files);

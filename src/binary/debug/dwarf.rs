@@ -30,7 +30,7 @@ impl<'a> Dwarf<'a> {
     pub fn load(binary: &'a Binary, storage: &'a Storage) -> Result<Option<Self>> {
         let Some(file) = &binary.dwarf else { return Ok(None) };
         let loader = Loader::new(binary, file, storage);
-        let dwarf = Arc::new(loader.main(file, binary.supplement.as_deref())?);
+        let dwarf = Arc::new(loader.main(file, binary.unpacked_ahead(file), binary.supplement.as_deref())?);
         let context = addr2line::Context::from_arc_dwarf(dwarf.clone())?;
         storage.units_are_read();
         // addr2line silently skips a unit that does not parse, so parse the first one here to notice damage.

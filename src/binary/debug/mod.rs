@@ -15,6 +15,7 @@ use super::{Binary, names};
 use crate::model::Address;
 use dwarf::Dwarf;
 pub use sections::{SplitPaths, Storage};
+pub(super) use sections::{UnpackedSections, unpack_sections};
 
 /// One level of the inline chain at an address.
 #[derive(Clone, Copy)]

@@ -33,6 +33,8 @@ static NEVER: AtomicBool = AtomicBool::new(false);
 
 pub type Reader<'a> = gimli::RelocateReader<EndianSlice<'a, RunTimeEndian>, ZeroIsDiscarded<'a>>;
 
+pub type UnpackedSections = Map<SectionId, Vec<u8>>;
+
 /// A linker gives the functions that it discarded the address 0, so a large one seems to overlap live code. While the
 /// flag is set, 0 is read as `u64::MAX`, which DWARF readers skip.
 #[derive(Clone, Copy, Debug)]
@@ -103,18 +105,31 @@ impl<'a> Loader<'a> {
         }
     }
 
-    pub fn main(&self, file: &'a Elf, supplement: Option<&'a Elf>) -> Result<Dwarf<Reader<'a>>> {
-        let mut dwarf = self.sections(file, |id| Some(id.name()))?;
+    /// `unpacked` has those of the file's sections that are at hand already.
+    pub fn main(
+        &self,
+        file: &'a Elf,
+        unpacked: UnpackedSections,
+        supplement: Option<&'a Elf>,
+    ) -> Result<Dwarf<Reader<'a>>> {
+        let mut dwarf = self.sections(file, |id| Some(id.name()), unpacked)?;
         if let Some(supplement) = supplement {
-            dwarf.set_sup(self.sections(supplement, |id| Some(id.name()))?);
+            dwarf.set_sup(self.sections(supplement, |id| Some(id.name()), Map::default())?);
         }
         Ok(dwarf)
     }
 
-    fn sections(&self, file: &'a Elf, name_of: fn(SectionId) -> Option<&'static str>) -> Result<Dwarf<Reader<'a>>> {
+    fn sections(
+        &self,
+        file: &'a Elf,
+        name_of: fn(SectionId) -> Option<&'static str>,
+        unpacked: UnpackedSections,
+    ) -> Result<Dwarf<Reader<'a>>> {
         let read =
             |&id: &SectionId| Ok((id, name_of(id).map(|name| relocated(file, name)).transpose()?.unwrap_or_default()));
-        let mut contents: Map<SectionId, Cow<'a, [u8]>> = NEEDED.par_iter().map(read).collect::<Result<_>>()?;
+        let lacking = NEEDED.par_iter().filter(|id| !unpacked.contains_key(id));
+        let mut contents: Map<SectionId, Cow<'a, [u8]>> = lacking.map(read).collect::<Result<_>>()?;
+        contents.extend(unpacked.into_iter().map(|(id, bytes)| (id, Cow::Owned(bytes))));
         Dwarf::load(|id| Ok(self.reader(id, contents.remove(&id).unwrap_or_default())))
     }
 
@@ -147,8 +162,9 @@ impl<'a> Loader<'a> {
         let beside = folders.flat_map(|folder| [folder.join(name), folder.join(name.file_name().unwrap_or_default())]);
         let offered = self.paths.offered.iter().filter(|path| path.file_name() == name.file_name()).cloned();
         in_trees.chain([recorded.clone()]).chain(beside).chain(offered).find_map(|path| {
-            let mut dwarf =
-                self.sections(self.storage.files.alloc(Elf::open(&path).ok()?), SectionId::dwo_name).ok()?;
+            let mut dwarf = self
+                .sections(self.storage.files.alloc(Elf::open(&path).ok()?), SectionId::dwo_name, Map::default())
+                .ok()?;
             let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
             dwarf.make_dwo(&load.parent);
             (unit.dwo_id == Some(load.dwo_id)).then_some(dwarf)
@@ -162,6 +178,15 @@ impl<'a> Loader<'a> {
         };
         DwarfPackage::load(section, self.reader(SectionId::DebugStr, Cow::Borrowed(&[])))
     }
+}
+
+/// Those needed sections that cannot be read in place. A damaged one is left out, for the [`Loader`] to report.
+pub fn unpack_sections(file: &Elf) -> UnpackedSections {
+    let unpack = |&id: &SectionId| match relocated(file, id.name()).ok()? {
+        Cow::Owned(bytes) => Some((id, bytes)),
+        Cow::Borrowed(_) => None,
+    };
+    NEEDED.par_iter().filter_map(unpack).collect()
 }
 
 /// A debug section with its relocations applied. A kernel module is not linked yet, so its DWARF lacks the addresses of

@@ -48,7 +48,7 @@ pub fn scan_samples(connection: &Connection, sql: &str, cancellation: &Cancellat
     let owners =
         place("where").map_or(scan::ALL, |start| &sql[start.end()..place("limit").map_or(sql.len(), |it| it.start())]);
     let mut left = parts.get(3).and_then(|limit| limit.as_str().parse().ok()).unwrap_or(usize::MAX);
-    let scan = Scan {
+    let mut scan = Scan {
         relation,
         schema: Arc::clone(&schema),
         owners: owners.to_owned(),
@@ -58,11 +58,14 @@ pub fn scan_samples(connection: &Connection, sql: &str, cancellation: &Cancellat
     let mut batches = Vec::new();
     for mut part in scan.parts(connection, 1)? {
         if let scan::Part::Samples(ranges) = &mut part {
-            ranges.samples.end = ranges.samples.end.min(ranges.samples.start.saturating_add(scan::sql_limit(left)));
+            // Each stored batch has at least one sample.
+            let ids = &mut ranges.sample_batches;
+            ids.end = ids.end.min(ids.start.saturating_add(scan::sql_limit(left)));
         }
         if left == 0 {
             break;
         }
+        scan.limit = Some(left);
         scan.read(connection, &[part], &mut |batch| {
             left -= batch.num_rows();
             batches.push(batch);

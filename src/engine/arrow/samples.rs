@@ -4,21 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, UInt32Array};
 use itertools::Itertools;
 use rusqlite::Connection;
 
-use super::columns;
+use super::columns::{self, BATCH_ROWS};
 use super::lookup::{self, Lookup};
-use super::select::{self, Emit, Scan};
-use crate::model::Interner;
+use super::select::{Emit, Scan};
+use crate::model::{Interner, Sample};
+use crate::store::profile::for_each_sample;
 use crate::store::runs::RunRanges;
-
-/// The view's columns that `_samples` holds itself.
-pub const STORED: [&str; 3] = ["time_ns", "weight", "stack_id"];
 
 const DAMAGED: &str = "a run's stacks or tasks are missing; `pipa-db check` says more";
 
@@ -33,35 +28,39 @@ const TASK: &str = "SELECT t.pid AS pid, t.tid AS tid, t.comm AS comm, t.cpu AS 
     t.label_set AS label_set
   FROM (SELECT ? AS id) k LEFT JOIN _tasks t ON t.id = k.id";
 
-/// Columns that a key of `_samples` leads to.
+/// Columns that a sample's stack or task leads to.
 struct Join {
-    key: &'static str,
-    first_key: i64,
-    /// The row of `lookup` for each key from the first.
+    key: fn(&Sample) -> usize,
+    /// The row of `lookup` for each key.
     rows: Vec<u32>,
     lookup: Lookup,
 }
 
 pub fn read(connection: &Connection, scan: &Scan, ranges: &RunRanges, emit: &mut Emit<'_>) -> Result<()> {
+    let [stack, task]: [fn(&Sample) -> usize; 2] = [|sample| sample.stack.index(), |sample| sample.task.index()];
     let sides = [
-        (EVENT, "stack_id", "event_id FROM _stacks", &ranges.stacks),
-        (PLACE, "stack_id", "location_id FROM _stacks", &ranges.stacks),
-        (TASK, "task_id", "id FROM _tasks", &ranges.tasks),
+        (EVENT, stack, "event_id FROM _stacks", &ranges.stacks),
+        (PLACE, stack, "location_id FROM _stacks", &ranges.stacks),
+        (TASK, task, "id FROM _tasks", &ranges.tasks),
     ];
     let mut joins = Vec::new();
     for (sql, key, link, keys) in sides {
         let columns = lookup::offered(connection, sql, &scan.schema)?;
         if !columns.fields().is_empty() {
             let (rows, ids) = follow(connection, link, keys)?;
-            joins.push(Join { key, first_key: keys.start, rows, lookup: Lookup::load(connection, sql, columns, ids)? });
+            joins.push(Join { key, rows, lookup: Lookup::load(connection, sql, columns, ids)? });
         }
     }
-    let stored = STORED.into_iter().filter(|name| scan.schema.index_of(name).is_ok());
-    let narrow = stored.chain(joins.iter().map(|join| join.key)).unique();
-    let narrow = Arc::new(Schema::new(narrow.map(|name| Field::new(name, DataType::Int64, true)).collect_vec()));
-    let Range { start, end } = ranges.samples;
-    let source = format!("_samples WHERE id >= {start} AND id < {end} AND {}", scan.rows);
-    select::select(connection, &narrow, &source, &[], &mut |batch| emit(widen(&batch, &joins, scan)?))
+    let mut samples = Vec::with_capacity(BATCH_ROWS);
+    for_each_sample(connection, ranges, |sample| {
+        samples.push(sample);
+        if samples.len() == BATCH_ROWS {
+            emit(widen(&samples, ranges, &joins, scan)?)?;
+            samples.clear();
+        }
+        Ok(())
+    })?;
+    emit(widen(&samples, ranges, &joins, scan)?)
 }
 
 /// The distinct ids that the rows `keys` of a table link to, and for each key the position of its id.
@@ -78,20 +77,25 @@ fn follow(connection: &Connection, link: &str, keys: &Range<i64>) -> Result<(Vec
     Ok((positions, ids))
 }
 
-fn widen(narrow: &RecordBatch, joins: &[Join], scan: &Scan) -> Result<RecordBatch> {
-    let stored = |name: &str| narrow.column_by_name(name).with_context(|| format!("no reader has column {name}"));
+fn widen(samples: &[Sample], ranges: &RunRanges, joins: &[Join], scan: &Scan) -> Result<RecordBatch> {
     let rows_in = |join: &Join| -> Result<UInt32Array> {
-        let row = |key: &i64| join.rows.get(usize::try_from(key.checked_sub(join.first_key)?).ok()?).copied();
-        let keys = stored(join.key)?.as_primitive::<Int64Type>().values();
-        Ok(keys.iter().map(row).collect::<Option<Vec<u32>>>().context(DAMAGED)?.into())
+        let rows = samples.iter().map(|sample| join.rows.get((join.key)(sample)).copied());
+        Ok(rows.collect::<Option<Vec<u32>>>().context(DAMAGED)?.into())
     };
     let rows: Vec<_> = joins.iter().map(rows_in).try_collect()?;
     let column = |name: &str| -> Result<ArrayRef> {
-        match joins.iter().position(|join| join.lookup.has(name)) {
-            Some(index) => joins[index].lookup.pick(name, &rows[index]),
-            None => stored(name).cloned(),
-        }
+        let own: Int64Array = match name {
+            "time_ns" => samples.iter().map(|sample| sample.time_ns).collect(),
+            "weight" => samples.iter().map(|sample| sample.weight).collect(),
+            "stack_id" => samples.iter().map(|sample| ranges.stacks.start + i64::from(sample.stack.0)).collect(),
+            _ => {
+                let join = joins.iter().position(|join| join.lookup.has(name));
+                let join = join.with_context(|| format!("no reader has column {name}"))?;
+                return joins[join].lookup.pick(name, &rows[join]);
+            }
+        };
+        Ok(Arc::new(own))
     };
     let wide = scan.schema.fields().iter().map(|field| column(field.name())).try_collect()?;
-    columns::batch(&scan.schema, wide, narrow.num_rows())
+    columns::batch(&scan.schema, wide, samples.len())
 }

@@ -11,6 +11,7 @@ pub use super::select::{Scan, select, sql_limit};
 use super::{frames, samples};
 use crate::store::catalog::Owner;
 use crate::store::catalog::Relation;
+use crate::store::profile::samples::BATCH_SAMPLES;
 use crate::store::runs::{self, RunRanges};
 
 /// The condition that keeps every row.
@@ -42,7 +43,7 @@ impl Reader {
     pub fn filterable(self) -> Option<&'static [&'static str]> {
         match self {
             Self::View => None,
-            Self::Samples => Some(&samples::STORED),
+            Self::Samples => Some(&[]),
             Self::Frames => Some(&["stack_id"]),
         }
     }
@@ -73,11 +74,13 @@ impl Scan {
             let owner = owner?;
             let ranges = || runs::ranges(connection, runs::id(connection, &owner)?);
             match Reader::of(self.relation) {
-                Reader::Frames => parts.extend(split(ranges()?.stacks, threads).map(Part::Stacks)),
+                Reader::Frames => parts.extend(split(ranges()?.stacks, threads, SMALLEST_SHARE).map(Part::Stacks)),
                 Reader::Samples if self.limit.is_none() => {
                     let whole = ranges()?;
-                    let shares = split(whole.samples.clone(), threads);
-                    parts.extend(shares.map(|samples| Part::Samples(RunRanges { samples, ..whole.clone() })));
+                    let shares = split(whole.sample_batches.clone(), threads, SMALLEST_SHARE / BATCH_SAMPLES);
+                    parts.extend(
+                        shares.map(|sample_batches| Part::Samples(RunRanges { sample_batches, ..whole.clone() })),
+                    );
                 }
                 _ => parts.push(Part::Owned(owner)),
             }
@@ -88,7 +91,7 @@ impl Scan {
     pub fn likely_rows(&self, part: &Part) -> usize {
         match part {
             Part::Owned(_) | Part::Whole => LIKELY_SUMMARY_ROWS,
-            Part::Samples(ranges) => length(&ranges.samples),
+            Part::Samples(ranges) => length(&ranges.sample_batches) * BATCH_SAMPLES,
             Part::Stacks(ids) => length(ids) * LIKELY_FRAMES_PER_STACK,
         }
     }
@@ -125,7 +128,7 @@ fn length(ids: &Range<i64>) -> usize {
     ids.end.saturating_sub(ids.start).try_into().unwrap_or(0)
 }
 
-fn split(ids: Range<i64>, threads: usize) -> impl Iterator<Item = Range<i64>> {
-    let share = length(&ids).div_ceil(threads).max(SMALLEST_SHARE);
+fn split(ids: Range<i64>, threads: usize, fewest: usize) -> impl Iterator<Item = Range<i64>> {
+    let share = length(&ids).div_ceil(threads).max(fewest);
     ids.clone().step_by(share).map(move |start| start..start.saturating_add(share as i64).min(ids.end))
 }

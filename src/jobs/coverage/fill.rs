@@ -128,8 +128,9 @@ fn store_text(connection: &Connection, file: &File, text: Text) -> Result<i64> {
     match text {
         Text::Stored(id) => Ok(id),
         Text::New(text) => {
-            let id = texts::store(connection, &[&text])?[0];
-            write::source_lines(connection, id, &text, &file.lines)?;
+            let text = texts::Text::new(text);
+            let id = texts::store(connection, &[&text], || Ok(()))?[0];
+            write::source_lines(connection, id, text.as_str(), &file.lines)?;
             Ok(id)
         }
     }

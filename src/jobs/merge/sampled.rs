@@ -12,7 +12,7 @@ use crate::model::facts::ModuleId;
 use crate::model::*;
 use crate::store::modules::RunModule;
 use crate::store::profile::{self, SampleWriter, StoredRun};
-use crate::store::runs::RunId;
+use crate::store::runs::{self, RunId};
 
 pub fn fill(connection: &Connection, run: RunId, inputs: &[Input<'_>]) -> Result<()> {
     let events = plan::common_events(connection, inputs)?;
@@ -88,7 +88,8 @@ impl Sum<'_> {
             let Some(stack) = stacks[stack.index()] else { continue };
             self.builder.bucket(stack, tasks[task.index()], Cost { weight: scaled(cost.weight)?, ..*cost })?;
         }
-        profile::for_each_sample(connection, input.run, |Sample { stack, task, time_ns, weight }| {
+        let ranges = runs::ranges(connection, input.run)?;
+        profile::for_each_sample(connection, &ranges, |Sample { stack, task, time_ns, weight }| {
             let Some(stack) = stacks[stack.index()] else { return Ok(()) };
             self.builder.sample(stack, tasks[task.index()], time_ns.map(i64::cast_unsigned), scaled(weight)?)?;
             after_sample()

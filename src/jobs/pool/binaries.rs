@@ -11,9 +11,10 @@ use crate::jobs::derive::{Sources, Upgraded};
 use crate::jobs::refresh;
 use crate::model::facts::{Changes, Counts, Evidence, Facts, FileIndex, Module, ModuleId};
 use crate::model::{BuildId, DiagnosticKind, IdSource, Map, ModuleWarning, interrupt};
-use crate::store::facts::{self, Depth, NewText};
+use crate::store::facts::{self, Depth, NewCode, NewText, StoredLists};
 use crate::store::modules::{self, RunModule};
 use crate::store::runs::RunId;
+use crate::store::texts::Text;
 use crate::store::{self, copy};
 use crate::symbolize::identify::stored_with_id;
 
@@ -73,8 +74,8 @@ impl Binaries {
                 .iter_mut()
                 .filter(|_| !with_source)
                 .for_each(|file| (file.has_text, file.is_doubtful) = (false, false));
-            let united = unite(ours, theirs, &link.recorded)?;
-            save(connection, &united, stored_files, source, &original).with_context(|| original.name.clone())?;
+            let mut united = unite(ours, theirs, &link.recorded)?;
+            save(connection, &mut united, stored_files, source, &original).with_context(|| original.name.clone())?;
             upgraded.extend(united.alters_ours.then(|| (module, Arc::default())));
             let differs =
                 united.alters_theirs || clash.is_some() || !with_source || united.facts.module.name != original.name;
@@ -139,7 +140,7 @@ fn blank(module: &Module) -> Module {
 
 fn save(
     connection: &Connection,
-    united: &United,
+    united: &mut United,
     stored_files: usize,
     source: &Connection,
     original: &Module,
@@ -150,7 +151,7 @@ fn save(
     let text = |&file: &FileIndex| {
         let path = &united.facts.files[file.index()].path;
         let text = copy::text(source, original.id, path).with_context(|| format!("the text of {path} is missing"))?;
-        anyhow::Ok(NewText { file, text })
+        anyhow::Ok(NewText { file, text: Text::new(text) })
     };
     let texts: Vec<_> = united.their_texts.iter().sorted().map(text).try_collect()?;
     let lines = copy::source_lines(source, original.id)?.into_iter();
@@ -158,10 +159,12 @@ fn save(
         lines.filter_map(|(file, line)| Some((*united.their_files.get(file.index())?, line))).sorted().collect();
     let (stored, compilers) =
         (Counts { files: stored_files, ..Counts::default() }, copy::compilers(source, original.id)?);
+    let code = NewCode::take(&mut united.facts, StoredLists::default());
     facts::save(
         connection,
         &united.facts,
         &Changes { is_reset: true, stored, lines, compilers, ..Changes::default() },
+        &code,
         &texts,
     )?;
     store::save_repo_files(connection, &united.facts)

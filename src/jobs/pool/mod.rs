@@ -161,7 +161,7 @@ fn copy_sampled(
     let StoredRun { mut profile, modules, .. } = profile::load(source, source_run)?;
     profile.meta.no_source |= !with_source;
     let (mut writer, mut batch) = (SampleWriter::new(connection, run)?, Vec::with_capacity(SAMPLES_PER_BATCH));
-    profile::for_each_sample(source, source_run, |sample| {
+    profile::for_each_sample(source, &runs::ranges(source, source_run)?, |sample| {
         batch.push(sample);
         if batch.len() == SAMPLES_PER_BATCH {
             interrupt::check()?;

@@ -20,7 +20,6 @@ use super::timeline::Timeline;
 use crate::model::{Interner, Map};
 use crate::report::cost::Cost;
 use crate::report::scope::Scope;
-use crate::snapshot::frames::in_order;
 use crate::store::Symbol;
 
 /// How many slices of the picture are chosen together. Coarser ones are tried until the samples fit.
@@ -49,7 +48,9 @@ pub fn pack(
     write_places(&places, &mut tree);
     write_tree(&stacks, nodes, &mut tree);
     let weights = timeline.threads.iter().flat_map(|thread| &thread.samples).map(|sample| sample.weight);
-    let usual_weight = weights.counts().into_iter().max_by_key(|&(weight, count)| (count, weight)).map_or(0, |it| it.0);
+    let mut counts: Map<i64, usize> = Map::default();
+    weights.dedup_with_count().for_each(|(count, weight)| *counts.entry(weight).or_default() += count);
+    let usual_weight = counts.into_iter().max_by_key(|&(weight, count)| (count, weight)).map_or(0, |it| it.0);
     for grain in GRAINS {
         let mut packer = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::default());
         packer.write_all(&tree)?;
@@ -69,35 +70,34 @@ fn read_stacks(
     catalog: &Catalog,
     places: &mut Interner<Place>,
 ) -> Result<Map<i64, Vec<u32>>> {
-    let sql = "SELECT s.stack_id, f.module, f.function, f.inlined, f.file, f.line, f.depth, coalesce(f.address, f.file_offset)
-               FROM stacks s CROSS JOIN stack_frames f ON f.stack_id = s.stack_id WHERE s.run = ?1 AND s.event = ?2";
     type Frame = (Option<usize>, bool, Option<(usize, i64)>, Option<i64>);
-    let (mut frames, mut found) = (Interner::<Frame>::default(), Map::<i64, Vec<_>>::default());
+    let (mut frames, mut stacks) = (Interner::<Frame>::default(), Map::<i64, Vec<u32>>::default());
     let mut symbol = Symbol { module: String::new(), function: String::new() };
-    scope.narrowed(&[scope.runs.len() - 1])?.each_row(scope.leading_measure(), sql, &[], |row| {
-        row.get_ref(1)?.as_str()?.clone_into(&mut symbol.module);
-        row.get_ref(2)?.as_str()?.clone_into(&mut symbol.function);
-        let file = row.get_ref(4)?.as_str_or_null()?.and_then(|file| catalog.texts.get_index_of(file));
-        let depth: i64 = row.get(6)?;
-        let position = if depth == 0 { row.get(7)? } else { None };
-        let frame = frames.insert_full((catalog.find(&symbol), row.get(3)?, file.zip(row.get(5)?), position)).0 as u32;
-        found.entry(row.get(0)?).or_default().push((depth, frame));
-        Ok(())
-    })?;
-    let mut stacks: Map<i64, Vec<u32>> =
-        found.into_iter().map(|(id, own)| anyhow::Ok((id, in_order(own)?))).try_collect()?;
+    for (run, event) in scope.narrowed(&[scope.runs.len() - 1])?.runs_and_events(scope.leading_measure())? {
+        stacks.extend(scope.snapshot.stack_frames(run, &event, |row| {
+            row.get_ref(0)?.as_str()?.clone_into(&mut symbol.module);
+            row.get_ref(1)?.as_str()?.clone_into(&mut symbol.function);
+            let file = row.get_ref(3)?.as_str_or_null()?.and_then(|file| catalog.texts.get_index_of(file));
+            let position = row.get::<_, Option<i64>>(5)?.or(row.get(6)?);
+            Ok(frames.insert_full((catalog.find(&symbol), row.get(2)?, file.zip(row.get(4)?), position)).0 as u32)
+        })?);
+    }
+    // By the frame, the symbol that it ran in, and whether it is the innermost.
+    let mut known: Map<(u32, Option<usize>, bool), u32> = Map::default();
     for (_, stack) in stacks.iter_mut().sorted_by_key(|(id, _)| **id) {
-        stack.reverse();
-        let mut listed = None;
-        for frame in stack {
+        let mut host = None;
+        for (depth, frame) in stack.iter_mut().enumerate().rev() {
             let (function, inlined, line, position) = frames[*frame as usize];
-            if !inlined {
-                listed = function.and_then(|function| code.positions.get(&function));
-            }
-            let line = listed.zip(line).and_then(|(listed, line)| listed.lines.get(&line).copied());
-            let instruction = listed.zip(position).and_then(|(listed, at)| listed.instructions.get(&at).copied());
-            *frame = places.insert_full(Place { function, line, instruction, inlined }).0 as u32;
+            host = if inlined { host } else { function };
+            *frame = *known.entry((*frame, host, depth == 0)).or_insert_with(|| {
+                let (listed, position) =
+                    (host.and_then(|host| code.positions.get(&host)), position.filter(|_| depth == 0));
+                let line = listed.zip(line).and_then(|(listed, line)| listed.lines.get(&line).copied());
+                let instruction = listed.zip(position).and_then(|(listed, at)| listed.instructions.get(&at).copied());
+                places.insert_full(Place { function, line, instruction, inlined }).0 as u32
+            });
         }
+        stack.reverse();
     }
     Ok(stacks)
 }

@@ -10,6 +10,7 @@ use super::command::Invocation;
 use crate::model::{Map, UNKNOWN};
 use crate::report::scope::Scope;
 use crate::snapshot::Kind;
+use crate::snapshot::samples::TimedSample;
 
 /// Stands for the id of samples that name no thread, as it does in perf.
 const NO_THREAD: i64 = -1;
@@ -117,14 +118,13 @@ pub fn section(scope: &Scope<'_>, timeline: Option<&Timeline>, invocation: &Invo
 fn threads(scope: &Scope<'_>) -> Result<Vec<Thread>> {
     let latest = scope.narrowed(&[scope.runs.len() - 1])?;
     let mut threads: Map<i64, Thread> = Map::default();
-    let sql = "SELECT tid, comm, max(time_ns, 0), weight, stack_id FROM samples
-               WHERE run = ?1 AND event = ?2 AND time_ns IS NOT NULL";
-    latest.each_row(scope.leading_measure(), sql, &[], |row| {
-        let thread = threads.entry(row.get::<_, Option<i64>>(0)?.unwrap_or(NO_THREAD)).or_default();
-        row.get_ref(1)?.as_str_or_null()?.unwrap_or(UNKNOWN).clone_into(&mut thread.name);
-        thread.samples.push(Sample { time_ns: row.get(2)?, weight: row.get(3)?, stack_id: row.get(4)? });
-        Ok(())
-    })?;
+    for (run, event) in latest.runs_and_events(scope.leading_measure())? {
+        scope.snapshot.each_timed_sample(run, &event, |TimedSample { tid, comm, time_ns, weight, stack_id }| {
+            let thread = threads.entry(tid.unwrap_or(NO_THREAD)).or_default();
+            comm.unwrap_or(UNKNOWN).clone_into(&mut thread.name);
+            thread.samples.push(Sample { time_ns: time_ns.max(0), weight, stack_id });
+        })?;
+    }
     let size = |thread: &Thread| thread.samples.iter().map(|it| u128::from(it.weight.unsigned_abs())).sum::<u128>();
     let busiest = threads.into_iter().sorted_by_cached_key(|(tid, thread)| (Reverse(size(thread)), *tid));
     let mut threads = busiest.map(|(tid, thread)| Thread { tids: vec![tid], ..thread }).collect_vec();

@@ -79,7 +79,7 @@ pub fn matching(frames: &[Frames], resolved: &Resolved) -> Vec<Matching> {
 /// Drops the removed frames of each place that has others.
 pub fn remove_from_places(filter: &Filter, resolved: &mut Resolved) {
     let removed = removed(filter, resolved);
-    for (facts, removed) in resolved.binaries.iter_mut().zip(removed) {
+    for (facts, removed) in resolved.binaries.iter_mut().map(std::sync::Arc::make_mut).zip(removed) {
         for place in &mut facts.places {
             if !place.frames.iter().all(|frame| removed.has(frame)) {
                 place.frames.retain(|frame| !removed.has(frame));

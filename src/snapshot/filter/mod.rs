@@ -71,7 +71,8 @@ fn copy_filtered(
 ) -> Result<Option<String>> {
     let mut stored = profile::load(source, run)?;
     filter.ensure_answerable(&stored.profile)?;
-    let mut sifted = sieve::sift(filter, &stored, |visit| profile::for_each_sample(source, run, visit))?;
+    let ranges = runs::ranges(source, run)?;
+    let mut sifted = sieve::sift(filter, &stored, |visit| profile::for_each_sample(source, &ranges, visit))?;
     let why = sifted.profile.stacks.is_empty().then(|| sifted.losses.explain(filter, &stored));
     let left_out = samples_in(&stored.profile) - samples_in(&sifted.profile);
     sifted.profile.diagnostics.extend((left_out > 0).then(|| Diagnostic {
@@ -90,7 +91,7 @@ fn copy_filtered(
         save_places(target, &stored)?;
     }
     let scope = profile::epm_scope(source, run)?;
-    costs::save_costs(target, run, &sifted.profile, &stored.resolved, &stored.modules, scope)?;
+    costs::save_stacks_and_costs(target, run, &sifted.profile, &stored.resolved, &stored.modules, scope)?;
     Ok(why)
 }
 

@@ -134,7 +134,7 @@ CREATE TEMP TABLE threads AS SELECT DISTINCT run, pid, tid, comm, process, cpu, 
 CREATE INDEX threads_by_task ON threads (run, tid, cpu, label_set);
 INSERT INTO _tasks SELECT rowid, pid, tid, comm, process, cpu, label_set FROM threads;
 
-INSERT INTO _samples
+INSERT INTO _sample_batches (id, stack_id, task_id, time_ns, weight)
 SELECT s.rowid, s.stack_id, t.rowid, s.time_ns, s.weight
 FROM samples s CROSS JOIN threads t
   ON (t.run, t.tid, t.cpu, t.label_set, t.pid, t.comm, t.process) IS (s.run, s.tid, s.cpu, s.label_set, s.pid, s.comm, s.process);

@@ -15,7 +15,9 @@ const BROKEN_LISTS: [&str; 2] = [
      WHERE lines <> (SELECT count(*) FROM _listed_lines WHERE id BETWEEN first_row AND first_row + 4095) HAVING count(*) > 0",
 ];
 
-const OTHERS: [&str; 3] = [
+const OTHERS: [&str; 4] = [
+    "SELECT 'some rows of _batch_positions are missing'
+     WHERE (SELECT max(samples) FROM _sample_batches) > (SELECT count(*) FROM _batch_positions)",
     "SELECT 'binary ' || m.name || ': ' || count(*) || ' rows of _locations lack the frame of their function'
      FROM _locations l JOIN _modules m ON m.id = l.module_id WHERE NOT EXISTS (
        SELECT 1 FROM _frames f WHERE f.location_id = l.id AND NOT f.inlined AND f.function_id = l.function_id)

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use rusqlite::{Connection, Row};
 
 use crate::model::Map;
-use crate::store::profile::event_ids;
+use crate::store::profile::{event_ids, samples};
 use crate::store::runs::{self, RunId};
 
 const WRONG_TYPE: &str = "hold a value of the wrong type";
@@ -66,10 +66,9 @@ pub fn faults(connection: &Connection, run: RunId) -> Result<Vec<String>> {
 
     let mut by_task: Map<(i64, i64), Sum> = Map::default();
     let mut magnitudes: Map<i64, i128> = Map::default();
-    let mut charge = |row: &Row<'_>| {
-        let (stack, task, samples, weight): (i64, i64, i64, i64) = row.try_into()?;
+    let mut charge = |(stack, task, samples, weight): (i64, i64, i64, i64)| {
         if !ranges.stacks.contains(&stack) {
-            return Ok(Some("refer to missing rows of _stacks"));
+            return Some("refer to missing rows of _stacks");
         }
         let (event, owed) = &mut stacks[(stack - ranges.stacks.start) as usize];
         let [samples, weight] = [samples, weight].map(i128::from);
@@ -77,11 +76,15 @@ pub fn faults(connection: &Connection, run: RunId) -> Result<Vec<String>> {
         let sum = by_task.entry((*event, task)).or_default();
         *sum = [sum[0] + samples, sum[1] + weight];
         *magnitudes.entry(*event).or_default() += weight.abs().max(samples.abs());
-        Ok((!ranges.tasks.contains(&task)).then_some("refer to missing rows of _tasks"))
+        (!ranges.tasks.contains(&task)).then_some("refer to missing rows of _tasks")
     };
-    let found = pass.rows("stack_id, task_id, 1, weight", "_samples", "id", &ranges.samples, &mut charge)?;
-    pass.expect("_samples", &ranges.samples, found);
-    pass.rows("stack_id, task_id, samples, weight", "_buckets", "stack_id", &ranges.stacks, &mut charge)?;
+    let found = pass.rows(samples::BATCH_COLUMNS, "_sample_batches", "id", &ranges.sample_batches, |row| {
+        let faults = samples::unpack(row)?.map(|sample| charge((sample.stack_id, sample.task_id, 1, sample.weight)));
+        Ok(faults.fold(None, Option::or))
+    })?;
+    pass.expect("_sample_batches", &ranges.sample_batches, found);
+    let columns = "stack_id, task_id, samples, weight";
+    pass.rows(columns, "_buckets", "stack_id", &ranges.stacks, |row| Ok(charge(row.try_into()?)))?;
     let unbalanced = stacks.iter().filter(|(_, owed)| *owed != [0, 0]).count();
     pass.count("_stacks", "do not have the cost of their samples", unbalanced as i128);
     ensure!(magnitudes.values().all(|&sum| sum <= i64::MAX.into()), "its weights overflow a 64-bit integer");

@@ -67,7 +67,7 @@ fn is_unused(path: &Path) -> Result<bool> {
     Ok(!connection.prepare("SELECT 1 FROM sqlite_schema")?.exists([])? || !has_runs(&connection)?)
 }
 
-fn has_runs(connection: &Connection) -> Result<bool> {
+pub fn has_runs(connection: &Connection) -> Result<bool> {
     // A comparison may have no runs, and is kept like one.
     Ok(connection.prepare("SELECT 1 FROM _runs UNION ALL SELECT 1 FROM _comparisons")?.exists([])?)
 }

@@ -29,11 +29,16 @@ const STEPS_BETWEEN_LOOKS: i32 = 10_000;
 const PAGES_PER_COPY_STEP: i32 = 1024;
 const CACHED_STATEMENTS: usize = 128;
 
-/// Readers are locked out from a writer's first write to the file. `cache_spill` puts that off until
-/// the commit, for up to 128 MiB of changes. `secure_delete` wipes removed source text where that costs no write.
-/// A commit is the removal of the journal, which only `EXTRA` makes last through a power cut.
-const SETTINGS: &str = "PRAGMA page_size = 16384; PRAGMA cache_size = -32768; PRAGMA cache_spill = -131072;
-    PRAGMA secure_delete = FAST; PRAGMA synchronous = EXTRA";
+/// Readers are locked out from a writer's first write to the file. That is put off until the commit, for up to this many
+/// KiB of changes.
+const SPILL_KIB: i64 = 128 << 10;
+/// A file without runs has nothing for readers, so its writer need not hold so much in memory.
+const FIRST_SPILL_KIB: i64 = 32 << 10;
+
+/// `secure_delete` wipes removed source text where that costs no write. A commit is the removal of the journal, which
+/// only `EXTRA` makes last through a power cut.
+const SETTINGS: &str =
+    "PRAGMA page_size = 16384; PRAGMA cache_size = -32768; PRAGMA secure_delete = FAST; PRAGMA synchronous = EXTRA";
 
 pub struct Database {
     connection: Connection,
@@ -148,6 +153,8 @@ impl Database {
         let write = || {
             let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
             migrations::bring_up_to_date(&transaction)?;
+            let spill_kib = if creation::has_runs(&transaction)? { SPILL_KIB } else { FIRST_SPILL_KIB };
+            transaction.pragma_update(None, "cache_spill", -spill_kib)?;
             let outcome = work(&transaction)?;
             interrupt::check()?;
             transaction.commit()?;
@@ -232,12 +239,15 @@ fn wait_for_lock(pauses: i32) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::runs::{self, RunIdentity};
 
     #[test]
     fn a_write_larger_than_the_cache_does_not_lock_readers_out() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("pipa.db");
         let database = Database::open_or_create(&path).unwrap();
+        let run = RunIdentity { name: "first".to_owned(), ..RunIdentity::default() };
+        database.write(|connection| runs::insert(connection, &run)).unwrap();
         let reader = Connection::open(&path).unwrap();
         reader.busy_timeout(Duration::ZERO).unwrap();
         let count = || reader.query_row("SELECT count(*) FROM _texts", [], |row| row.get::<_, i64>(0));

@@ -4,6 +4,7 @@ pub(super) mod load;
 mod save;
 pub mod symbol_blocks;
 
+pub use super::shared::code::{NewCode, StoredLists};
 pub use load::{Depth, files, functions, load};
 pub use save::{NewText, replace_places, save};
 

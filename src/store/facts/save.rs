@@ -8,16 +8,22 @@ use super::{form, row_id, symbol_blocks};
 use crate::model::Position;
 use crate::model::facts::{Changes, Counts, Facts, FileIndex, Line, PlaceIndex};
 use crate::store::bulk::{self, row};
-use crate::store::shared::{code, lines, names, symbols};
+use crate::store::shared::{code::NewCode, lines, names, symbols};
 use crate::store::{modules, remove, texts, thinned};
 
 /// A source file that was found.
 pub struct NewText {
     pub file: FileIndex,
-    pub text: String,
+    pub text: texts::Text,
 }
 
-pub fn save(connection: &Connection, facts: &Facts, changes: &Changes, texts: &[NewText]) -> Result<()> {
+pub fn save(
+    connection: &Connection,
+    facts: &Facts,
+    changes: &Changes,
+    code: &NewCode,
+    texts: &[NewText],
+) -> Result<()> {
     let writer = Writer { connection, facts, changes };
     modules::save(connection, &facts.module)?;
     let thinned_runs = changes.is_reset.then(|| thinned::ThinnedRuns::find(connection, facts.module.id)).transpose()?;
@@ -29,11 +35,18 @@ pub fn save(connection: &Connection, facts: &Facts, changes: &Changes, texts: &[
         "_compilers",
         changes.compilers.iter().map(|it| row![facts.module.id.0, it.as_str()]),
     )?;
-    writer.symbols()?;
-    writer.functions()?;
-    writer.places()?;
-    code::save(connection, facts)?;
-    writer.sources(texts)?;
+    let text_ids = texts::store(connection, &texts.iter().map(|new| &new.text).collect_vec(), || {
+        writer.symbols()?;
+        writer.functions()?;
+        writer.places()?;
+        code.save(connection, facts)?;
+        names::save_files(connection, facts, changes.stored.files)?;
+        writer.source_lines(texts)
+    })?;
+    let mut update = connection.prepare_cached("UPDATE _module_files SET text_id = ?, doubtful = ? WHERE id = ?")?;
+    for (new, id) in texts.iter().zip(text_ids) {
+        update.execute((id, facts.files[new.file.index()].is_doubtful, writer.id(new.file.0)))?;
+    }
     thinned_runs.map_or(Ok(()), |runs| runs.remap_function_ids(connection))
 }
 
@@ -135,15 +148,8 @@ impl Writer<'_> {
         bulk::insert(self.connection, "_frames", frames)
     }
 
-    fn sources(&self, texts: &[NewText]) -> Result<()> {
+    fn source_lines(&self, texts: &[NewText]) -> Result<()> {
         let connection = self.connection;
-        names::save_files(connection, self.facts, self.changes.stored.files)?;
-        let ids = texts::store(connection, &texts.iter().map(|new| new.text.as_str()).collect_vec())?;
-        let mut update =
-            connection.prepare_cached("UPDATE _module_files SET text_id = ?, doubtful = ? WHERE id = ?")?;
-        for (new, id) in texts.iter().zip(ids) {
-            update.execute((id, self.facts.files[new.file.index()].is_doubtful, self.id(new.file.0)))?;
-        }
         let mut added = self.changes.lines.iter().copied().into_group_map();
         for file in added.keys().copied().chain(texts.iter().map(|new| new.file)).sorted().dedup().collect_vec() {
             let found = texts.binary_search_by_key(&file, |new| new.file).ok().map(|at| texts[at].text.as_str());

@@ -112,9 +112,9 @@ mod tests {
 
     const ROWS: i64 = 2000;
     const NEXT_STEP: [&str; 3] = [
-        "ALTER TABLE _samples ADD COLUMN doubled INTEGER",
-        "UPDATE _samples SET doubled = 2 * weight, weight = 0",
-        "CREATE INDEX _by_doubled ON _samples (doubled)",
+        "ALTER TABLE _sample_batches ADD COLUMN doubled INTEGER",
+        "UPDATE _sample_batches SET doubled = 2 * weight, weight = 0",
+        "CREATE INDEX _by_doubled ON _sample_batches (doubled)",
     ];
     /// Set for the copy of this test that is killed: the file, and after how many hundred of SQLite's steps.
     const VICTIM: [&str; 2] = ["PIPA_TEST_MIGRATE", "PIPA_TEST_KILL_AFTER"];
@@ -129,13 +129,13 @@ mod tests {
         let mut connection = Connection::open(path).unwrap();
         initialize(&mut connection).unwrap();
         let fill = "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-                    INSERT INTO _samples (stack_id, task_id, weight) SELECT 1, 1, 3 FROM n";
+                    INSERT INTO _sample_batches (stack_id, task_id, weight) SELECT 1, 1, 3 FROM n";
         connection.execute(fill, [ROWS]).unwrap();
         connection
     }
 
     fn version_and_sum(connection: &Connection, column: &str) -> (i64, i64) {
-        let sum = connection.query_row(&format!("SELECT sum({column}) FROM _samples"), [], |row| row.get(0));
+        let sum = connection.query_row(&format!("SELECT sum({column}) FROM _sample_batches"), [], |row| row.get(0));
         (stored_version(connection, i64::MAX).unwrap(), sum.unwrap())
     }
 

@@ -1,26 +1,46 @@
 //! Gives an empty file today's schema, several times faster than the migrations one by one would.
 //!
-//! SQLite parses the whole schema again at each `ALTER TABLE`, and most of that is views. So the views are created
-//! last, and only in their final form. Statements that carry an old file's rows over are left out.
+//! SQLite parses the whole schema again at each `ALTER TABLE`. So a table is created with the columns that are added to
+//! it later, and the views come last, and only in their final form. Statements that carry an old file's rows over are
+//! left out.
 
 use std::ffi::CString;
 
 use anyhow::Result;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use rusqlite::{Connection, ffi};
 
 pub fn create_schema<'a>(connection: &Connection, scripts: impl Iterator<Item = &'a str>) -> Result<()> {
+    let statements = scripts.flat_map(statements).collect_vec();
+    let added_columns = statements.iter().filter_map(|statement| added_column(statement)).into_group_map();
     let mut views = IndexMap::new();
-    for statement in scripts.flat_map(statements) {
+    for statement in statements {
         let first_line = statement.lines().next().unwrap_or_default();
         match first_line.split([' ', ';']).collect::<Vec<_>>()[..] {
             ["CREATE", "VIEW", name, ..] => _ = views.insert(name, statement),
             ["DROP", "VIEW", name, ..] => _ = views.shift_remove(name),
+            ["CREATE", "TABLE", name, ..] if let Some(columns) = added_columns.get(name) => {
+                connection.execute_batch(&with_columns(statement, columns))?;
+            }
+            ["ALTER", "TABLE", _, "ADD", ..] => {}
             ["INSERT" | "UPDATE" | "DELETE", ..] if !first_line.contains(" VALUES") => {}
             _ => connection.execute_batch(statement)?,
         }
     }
     Ok(views.values().try_for_each(|view| connection.execute_batch(view))?)
+}
+
+/// The table and the column's definition, of a statement that adds one.
+fn added_column(statement: &str) -> Option<(&str, &str)> {
+    statement.strip_prefix("ALTER TABLE ")?.split(';').next()?.split_once(" ADD COLUMN ")
+}
+
+/// A table's definition as `ALTER TABLE` leaves it: the new columns come before the table's own constraints.
+fn with_columns(definition: &str, columns: &[&str]) -> String {
+    let constraints = [",\n  PRIMARY KEY (", ",\n  UNIQUE ("].iter().filter_map(|start| definition.find(start)).min();
+    let (old_columns, rest) = definition.split_at(constraints.or(definition.rfind(')')).unwrap_or_default());
+    format!("{old_columns}, {}{rest}", columns.join(", "))
 }
 
 /// Each statement of a script, without the comments before it. A statement must start a line and end one.
@@ -43,7 +63,6 @@ fn statements(script: &str) -> Vec<&str> {
 
 #[cfg(test)]
 mod tests {
-    use itertools::Itertools;
     use rusqlite::types::Value;
 
     use super::super::{FORMAT_VERSION, bring_up_to_date, take_step};

@@ -47,11 +47,8 @@ pub fn load(connection: &Connection, run: RunId) -> Result<StoredRun> {
     for (index, link) in modules.iter().enumerate() {
         if let std::collections::hash_map::Entry::Vacant(slot) = slots.entry(link.module) {
             slot.insert((ModuleIndex::new(index), resolved.binaries.len()));
-            resolved.binaries.push(facts::load(
-                connection,
-                modules::by_id(connection, link.module)?,
-                Depth::WithoutSymbols,
-            )?);
+            let facts = facts::load(connection, modules::by_id(connection, link.module)?, Depth::WithoutSymbols)?;
+            resolved.binaries.push(facts.into());
         }
     }
     for (module, place) in locations.into_iter().map(split_row_id) {
@@ -84,21 +81,6 @@ pub fn events(connection: &Connection, run: RunId) -> Result<Vec<Event>> {
 pub fn epm_scope(connection: &Connection, run: RunId) -> Result<EpmScope> {
     let stored: String = connection.query_row("SELECT epm_scope FROM _runs WHERE id = ?", [run.0], |row| row.get(0))?;
     Ok(EpmScope::ALL.into_iter().find(|scope| scope.as_str() == stored).unwrap_or_default())
-}
-
-/// Passes on a run's samples in order. Their indexes are those of the profile that [`load`] gives.
-pub fn for_each_sample(connection: &Connection, run: RunId, mut visit: impl FnMut(Sample) -> Result<()>) -> Result<()> {
-    let RunRanges { samples, stacks, tasks, .. } = runs::ranges(connection, run)?;
-    each(
-        connection,
-        "stack_id, task_id, time_ns, weight FROM _samples WHERE id >= ? AND id < ?",
-        [samples.start, samples.end],
-        |row| {
-            let (stack, task) =
-                (StackIndex(index_in(&stacks, row.get(0)?)?), TaskIndex(index_in(&tasks, row.get(1)?)?));
-            visit(Sample { stack, task, time_ns: row.get(2)?, weight: row.get(3)? })
-        },
-    )
 }
 
 fn each(

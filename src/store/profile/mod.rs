@@ -2,10 +2,13 @@
 
 mod chains;
 mod load;
+pub mod samples;
 mod save;
+pub mod stack_frames;
 
-pub use load::{StoredRun, epm_scope, events, for_each_sample, load};
-pub use save::{SampleWriter, save_recorded, save_stacks, set_epm_scope};
+pub use load::{StoredRun, epm_scope, events, load};
+pub use samples::{SampleWriter, for_each_sample};
+pub use save::{save_recorded, save_stacks, set_epm_scope};
 
 use anyhow::Result;
 use rusqlite::Connection;

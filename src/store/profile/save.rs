@@ -7,41 +7,10 @@ use rusqlite::Connection;
 use super::{chains, event_ids};
 use crate::model::facts::EpmScope;
 use crate::model::sums::Resolved;
-use crate::model::{ArcKind, Event, LocationIndex, Profile, Sample};
+use crate::model::{ArcKind, Event, LocationIndex, Profile};
 use crate::store::bulk::{self, row};
 use crate::store::facts::row_id;
 use crate::store::runs::{self, RunId, RunRanges};
-
-/// Appends the samples of a run that was just added.
-pub struct SampleWriter<'a> {
-    connection: &'a Connection,
-    run: RunId,
-    ranges: RunRanges,
-}
-
-impl<'a> SampleWriter<'a> {
-    pub fn new(connection: &'a Connection, run: RunId) -> Result<Self> {
-        Ok(Self { connection, run, ranges: runs::ranges(connection, run)? })
-    }
-
-    pub fn write(&mut self, samples: &[Sample]) -> Result<()> {
-        let (stacks, tasks) = (self.ranges.stacks.start, self.ranges.tasks.start);
-        let rows = samples.iter().map(|sample| {
-            row![stacks + i64::from(sample.stack.0), tasks + i64::from(sample.task.0), sample.time_ns, sample.weight]
-        });
-        // SQLite numbers the rows on from the table's end, which is where the run's range starts.
-        bulk::insert(self.connection, "_samples (stack_id, task_id, time_ns, weight)", rows)?;
-        self.ranges.samples.end += samples.len() as i64;
-        Ok(())
-    }
-
-    /// Stores the id ranges of the run's samples, stacks and tasks.
-    pub fn finish(mut self, profile: &Profile) -> Result<()> {
-        self.ranges.stacks.end += profile.stacks.len() as i64;
-        self.ranges.tasks.end += profile.tasks.len() as i64;
-        runs::set_ranges(self.connection, self.run, &self.ranges)
-    }
-}
 
 /// Writes the parts of a profile that no binary can change.
 pub fn save_recorded(connection: &Connection, run: RunId, profile: &Profile) -> Result<()> {

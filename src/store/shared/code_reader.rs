@@ -6,17 +6,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, Row};
 
-use super::code::HOLE;
-use crate::model::facts::{
-    CodeOutline, Decoded, FileIndex, FunctionIndex, InlineChainIndex, Instruction, Line, ModuleId, Spelling,
-};
+use crate::model::facts::{CodeOutline, FileIndex, FunctionIndex, InlineChainIndex, Instruction, Line, ModuleId};
+use crate::model::instruction::{Decoded, Number, Spelling};
 use crate::model::{Address, Interner, Map};
 use crate::store::facts::split_row_id;
 
 const DAMAGED: &str = "the database is damaged: its instructions are not whole; see `pipa-db check`";
 const PLACEMENTS: &str =
     "SELECT address, reach, function_id, first_row, width, numbers FROM _code_placements WHERE module_id = ?";
-const SIZES: &str = "SELECT size FROM _listed_instructions WHERE id BETWEEN ?1 AND ?1 + ?2";
+/// One character for each instruction, as fetching a row for each takes twice as long.
+const SIZES: &str = "SELECT group_concat(char(size), '') FROM _listed_instructions WHERE id BETWEEN ?1 AND ?1 + ?2";
 const LISTED: &str = "SELECT id - ?1, size, mnemonic_id, operands_id, slot, jump, has_target, target_name_id, file_slot, line, col, chain_id
     FROM _listed_instructions WHERE id BETWEEN ?1 AND ?1 + ?2";
 
@@ -59,16 +58,17 @@ pub fn load(
                 outlines.push(CodeOutline { function, addresses: Vec::new(), end: first, line });
             }
             let outline = outlines.last_mut().context(DAMAGED)?;
-            for size in select_sizes.query_map([first_row, reach], |row| row.get::<_, u32>(0))? {
+            let sizes: String = select_sizes.query_row([first_row, reach], |row| row.get(0)).context(DAMAGED)?;
+            for size in sizes.chars() {
                 outline.addresses.push(outline.end);
-                outline.end = outline.end.plus(size?.into());
+                outline.end = outline.end.plus(size.into());
             }
             ensure!(outline.addresses.last() == Some(&Address(at(reach))), DAMAGED);
             continue;
         }
         let mut rows = listed.query([first_row, reach])?;
         while let Some(row) = rows.next()? {
-            let mut spelling = match spellings.entry([row.get(2)?, row.get(3)?]) {
+            let spelling = match spellings.entry([row.get(2)?, row.get(3)?]) {
                 Entry::Occupied(known) => known.get().clone(),
                 Entry::Vacant(new) => {
                     let [mnemonic, operands] = *new.key();
@@ -76,18 +76,17 @@ pub fn load(
                 }
             };
             let number = row.get::<_, Option<u16>>(4)?.map(in_slot).transpose()?.map(i64::cast_unsigned);
-            let number = number.or(row.get::<_, Option<i64>>(5)?.map(at));
-            if let Some(number) = number {
-                spelling =
-                    Spelling::new(spelling.mnemonic(), &spelling.operands().replace(HOLE, &format!("{number:x}")));
-            }
+            let number = match number.or(row.get::<_, Option<i64>>(5)?.map(at)) {
+                Some(target) if row.get(6)? => Number::Target(Address(target)),
+                Some(operand) => Number::Operand(operand),
+                None => Number::None,
+            };
             let target_name = row.get::<_, Option<i64>>(7)?.map(|id| match names.entry(id) {
                 Entry::Occupied(known) => anyhow::Ok(known.get().clone()),
                 Entry::Vacant(new) => Ok(new.insert(text(id)?.into()).clone()),
             });
-            let target = if row.get(6)? { number.map(Address) } else { None };
             instructions.push(Instruction {
-                decoded: Decoded { address: Address(at(row.get(0)?)), size: row.get(1)?, spelling, target },
+                decoded: Decoded { address: Address(at(row.get(0)?)), size: row.get(1)?, spelling, number },
                 function,
                 target_name: target_name.transpose()?,
                 line: line_of(row)?,

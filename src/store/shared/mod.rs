@@ -5,18 +5,20 @@ pub mod code_reader;
 pub mod lines;
 pub mod names;
 pub mod plain;
+mod strings;
 pub mod symbols;
 
 use std::hash::{Hash, Hasher};
 
 use anyhow::Result;
 use itertools::Itertools;
-use rusqlite::{CachedStatement, Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::bulk::{self, row};
 use super::tables::SHARED_TABLES;
 use crate::model::Map;
+use strings::StringIds;
 
 /// The ids that one list may use.
 const ROWS_PER_LIST: i64 = 4096;
@@ -61,16 +63,21 @@ pub struct Listing {
     pub is_new: bool,
 }
 
+/// The `first_row` of a list that is stored.
+pub fn find(connection: &Connection, hash: ListHash) -> Result<Option<i64>> {
+    let mut select = connection.prepare_cached("SELECT first_row FROM _lists WHERE hash = ?")?;
+    Ok(select.query_row([&hash.0[..]], |row| row.get(0)).optional()?)
+}
+
 /// Finds each of these lists, or makes room for it.
 pub fn enlist(connection: &Connection, hashes: impl IntoIterator<Item = ListHash>) -> Result<Vec<Listing>> {
     let ends = LISTED.map(|(table, _)| format!("(SELECT coalesce(max(id), 0) FROM {table})")).join(", ");
     let last_row: i64 = connection.prepare_cached(&format!("SELECT max({ends})"))?.query_row([], |row| row.get(0))?;
-    let mut select = connection.prepare_cached("SELECT first_row FROM _lists WHERE hash = ?")?;
     let (mut known, mut new, mut listings) = (Map::default(), Vec::new(), Vec::new());
     for hash in hashes {
         let stored = match known.get(&hash) {
             Some(&first_row) => Some(first_row),
-            None => select.query_row([&hash.0[..]], |row| row.get(0)).optional()?,
+            None => find(connection, hash)?,
         };
         let first_row = stored.unwrap_or((last_row / ROWS_PER_LIST + 1 + new.len() as i64) * ROWS_PER_LIST);
         known.insert(hash, first_row);
@@ -80,37 +87,6 @@ pub fn enlist(connection: &Connection, hashes: impl IntoIterator<Item = ListHash
     new.sort_unstable();
     bulk::insert(connection, "_lists", new.iter().map(|(hash, first_row)| row![&hash.0[..], *first_row]))?;
     Ok(listings)
-}
-
-/// Gives texts their ids in `_strings`.
-pub struct Strings<'a> {
-    select: CachedStatement<'a>,
-    insert: CachedStatement<'a>,
-    known: Map<Box<str>, i64>,
-}
-
-impl<'a> Strings<'a> {
-    pub fn new(connection: &'a Connection) -> Result<Self> {
-        Ok(Self {
-            select: connection.prepare_cached("SELECT id FROM _strings WHERE text = ?")?,
-            insert: connection.prepare_cached("INSERT OR FAIL INTO _strings (text) VALUES (?)")?,
-            known: Map::default(),
-        })
-    }
-
-    pub fn id(&mut self, text: &str) -> Result<i64> {
-        if let Some(&id) = self.known.get(text) {
-            return Ok(id);
-        }
-        let stored = self.select.query_row([text], |row| row.get(0)).optional()?;
-        let id = stored.map_or_else(|| self.insert.insert([text]), Ok)?;
-        self.known.insert(text.into(), id);
-        Ok(id)
-    }
-
-    pub fn optional_id(&mut self, text: Option<&str>) -> Result<Option<i64>> {
-        text.map(|text| self.id(text)).transpose()
-    }
 }
 
 /// Deletes the lists and strings that nothing uses. That takes a pass over all placements, so it waits for a removal.

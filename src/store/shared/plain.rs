@@ -7,10 +7,10 @@ use anyhow::Result;
 use itertools::Itertools;
 use rusqlite::{Connection, OptionalExtension, Row};
 
-use super::{code, lines, names, symbols};
-use crate::model::facts::{
-    Decoded, Facts, FunctionIndex, InlineChain, InlineChainIndex, Instruction, ModuleId, Spelling,
-};
+use super::code::{NewCode, StoredLists};
+use super::{lines, names, symbols};
+use crate::model::facts::{Facts, FunctionIndex, InlineChain, InlineChainIndex, Instruction, ModuleId};
+use crate::model::instruction::Decoded;
 use crate::model::{Address, Interner, interrupt};
 use crate::store::facts::load::{bits, line, optional_bits};
 use crate::store::facts::{self, Depth, row_id, split_row_id};
@@ -33,7 +33,7 @@ fn share_binary(connection: &Connection, module: ModuleId) -> Result<()> {
     names::save_functions(connection, module, facts.functions.iter().enumerate())?;
     names::save_files(connection, &facts, 0)?;
     names::save_repo_files(connection, &facts)?;
-    code::save(connection, &facts)?;
+    NewCode::take(&mut facts, StoredLists::default()).save(connection, &facts)?;
     let mut link_text = connection.prepare_cached(
         "UPDATE _module_files SET (text_id, doubtful) = (SELECT text_id, doubtful FROM _files WHERE id = ?1) WHERE id = ?1",
     )?;
@@ -68,14 +68,9 @@ fn load_instructions(connection: &Connection, facts: &mut Facts) -> Result<()> {
 
 /// `chains` are the ids of the inline chains met so far.
 fn instruction(row: &Row<'_>, chains: &mut Interner<i64>) -> rusqlite::Result<Instruction> {
-    let spelling = Spelling::new(row.get_ref(2)?.as_str()?, row.get_ref(3)?.as_str()?);
+    let (address, text) = (Address(bits(row, 0)?), [row.get_ref(2)?.as_str()?, row.get_ref(3)?.as_str()?]);
     Ok(Instruction {
-        decoded: Decoded {
-            address: Address(bits(row, 0)?),
-            size: row.get(1)?,
-            spelling,
-            target: optional_bits(row, 4)?.map(Address),
-        },
+        decoded: Decoded::new(address, row.get(1)?, text, optional_bits(row, 4)?.map(Address)),
         function: FunctionIndex(split_row_id(row.get(5)?).1),
         target_name: row.get(6)?,
         inlined: row.get::<_, Option<i64>>(7)?.map(|id| InlineChainIndex::new(chains.insert_full(id).0)),

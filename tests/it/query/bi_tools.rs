@@ -54,7 +54,7 @@ async def browse():
         assert len(rows) == database.execute(f'select min(count(*), 1) from {name}').fetchone()[0], name
     assert 'as objdump prints it' in (await get('/pipa/epm')).text
     front = (await get('/pipa')).text
-    assert 'hot-lines' in front and '/pipa/_samples' not in front
+    assert 'hot-lines' in front and '/pipa/_sample_batches' not in front
     for query in pipa('queries'):
         await get(f'/pipa/{query[\"name\"]}.json')
     assert (await get('/pipa/hot-functions.json?_shape=array')).json() == pipa('query', 'hot-functions')

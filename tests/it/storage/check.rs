@@ -41,9 +41,10 @@ fn a_wrong_total_names_its_run_and_no_other() {
     let sandbox = ingested();
     let of_b = "WHERE event_id = (SELECT max(id) FROM _events)";
     for (damage, fault) in [
-        ("UPDATE _samples SET weight = 101 WHERE weight = 100".to_owned(), "_stacks do not have the cost"),
-        ("UPDATE _samples SET weight = 'x' WHERE weight = 100".to_owned(), "wrong type"),
-        ("DELETE FROM _samples WHERE weight = 7".to_owned(), "1 rows of _samples are missing"),
+        ("UPDATE _sample_batches SET weight = 8 WHERE weight = 7".to_owned(), "_stacks do not have the cost"),
+        ("UPDATE _sample_batches SET weight = 'x' WHERE weight = 7".to_owned(), "wrong type"),
+        ("UPDATE _sample_batches SET weight_digits = x'31' WHERE weight = 7".to_owned(), "wrong type"),
+        ("DELETE FROM _sample_batches WHERE weight = 7".to_owned(), "1 rows of _sample_batches are missing"),
         ("UPDATE _events SET weight = 1 WHERE weight = 107".to_owned(), "cycles has 2 samples of weight 1, but"),
         (
             format!("UPDATE _function_costs SET self_weight = 0 {of_b} AND by_source"),
@@ -69,14 +70,17 @@ fn broken_references_are_found() {
     let sandbox = ingested();
     for (damage, fault) in [
         (
-            "UPDATE _samples SET stack_id = 1 WHERE weight = 100",
-            "run b: 1 rows of _samples refer to missing rows of _stacks",
+            "UPDATE _sample_batches SET stack_id = 1 WHERE weight = 7",
+            "run b: 1 rows of _sample_batches refer to missing rows of _stacks",
         ),
         (
-            "UPDATE _samples SET task_id = 99 WHERE weight = 10",
-            "run a: 1 rows of _samples refer to missing rows of _tasks",
+            "UPDATE _sample_batches SET task_id = 99 WHERE id = 1",
+            "run a: 1 rows of _sample_batches refer to missing rows of _tasks",
         ),
-        ("INSERT INTO _samples VALUES (99, 1, 1, 0, 1)", "1 rows of _samples belong to no run"),
+        (
+            "INSERT INTO _sample_batches (id, stack_id, task_id, weight) VALUES (99, 1, 1, 1)",
+            "1 rows of _sample_batches belong to no run",
+        ),
         ("UPDATE _runs SET first_task = 1", "two runs claim the same rows of _tasks"),
         (
             "UPDATE _links SET location_id = 5 WHERE depth = 0",
@@ -104,7 +108,7 @@ fn broken_references_are_found() {
 fn emptying_any_table_that_others_refer_to_is_found() {
     let sandbox = ingested();
     let tables = "_runs _events _tasks _modules _run_modules _module_functions _module_files _texts _strings _locations _frames _stacks \
-                  _links _endings _samples _task_costs _line_costs";
+                  _links _endings _sample_batches _batch_positions _task_costs _line_costs";
     for table in tables.split_whitespace() {
         faults_after(&sandbox, &format!("DELETE FROM {table}"));
     }

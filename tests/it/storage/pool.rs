@@ -148,7 +148,7 @@ fn a_foreign_newer_or_damaged_source_is_refused() {
         ("sqlite3 bad.db 'PRAGMA user_version = 99'", "format version 99"),
         ("truncate -s 100000 bad.db", "damaged"),
         ("sqlite3 bad.db 'DELETE FROM _frames'", "damaged"),
-        ("sqlite3 bad.db 'UPDATE _samples SET stack_id = 77'", "damaged"),
+        ("sqlite3 bad.db 'UPDATE _sample_batches SET stack_id = 77'", "damaged"),
         ("gzip -c pipa.db | head -c 9000 > bad.db || true", "cut short"),
     ] {
         sandbox.sh(&format!("cp pipa.db bad.db; {make}"));
