@@ -154,11 +154,15 @@ struct Ending {
     sampled_rounds: usize,
 }
 
+fn trial_count() -> u64 {
+    std::env::var("SIMULATED_TRIALS").map_or(100, |count| count.parse().unwrap())
+}
+
 struct Endings(Vec<Ending>);
 
 impl Scenario {
     fn run(&self, title: &str) -> Endings {
-        let trials = std::env::var("SIMULATED_TRIALS").map_or(100, |count| count.parse().unwrap());
+        let trials = trial_count();
         let endings = Endings((0..trials).map(|seed| self.run_once(seed).unwrap()).collect());
         let [passed, failed, undecided] =
             [Gate::Passed, Gate::Failed, Gate::Undecided].map(|gate| endings.gate_pct(gate));
@@ -283,7 +287,7 @@ fn the_bounds_hold_wherever_measuring_stops() {
 #[test]
 fn an_unchanged_suite_has_one_false_alarm_in_a_hundred_at_most() {
     const BENCHMARKS: usize = 10;
-    let trials = std::env::var("SIMULATED_TRIALS").map_or(100, |count| count.parse().unwrap());
+    let trials = trial_count();
     let quick = Program { cpu: 0.04, ..BASE };
     let scenario = Scenario { programs: [quick; 2], ..gated(BASE, Noise { spread: 0.01, correlation: 0.3, ..IDLE }) };
     let worst = |seed: u64| {
