@@ -48,14 +48,18 @@ impl Snapshot<'_> {
         };
         let stacks = Stacks::load(self.connection(), ranges.stacks, &format!("event_id = {event_id}"), i64::MAX)?;
         let (sql, mut of_places) =
-            (format!("SELECT {FRAME_COLUMNS} FROM ({FRAMES})"), vec![Vec::new(); stacks.places.len()]);
+            (format!("SELECT {FRAME_COLUMNS}, level FROM ({FRAMES})"), vec![Vec::new(); stacks.places.len()]);
         let mut found = Map::with_capacity_and_hasher(stacks.iter().len(), Default::default());
-        for (id, places) in stacks.iter() {
+        for (id, links) in stacks.iter() {
             let mut frames = Vec::new();
-            for place in places.map(|place| place as usize) {
-                let own = &mut of_places[place];
+            for link in links {
+                ensure!(link.depth as usize == frames.len(), DAMAGED);
+                let own = &mut of_places[link.place as usize];
                 if own.is_empty() {
-                    self.each_row(&sql, [stacks.places[place]], |row| read(row).map(|frame| own.push(frame)))?;
+                    self.each_row(&sql, [stacks.places[link.place as usize]], |row| {
+                        ensure!(row.get::<_, i64>(8)? == own.len() as i64, DAMAGED);
+                        read(row).map(|frame| own.push(frame))
+                    })?;
                     ensure!(!own.is_empty(), DAMAGED);
                 }
                 frames.extend_from_slice(own);

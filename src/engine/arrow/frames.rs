@@ -38,8 +38,8 @@ pub fn read(
         limit -= stacks.iter().len();
         let lookup = Lookup::load(connection, FRAMES, Arc::clone(&wanted), stacks.places.iter().copied())?;
         let mut frames = Frames::default();
-        for (id, places) in stacks.iter() {
-            let rows = places.flat_map(|place| lookup.rows_of(place));
+        for (id, links) in stacks.iter() {
+            let rows = links.flat_map(|link| lookup.rows_of(link.place));
             for (depth, row) in (0..).zip(rows) {
                 frames.stack_ids.push(id);
                 frames.depths.push(depth);

@@ -45,7 +45,8 @@ fn a_binary_stays_until_its_last_run_goes() {
     assert!(sandbox.pipa("annotate right b").stdout.contains("only on the right"));
     sandbox.sh("$PIPA rm b; $PIPA check");
     let left = sandbox.sh("sqlite3 pipa.db .dump");
-    assert_eq!(left.lines().find(|line| line.starts_with("INSERT") && !line.contains("_endings")), None);
+    let is_constant = |line: &str| line.contains("_endings") || line.contains("_batch_positions");
+    assert_eq!(left.lines().find(|line| line.starts_with("INSERT") && !is_constant(line)), None);
     assert_eq!(memchr::memmem::find(&bytes(&sandbox, "pipa.db"), b"only on the right"), None);
 }
 
