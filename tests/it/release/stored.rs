@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::support::{Sandbox, Value, json, project};
 
-const FORMATS: [&str; 2] = ["v1", "v2"];
+const FORMATS: [&str; 3] = ["v1", "v2", "v3"];
 
 pub fn unpacked(format: &str) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -88,7 +88,7 @@ fn a_released_dataset_opens_whole_and_takes_more_runs() {
 
 #[test]
 fn reading_leaves_an_older_file_as_it_is_and_the_first_write_migrates_it_whole() {
-    for (format, stored_version) in FORMATS.into_iter().zip(["1\n", "2\n"]) {
+    for (format, stored_version) in [("v1", "1\n"), ("v2", "2\n")] {
         let sandbox = unpacked(format);
         let version = || sandbox.sh("sqlite3 -readonly pipa.db 'PRAGMA user_version'");
         let newer = [
