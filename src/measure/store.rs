@@ -27,6 +27,8 @@ const OUT_OF_TIME: (&str, &str) = ("stopped_by", "max-time");
 const ITERATION: &str = "iteration";
 /// Where the sides were measured as built, layout alone may explain a slowdown of up to this percentage.
 const LAYOUT_AT_MOST_PCT: f64 = 8.0;
+/// The same for a harness's benchmark, which is often one tight loop and so depends far more on where it lies.
+const LAYOUT_IN_HARNESS_AT_MOST_PCT: f64 = 25.0;
 
 /// Under which name a comparison is stored.
 #[derive(Clone, Default)]
@@ -247,7 +249,8 @@ impl Writer<'_> {
     /// Where the sides could not be given the same layouts, a small slowdown in code that only moved proves nothing.
     fn allow_for_layout(&self, trial: &Trial, diff: &mut Diff) -> Result<()> {
         let Linking::AsBuilt(why) = &self.measurement.linking else { return Ok(()) };
-        let is_small = trial.paired.added_work().is_some_and(|cpu| cpu.change.pct < LAYOUT_AT_MOST_PCT);
+        let most_pct = if iterations(trial).is_some() { LAYOUT_IN_HARNESS_AT_MOST_PCT } else { LAYOUT_AT_MOST_PCT };
+        let is_small = trial.paired.added_work().is_some_and(|cpu| cpu.change.pct < most_pct);
         let is_work = is_small && !trial.paired.is_mostly_waiting() && diff.has_samples;
         if !is_work || !compare::lies_in_moved_code(&jobs::snapshot_of(self.connection), diff)? {
             return Ok(());

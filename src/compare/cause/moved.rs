@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::builds::Builds;
 use super::evidence::Evidence;
-use crate::compare::{Diff, DiffRow};
+use crate::compare::{Diff, DiffRow, Verdict};
 use crate::snapshot::Snapshot;
 
 /// A slowdown is real work if this share of it is in changed machine code, or comes through a line that was idle before.
@@ -24,7 +24,8 @@ pub fn lies_in_moved_code(snapshot: &Snapshot<'_>, found: &Diff) -> Result<bool>
         let changed = rows.iter().filter(|row| !shifts.contains_key(&row.function));
         in_changed_code += changed.map(|row| row.net_delta).sum::<f64>();
     }
-    let is_new_work =
-        |row: &DiffRow| row.base_weight < IDLE * row.head_weight && row.net_delta >= OF_REAL_WORK * evidence.excess;
+    // Beside a small slowdown, the few samples that a line gets by chance would be enough.
+    let has_woken = |row: &DiffRow| row.verdict == Verdict::Slower && row.base_weight < IDLE * row.head_weight;
+    let is_new_work = |row: &DiffRow| has_woken(row) && row.net_delta >= OF_REAL_WORK * evidence.excess;
     Ok(has_moved && in_changed_code < OF_REAL_WORK * evidence.excess && !evidence.with_calls().iter().any(is_new_work))
 }

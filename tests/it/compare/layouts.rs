@@ -85,7 +85,29 @@ fn c_functions_have_one_address_on_both_sides_whichever_way_they_are_built() {
 }
 
 #[test]
-fn so_have_those_of_a_cargo_project() {
+fn static_functions_of_one_name_may_change_places() {
+    let helper = |owner: &str, bytes: usize| {
+        format!(
+            r#"__attribute__((noinline)) static void helper(void) {{ __asm__(".skip {bytes}, 0x90"); }}
+               void (*{owner})(void) = helper;"#
+        )
+    };
+    // These are not padded to 16 bytes, so they lie wherever the function before them ends.
+    let small = (0..40).map(|n| format!("int small{n}(int n) {{ return n * {n} + 5; }}\n")).join("") + LIBRARY;
+    let (one, other) = (helper("one", 1), helper("other", 28));
+    let sandbox = project(&[("main.c", MAIN), ("part.c", &small), ("one.c", &one), ("other.c", &other)]);
+    sandbox.write("main.c", MAIN.replace("base ", "head "));
+    sandbox.write("one.c", helper("one", 28));
+    sandbox.write("other.c", helper("other", 1));
+    commit(&sandbox);
+    for linker in ["bfd", "lld"] {
+        let build = format!("gcc -O2 -c one.c other.c && gcc -Os -fuse-ld={linker} main.c part.c *.o -o app");
+        assert_paired(&sandbox, &build, "./app");
+    }
+}
+
+#[test]
+fn rust_functions_have_one_address_on_both_sides() {
     let main = r#"use std::io::Write;
 #[inline(never)] fn first(n: usize) -> usize { n * 7 }
 #[inline(never)] fn second(n: usize) -> usize { n / 3 }

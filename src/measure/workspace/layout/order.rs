@@ -18,12 +18,24 @@ const PAGE: u64 = 4096;
 const CACHE_LINE: u64 = 64;
 /// Compilers start functions at multiples of this.
 const FUNCTION_ALIGNMENT: u64 = 16;
+/// The unchanged functions are laid out in at most so many stretches, each of at least so many functions.
+const MOST_STRETCHES: usize = 32;
+const FEWEST_IN_STRETCH: usize = 64;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Function {
+    size: u64,
+    /// All its names. The first stands for it.
+    names: Vec<String>,
+    /// Whether it is really several static functions of one name. A linker cannot be told which of them is meant, so
+    /// they move together, in an order of the linker's choosing.
+    has_namesakes: bool,
+}
 
 /// The functions of a linked program.
 pub struct Functions {
     architecture: Architecture,
-    /// Each one's size, and all its names. The first of those stands for it.
-    all: Vec<(u64, Vec<String>)>,
+    all: Vec<Function>,
 }
 
 impl Functions {
@@ -37,12 +49,12 @@ impl Functions {
             }
         }
         let all = by_address.into_values().update(|(_, names)| names.sort());
-        // A linker cannot be told which of two static functions of one name is meant, so they move together.
         let namesakes = all.into_group_map_by(|(_, names)| names[0].clone()).into_values();
         let joined = namesakes.map(|group| {
-            let size =
-                group.iter().map(|(size, _)| *size).reduce(|sum, size| sum.next_multiple_of(FUNCTION_ALIGNMENT) + size);
-            (size.unwrap_or_default(), group.into_iter().flat_map(|(_, names)| names).unique().collect())
+            let has_namesakes = group.len() > 1;
+            let padded = group.iter().map(|(size, _)| size.next_multiple_of(FUNCTION_ALIGNMENT));
+            let size = if has_namesakes { padded.sum() } else { group[0].0 };
+            Function { size, names: group.into_iter().flat_map(|(_, names)| names).unique().collect(), has_namesakes }
         });
         Ok(Self { architecture: file.architecture(), all: joined.sorted().collect() })
     }
@@ -58,13 +70,18 @@ fn lasting_name(symbol: &str) -> String {
 struct Slot {
     /// No other slot has it.
     key: String,
-    /// By side: the function's size and names.
-    functions: [Option<(u64, Vec<String>)>; 2],
+    /// By side.
+    functions: [Option<Function>; 2],
 }
 
 impl Slot {
+    fn has_namesakes(&self) -> bool {
+        self.functions.iter().flatten().any(|function| function.has_namesakes)
+    }
+
     fn size(&self, side: usize) -> u64 {
-        self.functions[side].as_ref().map_or(0, |(size, _)| *size)
+        let size = self.functions[side].as_ref().map_or(0, |function| function.size);
+        if self.has_namesakes() { size.next_multiple_of(FUNCTION_ALIGNMENT) } else { size }
     }
 }
 
@@ -77,17 +94,17 @@ pub struct Slots {
 impl Slots {
     pub fn pair(sides: [Functions; 2]) -> Self {
         let architecture = sides[1].architecture;
-        let mut by_name = BTreeMap::<String, [Vec<(u64, Vec<String>)>; 2]>::new();
+        let mut by_name = BTreeMap::<String, [Vec<Function>; 2]>::new();
         for (side, functions) in sides.into_iter().enumerate() {
             for function in functions.all {
-                by_name.entry(lasting_name(&function.1[0])).or_default()[side].push(function);
+                by_name.entry(lasting_name(&function.names[0])).or_default()[side].push(function);
             }
         }
         let mut slots = Vec::new();
         // The instances of a generic function share a name. Those of one size are paired first.
         for (name, [base, head]) in by_name {
             let (mut pairs, mut rest) = (Vec::new(), [Vec::new(), Vec::new()]);
-            for found in base.into_iter().merge_join_by(head, |base, head| base.0.cmp(&head.0)) {
+            for found in base.into_iter().merge_join_by(head, |base, head| base.size.cmp(&head.size)) {
                 match found.left_and_right() {
                     (Some(base), Some(head)) => pairs.push([Some(base), Some(head)]),
                     (base, head) => {
@@ -114,7 +131,7 @@ impl Slots {
         };
         let (offsets, mut in_place, mut all) = ([offsets(0)?, offsets(1)?], 0, 0);
         for slot in &self.slots {
-            let offset = |side: usize| offsets[side].get(&*slot.functions[side].as_ref()?.1[0])?.first();
+            let offset = |side: usize| offsets[side].get(&*slot.functions[side].as_ref()?.names[0])?.first();
             if let Some((base, head)) = offset(0).zip(offset(1)) {
                 all += slot.size(1);
                 in_place += if base == head { slot.size(1) } else { 0 };
@@ -123,22 +140,30 @@ impl Slots {
         Ok(in_place as f64 / all.max(1) as f64)
     }
 
-    /// Slots whose sizes differ come last. If one is misjudged, as when its alignment changed too, it moves only those.
+    /// The slots lie in stretches that each start on a new page. If a slot's size is misjudged, as when its function's
+    /// alignment changed, only the rest of its stretch moves. The slots for which that is likeliest have their own.
     pub fn order(&self, layout: usize, side: usize) -> Order {
         let hash = |text: &str| xxh3_64_with_seed(text.as_bytes(), layout as u64);
         let shuffled = self.slots.iter().sorted_by_cached_key(|slot| hash(&slot.key));
-        let (same, changed): (Vec<&Slot>, Vec<&Slot>) = shuffled.partition(|slot| slot.size(0) == slot.size(1));
+        let (namesakes, single): (Vec<&Slot>, Vec<&Slot>) = shuffled.partition(|slot| slot.has_namesakes());
+        let (same, changed): (Vec<&Slot>, Vec<&Slot>) =
+            single.into_iter().partition(|slot| slot.size(0) == slot.size(1));
+        let stretches = same.chunks(same.len().div_ceil(MOST_STRETCHES).max(FEWEST_IN_STRETCH));
         let mut order = Order { layout, architecture: self.architecture, pieces: Vec::new() };
         // However few the functions are, the layouts start them at each offset into a cache line in turn.
         let shift =
             |salt: &str| hash(salt) % PAGE / CACHE_LINE * CACHE_LINE + layout as u64 * FUNCTION_ALIGNMENT % CACHE_LINE;
-        for (group, salt) in [(same, "same"), (changed, "changed")] {
-            order.fill(CACHE_LINE + shift(salt), PAGE);
-            for slot in group {
+        for stretch in stretches.chain([&changed[..], &namesakes]).filter(|stretch| !stretch.is_empty()) {
+            order.fill(CACHE_LINE + shift(&stretch[0].key), PAGE);
+            for slot in stretch {
                 let spare = slot.size(1 - side).saturating_sub(slot.size(side));
                 match &slot.functions[side] {
-                    Some((_, names)) => order.pieces.push(Piece::Function(names.clone())),
+                    Some(function) => order.pieces.push(Piece::Function(function.names.clone())),
                     None => order.fill(spare, FUNCTION_ALIGNMENT),
+                }
+                // Whichever of them comes last, this ends at the same address.
+                if slot.has_namesakes() {
+                    order.fill(FUNCTION_ALIGNMENT, FUNCTION_ALIGNMENT);
                 }
                 if slot.functions[side].is_some() && spare > 0 {
                     order.fill(spare, 1);
@@ -241,14 +266,28 @@ mod tests {
         found
     }
 
+    fn functions(sizes: &[(&str, u64)]) -> Functions {
+        let function = |&(name, size): &(&str, u64)| Function { size, names: vec![name.into()], has_namesakes: false };
+        Functions { architecture: Architecture::X86_64, all: sizes.iter().map(function).collect() }
+    }
+
+    #[test]
+    fn a_misjudged_size_moves_few_other_functions() {
+        let names = (0..3000).map(|number| format!("f{number}")).collect_vec();
+        let believed = names.iter().map(|name| (name.as_str(), 100)).collect_vec();
+        let (slots, mut real) = (Slots::pair([functions(&believed), functions(&believed)]), believed.clone());
+        real[0].1 += 16;
+        for layout in 0..4 {
+            let (old, new) = (addresses(&slots.order(layout, 0), &believed), addresses(&slots.order(layout, 1), &real));
+            let moved = names.iter().filter(|name| old[*name] % PAGE != new[*name] % PAGE).count();
+            assert!(moved < names.len() / 20, "{moved}");
+        }
+    }
+
     #[test]
     fn what_both_sides_have_lies_at_one_address_which_differs_from_layout_to_layout() {
         let base = [("same", 100), ("too", 7), ("grows", 30), ("shrinks", 900), ("removed", 55)];
         let head = [("same", 100), ("too", 7), ("grows", 333), ("shrinks", 1), ("added", 4100)];
-        let functions = |sizes: &[(&str, u64)]| Functions {
-            architecture: Architecture::X86_64,
-            all: sizes.iter().map(|(name, size)| (*size, vec![name.to_string()])).collect(),
-        };
         let slots = Slots::pair([functions(&base), functions(&head)]);
         let mut offsets = Vec::new();
         for layout in 0..8 {
