@@ -18,9 +18,10 @@ const PAGE: u64 = 4096;
 const CACHE_LINE: u64 = 64;
 /// Compilers start functions at multiples of this.
 const FUNCTION_ALIGNMENT: u64 = 16;
-/// The unchanged functions are laid out in at most so many stretches, each of at least so many functions.
+/// Each kind of slot is laid out in at most so many stretches.
 const MOST_STRETCHES: usize = 32;
-const FEWEST_IN_STRETCH: usize = 64;
+/// A stretch has at least so many slots: of the same size on both sides, and of the kinds that are more often misjudged.
+const FEWEST_IN_STRETCH: [usize; 2] = [64, 8];
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Function {
@@ -148,12 +149,14 @@ impl Slots {
         let (namesakes, single): (Vec<&Slot>, Vec<&Slot>) = shuffled.partition(|slot| slot.has_namesakes());
         let (same, changed): (Vec<&Slot>, Vec<&Slot>) =
             single.into_iter().partition(|slot| slot.size(0) == slot.size(1));
-        let stretches = same.chunks(same.len().div_ceil(MOST_STRETCHES).max(FEWEST_IN_STRETCH));
+        let kinds =
+            [(&same, FEWEST_IN_STRETCH[0]), (&changed, FEWEST_IN_STRETCH[1]), (&namesakes, FEWEST_IN_STRETCH[1])];
+        let stretches = kinds.map(|(slots, fewest)| slots.chunks(slots.len().div_ceil(MOST_STRETCHES).max(fewest)));
         let mut order = Order { layout, architecture: self.architecture, pieces: Vec::new() };
         // However few the functions are, the layouts start them at each offset into a cache line in turn.
         let shift =
             |salt: &str| hash(salt) % PAGE / CACHE_LINE * CACHE_LINE + layout as u64 * FUNCTION_ALIGNMENT % CACHE_LINE;
-        for stretch in stretches.chain([&changed[..], &namesakes]).filter(|stretch| !stretch.is_empty()) {
+        for stretch in stretches.into_iter().flatten() {
             order.fill(CACHE_LINE + shift(&stretch[0].key), PAGE);
             for slot in stretch {
                 let spare = slot.size(1 - side).saturating_sub(slot.size(side));
