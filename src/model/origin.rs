@@ -1,11 +1,13 @@
 //! Tells a project's own code from that of the system, of toolchains and of installed packages, by its path.
 
-const SYSTEM_SOURCES: [&str; 9] = [
+const SYSTEM_SOURCES: [&str; 10] = [
     "/usr/include/",
     "/usr/lib/",
     "/usr/share/go",
     "/usr/local/include/",
     "/usr/local/go/",
+    // Where GitHub's runners have Go, Python and Node.
+    "/opt/hostedtoolcache/",
     "/rustc/",
     "/rust/deps/",
     "node:",
