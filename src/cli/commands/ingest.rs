@@ -109,7 +109,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
 /// Each stage of an ingest frees what the one before needed, and the allocator keeps that for a second to use it again.
 /// Returning it at once lowers the peak by a fifth, but costs page faults, which only a large ingest is worth.
 fn return_memory_at_once_if_large() {
-    const LARGE_KIB: libc::c_long = 160 << 10;
+    const LARGE_KIB: libc::c_long = 200 << 10;
     // SAFETY: `rusage` is plain numbers, which the call fills in. The allocator reads its option anew each time, so it
     // may change while it is in use.
     unsafe {
@@ -132,7 +132,13 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
     bar.set_style(ProgressStyle::with_template("{msg:10} {wide_bar} {bytes}/{total_bytes}")?);
     bar.set_message("reading");
     let outcomes = ingest::ingest(&database, &input, naming, &resolved, &|progress| match progress {
-        Progress::Read(bytes) => bar.inc(bytes),
+        Progress::Read(bytes) => {
+            bar.inc(bytes);
+            // Its binaries are read meanwhile. The readers of other formats free little before they end.
+            if input.format == Format::PerfData {
+                return_memory_at_once_if_large();
+            }
+        }
         Progress::Resolving => {
             bar.set_position(input.size());
             bar.set_message("naming");
