@@ -3,6 +3,7 @@
 mod commands;
 mod filter_args;
 mod ingest_args;
+mod memory;
 mod old_runs;
 mod output;
 mod summary;

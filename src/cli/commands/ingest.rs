@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::cli::ingest_args::{NamingArgs, SearchArgs, epm_scope};
-use crate::cli::{Context, Status, catch_interrupts, summary, terminal};
+use crate::cli::{Context, Status, catch_interrupts, memory, summary, terminal};
 use crate::format::detect::Format;
 use crate::import::counters::{DateOrder, DecimalMark, Locale};
 use crate::import::input::Input;
@@ -106,26 +106,13 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
     Ok(status)
 }
 
-/// Each stage of an ingest frees what the one before needed, and the allocator keeps that for a second to use it again.
-/// Returning it at once lowers the peak by a fifth, but costs page faults, which only a large ingest is worth.
-fn return_memory_at_once_if_large() {
-    const LARGE_KIB: libc::c_long = 200 << 10;
-    // SAFETY: `rusage` is plain numbers, which the call fills in. The allocator reads its option anew each time, so it
-    // may change while it is in use.
-    unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        if libc::getrusage(libc::RUSAGE_SELF, &mut usage) == 0 && usage.ru_maxrss > LARGE_KIB {
-            libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, 0);
-        }
-    }
-}
-
 /// Ingests a profile with a progress bar, and prints a summary of what was stored.
 pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context: &Context) -> Result<Vec<Outcome>> {
     let started = Instant::now();
     let name = if profile == "-" { "standard input".to_owned() } else { profile.display().to_string() };
     let resolved = settings.resolve()?;
     let input = Input::open(profile).context(name.clone())?;
+    let _small_pages = (input.format == Format::PerfData).then(memory::SmallPages::only);
     let database = Database::open_or_create(context.database_path()?)?;
     let bar = ProgressBar::with_draw_target(Some(input.size()), ProgressDrawTarget::stderr())
         .with_finish(ProgressFinish::AndClear);
@@ -136,13 +123,13 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
             bar.inc(bytes);
             // Its binaries are read meanwhile. The readers of other formats free little before they end.
             if input.format == Format::PerfData {
-                return_memory_at_once_if_large();
+                memory::return_at_once_if_large();
             }
         }
         Progress::Resolving => {
             bar.set_position(input.size());
             bar.set_message("naming");
-            return_memory_at_once_if_large();
+            memory::return_at_once_if_large();
         }
     });
     drop(bar);

@@ -74,6 +74,14 @@ fn a_recording_that_cannot_be_stored_is_kept() {
 }
 
 #[test]
+fn the_ingest_of_one_repeat_does_not_take_huge_pages_from_the_next() {
+    let sandbox = Sandbox::new();
+    let setting = "grep THP_enabled /proc/self/status";
+    sandbox.pipa(&format!("record --repeat 2 -- sh -c '{setting} >>seen'"));
+    assert_eq!(sandbox.read("seen"), sandbox.sh(setting).repeat(2));
+}
+
+#[test]
 fn a_series_that_fails_while_it_replaces_another_is_not_mixed_with_it() {
     let sandbox = Sandbox::new();
     sandbox.pipa("record --repeat 3 --run series --label age=old -- true");
