@@ -79,7 +79,7 @@ fn with(file: &str, source: &str) -> Sandbox {
     sandbox
 }
 
-/// `record` writes the file `profile`. It gets three tries, as some profilers crash now and then when their program ends.
+/// `record` writes the file `profile`. It gets three tries, as a profiler can lose a race with its program's start or end.
 fn agrees_with_itself(sandbox: &Sandbox, record: &str, expected: Expected<'_>) {
     let tools = project("target/runtimes/bin");
     let hottest_of = |run: &str| {
@@ -172,10 +172,11 @@ fn phps_profilers() {
     sandbox.write("plain.php", "<?php require 'app.php'; work(3000000);");
     let record = "php -d xdebug.mode=profile -d xdebug.output_dir=. -d xdebug.profiler_output_name=xdebug plain.php; mv xdebug* profile";
     agrees_with_itself(&sandbox, record, timed("hot"));
+    // Excimer's timer threads can outlive it, and then crash PHP's shutdown. The `exec` ends the process without one.
     sandbox.write(
         "sampled.php",
         "<?php require 'app.php'; $p = new ExcimerProfiler; $p->setPeriod(0.001); $p->start(); work(20000000); $p->stop();
-         echo $p->getLog()->formatCollapsed();",
+         echo $p->getLog()->formatCollapsed(); pcntl_exec('/bin/true');",
     );
     agrees_with_itself(&sandbox, "php -d xdebug.mode=off sampled.php >profile", sampled("hot", "count"));
 }
