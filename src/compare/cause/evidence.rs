@@ -5,7 +5,6 @@ use itertools::Itertools;
 
 use crate::compare::measured::{Cost, Measure};
 use crate::compare::{By, Diff, DiffRequest, DiffRow, Side, Verdict, diff, rounds};
-use crate::model::origin::is_foreign_source;
 use crate::snapshot::{Selection, Snapshot};
 
 const OFF_CPU: &str = "off-cpu";
@@ -75,9 +74,8 @@ impl Evidence {
     }
 
     /// Bills the cost of a library or the kernel to the nearest line of the user's that led to it.
-    pub fn landing(&self) -> Option<&DiffRow> {
-        let is_users =
-            |row: &&DiffRow| row.source.is_some() && row.file.as_deref().is_some_and(|file| !is_foreign_source(file));
+    pub fn landing(&self, is_users_file: impl Fn(&str) -> bool) -> Option<&DiffRow> {
+        let is_users = |row: &&DiffRow| row.source.is_some() && row.file.as_deref().is_some_and(&is_users_file);
         let slowest = self.slowest()?;
         let callers = self
             .with_calls()

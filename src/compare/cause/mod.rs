@@ -23,6 +23,7 @@ pub use moved::lies_in_moved_code;
 use suspects::{Link, Ranking, Suspect};
 
 use super::{Diff, DiffRow, Side, Verdict, judge};
+use crate::model::origin::is_foreign_source;
 use crate::model::{Map, Memory, Set, Unit};
 use crate::snapshot::{Selection, Snapshot, function};
 
@@ -86,6 +87,18 @@ fn selections<'a>(snapshot: &'a Snapshot<'a>, found: &Diff) -> Result<[Selection
     ])
 }
 
+/// Tells whether a file is the user's. Where the repository is known, those are its files and any other that was edited,
+/// so a toolchain may be installed anywhere. Otherwise the path decides.
+fn users_files(sides: &[Selection<'_>; 2], files: &[SourceFile]) -> Result<impl Fn(&str) -> bool + use<>> {
+    let sql = "SELECT DISTINCT file FROM source_lines
+               WHERE repo_file NOTNULL AND build_id IN (SELECT build_id FROM run_modules WHERE run = ?1)";
+    let in_repository = sides.iter().map(|side| side.snapshot.column(sql, [side.latest_run()]));
+    let mut users: Set<String> = in_repository.flatten_ok().try_collect()?;
+    let knows_repository = !users.is_empty();
+    users.extend(files.iter().filter(|file| !file.edits.is_empty()).flat_map(|file| file.paths.clone()));
+    Ok(move |file: &str| if knows_repository { users.contains(file) } else { !is_foreign_source(file) })
+}
+
 /// `None` if nothing is slower. `edited` are files that are known to differ, besides those that are stored.
 pub fn cause(snapshot: &Snapshot<'_>, found: &Diff, edited: &[EditedFile]) -> Result<Option<Cause>> {
     let may_be_slower = found.whole.verdict == Verdict::Inconclusive && found.whole.pct > 0.0;
@@ -101,8 +114,9 @@ pub fn cause(snapshot: &Snapshot<'_>, found: &Diff, edited: &[EditedFile]) -> Re
     let with_cost: Set<&str> =
         rows.iter().filter(|row| row.net_delta > 0.0).filter_map(|row| row.file.as_deref()).collect();
     let files = edits::source_files(&sides, edited, |path| with_cost.contains(path))?;
+    let is_users_file = users_files(&sides, &files)?;
     let (slowest, landing) =
-        evidence.as_ref().map_or((None, None), |evidence| (evidence.slowest(), evidence.landing()));
+        evidence.as_ref().map_or((None, None), |evidence| (evidence.slowest(), evidence.landing(is_users_file)));
     let builds =
         slowest.into_iter().chain(landing).map(|row| Builds::of(&sides, row)).flatten_ok().next().transpose()?;
     let shifts: Map<String, i64> = builds.as_ref().map(Builds::shifts_of_unchanged).transpose()?.unwrap_or_default();

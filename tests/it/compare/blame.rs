@@ -1,7 +1,7 @@
 //! The cause of a slowdown among the many edits of a commit, and its proof.
 
 use super::ab::{BENCH, BUILD, checkout};
-use crate::support::json;
+use crate::support::{Sandbox, json};
 
 /// Edits of two functions are then too far apart to be one hunk.
 fn spread_out(source: &str) -> String {
@@ -29,6 +29,18 @@ fn a_file_that_never_ran_is_not_blamed_and_the_hunk_is_shown_as_git_shows_it() {
     // The commit under uncommitted edits is not the one that got slower.
     assert_eq!(sandbox.cell("SELECT count(*) FROM benchmark_history WHERE delta_pct > 0"), 0);
     assert_eq!(sandbox.cell("SELECT head_commit FROM comparisons"), json!(null));
+}
+
+#[test]
+fn time_in_a_library_is_shown_at_the_projects_line_wherever_the_library_is_installed() {
+    let (sandbox, toolchain) = (checkout(), Sandbox::new());
+    toolchain.write("spin.c", "void spin(int n) {\n    for (volatile long i = 0; i < n * 1000000L; i++) {}\n}\n");
+    sandbox.write("bench.c", "void spin(int);\nint amount(void);\nint main(void) {\n    spin(amount());\n}\n");
+    sandbox.write("amount.c", "int amount(void) {\n    return 10;\n}\n");
+    sandbox.sh("git add *.c; git commit -qm library; sed -i 's/10/50/' amount.c");
+    let build = format!("gcc -g bench.c amount.c {} -o bench", toolchain.path("spin.c").display());
+    let said = sandbox.pipa(&format!("ab HEAD . --build '{build}' -- ./bench")).stdout;
+    assert!(said.contains("bench.c:4 in main went from") && !said.contains("spin.c:2 in"), "{said}");
 }
 
 #[test]
