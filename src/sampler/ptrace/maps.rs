@@ -1,6 +1,7 @@
 //! A process's mappings. `ptrace` reports no change to them, so they are read again often, and whenever a sample shows
 //! them to be out of date.
 
+use crate::model::Set;
 use crate::sampler::activity::{MappedCode, now};
 
 /// The pause between two readings is at least this, and at least so many times as long as a reading takes.
@@ -16,6 +17,8 @@ pub struct Maps {
     /// Both in order of address.
     code: Vec<MappedCode>,
     ends: Vec<u64>,
+    /// Where each file's code starts that has had a sample.
+    sampled: Set<u64>,
     read_at: u64,
     due: u64,
 }
@@ -52,8 +55,15 @@ impl Maps {
         self.code[..before].last().filter(|code| address - code.start < code.length)
     }
 
+    /// Whether a sample at this address can do without a new reading. The first in a file cannot, as the libraries that
+    /// call it may have been loaded since: a program is mapped before its C library.
+    pub fn suffice_for_sample(&mut self, tid: i32, address: u64) -> bool {
+        let file_start = self.code_at(address).filter(|code| code.inode.is_some()).map(|code| code.start);
+        file_start.is_none_or(|start| !self.sampled.insert(start)) && self.is_current_at(tid, address)
+    }
+
     /// Whether the code at this address is still what was read. One library may take another's place after `dlclose`.
-    pub fn is_current_at(&self, tid: i32, address: u64) -> bool {
+    fn is_current_at(&self, tid: i32, address: u64) -> bool {
         let Some(code) = self.code_at(address) else { return false };
         let link =
             || std::fs::read_link(format!("/proc/{tid}/map_files/{:x}-{:x}", code.start, code.start + code.length));

@@ -8,6 +8,10 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::sampler::activity::now;
+
+const NS_PER_SECOND: u64 = 1_000_000_000;
+
 /// A real-time signal that nothing else in this process handles. It keeps its handler, which does nothing.
 static SIGNAL: LazyLock<Option<i32>> = LazyLock::new(|| {
     extern "C" fn wake(_: libc::c_int) {}
@@ -21,7 +25,11 @@ static SIGNAL: LazyLock<Option<i32>> = LazyLock::new(|| {
     })
 });
 
-pub struct Ticker(libc::timer_t);
+pub struct Ticker {
+    timer: libc::timer_t,
+    started: u64,
+    interval_ns: u64,
+}
 
 impl Ticker {
     /// For the calling thread, which from now on gets no other signal. The interval is below a second.
@@ -39,16 +47,25 @@ impl Ticker {
             event.sigev_notify_thread_id = libc::syscall(libc::SYS_gettid) as i32;
             let is_created = libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer) == 0;
             ensure!(is_created, "cannot start a timer: {}", io::Error::last_os_error());
-            (times.it_value.tv_nsec, times.it_interval.tv_nsec) = (interval_ns as _, interval_ns as _);
-            libc::timer_settime(timer, 0, &times, std::ptr::null_mut());
-            Ok(Self(timer))
+            let started = now();
+            let first = started + interval_ns;
+            (times.it_value.tv_sec, times.it_value.tv_nsec) =
+                ((first / NS_PER_SECOND) as _, (first % NS_PER_SECOND) as _);
+            times.it_interval.tv_nsec = interval_ns as _;
+            libc::timer_settime(timer, libc::TIMER_ABSTIME, &times, std::ptr::null_mut());
+            Ok(Self { timer, started, interval_ns })
         }
+    }
+
+    /// When the latest tick was due, as of `time`.
+    pub fn last_tick(&self, time: u64) -> u64 {
+        time - (time - self.started) % self.interval_ns
     }
 }
 
 impl Drop for Ticker {
     fn drop(&mut self) {
         // SAFETY: the timer exists, and is not used again.
-        unsafe { libc::timer_delete(self.0) };
+        unsafe { libc::timer_delete(self.timer) };
     }
 }

@@ -24,7 +24,29 @@ const BATCH_NS: u64 = 10_000_000;
 const RELEASE_PATIENCE_NS: u64 = 1_000_000_000;
 /// A thread that takes longer to stop was not on a CPU.
 const PROMPT_STOP_NS: u64 = 300_000;
-const MOST_PERIODS_PUT_OFF: u64 = 4;
+/// More CPU time than it takes a thread to be let go and to stop again.
+const RESUMING_NS: u64 = 40_000;
+
+/// What a thread was doing when it was asked to stop.
+#[derive(Clone, Copy)]
+enum Found {
+    Running,
+    /// Threads lose their CPU at some places more than at others, as in system calls.
+    WaitingForCpu,
+    /// It was there only because a traced thread must wait for its tracer.
+    AtOwnStop,
+}
+
+impl Found {
+    /// A sample needs this much CPU time since the last. Less is left to one that finds the thread running.
+    fn least_weight(self, period_ns: u64) -> u64 {
+        match self {
+            Self::Running => period_ns / 4,
+            Self::WaitingForCpu => 4 * period_ns,
+            Self::AtOwnStop => 32 * period_ns,
+        }
+    }
+}
 
 struct Traced {
     thread: Thread,
@@ -39,6 +61,8 @@ struct Traced {
     has_just_woken: bool,
     /// When we asked it to stop, if it has yet to.
     interrupted_at: Option<u64>,
+    /// Its CPU time at a stop of its own, such as for a signal, until it is seen to have gone on from there.
+    cpu_ns_at_own_stop: Option<u64>,
     calls: Calls,
 }
 
@@ -66,7 +90,7 @@ pub struct Tracer {
     unbilled_ns: u64,
     unsent: Vec<Activity>,
     sink: Sink,
-    _ticker: Ticker,
+    ticker: Ticker,
 }
 
 impl Tracer {
@@ -85,7 +109,7 @@ impl Tracer {
             unbilled_ns: 0,
             unsent: Vec::new(),
             sink,
-            _ticker: ticker,
+            ticker,
         })
     }
 
@@ -101,11 +125,13 @@ impl Tracer {
                     break;
                 }
             }
-            if time >= next_look && self.has_begun {
+            // The program's stops wake this thread too. Were they to bring a look on, it would find the program at them.
+            let tick = self.ticker.last_tick(time);
+            if tick >= next_look && self.has_begun {
                 self.look();
                 // Half a tick early, so that the tick which is due is not missed.
                 let pause = self.period_ns - self.period_ns.min(LONGEST_TICK_NS) / 2;
-                next_look = time + pause.max(PAUSE_PER_COST * (now() - time));
+                next_look = tick + pause.max(PAUSE_PER_COST * (now() - time));
             }
             if !self.answer_next_stop()? {
                 break;
@@ -180,6 +206,7 @@ impl Tracer {
             _ => false,
         };
         let interrupted_at = traced.interrupted_at.take_if(|_| is_our_doing || stop != Stop::Call);
+        let lingers = traced.lingers_at_own_stop(stop);
         let Some(registers) = is_our_doing.then(|| tracee.registers()).flatten() else {
             return tracee.resume(signal, traced.calls.needs_stops());
         };
@@ -187,32 +214,35 @@ impl Tracer {
         let is_waking = (traced.has_just_woken || traced.wait.is_some()) && traced.calls.is_returning(&registers);
         let stack = interrupted_at.filter(|_| !is_waking && !self.is_ending).map(|time| {
             let bytes = self.maps.entry(traced.thread.pid).or_default().stack_bytes(registers.stack_pointer());
-            (now() - time > PROMPT_STOP_NS, procfs::memory(tracee.0, registers.stack_pointer(), bytes))
+            let found = match now() - time {
+                _ if lingers => Found::AtOwnStop,
+                ..=PROMPT_STOP_NS => Found::Running,
+                _ => Found::WaitingForCpu,
+            };
+            (found, procfs::memory(tracee.0, registers.stack_pointer(), bytes))
         });
         if !self.is_ending {
             traced.calls.retry_if_cut(tracee, registers, traced.wait.as_ref().map(|wait| wait.since));
         }
         tracee.resume(0, traced.calls.needs_stops());
-        if let Some((is_late, stack)) = stack {
-            self.sample(tracee.0, &registers, stack, is_late);
+        if let Some((found, stack)) = stack {
+            self.sample(tracee.0, &registers, stack, found);
         }
     }
 
     /// Its weight is the CPU time that the thread has used since its last one.
-    fn sample(&mut self, tid: i32, registers: &Registers, bytes: Vec<u8>, is_late: bool) {
+    fn sample(&mut self, tid: i32, registers: &Registers, bytes: Vec<u8>, found: Found) {
         let Some(traced) = self.threads.get_mut(&tid) else { return };
         let (thread, cpu, billed) = (traced.thread, traced.cpu, traced.billed_ns.unwrap_or(traced.initial_ns));
         let used = procfs::schedule(thread).map_or(billed + self.period_ns, |schedule| schedule.cpu_ns);
         let mut weight = used.saturating_sub(billed);
         if traced.billed_ns.is_none() {
             weight += std::mem::take(&mut self.unbilled_ns);
-        } else if weight < if is_late { MOST_PERIODS_PUT_OFF * self.period_ns } else { self.period_ns / 4 } {
-            // It was waiting for a CPU. Threads lose theirs at some places more than at others, as in system calls, so
-            // its time is better left to a sample that finds it running.
+        } else if weight < found.least_weight(self.period_ns) {
             return;
         }
         traced.billed_ns = Some(used);
-        if !self.maps.entry(thread.pid).or_default().is_current_at(tid, registers.pc()) {
+        if !self.maps.entry(thread.pid).or_default().suffice_for_sample(tid, registers.pc()) {
             self.refresh_maps(thread);
         }
         let stack = Some(StackCopy { is_32_bit: registers.is_32_bit, registers: registers.by_perf_number(), bytes });
@@ -327,8 +357,21 @@ impl Traced {
             wait: None,
             has_just_woken: false,
             interrupted_at: None,
+            cpu_ns_at_own_stop: None,
             calls: Calls::default(),
         }
+    }
+
+    /// Notes a stop, and returns whether the thread has hardly run since it stopped for a reason of its own.
+    fn lingers_at_own_stop(&mut self, stop: Stop) -> bool {
+        let is_own = stop != Stop::Trap;
+        if !is_own && self.cpu_ns_at_own_stop.is_none() {
+            return false;
+        }
+        let used = procfs::schedule(self.thread).map(|schedule| schedule.cpu_ns);
+        let lingers = used.zip(self.cpu_ns_at_own_stop).is_some_and(|(used, before)| used < before + RESUMING_NS);
+        self.cpu_ns_at_own_stop = used.filter(|_| is_own || lingers);
+        lingers
     }
 
     fn interrupt(&mut self) {

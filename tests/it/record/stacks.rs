@@ -47,6 +47,24 @@ fn stacks_are_whole_without_frame_pointers_and_through_a_signal_handler() {
 }
 
 #[test]
+fn a_cheap_call_that_stops_the_program_for_its_tracer_is_not_billed_for_the_work_around_it() {
+    let sandbox = Sandbox::new();
+    let source = r#"void handler(int signal) {}
+        KEEP void raises(void) { raise(SIGUSR1); NO_TAIL_CALL; }
+        KEEP void work(void) { for (unsigned i = 0; i < 1200000; i++) __asm__ volatile("" : "+r"(i)); }
+        int main(void) {
+            signal(SIGUSR1, handler);
+            FOR_MS(1000) for (int i = 0; i < 100; i++) { work(); raises(); }
+        }"#;
+    build(&sandbox, "app", "-O1", source);
+    for recorder in RECORDERS {
+        sandbox.pipa(&format!("record -q --recorder {recorder} -e cpu-clock --run {recorder} -- ./app"));
+        let [work, raises] = ["work", "raises"].map(|function| total_pct(&sandbox, recorder, function));
+        assert!(work > 2.0 * raises, "{recorder}: work has {work}%, and raises {raises}%");
+    }
+}
+
+#[test]
 fn a_stack_larger_than_its_copy_goes_on_by_frame_pointers_or_is_counted_as_cut() {
     let sandbox = Sandbox::new();
     let source = "KEEP void leaf(void) { BURN(100); }
