@@ -42,6 +42,21 @@ pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
     })
 }
 
+/// The name and address of the symbol that the kernel's addresses count from. Many arm64 kernels list no `_text`.
+///
+/// It reads only the first lines of the list, as reading all of them would take tens of milliseconds.
+pub fn anchor(list: impl Iterator<Item = String>) -> Option<(&'static str, u64)> {
+    const SEARCHED_LINES: usize = 20_000;
+    /// More names than the start of a kernel's code has.
+    const MOST_ALIASES: usize = 16;
+    let anchor_in = |text: String| {
+        let line = lines(&text).next()?;
+        ["_text", "_stext"].into_iter().find(|name| *name == line.name).map(|name| (name, line.address))
+    };
+    let from_first = list.take(SEARCHED_LINES).map(anchor_in).skip_while(Option::is_none);
+    from_first.take(MOST_ALIASES).flatten().min_by_key(|(name, _)| *name != "_text")
+}
+
 impl Source {
     /// Addresses count from `_text`, or from the module's start, and so are the same on every boot.
     pub fn read(&self) -> Result<SymbolTable> {
@@ -99,5 +114,19 @@ impl Source {
         // These symbols only mark where the last function ends.
         table.symbols.retain(|symbol| !matches!(&*symbol.raw, "_etext" | "_einittext"));
         Ok(table)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_count_from_text_or_else_from_stext() {
+        let anchor_of = |list: &str| anchor(list.lines().map(str::to_owned));
+        assert_eq!(anchor_of("0 A fixed_percpu_data\n8100 T _stext\n8100 T _text"), Some(("_text", 0x8100)));
+        assert_eq!(anchor_of("8000 T _text\n8100 T _stext"), Some(("_text", 0x8000)));
+        assert_eq!(anchor_of("8100 t gic_handle_irq\n8100 T _stext\n8200 T vectors"), Some(("_stext", 0x8100)));
+        assert_eq!(anchor_of("8200 T vectors"), None);
     }
 }

@@ -204,17 +204,13 @@ impl Transcript {
 
 /// Where the kernel and its modules are. Addresses that are hidden from this user read as 0.
 fn kernel_code() -> Vec<MappedCode> {
-    // The anchor is among the first lines, and reading all of them would take tens of milliseconds.
     let lines =
         File::open(kallsyms::LIVE).into_iter().flat_map(|list| BufReader::new(list).lines().map_while(Result::ok));
-    let text_start = lines
-        .take(20_000)
-        .find_map(|line| kallsyms::lines(&line).find(|symbol| symbol.name == "_text").map(|symbol| symbol.address));
-    let image = text_start.map(|start| MappedCode {
+    let image = kallsyms::anchor(lines).map(|(anchor, start)| MappedCode {
         start,
         length: u64::MAX - start,
         offset: start,
-        path: "[kernel.kallsyms]_text".to_owned(),
+        path: format!("[kernel.kallsyms]{anchor}"),
         id: kernel::running_id(None),
         inode: None,
     });
