@@ -252,8 +252,23 @@ impl Header {
         }
     }
 
-    /// Takes in a record that describes the recording. Returns whether it was one.
-    pub(super) fn absorb(&mut self, record: &Record<'_>) -> Result<bool> {
+    /// Whether records of this kind describe the recording, and so are for [`Self::absorb`].
+    #[inline]
+    pub(super) fn absorbs(kind: u32) -> bool {
+        use kind::*;
+        matches!(
+            kind,
+            HEADER_ATTR
+                | HEADER_EVENT_TYPE
+                | HEADER_BUILD_ID
+                | HEADER_FEATURE
+                | EVENT_UPDATE
+                | SIMPLEPERF_EVENT_ID
+                | SIMPLEPERF_TRACING_DATA
+        )
+    }
+
+    pub(super) fn absorb(&mut self, record: &Record<'_>) -> Result<()> {
         const UPDATE_NAME: u64 = 2;
         let mut body = record.body;
         match record.kind {
@@ -281,9 +296,9 @@ impl Header {
                 }
             }
             kind::SIMPLEPERF_TRACING_DATA => self.add_tracing_data(body.rest()),
-            _ => return Ok(false),
+            _ => {}
         }
-        Ok(true)
+        Ok(())
     }
 }
 

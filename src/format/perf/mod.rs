@@ -2,6 +2,7 @@
 
 mod attribute;
 mod event_names;
+mod handover;
 mod header;
 mod identity;
 mod order;
@@ -11,6 +12,7 @@ mod stream;
 
 pub use attribute::{Attribute, field};
 pub use event_names::generic_event;
+pub use handover::KeptRecord;
 pub use header::{Header, RecorderNotes};
 pub use order::{Outcome, read};
 pub use record::{CpuMode, Mmap, Record, RecordKind, TaskChange, kind};

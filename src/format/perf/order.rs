@@ -7,7 +7,8 @@ use std::fs::File;
 
 use anyhow::{Result, ensure};
 
-use super::stream::{Block, Damage, Stream};
+use super::handover::{self, Handover, KeptRecord};
+use super::stream::{Block, Damage, Stream, Visitor};
 use super::{Header, Record, kind};
 use crate::model::interrupt;
 
@@ -26,96 +27,110 @@ pub struct Outcome {
 
 struct Waiting {
     time: u64,
-    block: Block,
-    at: u32,
-    size: u32,
+    record: KeptRecord,
 }
 
-#[derive(Default)]
-struct Queue {
+struct Queue<'h, Decoded> {
+    handover: &'h mut Handover<Decoded>,
+    /// Each file of a folder has rounds of its own, which say nothing of the others.
+    has_rounds: bool,
     waiting: Vec<Waiting>,
     bytes: usize,
     newest: u64,
     newest_of_last_round: u64,
+    /// The time that the file which is being read has reached.
+    reached: u64,
+    malformed_records: i64,
 }
 
-type Consumer<'a> = dyn FnMut(&Header, &Record<'_>) -> Result<()> + 'a;
+/// Passes on the records of `head` and of a folder's further files, in time order. Returns the header with all that the
+/// records have added to it.
+///
+/// Another thread reads and orders the records, and does for each what `decode` can do without the earlier ones.
+pub fn read<Decoded: Send>(
+    header: Header,
+    (head, further): (&File, &[File]),
+    progress: &(dyn Fn(u64) + Sync),
+    decode: fn(&Header, &Record<'_>) -> Decoded,
+    consume: impl FnMut(&Header, &KeptRecord, &Decoded) -> Result<()>,
+) -> Result<(Header, Outcome)> {
+    handover::run(header, decode, |handover| order(handover, head, further, progress), consume)
+}
 
-/// Passes on the records of `head` and of a folder's further files, in time order.
-pub fn read(
-    header: &mut Header,
+fn order<Decoded>(
+    handover: &mut Handover<Decoded>,
     head: &File,
     further: &[File],
     progress: &dyn Fn(u64),
-    consume: &mut Consumer<'_>,
 ) -> Result<Outcome> {
-    let mut streams = vec![(0, Stream::new(head, header.data.clone()))];
+    let header = handover.header();
+    let mut streams = vec![(0, Stream::new(header, head, header.data.clone()))];
     for file in further {
-        streams.push((0, Stream::new(file, 0..file.metadata()?.len())));
+        streams.push((0, Stream::new(header, file, 0..file.metadata()?.len())));
     }
-    let mut queue = Queue::default();
-    let mut outcome = Outcome::default();
+    let mut queue = Queue {
+        handover,
+        has_rounds: further.is_empty(),
+        waiting: Vec::new(),
+        bytes: 0,
+        newest: 0,
+        newest_of_last_round: 0,
+        reached: 0,
+        malformed_records: 0,
+    };
     // The file that is furthest behind in time goes next.
     while let Some((reached, stream)) =
         streams.iter_mut().filter(|(_, stream)| !stream.is_done()).min_by_key(|(time, _)| *time)
     {
         interrupt::check()?;
-        let read = stream.advance(header, &mut |header, record, block, at| {
-            if record.kind == kind::FINISHED_ROUND && further.is_empty() {
-                let complete = std::mem::replace(&mut queue.newest_of_last_round, queue.newest);
-                return queue.release(|waiting| waiting.partition_point(|next| next.time <= complete), header, consume);
-            }
-            if record.kind >= kind::HEADER_ATTR {
-                match header.absorb(record) {
-                    Ok(false) => {}
-                    Ok(true) => return Ok(()),
-                    Err(_) => outcome.malformed_records += 1,
-                }
-            }
-            let time = header.time_of(record).filter(|&time| time != u64::MAX).unwrap_or(0);
-            *reached = time.max(*reached);
-            queue.push(time, record, block, at);
-            if queue.bytes > WINDOW {
-                queue.release(|waiting| waiting.len().div_ceil(2), header, consume)?;
-            }
-            Ok(())
-        })?;
-        progress(read);
+        queue.reached = *reached;
+        progress(stream.advance(&mut queue)?);
+        *reached = queue.reached;
     }
-    ensure!(!header.attributes.is_empty(), "describes no event: its start is missing or damaged");
-    queue.release(<[Waiting]>::len, header, consume)?;
+    ensure!(!queue.handover.header().attributes.is_empty(), "describes no event: its start is missing or damaged");
+    queue.release(<[Waiting]>::len)?;
     let damaged = |damage: Damage| streams.iter().any(|(_, stream)| stream.damage == Some(damage));
     Ok(Outcome {
         cut_short: damaged(Damage::CutShort),
         garbled: damaged(Damage::Garbled),
         unflushed: damaged(Damage::Unflushed),
-        ..outcome
+        malformed_records: queue.malformed_records,
     })
 }
 
-impl Queue {
+impl<Decoded> Visitor for Queue<'_, Decoded> {
     #[inline]
-    fn push(&mut self, time: u64, record: &Record<'_>, block: &Block, at: usize) {
-        let size = record.body.rest().len() + WAITING_SIZE;
-        self.waiting.push(Waiting { time, block: block.clone(), at: at as u32, size: size as u32 });
-        self.bytes += size;
-        self.newest = self.newest.max(time);
-    }
-
-    /// Passes on the oldest `count` records. Those of equal time keep their order in the file.
-    fn release(
-        &mut self,
-        count: impl Fn(&[Waiting]) -> usize,
-        header: &Header,
-        consume: &mut Consumer<'_>,
-    ) -> Result<()> {
-        self.waiting.sort_by_key(|waiting| waiting.time);
-        for waiting in self.waiting.drain(..count(&self.waiting)) {
-            self.bytes -= waiting.size as usize;
-            if let Ok(Some((record, _))) = Record::split(&waiting.block[waiting.at as usize..], header.endian) {
-                consume(header, &record)?;
+    fn record(&mut self, record: &Record<'_>, block: &Block, at: usize) -> Result<()> {
+        if record.kind == kind::FINISHED_ROUND && self.has_rounds {
+            let complete = std::mem::replace(&mut self.newest_of_last_round, self.newest);
+            return self.release(|waiting| waiting.partition_point(|next| next.time <= complete));
+        }
+        if Header::absorbs(record.kind) {
+            match self.handover.header_to_change()?.absorb(record) {
+                Ok(()) => return Ok(()),
+                Err(_) => self.malformed_records += 1,
             }
         }
-        Ok(())
+        let time = self.handover.header().time_of(record).filter(|&time| time != u64::MAX).unwrap_or(0);
+        (self.reached, self.newest) = (self.reached.max(time), self.newest.max(time));
+        let record = KeptRecord::new(record, block, at);
+        self.bytes += record.size() + WAITING_SIZE;
+        self.waiting.push(Waiting { time, record });
+        if self.bytes > WINDOW { self.release(|waiting| waiting.len().div_ceil(2)) } else { Ok(()) }
+    }
+
+    fn tracing_data(&mut self, data: &[u8]) -> Result<()> {
+        self.handover.header_to_change().map(|header| header.add_tracing_data(data))
+    }
+}
+
+impl<Decoded> Queue<'_, Decoded> {
+    /// Passes on the oldest `count` records. Those of equal time keep their order in the file.
+    fn release(&mut self, count: impl Fn(&[Waiting]) -> usize) -> Result<()> {
+        self.waiting.sort_by_key(|waiting| waiting.time);
+        self.waiting.drain(..count(&self.waiting)).try_for_each(|Waiting { record, .. }| {
+            self.bytes -= record.size() + WAITING_SIZE;
+            self.handover.push(record)
+        })
     }
 }

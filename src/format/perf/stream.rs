@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::ops::{Deref, Range};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::{Header, Record, kind};
+use crate::format::bytes::Endian;
 use crate::model::limits;
 use crate::model::mapping::Mapping;
 
@@ -15,7 +16,7 @@ const MAPPED_BLOCK: u64 = 2 << 20;
 const UNPACKED_BLOCK: usize = 512 << 10;
 
 /// Bytes that hold whole records. A block stays in memory while any of its records waits to be sorted.
-pub type Block = Rc<Bytes>;
+pub type Block = Arc<Bytes>;
 
 pub enum Bytes {
     Mapped(Mapping),
@@ -34,11 +35,17 @@ impl Deref for Bytes {
     }
 }
 
-/// Takes a record with the block that holds it and its place there.
-pub type Visitor<'a> = dyn FnMut(&mut Header, &Record<'_>, &Block, usize) -> Result<()> + 'a;
+/// Takes what a stream holds.
+pub trait Visitor {
+    /// The record starts `at` this place in `block`.
+    fn record(&mut self, record: &Record<'_>, block: &Block, at: usize) -> Result<()>;
+    fn tracing_data(&mut self, data: &[u8]) -> Result<()>;
+}
 
 pub struct Stream<'a> {
     file: &'a File,
+    endian: Endian,
+    is_pipe: bool,
     unread: Range<u64>,
     /// All compressed records of a file form one zstd stream, and records span its pieces.
     decoder: Option<Decoder<'static>>,
@@ -60,9 +67,18 @@ pub enum Damage {
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(file: &'a File, records: Range<u64>) -> Self {
+    pub fn new(header: &Header, file: &'a File, records: Range<u64>) -> Self {
         let unpacked_budget = limits::unpacked(records.end - records.start);
-        Self { file, unread: records, decoder: None, unpacked_rest: Vec::new(), unpacked_budget, damage: None }
+        Self {
+            file,
+            endian: header.endian,
+            is_pipe: header.is_pipe,
+            unread: records,
+            decoder: None,
+            unpacked_rest: Vec::new(),
+            unpacked_budget,
+            damage: None,
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -70,30 +86,30 @@ impl<'a> Stream<'a> {
     }
 
     /// Visits the records of the next block, and returns how many bytes of the file they took.
-    pub fn advance(&mut self, header: &mut Header, visit: &mut Visitor<'_>) -> Result<u64> {
+    pub fn advance(&mut self, visitor: &mut impl Visitor) -> Result<u64> {
         let start = self.unread.start;
-        let block = Rc::new(Bytes::Mapped(self.map(start, MAPPED_BLOCK)?));
+        let block = Arc::new(Bytes::Mapped(self.map(start, MAPPED_BLOCK)?));
         let (mut at, mut has_round_ended) = (0, false);
         while at < block.len() && self.damage.is_none() {
-            let (record, size) = match Record::split(&block[at..], header.endian) {
+            let (record, size) = match Record::split(&block[at..], self.endian) {
                 Ok(Some(found)) => found,
                 Ok(None) if start + (block.len() as u64) < self.unread.end => break,
                 Ok(None) => return Ok(self.stop(Damage::CutShort)),
                 // perf's closing messages end up here if its standard error went into the same pipe.
-                Err(_) if header.is_pipe && is_text(&block[at..]) => {
+                Err(_) if self.is_pipe && is_text(&block[at..]) => {
                     at = block.len();
                     break;
                 }
                 Err(_) => return Ok(self.stop(Damage::Garbled)),
             };
             match record.kind {
-                kind::COMPRESSED | kind::COMPRESSED2 => self.unpack(&record, header, visit)?,
-                _ => visit(header, &record, &block, at)?,
+                kind::COMPRESSED | kind::COMPRESSED2 => self.unpack(&record, visitor)?,
+                _ => visitor.record(&record, &block, at)?,
             }
             has_round_ended = record.kind == kind::FINISHED_ROUND;
             at += size;
             if matches!(record.kind, kind::AUXTRACE | kind::HEADER_TRACING_DATA) {
-                match self.payload(&record, start + at as u64, header)? {
+                match self.payload(&record, start + at as u64, visitor)? {
                     Some(size) => at += size as usize,
                     None => return Ok(self.stop(Damage::CutShort)),
                 }
@@ -117,23 +133,23 @@ impl<'a> Stream<'a> {
     }
 
     /// The size of the data that follows a record outside its stated size. `None` if it is not all there.
-    fn payload(&self, record: &Record<'_>, at: u64, header: &mut Header) -> Result<Option<u64>> {
+    fn payload(&self, record: &Record<'_>, at: u64, visitor: &mut impl Visitor) -> Result<Option<u64>> {
         let mut body = record.body;
         let is_trace = record.kind == kind::AUXTRACE;
         let size = if is_trace { body.u64().ok() } else { body.u32().ok().map(u64::from) };
         // Old simpleperf puts the tracing data inside the record.
         if !is_trace && body.rest().len() > 8 {
-            header.add_tracing_data(body.rest());
+            visitor.tracing_data(body.rest())?;
             return Ok(Some(0));
         }
         let size = size.filter(|&size| size <= self.unread.end - at);
         if let (false, Some(size)) = (is_trace, size) {
-            header.add_tracing_data(&self.map(at, size.min(limits::RECORD))?);
+            visitor.tracing_data(&self.map(at, size.min(limits::RECORD))?)?;
         }
         Ok(size)
     }
 
-    fn unpack(&mut self, record: &Record<'_>, header: &mut Header, visit: &mut Visitor<'_>) -> Result<()> {
+    fn unpack(&mut self, record: &Record<'_>, visitor: &mut impl Visitor) -> Result<()> {
         let mut body = record.body;
         // The newer record is padded, and states its data's size; some versions state too much.
         let stated = if record.kind == kind::COMPRESSED2 { body.u64().unwrap_or(0) } else { u64::MAX };
@@ -153,19 +169,19 @@ impl<'a> Stream<'a> {
             ensure!(fresh <= self.unpacked_budget, "unpacks to more than {} times its size", limits::UNPACK_RATIO);
             self.unpacked_budget -= fresh;
             bytes.shrink_to_fit();
-            self.visit_unpacked(&Rc::new(Bytes::Unpacked(bytes)), header, visit)?;
+            self.visit_unpacked(&Arc::new(Bytes::Unpacked(bytes)), visitor)?;
             if self.damage.is_some() || (!is_full && input.pos() == input.src.len()) {
                 return Ok(());
             }
         }
     }
 
-    fn visit_unpacked(&mut self, block: &Block, header: &mut Header, visit: &mut Visitor<'_>) -> Result<()> {
+    fn visit_unpacked(&mut self, block: &Block, visitor: &mut impl Visitor) -> Result<()> {
         let mut at = 0;
         loop {
-            match Record::split(&block[at..], header.endian) {
+            match Record::split(&block[at..], self.endian) {
                 Ok(Some((record, size))) => {
-                    visit(header, &record, block, at)?;
+                    visitor.record(&record, block, at)?;
                     at += size;
                 }
                 Ok(None) => break self.unpacked_rest = block[at..].to_vec(),

@@ -57,9 +57,14 @@ pub struct Recording {
 
 impl Recording {
     pub fn read(file: &File) -> Result<(Header, Self)> {
-        let (mut header, mut recording) = (Header::read(file)?, Self::default());
-        let outcome =
-            perf::read(&mut header, file, &[], &|_| {}, &mut |header, record| Ok(recording.record(header, record)?))?;
+        let mut recording = Self::default();
+        let (header, outcome) = perf::read(
+            Header::read(file)?,
+            (file, &[]),
+            &|_| {},
+            |_, _| (),
+            |header, kept, ()| Ok(recording.record(header, &kept.record(header.endian))?),
+        )?;
         recording.is_cut_short = outcome.cut_short || outcome.garbled || header.is_unfinished;
         Ok((header, recording))
     }

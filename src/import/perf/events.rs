@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use crate::format::perf::{Attribute, Header, Sample};
+use super::summary::SampleSummary;
+use crate::format::perf::{Attribute, Header};
 use crate::model::{Event, EventIndex, Map, ProfileBuilder, StackMethod, Unit};
 
 #[derive(Default)]
@@ -20,16 +21,16 @@ impl Events {
     pub fn weights(
         &mut self,
         header: &Header,
-        attribute: usize,
-        sample: &Sample<'_>,
+        sample: &SampleSummary,
+        counters: &[(u64, u64)],
         builder: &mut ProfileBuilder<'_>,
     ) -> Result<&[(EventIndex, i64)]> {
         self.weights.clear();
-        if sample.counters.is_empty() {
-            self.add_weight(header, attribute, sample.period, builder)?;
+        if counters.is_empty() {
+            self.add_weight(header, sample.attribute, sample.period, builder)?;
         }
-        let thread = sample.thread.filter(|_| header.attributes[attribute].inherits).map(|(_, tid)| tid);
-        for &(id, reading) in &sample.counters {
+        let thread = sample.thread.filter(|_| header.attributes[sample.attribute].inherits).map(|(_, tid)| tid);
+        for &(id, reading) in counters {
             let before = self.readings.insert((id, thread), reading).unwrap_or(0);
             // A reading below the last one comes from a new thread that reuses an old thread id.
             let moved = reading.checked_sub(before).unwrap_or(reading);

@@ -7,13 +7,14 @@ use std::rc::Rc;
 use super::jit::{JitSpace, SideFiles};
 use super::ranges::RangeMap;
 use super::sources::{Mapping, SourceIndex, Sources};
+use super::summary::SampleSummary;
 use crate::binary::Locator;
-use crate::format::perf::{CpuMode, Header, Mmap, Record, Sample};
+use crate::format::perf::{CpuMode, Header, Mmap, Record};
 use crate::import::Input;
 use crate::import::simpleperf::{Device, Image};
 use crate::model::{
     DiagnosticKind, FileOffset, LocationIndex, Map, ModuleKind, ModuleRef, ProfileBuilder, RuntimeAddress, Set,
-    stable_module_name,
+    StackIndex, stable_module_name,
 };
 use crate::unwind::FrameTable;
 
@@ -181,7 +182,7 @@ impl<'a> Memory<'a> {
     #[inline]
     pub fn space<'s, 'b>(
         &'s mut self,
-        sample: &Sample<'_>,
+        sample: &SampleSummary,
         header: &'s Header,
         builder: &'s mut ProfileBuilder<'b>,
     ) -> Space<'s, 'a, 'b> {
@@ -195,8 +196,8 @@ impl<'a> Memory<'a> {
     }
 
     #[inline]
-    pub fn note_sample(&self, leaf: LocationIndex, builder: &mut ProfileBuilder<'_>) {
-        if !self.common.doubtful.is_empty() && self.common.doubtful.contains(&leaf) {
+    pub fn note_sample(&self, stack: StackIndex, builder: &mut ProfileBuilder<'_>) {
+        if !self.common.doubtful.is_empty() && self.common.doubtful.contains(&builder.stack_at(stack).leaf) {
             let message = "several functions had this address, and the last one is billed; a jitdump file and `-k mono` tell them apart";
             builder.diagnose(DiagnosticKind::JitOverlap, Some("[jit]"), 1, message);
         }

@@ -10,17 +10,19 @@ mod off_cpu;
 mod ranges;
 mod sources;
 mod stacks;
+mod summary;
 mod tasks;
 mod timing;
 
+use std::borrow::Borrow;
 use std::fs::File;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 use super::simpleperf::Device;
 use super::{Context, Input, TimedPart};
 use crate::format::bytes::Cursor;
-use crate::format::perf::{self, Header, Record, RecordKind, Sample, kind};
+use crate::format::perf::{self, Header, KeptRecord, Record, RecordKind, Sample};
 use crate::model::{DiagnosticKind, Metadata, ProfileBuilder, Stack};
 use deferred::Deferred;
 use events::Events;
@@ -30,6 +32,7 @@ use memory::Memory;
 use off_cpu::{OffCpu, Switch};
 pub use ranges::RangeMap;
 use stacks::Walker;
+use summary::{SampleSummary, parse_sample};
 use tasks::Tasks;
 use timing::Clock;
 pub use timing::ThreadState;
@@ -75,9 +78,13 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
         replay.record(&header, &record)?;
         rest = &rest[size..];
     }
-    let outcome = perf::read(&mut header, &files[0], &files[1..], context.progress, &mut |header, record| {
-        replay.record(header, record)
-    })?;
+    let (header, outcome) = perf::read(
+        header,
+        (&files[0], &files[1..]),
+        context.progress,
+        SampleSummary::of_plain,
+        |header, kept, plain| replay.plain_sample_or_record(header, kept, plain.as_ref()),
+    )?;
     replay.deferred.threads().into_iter().try_for_each(|tid| replay.release(&header, tid, None))?;
     replay.events.finish(&header, replay.builder)?;
     describe(&header, replay.builder.meta());
@@ -100,17 +107,23 @@ pub fn read(input: &Input, context: &Context<'_>, builder: &mut ProfileBuilder<'
 }
 
 impl Replay<'_, '_> {
+    /// Nearly all records are plain samples, and most of those need not be looked at again.
     #[inline]
-    fn record(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
-        // Nearly all records are samples, so they take the shortest way.
-        if record.kind == kind::SAMPLE {
-            self.sample_or_hold(header, record)
-        } else {
-            self.other_record(header, record)
-        }
+    fn plain_sample_or_record(
+        &mut self,
+        header: &Header,
+        kept: &KeptRecord,
+        plain: Option<&SampleSummary>,
+    ) -> Result<()> {
+        let Some(summary) = plain else { return self.record(header, &kept.record(header.endian)) };
+        self.summarized_sample(header, summary, &[], || {
+            parse_sample(header, &kept.record(header.endian))
+                .map(|(_, sample)| sample)
+                .context("changed while it was read")
+        })
     }
 
-    fn other_record(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
+    fn record(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
         match record.parse() {
             Ok(RecordKind::Sample) => return self.sample_or_hold(header, record),
             Ok(RecordKind::DeferredChain { cookie, chain }) => {
@@ -182,7 +195,6 @@ impl Replay<'_, '_> {
         self.off_cpu.switch(switch, task, self.builder)
     }
 
-    #[inline]
     fn sample_or_hold(&mut self, header: &Header, record: &Record<'_>) -> Result<()> {
         let Some((index, sample)) = parse_sample(header, record) else {
             self.losses.unreadable_samples += 1;
@@ -216,48 +228,56 @@ impl Replay<'_, '_> {
 
     /// `index` is that of the sample's attribute.
     fn sample(&mut self, header: &Header, index: usize, sample: &Sample<'_>) -> Result<()> {
-        let weights = self.events.weights(header, index, sample, self.builder)?;
+        self.summarized_sample(header, &SampleSummary::new(index, sample), &sample.counters, || Ok(sample))
+    }
+
+    /// `whole` is asked for only if the stack is new.
+    #[inline]
+    fn summarized_sample<'s, Whole: Borrow<Sample<'s>>>(
+        &mut self,
+        header: &Header,
+        sample: &SampleSummary,
+        counters: &[(u64, u64)],
+        whole: impl FnOnce() -> Result<Whole>,
+    ) -> Result<()> {
+        let weights = self.events.weights(header, sample, counters, self.builder)?;
         let Some(&(leader, _)) = weights.first() else { return Ok(()) };
         self.losses.has_samples = true;
         if !self.timed.holds(sample.time) {
             return Ok(());
         }
-        let attribute = &header.attributes[index];
+        let attribute = &header.attributes[sample.attribute];
         let task = self.tasks.task(sample.thread, sample.cpu, self.builder);
         let mut space = self.memory.space(sample, header, self.builder);
-        let (stack, leader_stack) = match self.known_stacks.get(sample, leader, space.generation()) {
+        let stack = match self.known_stacks.get(sample.chain, leader, space.generation()) {
             Some(known) => known,
             None => {
-                let (frames, ending) = self.walker.walk(sample, attribute, &mut space);
+                let whole = whole()?;
+                let (frames, ending) = self.walker.walk(whole.borrow(), attribute, &mut space);
                 if !attribute.has_lbr_stack() {
-                    stacks::count_branches(sample, leader, &mut space)?;
+                    stacks::count_branches(whole.borrow(), leader, &mut space)?;
                 }
-                let stack = Stack { event: leader, leaf: frames[0], callers: self.builder.chain(&frames[1..]), ending };
-                let index = self.builder.stack(stack);
-                self.known_stacks.add(stack, index);
-                (stack, index)
+                let callers = self.builder.chain(&frames[1..]);
+                let stack = self.builder.stack(Stack { event: leader, leaf: frames[0], callers, ending });
+                self.known_stacks.add(stack, ending);
+                stack
             }
         };
         for &(event, weight) in weights {
-            let index = if event == leader { leader_stack } else { self.builder.stack(Stack { event, ..stack }) };
+            let index = if event == leader {
+                stack
+            } else {
+                self.builder.stack(Stack { event, ..self.builder.stack_at(stack) })
+            };
             self.builder.sample(index, task, sample.time, self.timed.scaled(weight))?;
-            self.memory.note_sample(stack.leaf, self.builder);
+            self.memory.note_sample(stack, self.builder);
         }
         if let Some(((_, tid), time)) = sample.thread.zip(sample.time).filter(|_| !attribute.is_off_cpu()) {
             self.clock.set(tid, Some(ThreadState::Running), time);
-            self.off_cpu.sample(header, index, (tid, time), (stack, task), self.builder)?;
+            self.off_cpu.sample(header, sample.attribute, (tid, time), (stack, task), self.builder)?;
         }
         Ok(())
     }
-}
-
-/// The sample, and the index of its attribute.
-#[inline(always)]
-fn parse_sample<'a>(header: &Header, record: &Record<'a>) -> Option<(usize, Sample<'a>)> {
-    let index = header.attribute_for(record)?;
-    let (attribute, endian) = (&header.attributes[index], header.endian);
-    let sample = Sample::parse(record, attribute, endian).ok()?;
-    Some((index, if attribute.is_off_cpu() { sample.into_wait().ok()? } else { sample }))
 }
 
 fn describe(header: &Header, meta: &mut Metadata) {

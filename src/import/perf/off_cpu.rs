@@ -5,7 +5,9 @@ use anyhow::Result;
 use super::timing::ThreadState;
 use crate::format::perf::{Attribute, Header, Record, kind::SWITCH};
 use crate::import::{OffCpuTime, SWITCHES_FOR_TIMING};
-use crate::model::{DiagnosticKind, Ending, Event, EventIndex, Map, ProfileBuilder, Stack, StackMethod, TaskIndex};
+use crate::model::{
+    DiagnosticKind, Ending, Event, EventIndex, Map, ProfileBuilder, Stack, StackIndex, StackMethod, TaskIndex,
+};
 
 const SWITCH_CPU_WIDE: u32 = 15;
 const SOFTWARE: u32 = 1;
@@ -109,7 +111,7 @@ impl OffCpu {
         header: &Header,
         attribute: usize,
         (tid, time): (i32, u64),
-        (stack, task): (Stack, TaskIndex),
+        (stack, task): (StackIndex, TaskIndex),
         builder: &mut ProfileBuilder<'_>,
     ) -> Result<()> {
         if self.rule == Rule::Simpleperf {
@@ -121,7 +123,7 @@ impl OffCpu {
             header.event_name(attribute).starts_with("sched:sched_switch") || (is_counter && self.rule == Rule::Perf)
         }));
         if self.is_switch[attribute] && self.rule != Rule::Nothing && tid > 0 {
-            self.waits.insert(tid, Wait { since: time, task, stack: Some(stack) });
+            self.waits.insert(tid, Wait { since: time, task, stack: Some(builder.stack_at(stack)) });
         }
         Ok(())
     }
