@@ -1,6 +1,9 @@
 //! Inserts many rows in few statements, which SQLite takes twice as fast as single ones.
 
+use std::sync::mpsc;
+
 use anyhow::Result;
+use itertools::Itertools;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, Statement, ToSql, ffi};
 
@@ -78,6 +81,23 @@ pub fn insert<'a, const N: usize>(
     rows: impl IntoIterator<Item = [ValueRef<'a>; N]>,
 ) -> Result<()> {
     execute(connection, &format!("INSERT OR FAIL INTO {target}"), rows)
+}
+
+/// As [`insert`], for many rows that take long to make. Another thread makes them, so that this one only has to write.
+pub fn insert_made_alongside<'a, const N: usize>(
+    connection: &Connection,
+    target: &str,
+    mut rows: impl Iterator<Item = [ValueRef<'a>; N]> + Send,
+) -> Result<()> {
+    const BATCH_ROWS: usize = 1024;
+    const BATCHES_IN_FLIGHT: usize = 8;
+    let mut next_batch = move || Some(rows.by_ref().take(BATCH_ROWS).collect_vec()).filter(|batch| !batch.is_empty());
+    std::thread::scope(|threads| {
+        let (sender, batches) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
+        // Sending fails only after the insert has, which is then the error to report.
+        threads.spawn(move || std::iter::from_fn(&mut next_batch).try_for_each(|batch| sender.send(batch)).is_ok());
+        insert(connection, target, batches.into_iter().flatten())
+    })
 }
 
 /// As [`insert`], but a row replaces one with the same key.

@@ -124,7 +124,7 @@ impl NewCode {
                 ]
             })
         });
-        bulk::insert(connection, "_listed_instructions", rows)?;
+        bulk::insert_made_alongside(connection, "_listed_instructions", rows)?;
 
         let placements = self.lists.iter().zip(&listings).map(|(list, listing)| {
             let ((address, reach), function) = (extent(of_list(list)), row_id(module, of_list(list)[0].function.0));

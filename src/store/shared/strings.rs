@@ -13,18 +13,23 @@ use crate::store::bulk::{self, row};
 /// to hash than what it says.
 pub struct StringIds<'a> {
     /// The position of each text among the distinct ones.
-    positions: Map<*const str, usize>,
+    positions: Map<Span, usize>,
     distinct: Interner<&'a str>,
     ids: Vec<i64>,
+}
+
+/// The address and length of a text.
+type Span = (usize, usize);
+
+fn span(text: &str) -> Span {
+    (text.as_ptr().addr(), text.len())
 }
 
 impl<'a> StringIds<'a> {
     /// Stores those of `texts` that are new.
     pub fn store(connection: &Connection, texts: impl Iterator<Item = &'a str>) -> Result<Self> {
         let (mut positions, mut distinct) = (Map::default(), Interner::default());
-        texts.for_each(|text| {
-            _ = positions.entry(std::ptr::from_ref(text)).or_insert_with(|| distinct.insert_full(text).0)
-        });
+        texts.for_each(|text| _ = positions.entry(span(text)).or_insert_with(|| distinct.insert_full(text).0));
         let mut select = connection.prepare_cached("SELECT id FROM _strings WHERE text = ?")?;
         let mut stored = vec![None; distinct.len()];
         // In the order of the index, each search finds its pages still in the processor's cache.
@@ -43,8 +48,7 @@ impl<'a> StringIds<'a> {
 
     /// `text` must be equal to one that was stored.
     pub fn of(&self, text: &str) -> i64 {
-        let position =
-            self.positions.get(&std::ptr::from_ref(text)).copied().or_else(|| self.distinct.get_index_of(text));
+        let position = self.positions.get(&span(text)).copied().or_else(|| self.distinct.get_index_of(text));
         self.ids[position.expect("the text was stored")]
     }
 
