@@ -121,15 +121,10 @@ pub fn ingest_one(profile: &Path, naming: &Naming, settings: &Settings, context:
     let outcomes = ingest::ingest(&database, &input, naming, &resolved, &|progress| match progress {
         Progress::Read(bytes) => {
             bar.inc(bytes);
-            // Its binaries are read meanwhile. The readers of other formats free little before they end.
-            if input.format == Format::PerfData {
-                memory::return_at_once_if_large();
-            }
         }
         Progress::Resolving => {
             bar.set_position(input.size());
             bar.set_message("naming");
-            memory::return_at_once_if_large();
         }
     });
     drop(bar);

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::flamegraph::save;
 use crate::cli::view_args::ViewArgs;
-use crate::cli::{Context, DEFAULT_DATABASE, Status, terminal};
+use crate::cli::{Context, DEFAULT_DATABASE, Status, memory, terminal};
 use crate::report::html;
 
 const EXAMPLES: &str = "Examples:
@@ -40,6 +40,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Status> {
     ensure!(!args.open || args.output != Path::new("-"), "--open needs a file; name one with -o");
+    let small_pages = memory::SmallPages::only();
     let snapshot = context.snapshot()?;
     let page = if args.history {
         ensure!(args.view.filters.describe().is_none(), "--history shows whole runs, and takes no filter but --event");
@@ -59,6 +60,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status> {
             .with_context(|| format!("cannot make the folder of {}", args.output.display()))?;
     }
     save(&args.output, page.as_bytes())?;
+    drop(small_pages);
     if args.open
         && let Err(error) = open::that_detached(std::path::absolute(&args.output)?)
     {
