@@ -271,18 +271,24 @@ fn random_writers_and_kills_end_as_some_serial_order() {
 
 #[test]
 #[ignore = "needs scripts/test-fleet"]
-fn what_the_last_release_published_opens_whole_before_and_after_its_migration() {
-    let sandbox = unpacked("v2");
-    let server = Published::new(&sandbox, "released");
+fn what_a_release_published_opens_whole_before_and_after_a_write() {
+    for (format, runs) in [(2, 7), (3, 28)] {
+        assert_published_opens_whole(format, runs);
+    }
+}
+
+fn assert_published_opens_whole(released: u32, runs: u32) {
+    let sandbox = unpacked(&format!("v{released}"));
+    let server = Published::new(&sandbox, &format!("released_{released}"));
     let psql = |sql: &str| server.psql(&sandbox, sql);
-    let dump = project("tests/it/release/v2/postgres.sql.xz");
+    let dump = project(&format!("tests/it/release/v{released}/postgres.sql.xz"));
     sandbox.sh(&format!("xzcat '{}' | psql -Xq -v ON_ERROR_STOP=1 {}", dump.display(), server.url));
     psql("create view mine as select run from pipa.runs");
-    let outcome = query("select outcome, verdict from comparisons", "");
-    for format in ["2", "3"] {
+    let outcome = query("select outcome, verdict from comparisons order by comparison", "");
+    for format in [released, 3] {
         assert_whole(&sandbox, &server.engine());
         assert_eq!(sandbox.objects(&format!("{outcome} {}", server.engine())), sandbox.objects(&outcome));
-        assert_eq!(psql("select format from pipa._pipa_db; select count(*) from mine"), format!("{format} 7"));
+        assert_eq!(psql("select format from pipa._pipa_db; select count(*) from mine"), format!("{format} {runs}"));
         sandbox.pipa(&format!("{} folded", server.export()));
     }
 
