@@ -138,20 +138,6 @@ pub fn derive(
     sources: Sources<'_>,
     scope: EpmScope,
 ) -> Result<Upgraded> {
-    let (upgraded, facts) = resolve_and_save(connection, run, profile, located_modules, sources, scope)?;
-    // Freeing a large binary's facts takes long enough to be worth another thread.
-    rayon::spawn(move || drop(facts));
-    Ok(upgraded)
-}
-
-fn resolve_and_save(
-    connection: &Connection,
-    run: RunId,
-    profile: &Profile,
-    located_modules: &[LocatedModule],
-    sources: Sources<'_>,
-    scope: EpmScope,
-) -> Result<(Upgraded, Vec<Arc<Facts>>)> {
     let no_texts = SourceFinder::disabled();
     let texts = sources.texts.filter(|_| !profile.meta.no_source).unwrap_or(&no_texts);
     // Several modules may be the same binary. It is resolved once, with the best files found for any of them.
@@ -185,13 +171,13 @@ fn resolve_and_save(
 
     // This thread is the only one that can write, and has most to do. So another works out the costs as soon as the
     // binaries are resolved, while this one still saves them.
-    let (linked, costs) = (OnceLock::new(), OnceLock::new());
+    let (linked_once, costs_once) = (OnceLock::new(), OnceLock::new());
     let linked = || {
         let binaries = resolving.results().context("a binary was not resolved")?;
-        anyhow::Ok(linked.get_or_init(|| link(&binaries, &wants, located_modules, &binary_of)))
+        anyhow::Ok(linked_once.get_or_init(|| link(&binaries, &wants, located_modules, &binary_of)))
     };
     let costs =
-        || linked().map(|(resolved, links)| costs.get_or_init(|| RunCosts::new(profile, resolved, links, scope)));
+        || linked().map(|(resolved, links)| costs_once.get_or_init(|| RunCosts::new(profile, resolved, links, scope)));
     let start_costs = || _ = costs();
     rayon::in_place_scope_fifo(|threads| {
         resolving.run(connection, threads, &start_costs)?;
@@ -206,7 +192,12 @@ fn resolve_and_save(
         binaries[binary].affects_stored_runs && std::ptr::eq(&*located.binary, requests[binary].1.binary)
     });
     let upgraded = changed.map(|(located, _)| (located.link.module, located.binary.clone())).collect();
-    Ok((upgraded, binaries.iter().map(|binary| binary.facts.clone()).collect()))
+    // Freeing a large binary's facts takes long enough to be worth another thread, which must hold them last.
+    let facts: Vec<Arc<Facts>> = binaries.iter().map(|binary| binary.facts.clone()).collect();
+    drop(costs_once);
+    drop((linked_once, resolving));
+    rayon::spawn(move || drop(facts));
+    Ok(upgraded)
 }
 
 /// Links each of a profile's locations to its place, and each module to its binary.

@@ -97,7 +97,7 @@ fn each(
     Ok(())
 }
 
-fn index_in(range: &Range<i64>, id: i64) -> Result<u32> {
+pub(super) fn index_in(range: &Range<i64>, id: i64) -> Result<u32> {
     range.contains(&id).then(|| (id - range.start) as u32).context(DAMAGED)
 }
 

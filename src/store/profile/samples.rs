@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
 use rusqlite::{Connection, Row};
 
+use super::load::index_in;
 use crate::model::{Profile, Sample, StackIndex, TaskIndex};
 use crate::store::bulk::{self, row};
 use crate::store::runs::{self, RunId, RunRanges};
@@ -145,8 +146,6 @@ pub fn for_each_sample(
     ranges: &RunRanges,
     mut visit: impl FnMut(Sample) -> Result<()>,
 ) -> Result<()> {
-    let index_in =
-        |range: &Range<i64>, id: i64| range.contains(&id).then(|| (id - range.start) as u32).context(DAMAGED);
     let mut select =
         connection.prepare_cached(&format!("SELECT {BATCH_COLUMNS} FROM _sample_batches WHERE id >= ? AND id < ?"))?;
     let mut rows = select.query([ranges.sample_batches.start, ranges.sample_batches.end])?;
