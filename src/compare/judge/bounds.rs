@@ -13,6 +13,10 @@ const PRIOR_PRECISIONS: [f64; 2] = [0.01, 4.0];
 const TRIMMED: f64 = 0.1;
 /// The rounds that were set aside count after all if they move the total by more than this, and beyond the bounds.
 const TAIL_THAT_COUNTS: f64 = 0.01;
+/// A round is unusual if it lies further than this many standard deviations from the rest.
+const UNUSUAL: f64 = 4.0;
+/// For normal noise, the standard deviation is this many times the median of the absolute deviations.
+const DEVIATIONS_PER_MEDIAN: f64 = 1.4826;
 /// A short series understates its own correlation, and cannot rule any out. This many standard errors are added to it.
 const CORRELATION_CAUTION: f64 = 0.5;
 const MOST_CORRELATION: f64 = 0.8;
@@ -50,8 +54,7 @@ impl Ratio {
         let (centre, margin) = mean_and_margin(&logarithms, TRIMMED, risk);
         // Users wait for the rare slow runs too.
         let whole = Self { has_heavy_tail: true, ..Self::of_sums(pairs, risk) };
-        let has_outlier = logarithms.iter().any(|it| (it - centre).abs() > TAIL_THAT_COUNTS * pairs.len() as f64);
-        let is_heavy = has_outlier && (whole.centre - centre).abs() > margin.max(TAIL_THAT_COUNTS);
+        let is_heavy = has_tail(&logarithms, centre) && (whole.centre - centre).abs() > margin.max(TAIL_THAT_COUNTS);
         if is_heavy {
             whole
         } else {
@@ -78,6 +81,15 @@ impl Ratio {
     pub fn width(self) -> f64 {
         self.high - self.low
     }
+}
+
+/// Whether one round, or the unusual rounds together, move the mean by enough to count. Among hundreds of rounds no
+/// single one does.
+fn has_tail(logarithms: &[f64], centre: f64) -> bool {
+    let deviations = || logarithms.iter().map(|logarithm| logarithm - centre);
+    let usual_reach = UNUSUAL * robust_spread(deviations());
+    let of_unusual: f64 = deviations().filter(|deviation| deviation.abs() > usual_reach).sum();
+    deviations().chain([of_unusual]).any(|deviation| deviation.abs() > TAIL_THAT_COUNTS * logarithms.len() as f64)
 }
 
 /// The mean of `values` without the share `trimmed` at each end, and how far the true one may be from it.
@@ -126,4 +138,9 @@ pub fn mean(values: &[f64]) -> f64 {
 pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     let sorted = values.sorted_by(f64::total_cmp).collect_vec();
     sorted.get(sorted.len() / 2).copied().unwrap_or(0.0)
+}
+
+/// A standard deviation that a few disturbed rounds do not move.
+pub fn robust_spread(deviations: impl Iterator<Item = f64>) -> f64 {
+    DEVIATIONS_PER_MEDIAN * median(deviations.map(f64::abs))
 }

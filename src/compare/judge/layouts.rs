@@ -3,14 +3,14 @@
 use itertools::Itertools;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::bounds::{Ratio, Risk, mean, median};
+use super::bounds::{Ratio, Risk, mean, median, robust_spread};
 use super::{Cores, Round};
 use crate::model::Metric;
 
-/// For normal noise, the standard deviation is this many times the median of the absolute deviations.
-const DEVIATIONS_PER_MEDIAN: f64 = 1.4826;
 /// A round that lies further than this many standard deviations from its layout's median was disturbed.
 const DISTURBED: f64 = 3.0;
+/// The logarithm of 3. A round in which one side took that much longer is a rare slow run, and says nothing of layout.
+const NO_LAYOUT_DOES: f64 = 1.1;
 
 /// Widens bounds that take each round for a fresh draw. Rounds in one layout share its luck, so however many there
 /// are, the bounds get no narrower than the number of layouts allows. `rounds` are each one's layout and log ratio.
@@ -21,7 +21,7 @@ pub fn over_layouts(ratio: Ratio, rounds: &[(usize, f64)], risk: Risk) -> Ratio 
     if layouts < 2.0 || count == layouts {
         return ratio;
     }
-    let reach = DISTURBED * spread(rounds.iter().map(|(_, value)| value - ratio.centre));
+    let reach = DISTURBED * robust_spread(rounds.iter().map(|(_, value)| value - ratio.centre));
     let calmed = |values: &Vec<f64>| {
         let usual = if values.len() > 2 { median(values.iter().copied()) } else { ratio.centre };
         values.iter().map(|value| value.clamp(usual - reach, usual + reach)).collect_vec()
@@ -55,12 +55,13 @@ pub fn layout_effect_pct(rounds: &[Round], crossed: &[Round]) -> Option<f64> {
     };
     let paired = rounds.iter().filter(|round| round.cores == cores).filter_map(ratio).collect_vec();
     let usual = median(paired.iter().copied());
-    let noise = spread(paired.iter().map(|ratio| ratio - usual));
-    let squares = crossed.iter().filter_map(ratio).map(|ratio| (ratio - usual).powi(2)).collect_vec();
+    let noise = robust_spread(paired.iter().map(|ratio| ratio - usual));
+    let squares = crossed
+        .iter()
+        .filter_map(ratio)
+        .map(|ratio| ratio - usual)
+        .filter(|shift| shift.abs() < NO_LAYOUT_DOES)
+        .map(|shift| shift * shift)
+        .collect_vec();
     (!squares.is_empty()).then(|| 100.0 * (mean(&squares) - noise * noise).max(0.0).sqrt().exp_m1())
-}
-
-/// A standard deviation that a few disturbed rounds do not move.
-fn spread(deviations: impl Iterator<Item = f64>) -> f64 {
-    DEVIATIONS_PER_MEDIAN * median(deviations.map(f64::abs))
 }

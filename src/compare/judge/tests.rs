@@ -103,6 +103,22 @@ fn runs_recorded_apart_are_undecided_where_the_machine_may_hide_a_slowdown() {
 }
 
 #[test]
+fn rare_slow_runs_count_however_many_rounds_there_are() {
+    for (count, factor) in [(44, 12.0), (440, 12.0), (4400, 12.0), (440, 1.5)] {
+        let reading = |time| Reading { values: vec![(Metric::CPU_TIME, time)], iterations: None };
+        let round = |index: usize| {
+            let noise = 1.0 + 0.01 * (index as f64 * 2.0).sin();
+            let head = noise * if index % 11 == 5 { factor } else { 1.0 };
+            Round { cores: Cores::All, readings: [reading(1.0), reading(head)], layouts: None }
+        };
+        let rounds: Vec<_> = (0..count).map(round).collect();
+        let paired = Paired::of(&rounds, Analysis { is_final: true, risk_share: 1.0 });
+        let found = paired.change_of(&Metric::CPU_TIME).unwrap().change.pct;
+        assert!((found - 100.0 * (factor - 1.0) / 11.0).abs() < 1.0, "{count} rounds, {factor} times: {found}%");
+    }
+}
+
+#[test]
 fn counts_that_are_or_become_zero_get_a_verdict() {
     let verdict = |base: f64, head: f64| {
         let reading =
