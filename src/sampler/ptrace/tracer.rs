@@ -313,13 +313,14 @@ impl Tracer {
     fn exec(&mut self, tracee: Tracee) {
         let thread = Thread { pid: tracee.0, tid: tracee.0 };
         tracee.acknowledge();
-        if let Some(former) = tracee.former_id().filter(|&former| former != thread.tid) {
-            self.forget(former);
-        }
-        let mut traced = Traced::new(thread);
-        match self.threads.get(&thread.tid).filter(|_| self.has_begun) {
+        // Its CPU time is that of the thread that made the call, and not that of the one whose id it has taken.
+        let (mut traced, former) = (Traced::new(thread), tracee.former_id().unwrap_or(thread.tid));
+        match self.threads.get(&former).filter(|_| self.has_begun) {
             Some(before) => (traced.billed_ns, traced.initial_ns) = (before.billed_ns, before.initial_ns),
             None => traced.initial_ns = procfs::schedule(thread).map_or(0, |schedule| schedule.cpu_ns),
+        }
+        if former != thread.tid {
+            self.forget(former);
         }
         tracee.resume(0, traced.calls.needs_stops());
         traced.name = procfs::status(thread).map(|status| status.name).unwrap_or_default();
