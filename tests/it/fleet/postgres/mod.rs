@@ -292,7 +292,8 @@ fn assert_published_opens_whole(released: u32, runs: u32) {
         sandbox.pipa(&format!("{} folded", server.export()));
     }
 
-    sandbox.pipa(&format!("rm --older-than 1s --comparison same --postgres {}", server.url));
+    let comparisons = psql("select distinct '--comparison=' || comparison from pipa.comparisons");
+    sandbox.pipa(&format!("rm --older-than 1s {comparisons} --postgres {}", server.url));
     sandbox.pipa(&server.export());
     let tables = psql("select tablename from pg_tables where schemaname = 'pipa' and tablename !~ '^_'");
     let counts = tables.split(' ').map(|table| format!("(select count(*) from pipa.{table})")).join(" + ");
